@@ -1,0 +1,1 @@
+//! The reconciler harness and no-fork clients of upjet.

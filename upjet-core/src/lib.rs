@@ -1,0 +1,1 @@
+//! Values, schemas, the managed-resource model and the traits of upjet.

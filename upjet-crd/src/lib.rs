@@ -1,0 +1,1 @@
+//! Custom resource definitions from Terraform schemas, for upjet.

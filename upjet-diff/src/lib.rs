@@ -1,0 +1,1 @@
+//! The pure diff engine of upjet.

@@ -1,0 +1,1 @@
+//! The state cache, operation tracker and stored state of upjet.

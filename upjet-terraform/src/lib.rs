@@ -1,0 +1,1 @@
+//! Long-lived Terraform provider plugins for upjet.

@@ -1,0 +1,1 @@
+//! A real API server, Terraform plugins and backends for testing upjet providers.
