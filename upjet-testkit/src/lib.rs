@@ -1,1 +1,30 @@
-//! A real API server, Terraform plugins and backends for testing upjet providers.
+//! A real Kubernetes API server, Terraform plugins and backends for testing providers, on Linux.
+//!
+//! Programs are installed on first use (see [`Group`]). Servers listen on loopback only, stop when their handle is
+//! dropped, and never outlive the test process. No handle is tied to a runtime, so tests can share them.
+//!
+//! ```no_run
+//! # async fn test() -> upjet_testkit::Result<()> {
+//! let cluster = upjet_testkit::Cluster::shared().await?;
+//! let map = cluster.apply_one("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: demo}}").await?;
+//! cluster.delete(&map).await?;
+//! cluster.wait_gone(&map).await?;
+//! # Ok(()) }
+//! ```
+
+mod cluster;
+mod error;
+mod journal;
+mod net;
+mod process;
+mod scratch;
+mod tools;
+mod wait;
+
+pub use cluster::{Cluster, Request, condition, object};
+pub use error::{Error, Result};
+pub use journal::Mark;
+pub use net::{Response, free_port, http_get};
+pub use process::{Process, Signal, Usage};
+pub use tools::{Group, install, plugin, plugin_dir, program};
+pub use wait::{TIMEOUT, eventually, eventually_within};

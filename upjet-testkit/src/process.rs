@@ -1,0 +1,237 @@
+//! Child processes that cannot outlive their handle or this process.
+
+use std::{
+    fs::{self, File},
+    io,
+    ops::ControlFlow,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError, mpsc},
+    thread,
+    time::Duration,
+};
+
+use rustix::process::{self as os, Pid};
+use tempfile::TempDir;
+
+use crate::{Error, Result, TIMEOUT, error::Context, scratch, wait::poll};
+
+/// A signal to send to a [`Process`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Signal {
+    /// SIGTERM.
+    Term,
+    /// SIGINT, as from Ctrl-C.
+    Int,
+    /// SIGKILL.
+    Kill,
+    /// SIGSTOP, which suspends.
+    Stop,
+    /// SIGCONT, which resumes.
+    Cont,
+}
+
+impl Signal {
+    /// Sends this signal to a process that has no handle, such as one of [`Process::children`].
+    pub fn send(self, pid: u32) -> Result<()> {
+        let signal = match self {
+            Self::Term => os::Signal::TERM,
+            Self::Int => os::Signal::INT,
+            Self::Kill => os::Signal::KILL,
+            Self::Stop => os::Signal::STOP,
+            Self::Cont => os::Signal::CONT,
+        };
+        let action = format!("signal process {pid}");
+        let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or("not a process ID").cannot(&action)?;
+        os::kill_process(pid, signal).cannot(&action)
+    }
+}
+
+/// What one process has used, without its children.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Usage {
+    /// User and system time, in steps of the kernel's tick (usually 10 ms).
+    pub cpu: Duration,
+    /// Resident memory.
+    pub rss_bytes: u64,
+}
+
+impl Usage {
+    /// Measures any running process.
+    pub fn of(pid: u32) -> Result<Self> {
+        let stat = Stat::read(pid).ok_or("it is not running").cannot(format_args!("measure process {pid}"))?;
+        Ok(Self {
+            cpu: Duration::from_micros(stat.ticks * 1_000_000 / rustix::param::clock_ticks_per_second()),
+            rss_bytes: stat.pages * rustix::param::page_size() as u64,
+        })
+    }
+}
+
+/// The fields we use of `/proc/<pid>/stat`.
+struct Stat {
+    parent: u64,
+    ticks: u64,
+    pages: u64,
+}
+
+impl Stat {
+    /// `None` once the process has ended, even if nobody has collected its status.
+    fn read(pid: u32) -> Option<Self> {
+        let text = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        // The command name, field 2 in proc(5), may itself hold spaces and brackets.
+        let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        (fields[0] != "Z").then_some(Self { parent: field(4)?, ticks: field(14)? + field(15)?, pages: field(24)? })
+    }
+}
+
+/// A child process whose output goes to a file.
+///
+/// It leads its own process group, so a terminal's Ctrl-C does not reach it. Dropping the handle kills that group, and
+/// the kernel kills the child when this process ends in any way.
+#[derive(Debug)]
+pub struct Process {
+    program: String,
+    child: Mutex<Child>,
+    fatal: os::Signal,
+    log: PathBuf,
+    _dir: TempDir,
+}
+
+impl Process {
+    /// Starts `command` with no input, and with stdout and stderr captured together.
+    pub fn spawn(command: Command) -> Result<Self> {
+        Self::spawn_ending_with(command, os::Signal::KILL)
+    }
+
+    /// For a program that must release something itself, and does so at once on `fatal`.
+    pub(crate) fn spawn_ending_with(mut command: Command, fatal: os::Signal) -> Result<Self> {
+        let program = command.get_program().display().to_string();
+        let action = format!("start {program}");
+        let dir = scratch::dir("process")?;
+        let log = dir.path().join("output.log");
+        let output = File::options().append(true).create(true).open(&log).cannot(&action)?;
+        command.stdin(Stdio::null()).stderr(output.try_clone().cannot(&action)?).stdout(output).process_group(0);
+        end_with_parent(&mut command, fatal);
+        let child = spawn_from_lasting_thread(command).cannot(&action)?;
+        Ok(Self { program, child: Mutex::new(child), fatal, log, _dir: dir })
+    }
+
+    /// The process ID.
+    pub fn pid(&self) -> u32 {
+        self.child().id()
+    }
+
+    /// Everything written to stdout and stderr so far.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// The file behind [`output`](Self::output), which lasts as long as the handle.
+    pub fn output_path(&self) -> &Path {
+        &self.log
+    }
+
+    /// How the process ended, or `None` while it runs.
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.child().try_wait().ok().flatten()
+    }
+
+    /// Signals the process, but not its children. It is an error if it has already ended.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        self.check_running()?;
+        signal.send(self.pid())
+    }
+
+    /// Waits for the process to end.
+    pub async fn wait(&self, limit: Duration) -> Result<ExitStatus> {
+        poll(limit, &format!("{} to end", self.program), || async {
+            Ok(self.status().map_or_else(|| ControlFlow::Continue(self.tail()), ControlFlow::Break))
+        })
+        .await
+    }
+
+    /// Waits until the output contains `text`. It is an error if the process ends without writing it.
+    pub async fn wait_for_output(&self, text: &str) -> Result<()> {
+        poll(TIMEOUT, &format!("{} to write {text:?}", self.program), || async {
+            let running = self.check_running();
+            if self.output().contains(text) {
+                return Ok(ControlFlow::Break(()));
+            }
+            running.map(|()| ControlFlow::Continue(self.tail()))
+        })
+        .await
+    }
+
+    /// The IDs of its running children, in ascending order.
+    pub fn children(&self) -> Vec<u32> {
+        let parent = u64::from(self.pid());
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(|&pid| Stat::read(pid).is_some_and(|stat| stat.parent == parent)).collect()
+    }
+
+    /// Its CPU time and memory.
+    pub fn usage(&self) -> Result<Usage> {
+        self.check_running()?;
+        Usage::of(self.pid())
+    }
+
+    /// Fails, showing the end of the output, if the process has ended.
+    pub fn check_running(&self) -> Result<()> {
+        self.status().map_or(Ok(()), |status| Err(self.exited(status)))
+    }
+
+    fn exited(&self, status: ExitStatus) -> Error {
+        Error::Exited { program: self.program.clone(), status, output: self.tail() }
+    }
+
+    fn tail(&self) -> String {
+        let output = self.output();
+        let start = output.rmatch_indices('\n').nth(30).map_or(0, |(newline, _)| newline + 1);
+        output[start..].to_owned()
+    }
+
+    fn child(&self) -> MutexGuard<'_, Child> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Once the status is collected, the ID may belong to someone else.
+        if self.status().is_none() {
+            let mut child = self.child();
+            let _ = os::kill_process_group(Pid::from_child(&child), self.fatal);
+            let _ = child.wait();
+        }
+    }
+}
+
+#[expect(unsafe_code, reason = "only the child can ask for a parent-death signal, between fork and exec")]
+fn end_with_parent(command: &mut Command, fatal: os::Signal) {
+    let parent = os::getpid();
+    let arm = move || {
+        os::set_parent_process_death_signal(Some(fatal))?;
+        // The parent may have died before the request.
+        if os::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
+    };
+    // SAFETY: `arm` makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(arm) };
+}
+
+/// The parent-death signal fires when the spawning *thread* ends, and each test has a short-lived one.
+fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
+    type Job = (Command, mpsc::Sender<io::Result<Child>>);
+    static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (spawner, jobs) = mpsc::channel::<Job>();
+        thread::spawn(move || jobs.into_iter().for_each(|(mut command, reply)| drop(reply.send(command.spawn()))));
+        spawner
+    });
+    let (reply, child) = mpsc::channel();
+    SPAWNER.send((command, reply)).expect("the spawner thread never ends");
+    child.recv().expect("the spawner thread answers every job")
+}
