@@ -51,7 +51,7 @@ impl Group {
                 "terraform-provider-time=0.14.0",
                 "terraform-provider-null=3.3.0",
             ],
-            Self::Aws => &["terraform-provider-aws=6.46.0", "moto=5.2.7"],
+            Self::Aws => &["terraform-provider-aws=6.46.0", "moto=5.1.22"],
             Self::Postgres => &["postgresql", "terraform-provider-postgresql=1.26.0"],
             Self::Oracle => &["opentofu=1.11.5"],
             Self::V6 => &["terraform-provider-kubernetes=3.1.0"],
