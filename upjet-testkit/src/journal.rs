@@ -20,16 +20,20 @@ pub(crate) fn mark(log: &Path) -> Mark {
 
 /// The JSON lines completed since `mark`.
 pub(crate) fn since<T: DeserializeOwned>(log: &Path, mark: Mark) -> Result<Vec<T>> {
+    // The mark may fall inside a line being written. From one byte earlier, the first piece is always old.
+    text_from(log, mark.0.saturating_sub(1))?
+        .split_inclusive('\n')
+        .skip(usize::from(mark.0 > 0))
+        .filter(|line| line.ends_with('\n'))
+        .map(|line| serde_json::from_str(line).cannot(format_args!("parse {}", log.display())))
+        .collect()
+}
+
+pub(crate) fn text_from(log: &Path, offset: u64) -> Result<String> {
     let action = format!("read {}", log.display());
     let mut file = File::open(log).cannot(&action)?;
     let mut bytes = Vec::new();
-    // The mark may fall inside a line being written. From one byte earlier, the first piece is always old.
-    file.seek(SeekFrom::Start(mark.0.saturating_sub(1))).cannot(&action)?;
+    file.seek(SeekFrom::Start(offset)).cannot(&action)?;
     file.read_to_end(&mut bytes).cannot(&action)?;
-    bytes
-        .split_inclusive(|&byte| byte == b'\n')
-        .skip(usize::from(mark.0 > 0))
-        .filter(|line| line.ends_with(b"\n"))
-        .map(|line| serde_json::from_slice(line).cannot(&action))
-        .collect()
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

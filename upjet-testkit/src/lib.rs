@@ -12,19 +12,23 @@
 //! # Ok(()) }
 //! ```
 
+mod aws;
 mod cluster;
 mod error;
 mod journal;
 mod net;
+mod postgres;
 mod process;
 mod scratch;
 mod tools;
 mod wait;
 
+pub use aws::{Call, Moto, Proxy, Rule, When};
 pub use cluster::{Cluster, Request, condition, object};
 pub use error::{Error, Result};
 pub use journal::Mark;
 pub use net::{Response, free_port, http_get};
+pub use postgres::{Postgres, Statement};
 pub use process::{Process, Signal, Usage};
 pub use tools::{Group, install, plugin, plugin_dir, program};
 pub use wait::{TIMEOUT, eventually, eventually_within};

@@ -7,11 +7,12 @@ use std::{
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{LazyLock, mpsc},
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::process::{self as os, Pid};
 use tempfile::TempDir;
 
@@ -90,8 +91,8 @@ impl Stat {
 
 /// A child process whose output goes to a file.
 ///
-/// It leads its own process group, so a terminal's Ctrl-C does not reach it. Dropping the handle kills that group, and
-/// the kernel kills the child when this process ends in any way.
+/// It leads its own process group, so a terminal's Ctrl-C does not reach it. Dropping the handle of a running child
+/// kills that group, and the kernel kills the child when this process ends in any way.
 #[derive(Debug)]
 pub struct Process {
     program: String,
@@ -105,6 +106,13 @@ impl Process {
     /// Starts `command` with no input, and with stdout and stderr captured together.
     pub fn spawn(command: Command) -> Result<Self> {
         Self::spawn_ending_with(command, os::Signal::KILL)
+    }
+
+    /// Runs `command` to its end, for at most [`TIMEOUT`], and returns its output. A non-zero exit is an error.
+    pub async fn run(command: Command) -> Result<String> {
+        let process = Self::spawn(command)?;
+        let status = process.wait(TIMEOUT).await?;
+        if status.success() { Ok(process.output()) } else { Err(process.exited(status)) }
     }
 
     /// For a program that must release something itself, and does so at once on `fatal`.
@@ -122,7 +130,7 @@ impl Process {
 
     /// The process ID.
     pub fn pid(&self) -> u32 {
-        self.child().id()
+        self.child.lock().id()
     }
 
     /// Everything written to stdout and stderr so far.
@@ -137,7 +145,7 @@ impl Process {
 
     /// How the process ended, or `None` while it runs.
     pub fn status(&self) -> Option<ExitStatus> {
-        self.child().try_wait().ok().flatten()
+        self.child.lock().try_wait().ok().flatten()
     }
 
     /// Signals the process, but not its children. It is an error if it has already ended.
@@ -194,18 +202,14 @@ impl Process {
         let start = output.rmatch_indices('\n').nth(30).map_or(0, |(newline, _)| newline + 1);
         output[start..].to_owned()
     }
-
-    fn child(&self) -> MutexGuard<'_, Child> {
-        self.child.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         // Once the status is collected, the ID may belong to someone else.
         if self.status().is_none() {
-            let mut child = self.child();
-            let _ = os::kill_process_group(Pid::from_child(&child), self.fatal);
+            let child = self.child.get_mut();
+            let _ = os::kill_process_group(Pid::from_child(child), self.fatal);
             let _ = child.wait();
         }
     }

@@ -5,9 +5,9 @@ use std::{
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::{Mutex, PoisonError},
 };
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::{Result, error::Context};
@@ -33,7 +33,7 @@ fn create(parent: &Path, name: &str, mode: u32) -> Result<TempDir> {
 
 fn root() -> Result<PathBuf> {
     static ROOT: Mutex<Option<(TempDir, Child)>> = Mutex::new(None);
-    let mut root = ROOT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut root = ROOT.lock();
     if let Some((dir, _)) = &*root {
         return Ok(dir.path().to_owned());
     }

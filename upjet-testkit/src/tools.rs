@@ -24,7 +24,7 @@ pub enum Group {
     Base,
     /// The aws plugin and `moto_server`.
     Aws,
-    /// PostgreSQL and the postgresql plugin.
+    /// PostgreSQL and the postgresql plugin. For root, whose cache other users cannot enter, it goes to `/var/cache`.
     Postgres,
     /// OpenTofu (`tofu`), to compare results with.
     Oracle,
@@ -63,7 +63,12 @@ impl Group {
         let cache = env_path("UPJET_TESTKIT_CACHE")
             .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("upjet-testkit")))
             .or_else(|| Some(env::home_dir()?.join(".cache/upjet-testkit")));
-        Ok(cache.ok_or("set UPJET_TESTKIT_CACHE").cannot("find a cache directory")?.join(self.name()))
+        let mut cache = cache.ok_or("set UPJET_TESTKIT_CACHE").cannot("find a cache directory")?;
+        // Under root PostgreSQL runs as another user, and conda's build works only where it was installed.
+        if self == Self::Postgres && rustix::process::geteuid().is_root() && cache.ancestors().any(is_private) {
+            cache = "/var/cache/upjet-testkit".into();
+        }
+        Ok(cache.join(self.name()))
     }
 
     fn is_installed_in(self, prefix: &Path) -> bool {
@@ -161,6 +166,10 @@ fn progress(message: &str) {
 fn find(name: &str, dirs: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let runnable = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
     dirs.into_iter().map(|dir| dir.join(name)).find(|path| path.metadata().is_ok_and(runnable))
+}
+
+fn is_private(dir: &Path) -> bool {
+    dir.metadata().is_ok_and(|dir| dir.permissions().mode() & 0o001 == 0)
 }
 
 fn path_dirs() -> Vec<PathBuf> {

@@ -1,13 +1,9 @@
 //! Untyped requests, and the URL of an object of any kind.
 
-use std::{
-    collections::HashMap,
-    ops::ControlFlow,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, ops::ControlFlow, time::Duration};
 
 use http::{Method, header::CONTENT_TYPE};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -95,8 +91,7 @@ impl Rest<'_> {
 
     async fn discover(&self, root: &str, kind: &str) -> Result<Kind> {
         let key = (root.to_owned(), kind.to_owned());
-        let kinds = || self.kinds.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = kinds().get(&key) {
+        if let Some(known) = self.kinds.lock().get(&key) {
             return Ok(known.clone());
         }
         let is_subresource = |entry: &Value| entry["name"].as_str().is_some_and(|name| name.contains('/'));
@@ -109,7 +104,7 @@ impl Rest<'_> {
             })
         })
         .await?;
-        kinds().insert(key, found.clone());
+        self.kinds.lock().insert(key, found.clone());
         Ok(found)
     }
 }

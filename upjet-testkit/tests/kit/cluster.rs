@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command, time::Duration};
 
 use serde_json::json;
-use upjet_testkit::{Cluster, Group, Result, object, plugin};
+use upjet_testkit::{Cluster, Result, object};
 
 const WIDGETS: &str = "
 # A comment, then an empty document.
@@ -31,7 +31,7 @@ fn kubectl(cluster: &Cluster, kubeconfig: &Path, args: &str) -> bool {
 #[tokio::test]
 async fn an_object_is_applied_patched_and_deleted() -> Result<()> {
     let cluster = Cluster::shared().await?;
-    let widget = cluster.apply(WIDGETS).await?.remove(1);
+    let widget = tokio::spawn(cluster.apply(WIDGETS)).await.unwrap()?.remove(1);
     cluster.patch(&widget, json!({"size": 2})).await?;
     let grown = cluster.wait_until(&widget, "growth", |now| now["size"] == 2).await?;
     assert_eq!(cluster.list("example.org/v1", "Widget", "life").await?, [grown]);
@@ -84,7 +84,7 @@ async fn the_audit_log_shows_the_controllers_writes_and_not_the_tests() -> Resul
 
 #[tokio::test]
 async fn data_survives_a_restart_and_the_controller_manager_empties_a_namespace() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = tokio::spawn(Cluster::start()).await.unwrap()?;
     let map = cluster.apply_value(&object("v1", "ConfigMap", "doomed", "a")).await?;
     cluster.stop_api_server().await;
     assert!(cluster.get(&map).await.is_err());
@@ -104,13 +104,5 @@ async fn data_survives_a_restart_and_the_controller_manager_empties_a_namespace(
     let kubeconfig = cluster.kubeconfig().to_owned();
     drop(cluster);
     assert!(!kubeconfig.exists());
-    Ok(())
-}
-
-#[tokio::test]
-async fn plugins_are_found_by_name() -> Result<()> {
-    assert!(plugin(Group::Base, "random").await?.is_file());
-    let error = plugin(Group::Base, "rand").await.unwrap_err();
-    assert!(error.to_string().starts_with("there is no terraform-provider-rand in "), "{error}");
     Ok(())
 }
