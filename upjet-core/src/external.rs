@@ -1,0 +1,254 @@
+//! The Crossplane-shaped seam between the reconciler and whatever talks to the outside.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+
+use crate::{Change, ConnectionDetails, Credentials, Error, Managed, Path, Result, Value, json};
+
+/// Makes a client for one reconcile of one object.
+#[async_trait]
+pub trait Connecter: Send + Sync {
+    /// A client that acts with `desired.credentials`.
+    async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>>;
+
+    /// Drops what is remembered about the object with this UID, which is gone or now another replica's.
+    fn forget(&self, _uid: &str) {}
+}
+
+/// Acts on one external resource.
+///
+/// Each create, update or delete follows an observe on the same client, and is never cancelled. The reconciler
+/// observes again afterwards.
+#[async_trait]
+pub trait ExternalClient: Send {
+    /// Looks at the resource and compares it with what is desired. It must change nothing.
+    async fn observe(&mut self, desired: &Desired) -> Result<Observation>;
+
+    /// Creates the resource. An error says that nothing was created, unless it is [`Error::uncertain`].
+    async fn create(&mut self, desired: &Desired) -> Result<Outcome>;
+
+    /// Brings the resource in line.
+    async fn update(&mut self, desired: &Desired) -> Result<Outcome>;
+
+    /// Deletes the resource.
+    async fn delete(&mut self, desired: &Desired) -> Result<()>;
+}
+
+/// What an object asks for, with references and Secrets resolved.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Desired {
+    /// The object.
+    pub object: Arc<Managed>,
+    /// Its external name, once it has one.
+    pub external_name: Option<String>,
+    /// `spec.forProvider` in Terraform's names, with only the fields that are set.
+    pub for_provider: Value,
+    /// `spec.initProvider`, likewise.
+    pub init_provider: Value,
+    /// Fields that the user or the author leaves to others.
+    pub ignored: Vec<crate::layout::Pattern>,
+    /// The provider config.
+    pub credentials: Arc<Credentials>,
+    /// What the reconciler may do with the observation.
+    pub purpose: Purpose,
+    /// How the resource came to be this object's.
+    pub origin: Origin,
+    /// The last [`Checkpoint`].
+    pub stored: Stored,
+    /// Whether the reconciler wants [`Observation::late_init`].
+    pub late_init: bool,
+}
+
+/// What the reconciler may do with an observation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// Create or update.
+    Manage,
+    /// Only report. The spec may lack required arguments.
+    Report,
+    /// Delete. Differences do not matter, and secret inputs may be missing.
+    Delete,
+}
+
+/// How a resource came to be an object's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// No create was tried, so whatever exists is adopted.
+    Untried,
+    /// A create began and its result is unknown.
+    Interrupted,
+    /// The last create failed.
+    Failed,
+    /// The last create succeeded.
+    Created,
+}
+
+/// The last [`Checkpoint`] of an object.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub enum Stored {
+    /// There is none.
+    #[default]
+    Nothing,
+    /// Its JSON.
+    Found(Arc<str>),
+    /// There was one, but it is missing or damaged, for this reason.
+    Lost(String),
+}
+
+/// JSON that a client needs back after a restart or a restore from backup.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The JSON text.
+    pub json: Box<serde_json::value::RawValue>,
+    /// Whether it must be kept in a Secret.
+    pub secret: bool,
+}
+
+/// What a client saw.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Observation {
+    /// The resource in Terraform's names; null if it does not exist. Sensitive fields stay out of the status.
+    pub state: Value,
+    /// What an update would change.
+    pub changes: Vec<Change>,
+    /// Set when an update cannot make those changes.
+    pub replacement: Option<Replacement>,
+    /// The resource's external name, which is recorded if the object has none.
+    pub external_name: Option<String>,
+    /// More keys for the connection Secret. Sensitive fields of the state get there by themselves.
+    pub connection_details: ConnectionDetails,
+    /// Values to copy into `spec.forProvider`, when asked for. `changes` is what remains with them in place.
+    pub late_init: Option<Vec<(Path, Value)>>,
+    /// A checkpoint to store in place of the last one.
+    pub checkpoint: Option<Checkpoint>,
+    /// The resource's create never finished, so it is not ready.
+    pub incomplete: bool,
+    /// Why the resource could be read but not compared.
+    pub error: Option<Error>,
+}
+
+/// Why a resource would have to be replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Replacement {
+    /// The fields that force it.
+    pub paths: Vec<Path>,
+    /// Whether the user changed one of them since the last successful apply. Nothing else leads to a replacement.
+    pub requested: bool,
+}
+
+/// What a create or update left behind.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The name that the new resource got.
+    pub external_name: Option<String>,
+    /// Keys for the connection Secret that a later observe cannot return.
+    pub connection_details: ConnectionDetails,
+    /// A checkpoint to store before the operation counts as done.
+    pub checkpoint: Option<Checkpoint>,
+    /// Set when the operation failed half way.
+    pub error: Option<Error>,
+}
+
+impl Desired {
+    /// An untried object that sets nothing and is to be managed.
+    pub fn new(object: Arc<Managed>, credentials: Arc<Credentials>) -> Self {
+        Self {
+            external_name: object.external_name().map(str::to_owned),
+            object,
+            for_provider: Value::Object(crate::Map::new()),
+            init_provider: Value::Null,
+            ignored: Vec::new(),
+            credentials,
+            purpose: Purpose::Manage,
+            origin: Origin::Untried,
+            stored: Stored::Nothing,
+            late_init: false,
+        }
+    }
+
+    /// `spec.forProvider` as the author's own type.
+    pub fn parameters<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_value(json::to_plain(&self.for_provider))?)
+    }
+}
+
+impl Checkpoint {
+    /// A checkpoint of `content`, kept in a Secret if `secret` is true and in an annotation if it fits otherwise.
+    pub fn new(content: &impl serde::Serialize, secret: bool) -> Result<Self> {
+        Ok(Self { json: serde_json::value::to_raw_value(content)?, secret })
+    }
+}
+
+impl Observation {
+    /// The resource does not exist.
+    pub fn absent() -> Self {
+        Self::default()
+    }
+
+    /// The resource exists, with this state in Terraform's names.
+    pub fn found(state: Value) -> Self {
+        Self { state, ..Self::default() }
+    }
+
+    /// Notes a change unless the observed and the wanted value of the attribute `name` are equal.
+    #[must_use]
+    pub fn compare(mut self, name: &str, wanted: impl Into<Value>) -> Self {
+        let (observed, wanted) = (self.state.get(name), wanted.into());
+        if *observed != wanted {
+            self.changes.push(Change::new(Path::attribute(name), observed.clone(), wanted));
+        }
+        self
+    }
+
+    /// Whether the resource exists.
+    pub fn exists(&self) -> bool {
+        !self.state.is_null()
+    }
+}
+
+impl Replacement {
+    /// A replacement forced by `paths`.
+    pub fn new(paths: Vec<Path>, requested: bool) -> Self {
+        Self { paths, requested }
+    }
+}
+
+impl Outcome {
+    /// The operation succeeded, and there is nothing to record.
+    pub fn done() -> Self {
+        Self::default()
+    }
+
+    /// The create succeeded, and the resource got this name.
+    pub fn named(external_name: impl Into<String>) -> Self {
+        Self { external_name: Some(external_name.into()), ..Self::default() }
+    }
+
+    /// Marks that the operation failed half way. What the outcome holds is still recorded.
+    #[must_use]
+    pub fn failed(self, error: Error) -> Self {
+        Self { error: Some(error), ..self }
+    }
+}
+
+macro_rules! opaque_debug {
+    ($($ty:ident),*) => {$(
+        impl fmt::Debug for $ty {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($ty)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+// These hold secrets.
+opaque_debug!(Desired, Stored, Checkpoint, Observation, Outcome);

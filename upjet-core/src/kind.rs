@@ -1,0 +1,153 @@
+//! One served kind: a schema, an author's settings and hooks, and what follows from them.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::{Hooks, Schema, Settings, Template, Value, json, layout::Layout, names};
+
+const LOGICAL_PROVIDERS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
+
+/// Whether a kind manages something or only reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// A Terraform resource type.
+    Resource,
+    /// A Terraform data source.
+    DataSource,
+}
+
+/// A kind of managed resource, in either scope.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Kind {
+    /// Resource or data source.
+    pub mode: Mode,
+    /// The API group, without the provider's root.
+    pub group: String,
+    /// The Kubernetes kind.
+    pub name: String,
+    /// The plural, in lower case.
+    pub plural: String,
+    /// The API version that is stored and reconciled.
+    pub version: String,
+    /// The Terraform schema.
+    pub schema: Arc<Schema>,
+    /// How the schema's fields appear in manifests.
+    pub layout: Layout,
+    /// The author's settings.
+    pub settings: Settings,
+    /// The author's hooks.
+    pub hooks: Hooks,
+    /// The resource exists only in its state.
+    pub logical: bool,
+}
+
+/// A provider's definition contradicts itself or its schemas.
+#[derive(Debug, thiserror::Error)]
+#[error("{subject}: {problem}")]
+#[non_exhaustive]
+pub struct DefinitionError {
+    /// The Terraform type or the setting at fault.
+    pub subject: String,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl DefinitionError {
+    /// A `problem` with `subject`.
+    pub fn new(subject: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { subject: subject.into(), problem: problem.into() }
+    }
+}
+
+impl Kind {
+    /// Checks `settings` against `schema` and fills in their defaults.
+    pub fn new(mode: Mode, schema: Arc<Schema>, settings: Settings, hooks: Hooks) -> Result<Self, DefinitionError> {
+        let fail = |problem: String| DefinitionError::new(schema.name(), problem);
+        let (group, name) = names::group_and_kind(schema.name());
+        let name = settings.kind.clone().unwrap_or(name);
+        let by_default = LOGICAL_PROVIDERS.iter().any(|prefix| schema.name().starts_with(prefix));
+        let kind = Self {
+            mode,
+            group: settings.group.clone().unwrap_or(group),
+            plural: settings.plural.clone().unwrap_or_else(|| names::plural(&name)),
+            name,
+            version: settings.version.clone().unwrap_or_else(|| "v1alpha1".into()),
+            layout: Layout::new(schema.block(), &settings, mode).map_err(fail)?,
+            logical: mode == Mode::Resource && settings.logical.unwrap_or(by_default),
+            schema: schema.clone(),
+            settings,
+            hooks,
+        };
+        kind.check_names().and_then(|()| kind.check_templates()).map_err(fail)?;
+        Ok(kind)
+    }
+
+    /// The Terraform type name.
+    pub fn type_name(&self) -> &str {
+        self.schema.name()
+    }
+
+    /// The author's defaults, with their templates rendered by `value_of`.
+    pub fn defaults(&self, value_of: &dyn Fn(&str) -> Option<String>) -> crate::Result<Value> {
+        if self.settings.defaults.is_empty() {
+            return Ok(Value::Null);
+        }
+        let defaults = self.settings.defaults.clone().into_iter().collect();
+        json::from_block(self.schema.block(), &Template::render_json(defaults, value_of)?)
+    }
+
+    fn check_names(&self) -> Result<(), String> {
+        let lower = self.name.to_lowercase();
+        let checks = [
+            ("group", &self.group, is_dns_name(&self.group)),
+            ("kind", &self.name, is_label(&lower) && lower.len() + "list".len() <= 63 && !self.name.contains('-')),
+            ("plural", &self.plural, is_label(&self.plural)),
+            ("version", &self.version, is_label(&self.version)),
+        ];
+        match checks.into_iter().find(|(.., valid)| !valid) {
+            Some((key, name, _)) => Err(format!("`{name}` is not a valid Kubernetes {key}; set another with `{key}`")),
+            None => Ok(()),
+        }
+    }
+
+    fn check_templates(&self) -> Result<(), String> {
+        let templates = self.settings.external_name.template.iter().chain(self.settings.connection_details.values());
+        for variable in templates.flat_map(Template::variables) {
+            let field = variable.strip_prefix("parameters.").or(variable.strip_prefix("state."));
+            let top_level = field.and_then(|field| field.split('.').next());
+            if top_level.is_some_and(|name| !self.schema.block().fields.contains_key(name)) {
+                return Err(format!("the template variable .{variable} names no field"));
+            }
+        }
+        // "0" converts to every scalar but a boolean, which no template is likely to fill.
+        self.defaults(&|_| Some("0".into())).map(drop).map_err(|error| format!("defaults: {error}"))
+    }
+}
+
+impl Template {
+    /// `json` with each string in it rendered as a template.
+    pub fn render_json(json: Json, value_of: &dyn Fn(&str) -> Option<String>) -> crate::Result<Json> {
+        let render = |json| Self::render_json(json, value_of);
+        match json {
+            Json::String(text) => Ok(text.parse::<Self>()?.render(value_of)?.into()),
+            Json::Array(items) => items.into_iter().map(render).collect(),
+            Json::Object(members) => members.into_iter().map(|(name, member)| Ok((name, render(member)?))).collect(),
+            other => Ok(other),
+        }
+    }
+}
+
+fn is_label(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('.') && is_dns_name(name)
+}
+
+pub(crate) fn is_dns_name(name: &str) -> bool {
+    name.split('.').all(|label| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+            && label.trim_matches('-') == label
+    })
+}

@@ -1,0 +1,172 @@
+//! Derives a layout from a schema and an author's settings.
+
+use std::collections::BTreeSet;
+
+use super::{Form, Input, Layout, Link, Member, Selects};
+use crate::{Block, Field, Mode, Nesting, Settings, Shape, Type, names};
+
+impl Layout {
+    /// The layout of `block`, or what is wrong with the settings.
+    pub(crate) fn new(block: &Block, settings: &Settings, mode: Mode) -> Result<Self, String> {
+        let mut block = block.clone();
+        adjust_top_level(&mut block, settings, mode)?;
+        let mut layout = Builder { settings }.layout(&block, "")?;
+        let variables = settings.external_name.template.iter().flat_map(|template| template.variables());
+        let identifiers: Vec<_> = variables.filter_map(|variable| variable.strip_prefix("parameters.")).collect();
+        for member in &mut layout.members {
+            member.identifier = identifiers.contains(&member.terraform_name.as_str());
+            member.required &= !settings.defaults.contains_key(&member.terraform_name);
+        }
+        layout.check_named_fields(settings)?;
+        Ok(layout)
+    }
+
+    fn check_named_fields(&self, settings: &Settings) -> Result<(), String> {
+        let named = [
+            ("references", settings.references.keys().collect::<Vec<_>>()),
+            ("ignoreChanges", settings.ignore_changes.iter().collect()),
+            ("jsonFields", settings.json_fields.iter().collect()),
+            ("sensitive", settings.sensitive.iter().collect()),
+            ("externalName.attribute", settings.external_name.attribute.iter().collect()),
+        ];
+        for (key, fields) in named {
+            let exists = |field: &&String| match key {
+                "ignoreChanges" => self.terraform_pattern(field).is_ok(),
+                _ => self.member(field).is_some(),
+            };
+            if let Some(field) = fields.into_iter().find(|field| !exists(field)) {
+                return Err(format!("{key}: there is no field `{field}`"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes out of the spec what the controller or the provider sets.
+fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Result<(), String> {
+    let fields = &mut block.fields;
+    if fields.get("timeouts").is_some_and(|field| field.shape.nested().is_some_and(|it| it.nesting == Nesting::Single))
+    {
+        fields.remove("timeouts");
+    }
+    let mut status_only = Vec::new();
+    if let Some(argument) = &settings.external_name.argument {
+        if !fields.get(argument).is_some_and(|field| field.is_argument() && field.shape == Shape::Value(Type::String)) {
+            return Err(format!("externalName.argument: there is no string argument `{argument}`"));
+        }
+        status_only.extend([argument.clone(), format!("{argument}_prefix")]);
+    }
+    if mode == Mode::Resource {
+        // SDKv2 lets a configuration set these two, but the provider overrides it.
+        let overridden = ["id", "tags_all"].into_iter().filter(|name| fields.get(*name).is_some_and(|it| it.computed));
+        status_only.extend(overridden.map(str::to_owned));
+        fields.entry("id".into()).or_insert_with(|| Field::computed(Type::String));
+    }
+    for (_, field) in fields.iter_mut().filter(|(name, _)| status_only.contains(name)) {
+        (field.required, field.optional) = (false, false);
+    }
+    for (name, ty) in &settings.observations {
+        if fields.insert(name.clone(), Field::computed(ty.clone())).is_some() {
+            return Err(format!("the observation `{name}` is already a field"));
+        }
+    }
+    Ok(())
+}
+
+struct Builder<'a> {
+    settings: &'a Settings,
+}
+
+impl Builder<'_> {
+    fn layout(&self, block: &Block, prefix: &str) -> Result<Layout, String> {
+        let member = |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
+        let members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
+        let mut taken = BTreeSet::new();
+        if let Some(name) = members.iter().flat_map(manifest_names).find(|name| !taken.insert(*name)) {
+            return Err(format!("two fields would both be called `{prefix}{name}` in manifests"));
+        }
+        let inside = |test: fn(&Layout) -> bool| members.iter().filter_map(|member| member.form.layout()).any(test);
+        Ok(Layout {
+            has_secrets: members.iter().any(|member| member.sensitive) || inside(|layout| layout.has_secrets),
+            has_references: members.iter().any(|member| matches!(member.input, Input::Reference(_)))
+                || inside(|layout| layout.has_references),
+            members,
+        })
+    }
+
+    fn member(&self, terraform_name: &str, field: &Field, dotted: &str) -> Result<Member, String> {
+        let name = names::field(terraform_name);
+        let form = self.form(&field.shape, dotted)?;
+        let sensitive = field.sensitive || field.write_only || self.settings.sensitive.contains(dotted);
+        let text_items = matches!(&form, Form::List(item) | Form::Set(item) if matches!(**item, Form::Leaf(_)));
+        let input = match self.settings.references.get(dotted) {
+            Some(_) if sensitive || !field.is_argument() || !(text_items || matches!(form, Form::Leaf(_))) => {
+                return Err(format!(
+                    "references.{dotted}: only a plain argument, or a list of them, can be a reference"
+                ));
+            }
+            Some(target) => Input::Reference(Box::new(Link {
+                ref_field: target
+                    .ref_field
+                    .clone()
+                    .unwrap_or(format!("{name}{}", if text_items { "Refs" } else { "Ref" })),
+                selector_field: target.selector_field.clone().unwrap_or(format!("{name}Selector")),
+                many: text_items,
+                target: target.clone(),
+            })),
+            None if !field.is_argument() => Input::None,
+            None if sensitive => {
+                let selects = match &form {
+                    _ if text_items => Selects::Keys,
+                    Form::Map(entry) if matches!(**entry, Form::Leaf(_)) => Selects::Whole,
+                    _ => Selects::Key,
+                };
+                Input::Secret { field: format!("{name}SecretRef"), selects }
+            }
+            None => Input::Plain,
+        };
+        Ok(Member {
+            terraform_name: terraform_name.to_owned(),
+            name,
+            form,
+            input,
+            required: field.required,
+            identifier: false,
+            sensitive,
+            deprecated: field.deprecated,
+            description: field.description.clone(),
+        })
+    }
+
+    fn form(&self, shape: &Shape, dotted: &str) -> Result<Form, String> {
+        let inside = |block| self.layout(block, &format!("{dotted}."));
+        let element = |ty: &Type| self.form(&Shape::Value(ty.clone()), dotted).map(Box::new);
+        Ok(match shape {
+            Shape::Value(Type::List(ty)) => Form::List(element(ty)?),
+            Shape::Value(Type::Set(ty)) => Form::Set(element(ty)?),
+            Shape::Value(Type::Map(ty)) => Form::Map(element(ty)?),
+            Shape::Value(Type::Object(members)) => {
+                let field = |block: Block, (name, ty): (&String, &Type)| block.field(name, Field::optional(ty.clone()));
+                Form::Object(inside(&members.iter().fold(Block::new(), field))?)
+            }
+            Shape::Value(ty) => Form::Leaf(ty.clone()),
+            Shape::Block(nested) | Shape::Attributes(nested) => {
+                let layout = inside(&nested.block)?;
+                match nested.nesting {
+                    nesting if nested.is_singleton() => Form::Singleton { set: nesting == Nesting::Set, layout },
+                    Nesting::Single | Nesting::Group => Form::Object(layout),
+                    Nesting::List => Form::List(Box::new(Form::Object(layout))),
+                    Nesting::Set => Form::Set(Box::new(Form::Object(layout))),
+                    Nesting::Map => Form::Map(Box::new(Form::Object(layout))),
+                }
+            }
+        })
+    }
+}
+
+fn manifest_names(member: &Member) -> Vec<&str> {
+    match &member.input {
+        Input::Reference(link) => vec![&member.name, &link.ref_field, &link.selector_field],
+        _ => vec![member.spec_name()],
+    }
+}

@@ -1,0 +1,162 @@
+//! Paths with wildcards, as users and authors write them.
+
+use super::{Form, Layout, Member};
+use crate::{Error, Path, Result, Step};
+
+/// A set of paths in Terraform's names. It covers everything below them too.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pattern(Vec<PatternStep>);
+
+/// One step of a [`Pattern`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum PatternStep {
+    /// Exactly this step.
+    Only(Step),
+    /// Every item of a list, or every entry of a map.
+    Each,
+}
+
+impl Pattern {
+    /// The steps, outermost first.
+    pub fn steps(&self) -> &[PatternStep] {
+        &self.0
+    }
+
+    /// Whether `path` is at or below one of the pattern's paths.
+    pub fn covers(&self, path: &[Step]) -> bool {
+        path.len() >= self.0.len() && self.0.iter().zip(path).all(|(wanted, step)| wanted.matches(step))
+    }
+}
+
+impl PatternStep {
+    /// Whether `step` is one that this stands for.
+    pub fn matches(&self, step: &Step) -> bool {
+        match self {
+            Self::Only(only) => only == step,
+            Self::Each => true,
+        }
+    }
+}
+
+impl From<Path> for Pattern {
+    fn from(path: Path) -> Self {
+        path.iter().cloned().map(PatternStep::Only).collect()
+    }
+}
+
+impl FromIterator<PatternStep> for Pattern {
+    fn from_iter<I: IntoIterator<Item = PatternStep>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
+    }
+}
+
+#[derive(PartialEq)]
+enum Token {
+    Word(String),
+    Star,
+}
+
+impl Layout {
+    /// Parses comma-separated manifest paths, such as `tags["a.b"], rule[*].port, spec.forProvider.size`.
+    ///
+    /// A list's index may be left out to mean every item. Each error names its path.
+    pub fn patterns(&self, text: &str) -> Vec<Result<Pattern>> {
+        let named = |member: &Member, word: &str| member.name == word || member.spec_name() == word;
+        let parse = |text: &str| {
+            let relative = text.strip_prefix("spec.").unwrap_or(text);
+            let relative = relative.strip_prefix("forProvider.").unwrap_or(relative);
+            self.pattern(relative, &named).map_err(|error| Error::new(format!("`{text}` {error}")))
+        };
+        split_outside_quotes(text).map(str::trim).filter(|text| !text.is_empty()).map(parse).collect()
+    }
+
+    /// Parses one path in Terraform's names, such as `rule.port` or `tags.team`.
+    pub fn terraform_pattern(&self, text: &str) -> Result<Pattern> {
+        self.pattern(text, &|member, word| member.terraform_name == word)
+    }
+
+    fn pattern(&self, text: &str, named: &dyn Fn(&Member, &str) -> bool) -> Result<Pattern> {
+        let tokens = tokenize(text).ok_or_else(|| Error::new("is not a path"))?;
+        let mut steps = Vec::new();
+        self.resolve(&tokens, named, &mut steps).map(|()| Pattern(steps))
+    }
+
+    fn resolve(
+        &self,
+        tokens: &[Token],
+        named: &dyn Fn(&Member, &str) -> bool,
+        steps: &mut Vec<PatternStep>,
+    ) -> Result<()> {
+        let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
+        let member = self.members.iter().find(|member| matches!(first, Token::Word(word) if named(member, word)));
+        let member = member.ok_or_else(|| Error::new("names no field"))?;
+        steps.push(PatternStep::Only(Step::Attribute(member.terraform_name.clone())));
+        member.form.resolve(rest, named, steps)
+    }
+}
+
+impl Form {
+    fn resolve(
+        &self,
+        tokens: &[Token],
+        named: &dyn Fn(&Member, &str) -> bool,
+        steps: &mut Vec<PatternStep>,
+    ) -> Result<()> {
+        let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
+        let index = if let Token::Word(word) = first { word.parse().ok() } else { None };
+        let (step, rest, inner) = match (self, first) {
+            (Self::Leaf(_), _) => return Err(Error::new("names no field")),
+            (Self::Set(_), _) => return Err(Error::new("goes into a set, whose items have no address; name the set")),
+            (Self::Object(layout), _) => return layout.resolve(tokens, named, steps),
+            (Self::Singleton { layout, .. }, _) => {
+                steps.push(PatternStep::Only(Step::Index(0)));
+                return layout.resolve(if index == Some(0) { rest } else { tokens }, named, steps);
+            }
+            (Self::List(inner) | Self::Map(inner), Token::Star) => (PatternStep::Each, rest, inner),
+            (Self::Map(inner), Token::Word(key)) => (PatternStep::Only(Step::Key(key.clone())), rest, inner),
+            (Self::List(inner), _) => match index {
+                Some(index) => (PatternStep::Only(Step::Index(index)), rest, inner),
+                None => (PatternStep::Each, tokens, inner),
+            },
+        };
+        steps.push(step);
+        inner.resolve(rest, named, steps)
+    }
+}
+
+fn split_outside_quotes(text: &str) -> impl Iterator<Item = &str> {
+    let (mut quoted, mut escaped) = (false, false);
+    text.split(move |character| {
+        quoted ^= character == '"' && !escaped;
+        escaped = quoted && character == '\\' && !escaped;
+        (character == ',' || character == '\n') && !quoted
+    })
+}
+
+fn tokenize(text: &str) -> Option<Vec<Token>> {
+    let bare = |word: &str| match word {
+        "" => None,
+        "*" => Some(Token::Star),
+        _ => Some(Token::Word(word.to_owned())),
+    };
+    let (mut tokens, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let (token, after) = match rest.strip_prefix('[') {
+            Some(inner) if inner.starts_with('"') => {
+                let mut strings = serde_json::Deserializer::from_str(inner).into_iter();
+                (Token::Word(strings.next()?.ok()?), inner[strings.byte_offset()..].strip_prefix(']')?)
+            }
+            Some(inner) => {
+                inner.split_once(']').and_then(|(word, after)| Some((bare(word.trim_matches('\''))?, after)))?
+            }
+            None => {
+                let (word, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+                (bare(word)?, after)
+            }
+        };
+        tokens.push(token);
+        rest = after.strip_prefix('.').unwrap_or(after);
+    }
+    (!tokens.is_empty()).then_some(tokens)
+}

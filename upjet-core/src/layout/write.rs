@@ -1,0 +1,90 @@
+//! From values to manifests. Sensitive fields are never written.
+
+use serde_json::Value as Json;
+
+use super::{Form, Input, Layout, Member, Place};
+use crate::{Path, Step, Value, json};
+
+type Includes = fn(&Member) -> bool;
+
+const IN_STATUS: Includes = Member::is_observed;
+const IN_SPEC: Includes = |member| matches!(member.input, Input::Plain | Input::Reference(_));
+
+impl Layout {
+    /// `state` as `status.atProvider`.
+    pub fn write_status(&self, state: &Value) -> Json {
+        self.write(state, IN_STATUS)
+    }
+
+    /// `config` as `spec.forProvider`.
+    pub fn write_spec(&self, config: &Value) -> Json {
+        self.write(config, IN_SPEC)
+    }
+
+    /// Sets the field at `path` in `spec.forProvider`. Returns false if a spec cannot hold it there.
+    pub fn put_in_spec(&self, spec: &mut Json, path: &Path, value: &Value) -> bool {
+        let (spelled, Some(place)) = self.locate(path) else { return false };
+        if !self.members_along(path).all(IN_SPEC) {
+            return false;
+        }
+        let slot = spelled.iter().try_fold(spec, |json, step| match step {
+            Step::Attribute(name) | Step::Key(name) => (json.is_object() || json.is_null()).then(|| &mut json[name]),
+            Step::Index(index) => json.get_mut(index),
+        });
+        slot.map(|slot| *slot = place.write(value, IN_SPEC)).is_some()
+    }
+
+    /// The value at `path` for people to read, with secrets masked.
+    pub fn show(&self, path: &Path, value: &Value) -> String {
+        match value {
+            Value::Unknown => "(known after apply)".into(),
+            Value::Null => "(unset)".into(),
+            _ if self.members_along(path).any(|member| member.sensitive) => "(sensitive)".into(),
+            _ => self
+                .locate(path)
+                .1
+                .map_or_else(|| json::to_plain(value), |place| place.write(value, IN_STATUS))
+                .to_string(),
+        }
+    }
+
+    fn write(&self, value: &Value, includes: Includes) -> Json {
+        let members = self.members.iter().filter(|member| includes(member)).filter_map(|member| {
+            let json = member.form.write(value.get(&member.terraform_name), includes);
+            (!json.is_null()).then(|| (member.name.clone(), json))
+        });
+        Json::Object(members.collect())
+    }
+}
+
+impl Place<'_> {
+    fn write(self, value: &Value, includes: Includes) -> Json {
+        match self {
+            Self::Object(layout) => layout.write(value, includes),
+            Self::Form(form) => form.write(value, includes),
+        }
+    }
+}
+
+impl Form {
+    /// The API server refuses nulls in lists and drops those in maps, so none is written.
+    fn write(&self, value: &Value, includes: Includes) -> Json {
+        match (self, value) {
+            (_, Value::Null | Value::Unknown) => Json::Null,
+            // Kubernetes holds no number but a 64-bit integer or float.
+            (_, Value::Number(number)) => number.as_i64().map_or_else(|| number.to_f64().into(), Json::from),
+            (Self::Leaf(_), _) => json::to_plain(value),
+            (Self::List(item) | Self::Set(item), _) => {
+                value.elements().iter().map(|it| item.write(it, includes)).filter(|json| !json.is_null()).collect()
+            }
+            (Self::Map(entry), _) => {
+                let entries = value.entries().into_iter().flatten().map(|(key, it)| (key, entry.write(it, includes)));
+                entries.filter(|(_, json)| !json.is_null()).collect()
+            }
+            (Self::Object(layout), _) => layout.write(value, includes),
+            (Self::Singleton { layout, .. }, _) => {
+                value.elements().first().map_or(Json::Null, |it| layout.write(it, includes))
+            }
+        }
+    }
+}

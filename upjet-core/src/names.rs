@@ -1,0 +1,55 @@
+//! Kubernetes names for Terraform names, spelled as Go upjet spells them.
+
+const ACRONYMS: &str = "ACL ADM AI ALB AMI AMQP API APNS ASCII BGP CA CloudFormation CPU CSS DB DHCP DICOM DKIM DNS \
+    DNSSEC EBS EC2 EFS EIP ELB EOF FHIR FSX GCM GCP GID GraphQL GRPC GUID HAProxy HL7 HMAC HSM HTML HTTP HTTPS IAM ID \
+    IP IPSet IPv4 IPv6 ISCSI JSON KMS LB ML MySQL NAT NFS NodeJS OpenID PHP QPS RAM RDS RPC RTP SAML SIP SLA SLO SMB \
+    SMS SMTP SQL SSH SSL TCP TLS TS TTL UDP UI UID URI URL UTF8 UUID VM VoIP VPC VPN XML XMPP XSRF XSS";
+
+/// The manifest name of a field: `vpc_id` is `vpcId`.
+pub fn field(terraform_name: &str) -> String {
+    let mut words = terraform_name.split('_').filter(|word| !word.is_empty());
+    let first = words.next().unwrap_or(terraform_name).to_lowercase();
+    words.fold(first, |name, word| name + &capitalize(word))
+}
+
+/// The default group and kind of a type: `aws_iam_role` is `iam` and `Role`; `local_file` is `local` and `File`.
+pub fn group_and_kind(type_name: &str) -> (String, String) {
+    let words: Vec<&str> = type_name.split(['_', '-']).filter(|word| !word.is_empty()).collect();
+    let (group, rest) = match words.as_slice() {
+        [_, group, rest @ ..] if !rest.is_empty() => (*group, rest),
+        [group, rest @ ..] if !rest.is_empty() => (*group, rest),
+        all => (type_name, all),
+    };
+    let spell = |word: &&str| match ACRONYMS.split(' ').find(|acronym| acronym.eq_ignore_ascii_case(word)) {
+        Some(acronym) => acronym.to_owned(),
+        None => capitalize(word),
+    };
+    (group.to_lowercase(), rest.iter().map(spell).collect())
+}
+
+/// The default plural of a kind, in lower case.
+pub fn plural(kind: &str) -> String {
+    let word = kind.to_lowercase();
+    let stem = |ending: &str| word.strip_suffix(ending);
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| word.ends_with(ending));
+    if let Some(stem) = stem("index") {
+        format!("{stem}indices")
+    } else if let Some(stem) = stem("sis") {
+        format!("{stem}ses")
+    } else if let Some(stem) = stem("y").filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {
+        format!("{stem}ies")
+    } else if ends_in(&["ss", "us", "alias", "x", "z", "ch", "sh"]) {
+        word + "es"
+    } else if ends_in(&["s"]) {
+        word
+    } else {
+        word + "s"
+    }
+}
+
+/// Upper-cases the first letter, and any letter after a digit.
+fn capitalize(word: &str) -> String {
+    let mut upper = true;
+    let letter = |c: char| if std::mem::replace(&mut upper, c.is_ascii_digit()) { c.to_ascii_uppercase() } else { c };
+    word.chars().map(letter).collect()
+}

@@ -1,0 +1,177 @@
+//! The Terraform-shaped seam, behind which sits a plugin or native code.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+
+use crate::{Block, Credentials, Error, Path, Result, Schema, Value};
+
+/// A source of resource types: a Terraform plugin, or native resources.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The schemas of the selected types. Those that the provider lacks are left out.
+    async fn schema(&self, wanted: &Selection) -> Result<ProviderSchema>;
+
+    /// The provider as configured by `credentials`. This is called on every reconcile, so it must be cheap when
+    /// they are unchanged. Whatever serves the session stays alive while it is held.
+    async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>>;
+
+    /// Asks running Applies to end now and return what they have. It is the last resort of a shutdown.
+    async fn interrupt(&self) {}
+
+    /// Releases what the provider holds, once no call is running.
+    async fn shutdown(&self) {}
+}
+
+/// A configured provider. Calls about one resource never overlap.
+#[async_trait]
+pub trait Session: Send + Sync {
+    /// Checks a resource's configuration.
+    async fn validate(&self, schema: &Schema, config: &Value) -> Result<()>;
+
+    /// Brings a state stored under an earlier schema `version` up to `schema`.
+    async fn upgrade_state(&self, schema: &Schema, version: i64, state: &serde_json::Value) -> Result<Value>;
+
+    /// Reads the resource again. A null state means that it is gone; an error never does.
+    async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance>;
+
+    /// Plans the way from `prior` to `config`. A null prior state plans a create, and a null `config` a destroy.
+    async fn plan(&self, schema: &Schema, prior: &Instance, proposed: &Value, config: &Value) -> Result<Plan>;
+
+    /// Carries out a plan. Never drop this future or repeat the call: the resource's ID would be lost.
+    async fn apply(&self, schema: &Schema, prior: &Value, planned: &Instance, config: &Value) -> Applied;
+
+    /// A stub of the resource with this import ID, which proves nothing until it is read.
+    async fn import(&self, schema: &Schema, _id: &str) -> Result<Instance> {
+        Err(Error::new(format!("{} cannot be imported", schema.name())))
+    }
+
+    /// Validates and reads a data source.
+    async fn read_data_source(&self, schema: &Schema, _config: &Value) -> Result<Value> {
+        Err(Error::new(format!("there is no data source {}", schema.name())))
+    }
+}
+
+/// Which schemas to keep. A large provider's take hundreds of megabytes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Keep them all.
+    pub everything: bool,
+    /// Resource types.
+    pub resources: BTreeSet<String>,
+    /// Data sources.
+    pub data_sources: BTreeSet<String>,
+}
+
+/// A provider's schemas.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ProviderSchema {
+    /// The provider block.
+    pub provider: Block,
+    /// The selected resource types.
+    pub resources: BTreeMap<String, Arc<Schema>>,
+    /// The selected data sources.
+    pub data_sources: BTreeMap<String, Arc<Schema>>,
+    /// The name of every resource type and data source, selected or not, for suggestions.
+    pub type_names: Vec<String>,
+}
+
+/// Everything that a provider needs back about one resource.
+#[derive(Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// The state; null if there is no resource.
+    pub state: Value,
+    /// The provider's own notes.
+    pub private: Vec<u8>,
+    /// The provider's own name for the resource, if its type has one.
+    pub identity: Option<Identity>,
+}
+
+/// A resource identity, opaque to all but its provider.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The version of the identity's schema.
+    pub version: i64,
+    /// The identity as MessagePack.
+    pub packed: Vec<u8>,
+}
+
+/// What a provider intends to do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The expected result, to be handed to Apply unedited.
+    pub planned: Instance,
+    /// Paths that force a replacement if their value changes.
+    pub requires_replace: Vec<Path>,
+}
+
+/// What Apply did. A failed Apply can still return a state, which must be kept.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The resource now; its state is null if the provider returned none.
+    pub instance: Instance,
+    /// Why it failed, if it did.
+    pub error: Option<Error>,
+}
+
+impl Selection {
+    /// Every resource type and data source.
+    pub fn everything() -> Self {
+        Self { everything: true, ..Self::default() }
+    }
+
+    /// These resource types.
+    pub fn resources<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Self {
+        Self { resources: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+}
+
+impl Instance {
+    /// An instance with only a state.
+    pub fn new(state: Value) -> Self {
+        Self { state, ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Instance").field("exists", &!self.state.is_null()).finish_non_exhaustive()
+    }
+}
+
+impl Identity {
+    /// An identity under this version of its schema.
+    pub fn new(version: i64, packed: Vec<u8>) -> Self {
+        Self { version, packed }
+    }
+}
+
+impl Plan {
+    /// A plan that ends in `planned`.
+    pub fn new(planned: Instance, requires_replace: Vec<Path>) -> Self {
+        Self { planned, requires_replace }
+    }
+}
+
+impl Applied {
+    /// An Apply that returned `instance`, and perhaps an error with it.
+    pub fn new(instance: Instance, error: Option<Error>) -> Self {
+        Self { instance, error }
+    }
+}
+
+impl From<Result<Instance>> for Applied {
+    fn from(result: Result<Instance>) -> Self {
+        result.map_or_else(|error| Self::new(Instance::default(), Some(error)), |instance| Self::new(instance, None))
+    }
+}

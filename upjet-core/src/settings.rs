@@ -1,0 +1,304 @@
+//! What an author says about one kind, in `provider.yaml` or from [`Terraformed::settings`](crate::Terraformed).
+//!
+//! Fields are named by their Terraform names, joined by dots and without indices: `rule.port`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value as Json;
+
+use crate::{Template, Type};
+
+/// The settings of one kind. All have defaults.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The API group, without the provider's root: `iam`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    /// The kind: `Role`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Option<String>,
+    /// The plural: `roles`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plural: Option<String>,
+    /// The API version that is stored and reconciled; `v1alpha1` by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// How the resource is named.
+    #[serde(skip_serializing_if = "is_default")]
+    pub external_name: ExternalName,
+    /// Fields whose value can come from another managed resource.
+    #[serde(skip_serializing_if = "is_default")]
+    pub references: BTreeMap<String, Reference>,
+    /// Fields that apply at creation and are then left to others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_changes: BTreeSet<String>,
+    /// Which observed values are copied into the spec.
+    #[serde(skip_serializing_if = "is_default")]
+    pub late_init: LateInit,
+    /// String fields that hold JSON and are compared by meaning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub json_fields: BTreeSet<String>,
+    /// Fields to treat as secret although the provider does not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sensitive: BTreeSet<String>,
+    /// Values for arguments that the spec leaves unset. Maps merge key by key, and strings are templates.
+    #[serde(skip_serializing_if = "is_default")]
+    pub defaults: BTreeMap<String, Json>,
+    /// More keys for the connection Secret. A key whose template lacks a value is left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connection_details: BTreeMap<String, Template>,
+    /// More fields for `status.atProvider`, which [`Terraformed::observe`](crate::Terraformed::observe) fills.
+    #[serde(skip)]
+    pub observations: BTreeMap<String, Type>,
+    /// How long each operation may take.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeouts: Timeouts,
+    /// Whether create, update and delete give up their worker while they run. They do by default.
+    #[serde(rename = "async", skip_serializing_if = "is_default")]
+    pub asynchronous: Option<bool>,
+    /// The resource exists only in its state. The default for the random, tls, time and null providers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub logical: Option<bool>,
+    /// Store the whole state, because reading the resource cannot rebuild it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub persist_state: bool,
+    /// How to find the resource when a create was interrupted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lookup: Option<LookupQuery>,
+}
+
+/// How a resource's external name relates to its arguments and its ID. By default the provider assigns it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ExternalName {
+    /// The argument that the external name fills, and that therefore leaves the CRD.
+    #[serde(skip_serializing_if = "is_default")]
+    pub argument: Option<String>,
+    /// The resource's ID, when that is not the external name itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<Template>,
+    /// The attribute that holds a provider-assigned name; `id` by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attribute: Option<String>,
+    /// The user chooses the name, and the author's hooks or client put it to use.
+    #[serde(skip)]
+    pub chosen: bool,
+}
+
+/// Where a field's value can come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reference {
+    /// The target's resource type.
+    #[serde(rename = "type", skip_serializing_if = "is_default")]
+    pub resource: Option<String>,
+    /// The target's data source, in place of a resource type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub data_source: Option<String>,
+    /// The target's attribute to take; by default its external name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attribute: Option<String>,
+    /// The name of the `...Ref` or `...Refs` field.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ref_field: Option<String>,
+    /// The name of the `...Selector` field.
+    #[serde(skip_serializing_if = "is_default")]
+    pub selector_field: Option<String>,
+}
+
+/// Which observed values are copied into unset `forProvider` fields, once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum LateInit {
+    /// Only those that an update would otherwise change.
+    #[default]
+    Needed,
+    /// All that are safe to own.
+    All,
+}
+
+/// Limits on each operation, which beat the provider's own defaults. In YAML they read `90s` or `1h 30m`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For a create.
+    #[serde(with = "duration_text", skip_serializing_if = "is_default")]
+    pub create: Option<Duration>,
+    /// For reading and planning; 3 minutes by default.
+    #[serde(with = "duration_text", skip_serializing_if = "is_default")]
+    pub read: Option<Duration>,
+    /// For an update.
+    #[serde(with = "duration_text", skip_serializing_if = "is_default")]
+    pub update: Option<Duration>,
+    /// For a delete.
+    #[serde(with = "duration_text", skip_serializing_if = "is_default")]
+    pub delete: Option<Duration>,
+}
+
+/// A data source query that only this object's resource can match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LookupQuery {
+    /// The data source to read.
+    pub data_source: String,
+    /// Its arguments. Strings are templates.
+    pub arguments: BTreeMap<String, Json>,
+    /// Its attribute that holds the external name, or a list with at most one.
+    pub attribute: String,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $ty:ty),*) |$this:ident| $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(self, $($argument: $ty),*) -> Self {
+            let mut $this = self;
+            $body;
+            $this
+        }
+    )*};
+}
+
+impl Settings {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Sets the API group, without the provider's root.
+        group(group: &str) |this| this.group = Some(group.into());
+        /// Sets the kind.
+        kind(kind: &str) |this| this.kind = Some(kind.into());
+        /// Sets the plural.
+        plural(plural: &str) |this| this.plural = Some(plural.into());
+        /// Sets the API version.
+        version(version: &str) |this| this.version = Some(version.into());
+        /// Sets how the resource is named.
+        external_name(strategy: ExternalName) |this| this.external_name = strategy;
+        /// Lets `field` take its value from another managed resource.
+        reference(field: &str, target: Reference) |this| this.references.insert(field.into(), target);
+        /// Applies `field` at creation only.
+        ignore_changes(field: &str) |this| this.ignore_changes.insert(field.into());
+        /// Sets which observed values are copied into the spec.
+        late_init(mode: LateInit) |this| this.late_init = mode;
+        /// Compares `field` as JSON.
+        json_field(field: &str) |this| this.json_fields.insert(field.into());
+        /// Treats `field` as secret.
+        sensitive(field: &str) |this| this.sensitive.insert(field.into());
+        /// Gives a top-level argument a default.
+        default_value(argument: &str, value: impl Into<Json>) |this| this.defaults.insert(argument.into(), value.into());
+        /// Adds a key to the connection Secret.
+        connection_detail(key: &str, value: Template) |this| this.connection_details.insert(key.into(), value);
+        /// Adds a field to `status.atProvider`.
+        observation(name: &str, ty: Type) |this| this.observations.insert(name.into(), ty);
+        /// Limits a create.
+        create_timeout(limit: Duration) |this| this.timeouts.create = Some(limit);
+        /// Limits reading and planning.
+        read_timeout(limit: Duration) |this| this.timeouts.read = Some(limit);
+        /// Limits an update.
+        update_timeout(limit: Duration) |this| this.timeouts.update = Some(limit);
+        /// Limits a delete.
+        delete_timeout(limit: Duration) |this| this.timeouts.delete = Some(limit);
+        /// Sets whether create, update and delete give up their worker while they run.
+        asynchronous(asynchronous: bool) |this| this.asynchronous = Some(asynchronous);
+        /// Sets whether the resource exists only in its state.
+        logical(logical: bool) |this| this.logical = Some(logical);
+        /// Stores the whole state.
+        persist_state() |this| this.persist_state = true;
+        /// Sets how to find the resource when a create was interrupted.
+        lookup(query: LookupQuery) |this| this.lookup = Some(query);
+    }
+}
+
+impl ExternalName {
+    /// The external name, by default the object's name, fills this argument.
+    pub fn argument(argument: &str) -> Self {
+        Self { argument: Some(argument.into()), ..Self::default() }
+    }
+
+    /// The provider assigns the name, in this attribute.
+    pub fn attribute(attribute: &str) -> Self {
+        Self { attribute: Some(attribute.into()), ..Self::default() }
+    }
+
+    /// The user chooses the name, by default the object's, and the author's hooks or client put it to use.
+    pub fn chosen() -> Self {
+        Self { chosen: true, ..Self::default() }
+    }
+
+    setters! {
+        /// The resource's ID is this template.
+        template(template: Template) |this| this.template = Some(template);
+    }
+
+    /// Whether an object without an external name takes its own name.
+    pub fn is_seeded(&self) -> bool {
+        self.chosen || self.argument.is_some() || self.template.as_ref().is_some_and(Template::uses_external_name)
+    }
+
+    /// Whether the resource can be found before it has been created.
+    pub fn is_deterministic(&self) -> bool {
+        self.is_seeded() || self.template.is_some()
+    }
+}
+
+impl Reference {
+    /// A reference to a managed resource of this Terraform type.
+    pub fn to(resource: &str) -> Self {
+        Self { resource: Some(resource.into()), ..Self::default() }
+    }
+
+    /// A reference to an object of this data source.
+    pub fn to_data_source(data_source: &str) -> Self {
+        Self { data_source: Some(data_source.into()), ..Self::default() }
+    }
+
+    setters! {
+        /// Takes this attribute of the target in place of its external name.
+        attribute(attribute: &str) |this| this.attribute = Some(attribute.into());
+        /// Names the `...Ref` or `...Refs` field.
+        ref_field(name: &str) |this| this.ref_field = Some(name.into());
+        /// Names the `...Selector` field.
+        selector_field(name: &str) |this| this.selector_field = Some(name.into());
+    }
+}
+
+impl LookupQuery {
+    /// Reads `data_source` and takes the external name from its `attribute`.
+    pub fn new(data_source: &str, attribute: &str) -> Self {
+        Self { data_source: data_source.into(), arguments: BTreeMap::new(), attribute: attribute.into() }
+    }
+
+    setters! {
+        /// Sets an argument of the data source.
+        argument(name: &str, value: impl Into<Json>) |this| this.arguments.insert(name.into(), value.into());
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+mod duration_text {
+    use super::{Deserialize, Deserializer, Duration, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(limit: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+        limit.map(|limit| humantime::format_duration(limit).to_string()).serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+        humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+    }
+}
