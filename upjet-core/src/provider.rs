@@ -20,6 +20,15 @@ pub trait Provider: Send + Sync {
     /// they are unchanged. Whatever serves the session stays alive while it is held.
     async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>>;
 
+    /// Tells that `credentials` were rotated or deleted, so that what serves them can go once its sessions end.
+    /// They may still be passed to [`configure`](Self::configure) later.
+    fn retire(&self, _credentials: &Credentials) {}
+
+    /// Current figures for metrics, each under a snake_case name. A name that ends in `_total` only ever grows.
+    fn gauges(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+
     /// Asks running Applies to end now and return what they have. It is the last resort of a shutdown.
     async fn interrupt(&self) {}
 
