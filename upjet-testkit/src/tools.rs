@@ -123,7 +123,8 @@ pub async fn install(group: Group) -> Result<PathBuf> {
 }
 
 fn install_locked(group: Group, prefix: &Path) -> Result<()> {
-    let lock = lock(&prefix.with_extension("lock"))?;
+    // One lock for all groups, because installers contend for their package cache.
+    let lock = lock(&prefix.with_file_name("install.lock"))?;
     if group.is_installed_in(prefix) {
         return Ok(());
     }
