@@ -1,1 +1,25 @@
-//! Custom resource definitions from Terraform schemas, for upjet.
+//! Custom resource definitions, RBAC and the other manifests of an upjet provider. Nothing here does I/O.
+//!
+//! Objects are [`serde_json::Value`]s, and the same catalog always gives the same objects.
+
+mod common;
+mod config;
+mod definition;
+mod fields;
+mod managed;
+mod openapi;
+
+pub use managed::{CrdError, managed_crd};
+use serde_json::Value as Json;
+use upjet_core::{Catalog, Scope};
+
+/// Every CRD of a provider: its configs and their usages, then each kind in both scopes.
+pub fn crds(catalog: &Catalog) -> Result<Vec<Json>, CrdError> {
+    each_crd(catalog).collect()
+}
+
+/// The same as [`crds`], made one at a time. A kind that is refused does not end the sequence.
+pub fn each_crd(catalog: &Catalog) -> impl Iterator<Item = Result<Json, CrdError>> {
+    let managed = catalog.kinds.iter().flat_map(|kind| Scope::ALL.map(|scope| (kind, scope)));
+    config::crds(catalog).into_iter().map(Ok).chain(managed.map(|(kind, scope)| managed_crd(catalog, kind, scope)))
+}

@@ -1,0 +1,120 @@
+//! The schemas of `forProvider`, `initProvider` and `atProvider`.
+
+use serde_json::{Value as Json, json};
+use upjet_core::{
+    Scope, Type,
+    layout::{Form, Input, Layout, Link, Member, Selects},
+};
+
+use crate::{
+    common,
+    openapi::{Build, array, map, object, typed},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+#[expect(clippy::enum_variant_names, reason = "these are the fields' names")]
+pub(crate) enum Section {
+    ForProvider,
+    InitProvider,
+    AtProvider,
+}
+
+/// Writes the schema of one section in one scope.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields {
+    pub(crate) scope: Scope,
+    pub(crate) section: Section,
+}
+
+impl Fields {
+    pub(crate) fn object(self, layout: &Layout) -> Json {
+        object(layout.members.iter().flat_map(|member| self.properties(member)))
+    }
+
+    fn properties(self, member: &Member) -> Vec<(&str, Json)> {
+        let plain = || (member.name.as_str(), self.form(&member.form).described(&description(member)));
+        match (self.section, &member.input) {
+            (Section::AtProvider, _) => member.is_observed().then(plain).into_iter().collect(),
+            (Section::InitProvider, _) if member.identifier => Vec::new(),
+            (_, Input::Plain) => vec![plain()],
+            (_, Input::Secret { field, selects }) => {
+                vec![(field, self.secret(*selects).described(&description(member)))]
+            }
+            (_, Input::Reference(link)) => [plain()].into_iter().chain(self.link(&member.name, link)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn form(self, form: &Form) -> Json {
+        match form {
+            Form::Leaf(ty) => match scalar(ty) {
+                Some(name) => typed(name),
+                None => json!({"x-kubernetes-preserve-unknown-fields": true}),
+            },
+            Form::Set(item) if is_scalar(item) => array(self.form(item)).with("x-kubernetes-list-type", "set"),
+            Form::Map(entry) if is_scalar(entry) => map(self.form(entry)).with("x-kubernetes-map-type", "granular"),
+            Form::List(item) | Form::Set(item) => array(self.form(item)),
+            Form::Map(entry) => map(self.form(entry)),
+            form => form.layout().map_or_else(|| typed("object"), |layout| self.object(layout)),
+        }
+    }
+
+    fn secret(self, selects: Selects) -> Json {
+        match selects {
+            Selects::Keys => array(common::secret_key(self.scope)),
+            Selects::Whole => common::secret(self.scope),
+            _ => common::secret_key(self.scope),
+        }
+    }
+
+    fn link<'a>(self, name: &str, link: &'a Link) -> [(&'a str, Json); 2] {
+        let target = link.target.resource.as_deref().or(link.target.data_source.as_deref()).unwrap_or_default();
+        let reference = common::reference(self.scope);
+        let reference = if link.many { array(reference) } else { reference };
+        let about = |how| format!("Fills {name} from {target}, chosen by {how}.");
+        [
+            (&link.ref_field, reference.described(&about("name"))),
+            (&link.selector_field, common::selector(self.scope).described(&about("labels"))),
+        ]
+    }
+}
+
+/// Whether a validation rule can name a field of this form. Free-form values are invisible to CEL.
+pub(crate) fn is_typed(form: &Form) -> bool {
+    match form {
+        Form::Leaf(_) => is_scalar(form),
+        Form::List(item) | Form::Set(item) | Form::Map(item) => is_typed(item),
+        _ => true,
+    }
+}
+
+/// Fewer bytes than `layout` takes when written in this many `sections`, found without writing it.
+pub(crate) fn least_size(layout: &Layout, sections: usize) -> usize {
+    let size = |member: &Member| {
+        let sections = if member.input == Input::None || member.identifier { 1 } else { sections };
+        let inside = member.form.layout().map_or(0, |layout| least_size(layout, sections));
+        sections * (member.name.len() + r#""":{"type":"array"}"#.len()) + inside
+    };
+    layout.members.iter().filter(|member| member.is_observed()).map(size).sum()
+}
+
+fn is_scalar(form: &Form) -> bool {
+    matches!(form, Form::Leaf(ty) if scalar(ty).is_some())
+}
+
+fn scalar(ty: &Type) -> Option<&'static str> {
+    match ty {
+        Type::String => Some("string"),
+        Type::Number => Some("number"),
+        Type::Bool => Some("boolean"),
+        _ => None,
+    }
+}
+
+/// The provider's text without the sentences about Terraform, which would mislead someone who writes a manifest.
+fn description(member: &Member) -> String {
+    let about_terraform = |sentence: &&str| sentence.to_ascii_lowercase().contains("terraform");
+    let kept: String = member.description.split_inclusive(". ").filter(|sentence| !about_terraform(sentence)).collect();
+    let notice = if member.deprecated { "Deprecated. " } else { "" };
+    format!("{notice}{}", kept.trim()).trim_end().to_owned()
+}

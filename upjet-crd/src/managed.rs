@@ -1,0 +1,145 @@
+//! The CRD of a managed resource.
+
+use serde_json::{Value as Json, json};
+use upjet_core::{
+    Catalog, Kind, Mode, Scope,
+    layout::{Input, Layout, Member},
+};
+
+use crate::{
+    common,
+    definition::{Names, age_column, column, version},
+    fields::{Fields, Section, is_typed, least_size},
+    openapi::{Build, array, int64, object, one_of, root, string, strip_descriptions},
+};
+
+/// etcd's default limit of 1.5 MiB, less room for what the API server adds.
+const MAX_BYTES: usize = 1504 * 1024;
+
+const CEL_KEYWORDS: &str = "true false null in as break const continue else for function if import let loop package \
+    namespace return var void while";
+
+/// Why a kind has no CRD.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CrdError {
+    /// The API server could not store it.
+    #[error(
+        "{type_name}: its CRD takes at least {} KiB even without descriptions, and the API server stores at most {} KiB",
+        bytes / 1024,
+        MAX_BYTES / 1024
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// The Terraform type.
+        type_name: String,
+        /// The least that its CRD would take.
+        bytes: usize,
+    },
+}
+
+/// The CRD of `kind` in `scope`. It has no descriptions if only that lets the API server store it.
+pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json, CrdError> {
+    let fits = |bytes| match bytes {
+        ..=MAX_BYTES => Ok(()),
+        _ => Err(CrdError::TooLarge { type_name: kind.type_name().into(), bytes }),
+    };
+    fits(least_size(&kind.layout, if kind.mode == Mode::Resource { 3 } else { 2 }))?;
+    let versions = vec![version(&kind.version, columns(), schema(kind, &kind.layout, scope))];
+    let mut crd = names(catalog, kind, scope).crd(["managed", catalog.short_name()], versions);
+    if fits(stored_size(&crd)).is_err() {
+        let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten();
+        versions.for_each(|version| strip_descriptions(&mut version["schema"]["openAPIV3Schema"]));
+        fits(stored_size(&crd))?;
+    }
+    Ok(crd)
+}
+
+pub(crate) fn names<'a>(catalog: &Catalog, kind: &'a Kind, scope: Scope) -> Names<'a> {
+    Names { group: catalog.group(kind, scope), kind: &kind.name, plural: &kind.plural, scope }
+}
+
+/// The API server's JSON spells each of `<`, `>` and `&` in six bytes.
+fn stored_size(crd: &Json) -> usize {
+    let text = crd.to_string();
+    text.len() + 5 * text.matches(['<', '>', '&']).count()
+}
+
+fn columns() -> Vec<Json> {
+    vec![
+        column("SYNCED", ".status.conditions[?(@.type=='Synced')].status"),
+        column("READY", ".status.conditions[?(@.type=='Ready')].status"),
+        column("EXTERNAL-NAME", r".metadata.annotations.crossplane\.io/external-name"),
+        age_column(),
+    ]
+}
+
+fn schema(kind: &Kind, layout: &Layout, scope: Scope) -> Json {
+    let observed = Fields { scope, section: Section::AtProvider }.object(layout);
+    let status = object([
+        ("atProvider", observed.described("What was last observed, without secrets.")),
+        ("conditions", common::conditions()),
+        ("lastHandledReconcileAt", string("The last reconcile request that was handled.")),
+        ("observedGeneration", int64("The generation that the status describes.")),
+    ]);
+    let verb = if kind.mode == Mode::Resource { "Manages" } else { "Reads" };
+    let about = format!("{verb} one {}. {}", kind.type_name(), kind.schema.block().description.trim());
+    root([("spec", spec(kind.mode, layout, scope)), ("status", status.described("The observed state."))])
+        .requiring(["spec"])
+        .described(about.trim_end())
+}
+
+fn spec(mode: Mode, layout: &Layout, scope: Scope) -> Json {
+    let given = |member: &&Member| member.required && matches!(member.input, Input::Plain | Input::Secret { .. });
+    let (always, to_write): (Vec<&Member>, Vec<_>) =
+        layout.members.iter().filter(given).partition(|member| member.identifier || mode != Mode::Resource);
+    let section = |section| Fields { scope, section }.object(layout);
+    let enforced = section(Section::ForProvider).requiring(always.into_iter().map(Member::spec_name));
+    let initial = (mode == Mode::Resource).then(|| section(Section::InitProvider));
+    let properties = [("forProvider", enforced.described("The arguments."))]
+        .into_iter()
+        .chain(initial.map(|it| ("initProvider", it.described("Arguments that apply at creation only."))));
+    let spec = object(properties.chain(controls(scope))).requiring(["forProvider"]).described("The desired state.");
+    let rules: Vec<Json> = to_write.into_iter().filter_map(required_rule).collect();
+    if rules.is_empty() { spec } else { spec.with("x-kubernetes-validations", rules) }
+}
+
+/// The fields that every managed resource has.
+fn controls(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
+    let policies = array(one_of(&["Observe", "Create", "Update", "Delete", "LateInitialize", "*"]));
+    let default_config = match scope {
+        Scope::Cluster => json!({"name": "default"}),
+        Scope::Namespaced => json!({"kind": "ClusterProviderConfig", "name": "default"}),
+    };
+    let config = common::config_reference(scope).with("default", default_config);
+    let deletion = one_of(&["Orphan", "Delete"]).with("default", "Delete");
+    let deletion = deletion.described("Orphan keeps the resource when this object is deleted.");
+    [
+        ("managementPolicies", policies.with("default", ["*"]).described("What the controller may do.")),
+        ("providerConfigRef", config.described("The provider config to use.")),
+        ("writeConnectionSecretToRef", common::secret(scope).described("The Secret to write connection details to.")),
+    ]
+    .into_iter()
+    .chain((scope == Scope::Cluster).then_some(("deletionPolicy", deletion)))
+}
+
+/// The rule that `member` is set unless the resource is only observed. Where CEL cannot say so, the provider will.
+fn required_rule(member: &Member) -> Option<Json> {
+    let (name, secret) = (member.spec_name(), member.input != Input::Plain);
+    let field = cel_name(name).filter(|_| secret || is_typed(&member.form))?;
+    let writes = ["*", "Create", "Update"].map(|policy| format!("'{policy}' in self.managementPolicies")).join(" || ");
+    let mut rule = format!("!({writes}) || has(self.forProvider.{field})");
+    if !secret {
+        rule += &format!(" || (has(self.initProvider) && has(self.initProvider.{field}))");
+    }
+    Some(json!({"rule": rule, "message": format!("spec.forProvider.{name} is a required parameter")}))
+}
+
+fn cel_name(name: &str) -> Option<String> {
+    if CEL_KEYWORDS.split(' ').any(|keyword| keyword == name) {
+        return Some(format!("__{name}__"));
+    }
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    plain.then(|| name.replace('-', "__dash__"))
+}
