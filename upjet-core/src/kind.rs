@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::{Hooks, Schema, Settings, Template, Value, json, layout::Layout, names};
+use crate::{
+    Hooks, Schema, Settings, Template, Value, json,
+    layout::Layout,
+    names,
+    versions::{self, Spoke},
+};
 
 const LOGICAL_PROVIDERS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
 
@@ -32,6 +37,8 @@ pub struct Kind {
     pub plural: String,
     /// The API version that is stored and reconciled.
     pub version: String,
+    /// The other API versions that are served.
+    pub spokes: Vec<Spoke>,
     /// The Terraform schema.
     pub schema: Arc<Schema>,
     /// How the schema's fields appear in manifests.
@@ -69,13 +76,16 @@ impl Kind {
         let (group, name) = names::group_and_kind(schema.name());
         let name = settings.kind.clone().unwrap_or(name);
         let by_default = LOGICAL_PROVIDERS.iter().any(|prefix| schema.name().starts_with(prefix));
+        let version = settings.version.clone().unwrap_or_else(|| "v1alpha1".into());
+        let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
         let kind = Self {
             mode,
             group: settings.group.clone().unwrap_or(group),
             plural: settings.plural.clone().unwrap_or_else(|| names::plural(&name)),
             name,
-            version: settings.version.clone().unwrap_or_else(|| "v1alpha1".into()),
-            layout: Layout::new(schema.block(), &settings, mode).map_err(fail)?,
+            spokes: versions::spokes(&version, &layout, &settings.versions).map_err(fail)?,
+            version,
+            layout,
             logical: mode == Mode::Resource && settings.logical.unwrap_or(by_default),
             schema: schema.clone(),
             settings,
@@ -140,7 +150,7 @@ impl Template {
     }
 }
 
-fn is_label(name: &str) -> bool {
+pub(crate) fn is_label(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('.') && is_dns_name(name)
 }
 

@@ -23,6 +23,7 @@ mod template;
 mod terraformed;
 mod types;
 mod value;
+pub mod versions;
 
 pub use catalog::{Catalog, ConfigRules, ConfigSpec, CustomConfig, Scope, TenantKeys};
 pub use change::Change;

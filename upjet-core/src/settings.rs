@@ -10,7 +10,10 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-use crate::{Template, Type};
+use crate::{
+    Template, Type,
+    versions::{Admission, Version},
+};
 
 /// The settings of one kind. All have defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,12 @@ pub struct Settings {
     /// The API version that is stored and reconciled; `v1alpha1` by default.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<String>,
+    /// The other API versions that are served, and how each differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: BTreeMap<String, Version>,
+    /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
+    #[serde(skip)]
+    pub admission: Admission,
     /// How the resource is named.
     #[serde(skip_serializing_if = "is_default")]
     pub external_name: ExternalName,

@@ -82,7 +82,7 @@ impl Builder<'_> {
         let member = |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
         let members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
         let mut taken = BTreeSet::new();
-        if let Some(name) = members.iter().flat_map(manifest_names).find(|name| !taken.insert(*name)) {
+        if let Some(name) = members.iter().flat_map(Member::manifest_names).find(|name| !taken.insert(*name)) {
             return Err(format!("two fields would both be called `{prefix}{name}` in manifests"));
         }
         let inside = |test: fn(&Layout) -> bool| members.iter().filter_map(|member| member.form.layout()).any(test);
@@ -161,12 +161,5 @@ impl Builder<'_> {
                 }
             }
         })
-    }
-}
-
-fn manifest_names(member: &Member) -> Vec<&str> {
-    match &member.input {
-        Input::Reference(link) => vec![&member.name, &link.ref_field, &link.selector_field],
-        _ => vec![member.spec_name()],
     }
 }

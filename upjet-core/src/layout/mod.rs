@@ -189,6 +189,14 @@ impl Member {
             _ => &self.name,
         }
     }
+
+    /// Every name that it takes up in a spec.
+    pub(crate) fn manifest_names(&self) -> Vec<&str> {
+        match &self.input {
+            Input::Reference(link) => vec![&self.name, &link.ref_field, &link.selector_field],
+            _ => vec![self.spec_name()],
+        }
+    }
 }
 
 impl Form {
