@@ -1,0 +1,119 @@
+//! A provider binary as a [`Provider`].
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use upjet_core::{Credentials, Provider, ProviderSchema, Result, Selection, Session};
+
+use crate::{
+    AddressError, PluginOptions,
+    handshake::Handshake,
+    launcher::{Launcher, Origin},
+    pool::Pool,
+};
+
+/// A Terraform provider plugin, with one supervised process for each distinct configuration.
+///
+/// Processes start on first use, on the caller's Tokio runtime. Dropping the plugin ends each once its sessions end.
+pub struct Plugin {
+    pool: Arc<Pool>,
+}
+
+/// What a [`Plugin`] runs now, and what has happened so far. Processes that only fetch the schema are left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PluginStats {
+    /// Processes that are starting, serving or finishing.
+    pub processes: u64,
+    /// The IDs of those that we started and have configured.
+    pub pids: Vec<u32>,
+    /// Their resident memory, without the binary's pages, which they share.
+    pub resident_bytes: u64,
+    /// Configurations that wait for a process.
+    pub waiting: u64,
+    /// Attempts to start and configure a process.
+    pub starts: u64,
+    /// Those attempts that failed.
+    pub failed_starts: u64,
+    /// Processes that died, or hung and were killed.
+    pub crashes: u64,
+    /// Processes that were replaced because their memory grew.
+    pub recycled: u64,
+}
+
+impl Plugin {
+    /// The provider at `binary`. Nothing is run or checked before the first call.
+    pub fn new(binary: PathBuf, options: PluginOptions) -> Self {
+        Self::from_origin(Origin::Binary(binary), options)
+    }
+
+    /// A provider that is already running. It serves one configuration at a time, and is never ended by us.
+    ///
+    /// `address` is its handshake line, or a `TF_REATTACH_PROVIDERS` value that holds `source`, such as `hashicorp/aws`.
+    pub fn attach(address: &str, source: &str, options: PluginOptions) -> Result<Self, AddressError> {
+        Ok(Self::from_origin(Origin::Address(Handshake::of_running(address, source)?), options))
+    }
+
+    /// Like [`attach`](Self::attach), but reads the address from `file` for each new connection. That follows a
+    /// sidecar across restarts, each of which renames its socket.
+    pub fn attach_file(file: PathBuf, source: &str, options: PluginOptions) -> Self {
+        Self::from_origin(Origin::AddressFile { file, source: source.to_owned() }, options)
+    }
+
+    /// The figures of this moment.
+    pub fn stats(&self) -> PluginStats {
+        self.pool.stats()
+    }
+
+    fn from_origin(origin: Origin, options: PluginOptions) -> Self {
+        Self { pool: Arc::new(Pool::new(Launcher::new(origin, options))) }
+    }
+}
+
+#[async_trait]
+impl Provider for Plugin {
+    async fn schema(&self, wanted: &Selection) -> Result<ProviderSchema> {
+        self.pool.launcher.schema(wanted).await
+    }
+
+    async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>> {
+        Ok(self.pool.session(credentials).await?)
+    }
+
+    fn retire(&self, credentials: &Credentials) {
+        self.pool.retire(|key| key == credentials.digest());
+    }
+
+    fn gauges(&self) -> Vec<(&'static str, u64)> {
+        let stats = self.stats();
+        vec![
+            ("plugin_processes", stats.processes),
+            ("plugin_resident_bytes", stats.resident_bytes),
+            ("plugin_waiting_configs", stats.waiting),
+            ("plugin_starts_total", stats.starts),
+            ("plugin_failed_starts_total", stats.failed_starts),
+            ("plugin_crashes_total", stats.crashes),
+            ("plugin_recycled_total", stats.recycled),
+        ]
+    }
+
+    async fn interrupt(&self) {
+        self.pool.interrupt().await;
+    }
+
+    async fn shutdown(&self) {
+        self.pool.shutdown().await;
+    }
+}
+
+impl Drop for Plugin {
+    fn drop(&mut self) {
+        self.pool.retire(|_| true);
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Plugin").field(&self.pool.launcher.origin).finish()
+    }
+}

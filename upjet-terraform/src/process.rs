@@ -1,0 +1,159 @@
+//! A plugin's process, from its start to its collected exit status. It never outlives its handle, or us.
+
+use std::{
+    env, io,
+    path::{self, Path},
+    process::Stdio,
+    sync::{Arc, LazyLock, mpsc},
+    thread,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rustix::process::{self as os, Pid, Signal};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::{Child, ChildStderr, ChildStdout, Command},
+    runtime::Handle,
+    sync::{oneshot, watch},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+use upjet_core::{Error, Result};
+
+use crate::{PluginOptions, environment, handshake::Handshake, stderr::LastWords};
+
+/// A longer line is read in pieces.
+const LONGEST_LINE: u64 = 16 * 1024;
+/// How long a process that should be ending is waited for.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
+
+/// A running plugin binary, the leader of its own process group. Dropping the handle kills the group.
+pub(crate) struct Process {
+    pid: u32,
+    words: Arc<Mutex<LastWords>>,
+    kill: CancellationToken,
+    ending: watch::Receiver<Option<String>>,
+}
+
+impl Process {
+    /// Starts `binary` and waits for its handshake. It will admit only the holder of `certificate`.
+    pub(crate) async fn start(binary: &Path, certificate: &str, options: &PluginOptions) -> Result<(Self, Handshake)> {
+        let dir = environment::private_dir()?;
+        // A bare name would be searched for on PATH.
+        let mut command = Command::new(path::absolute(binary)?);
+        command.env_clear().envs(environment::variables(binary, dir.path(), certificate, options, env::vars_os()));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = spawn_tied_to_us(command).await.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Error::new("it is not an executable file"),
+            _ => error.into(),
+        })?;
+        let stdout = child.stdout.take().expect("stdout is piped");
+        let process = Self::supervise(child, dir);
+        let handshake = process.read_handshake(stdout).await?;
+        Ok((process, handshake))
+    }
+
+    fn supervise(mut child: Child, dir: TempDir) -> Self {
+        let (announce, ending) = watch::channel(None);
+        let pid = child.id().expect("the child has not been waited for");
+        let process = Self { pid, words: Arc::default(), kill: CancellationToken::new(), ending };
+        let (words, kill) = (process.words.clone(), process.kill.clone());
+        let stderr = tokio::spawn(listen(child.stderr.take().expect("stderr is piped"), words.clone()));
+        tokio::spawn(async move {
+            kill.run_until_cancelled(child.wait()).await;
+            // This also ends whatever the plugin started and left behind.
+            if let Some(group) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
+                let _ = os::kill_process_group(group, Signal::KILL);
+            }
+            let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let _ = timeout(Duration::from_secs(1), stderr).await;
+            drop(dir);
+            announce.send_replace(Some(words.lock().explain(&status)));
+        });
+        process
+    }
+
+    async fn read_handshake(&self, stdout: ChildStdout) -> Result<Handshake> {
+        let mut stdout = BufReader::new(stdout);
+        let Some(line) = next_line(&mut stdout).await else {
+            let ending = self.ending().await.unwrap_or_else(|| "closed its output".to_owned());
+            return Err(Error::new(format!("it gave no handshake, as a Terraform provider would: it {ending}")));
+        };
+        // A full pipe would block the plugin, and a closed one would end it.
+        tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+        line.parse().map_err(|error| Error::new(format!("it is not a usable Terraform provider: {error}")))
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Stops keeping its output, because it is about to learn secrets.
+    pub(crate) fn seal_output(&self) {
+        self.words.lock().seal();
+    }
+
+    /// How it ended, such as "panicked (exit status: 2)", if it does so within a few seconds.
+    pub(crate) async fn ending(&self) -> Option<String> {
+        timeout(EXIT_GRACE, self.ending.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+    }
+
+    /// Kills it unless it has ended, and tells how it ended.
+    pub(crate) async fn kill(&self) -> Option<String> {
+        self.kill.cancel();
+        self.ending().await
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill.cancel();
+    }
+}
+
+async fn listen(stderr: ChildStderr, words: Arc<Mutex<LastWords>>) {
+    let mut stderr = BufReader::new(stderr);
+    while let Some(line) = next_line(&mut stderr).await {
+        words.lock().hear(&line);
+    }
+}
+
+async fn next_line(output: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
+    let mut line = Vec::new();
+    output.take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0)?;
+    Some(String::from_utf8_lossy(&line).into_owned())
+}
+
+/// Spawns a child that the kernel kills when we end, and that a terminal's Ctrl-C does not reach.
+async fn spawn_tied_to_us(mut command: Command) -> io::Result<Child> {
+    type Job = (Command, Handle, oneshot::Sender<io::Result<Child>>);
+    // The parent-death signal follows the thread that spawned, so that thread must never end.
+    static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (spawner, jobs) = mpsc::channel::<Job>();
+        thread::spawn(move || {
+            for (mut command, runtime, reply) in jobs {
+                let _runtime = runtime.enter();
+                let _ = reply.send(command.spawn());
+            }
+        });
+        spawner
+    });
+    die_with_parent(command.process_group(0).kill_on_drop(true));
+    let (reply, child) = oneshot::channel();
+    let _ = SPAWNER.send((command, Handle::current(), reply));
+    child.await.map_err(io::Error::other)?
+}
+
+#[expect(unsafe_code, reason = "the signal can only be requested by the child, before exec")]
+fn die_with_parent(command: &mut Command) {
+    let us = os::getpid();
+    let request = move || {
+        os::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // No signal comes for a death that has already happened.
+        if os::getppid() == Some(us) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+    };
+    // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
+    unsafe { command.pre_exec(request) };
+}

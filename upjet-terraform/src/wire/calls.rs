@@ -1,0 +1,255 @@
+//! Requests and replies about configurations and resources. `Debug` prints their secrets, so never log one.
+
+use prost::Message;
+
+#[derive(Message)]
+pub(crate) struct DynamicValue {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) msgpack: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) json: Vec<u8>,
+}
+
+#[derive(Message)]
+pub(crate) struct IdentityData {
+    #[prost(message, tag = "1")]
+    pub(crate) data: Option<DynamicValue>,
+}
+
+#[derive(Message)]
+pub(crate) struct RawState {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) json: Vec<u8>,
+}
+
+#[derive(Message)]
+pub(crate) struct ClientCapabilities {
+    #[prost(bool, tag = "2")]
+    pub(crate) write_only_attributes: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct ServerCapabilities {
+    #[prost(bool, tag = "1")]
+    pub(crate) plan_destroy: bool,
+    #[prost(bool, tag = "2")]
+    pub(crate) schema_optional: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct Diagnostic {
+    #[prost(int32, tag = "1")]
+    pub(crate) severity: i32,
+    #[prost(string, tag = "2")]
+    pub(crate) summary: String,
+    #[prost(string, tag = "3")]
+    pub(crate) detail: String,
+    #[prost(message, tag = "4")]
+    pub(crate) path: Option<AttributePath>,
+}
+
+#[derive(Message)]
+pub(crate) struct AttributePath {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) steps: Vec<PathStep>,
+}
+
+/// Exactly one member is set.
+#[derive(Message)]
+pub(crate) struct PathStep {
+    #[prost(string, optional, tag = "1")]
+    pub(crate) attribute: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    pub(crate) key: Option<String>,
+    #[prost(int64, optional, tag = "3")]
+    pub(crate) index: Option<i64>,
+}
+
+/// The reply to Configure and to the validation of a resource or data source.
+#[derive(Message)]
+pub(crate) struct Diagnostics {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Message)]
+pub(crate) struct ValidateProviderRequest {
+    #[prost(message, tag = "1")]
+    pub(crate) config: Option<DynamicValue>,
+}
+
+#[derive(Message)]
+pub(crate) struct ValidateProviderReply {
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Message)]
+pub(crate) struct ConfigureRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) terraform_version: String,
+    #[prost(message, tag = "2")]
+    pub(crate) config: Option<DynamicValue>,
+    #[prost(message, tag = "3")]
+    pub(crate) capabilities: Option<ClientCapabilities>,
+}
+
+#[derive(Message)]
+pub(crate) struct ValidateRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) config: Option<DynamicValue>,
+    #[prost(message, tag = "3")]
+    pub(crate) capabilities: Option<ClientCapabilities>,
+}
+
+#[derive(Message)]
+pub(crate) struct UpgradeRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(int64, tag = "2")]
+    pub(crate) version: i64,
+    #[prost(message, tag = "3")]
+    pub(crate) state: Option<RawState>,
+}
+
+/// The reply to an upgrade and to the read of a data source.
+#[derive(Message)]
+pub(crate) struct StateReply {
+    #[prost(message, tag = "1")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Message)]
+pub(crate) struct ReadRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, tag = "5")]
+    pub(crate) capabilities: Option<ClientCapabilities>,
+    #[prost(message, tag = "6")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct ReadReply {
+    #[prost(message, tag = "1")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, tag = "5")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct PlanRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) prior: Option<DynamicValue>,
+    #[prost(message, tag = "3")]
+    pub(crate) proposed: Option<DynamicValue>,
+    #[prost(message, tag = "4")]
+    pub(crate) config: Option<DynamicValue>,
+    #[prost(bytes = "vec", tag = "5")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, tag = "7")]
+    pub(crate) capabilities: Option<ClientCapabilities>,
+    #[prost(message, tag = "8")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct PlanReply {
+    #[prost(message, tag = "1")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) requires_replace: Vec<AttributePath>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, repeated, tag = "4")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(message, tag = "7")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct ApplyRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) prior: Option<DynamicValue>,
+    #[prost(message, tag = "3")]
+    pub(crate) planned: Option<DynamicValue>,
+    #[prost(message, tag = "4")]
+    pub(crate) config: Option<DynamicValue>,
+    #[prost(bytes = "vec", tag = "5")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, tag = "7")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct ApplyReply {
+    #[prost(message, tag = "1")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    #[prost(message, tag = "5")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+#[derive(Message)]
+pub(crate) struct ImportRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(string, tag = "2")]
+    pub(crate) id: String,
+    #[prost(message, tag = "3")]
+    pub(crate) capabilities: Option<ClientCapabilities>,
+}
+
+#[derive(Message)]
+pub(crate) struct ImportReply {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) resources: Vec<Imported>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Message)]
+pub(crate) struct Imported {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) private: Vec<u8>,
+    #[prost(message, tag = "4")]
+    pub(crate) identity: Option<IdentityData>,
+}
+
+/// Asks to validate or to read a data source.
+#[derive(Message)]
+pub(crate) struct DataRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) config: Option<DynamicValue>,
+}
+
+#[derive(Message)]
+pub(crate) struct HealthRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) service: String,
+}
