@@ -6,7 +6,6 @@ use upjet_core::Scope;
 use crate::openapi::Build;
 
 /// How the API server names a kind.
-#[derive(Clone)]
 pub(crate) struct Names<'a> {
     pub(crate) group: String,
     pub(crate) kind: &'a str,
@@ -15,10 +14,6 @@ pub(crate) struct Names<'a> {
 }
 
 impl Names<'_> {
-    pub(crate) fn crd_name(&self) -> String {
-        format!("{}.{}", self.plural, self.group)
-    }
-
     pub(crate) fn crd(&self, categories: [&str; 2], versions: Vec<Json>) -> Json {
         let spec = json!({
             "group": self.group,
@@ -31,7 +26,7 @@ impl Names<'_> {
             },
             "scope": if self.scope == Scope::Cluster { "Cluster" } else { "Namespaced" },
         });
-        let metadata = json!({"name": self.crd_name()});
+        let metadata = json!({"name": format!("{}.{}", self.plural, self.group)});
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata})
             .with("spec", spec.with("versions", versions))
     }

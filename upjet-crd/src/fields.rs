@@ -11,6 +11,8 @@ use crate::{
     openapi::{Build, array, map, object, typed},
 };
 
+const NUMBER: &str = r"^-?[0-9]{1,40}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$";
+
 #[derive(Clone, Copy, PartialEq)]
 #[expect(clippy::enum_variant_names, reason = "these are the fields' names")]
 pub(crate) enum Section {
@@ -76,6 +78,32 @@ impl Fields {
             (&link.ref_field, reference.described(&about("name"))),
             (&link.selector_field, common::selector(self.scope).described(&about("labels"))),
         ]
+    }
+}
+
+/// Makes the `schema` of another version refuse what the `hub` could only park, and the provider would never see.
+pub(crate) fn narrow(schema: &mut Json, layout: &Layout, hub: &Layout) {
+    for member in &layout.members {
+        let schema = schema.get_mut("properties").and_then(|properties| properties.get_mut(&member.name));
+        if let Some((schema, stored)) = schema.zip(hub.get(&member.terraform_name)) {
+            narrow_form(schema, &member.form, &stored.form);
+        }
+    }
+}
+
+fn narrow_form(schema: &mut Json, form: &Form, hub: &Form) {
+    match (form, hub) {
+        (Form::Leaf(Type::String), Form::Leaf(Type::Number)) => schema["pattern"] = NUMBER.into(),
+        (Form::Leaf(Type::String), Form::Leaf(Type::Bool)) => schema["enum"] = json!(["true", "false"]),
+        (Form::List(item), Form::Object(_) | Form::Singleton { .. }) => {
+            schema["maxItems"] = 1.into();
+            narrow_form(&mut schema["items"], item, hub);
+        }
+        (Form::List(item) | Form::Set(item), Form::List(hub) | Form::Set(hub)) => {
+            narrow_form(&mut schema["items"], item, hub);
+        }
+        (Form::Map(entry), Form::Map(hub)) => narrow_form(&mut schema["additionalProperties"], entry, hub),
+        _ => form.layout().zip(hub.layout()).into_iter().for_each(|(layout, hub)| narrow(schema, layout, hub)),
     }
 }
 

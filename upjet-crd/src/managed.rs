@@ -4,12 +4,13 @@ use serde_json::{Value as Json, json};
 use upjet_core::{
     Catalog, Kind, Mode, Scope,
     layout::{Input, Layout, Member},
+    versions::Spoke,
 };
 
 use crate::{
-    common,
+    DEFAULT_NAMESPACE, Endpoint, common,
     definition::{Names, age_column, column, version},
-    fields::{Fields, Section, is_typed, least_size},
+    fields::{Fields, Section, is_typed, least_size, narrow},
     openapi::{Build, array, int64, object, one_of, root, string, strip_descriptions},
 };
 
@@ -39,14 +40,20 @@ pub enum CrdError {
 }
 
 /// The CRD of `kind` in `scope`. It has no descriptions if only that lets the API server store it.
+///
+/// A kind with several versions names a conversion webhook, which [`Endpoint::connect`] locates.
 pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json, CrdError> {
     let fits = |bytes| match bytes {
         ..=MAX_BYTES => Ok(()),
         _ => Err(CrdError::TooLarge { type_name: kind.type_name().into(), bytes }),
     };
     fits(least_size(&kind.layout, if kind.mode == Mode::Resource { 3 } else { 2 }))?;
-    let versions = vec![version(&kind.version, columns(), schema(kind, &kind.layout, scope))];
+    let hub = version(&kind.version, columns(), schema(kind, &kind.layout, scope));
+    let versions = [hub].into_iter().chain(kind.spokes.iter().map(|it| spoke(kind, it, scope))).collect();
     let mut crd = names(catalog, kind, scope).crd(["managed", catalog.short_name()], versions);
+    if !kind.spokes.is_empty() {
+        crd["spec"]["conversion"] = Endpoint::service(catalog, DEFAULT_NAMESPACE).conversion();
+    }
     if fits(stored_size(&crd)).is_err() {
         let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten();
         versions.for_each(|version| strip_descriptions(&mut version["schema"]["openAPIV3Schema"]));
@@ -63,6 +70,20 @@ pub(crate) fn names<'a>(catalog: &Catalog, kind: &'a Kind, scope: Scope) -> Name
 fn stored_size(crd: &Json) -> usize {
     let text = crd.to_string();
     text.len() + 5 * text.matches(['<', '>', '&']).count()
+}
+
+fn spoke(kind: &Kind, spoke: &Spoke, scope: Scope) -> Json {
+    let mut schema = schema(kind, &spoke.layout, scope);
+    for section in ["forProvider", "initProvider"] {
+        if let Some(fields) = schema["properties"]["spec"]["properties"].get_mut(section) {
+            narrow(fields, &spoke.layout, &kind.layout);
+        }
+    }
+    let version = version(&spoke.name, columns(), schema).with("storage", false);
+    match &spoke.declared.deprecated {
+        Some(warning) => version.with("deprecated", true).with("deprecationWarning", warning.as_str()),
+        None => version,
+    }
 }
 
 fn columns() -> Vec<Json> {
