@@ -36,3 +36,27 @@ pub(crate) fn path(mut ty: &Type, path: AttributePath) -> Path {
     };
     path.steps.into_iter().map_while(follow).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_followed_as_far_as_values_have_addresses() {
+        let rule = Type::object([("tags", Type::map(Type::String))]);
+        let ty = Type::object([("list", Type::list(rule.clone())), ("set", Type::set(rule))]);
+        let step = |text: &str| match text.parse() {
+            Ok(index) => PathStep { index: Some(index), ..Default::default() },
+            Err(_) => PathStep { attribute: Some(text.to_owned()), ..Default::default() },
+        };
+        for (steps, want) in [
+            ("list 0 tags a.b", r#"list[0].tags["a.b"]"#),
+            ("set 0 tags", "set"),
+            ("set tags", "set"),
+            ("list -1 tags", "list"),
+            ("other 0", ""),
+        ] {
+            assert_eq!(path(&ty, AttributePath { steps: steps.split(' ').map(step).collect() }).to_string(), want);
+        }
+    }
+}

@@ -64,3 +64,19 @@ fn function(line: &str) -> Option<&str> {
     let is_symbol = name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./*()[]%".contains(c));
     (is_symbol && !name.starts_with("runtime.") && !name.starts_with("internal/")).then_some(name)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_told_by_its_function_alone() {
+        let output = "[DEBUG] password=hunter22\npanic: bad value hunter22\nsecret.call(hunter22)\n\n\
+            goroutine 7 [running]:\npanic({0x1, 0x2})\n\t/go/src/runtime/panic.go:783 +0x132\n\
+            runtime.gopanic(0x1)\nexample.org/db.(*Client).Connect(0x0, {0xc0, 0x8})\n\t/src/client.go:9\nmain.main()";
+        let mut words = LastWords::default();
+        words.seal();
+        output.lines().for_each(|line| words.hear(line));
+        assert_eq!(words.explain("exit status: 2"), "panicked in example.org/db.(*Client).Connect (exit status: 2)");
+    }
+}

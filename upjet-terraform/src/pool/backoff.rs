@@ -47,3 +47,22 @@ impl Backoff {
         self.0.insert(key, Failure { earlier, until: now + delay, error });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_double_up_to_a_limit_and_are_forgotten_after_a_quiet_spell() {
+        let (mut backoff, key, mut now) = (Backoff::default(), Digest::of(1), Instant::now());
+        for (quiet, delay) in [(0, 1), (0, 2), (0, 4), (0, 8), (0, 16), (0, 30), (0, 30), (200, 1)] {
+            now += Duration::from_secs(quiet);
+            backoff.failed_start(key, Error::new("no"), now);
+            now += Duration::from_secs(delay);
+            assert!(backoff.refusal(key, now - Duration::from_millis(1)).is_some() && !backoff.delays(key, now));
+        }
+        backoff.crashed(key, now);
+        assert!(backoff.delays(key, now) && backoff.refusal(key, now).is_none(), "after a crash callers wait");
+        assert!(!backoff.delays(Digest::of(2), now));
+    }
+}

@@ -87,3 +87,40 @@ fn next_to_yield(members: &[Seen]) -> Option<usize> {
     });
     busy.min().and_then(|(_, Reverse(served), position)| (served >= TURN).then_some(position))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Move::*, Seen::*, *};
+
+    #[test]
+    fn makes_room_at_the_least_cost_and_never_past_the_bound() {
+        let (seconds, key) = (Duration::from_secs, Digest::of(1));
+        let limits = Limits { places: 2, spare: 1, patience: seconds(10) };
+        let idle = |unused| Idle { unused: seconds(unused) };
+        let busy = |served, applying| Busy { served: seconds(served), applying };
+        let draining = |drained, resumable| Draining { drained: seconds(drained), resumable };
+        let (waiter, other) = (Waiting(key), Waiting(Digest::of(2)));
+        for (why, members, want) in [
+            ("nobody waits", vec![idle(9), idle(9), BackingOff], None),
+            ("first come, first served", vec![BackingOff, Starting, waiter, other], Some(Start(2))),
+            ("the longest unused goes", vec![idle(1), idle(9), waiter], Some(Drain(1))),
+            ("an idle one goes before a busy one", vec![busy(9, false), idle(0), waiter], Some(Drain(1))),
+            ("a place is about to be free", vec![Stopping, idle(9), waiter], None),
+            ("an idle one is quicker than a draining one", vec![draining(1, None), idle(0), waiter], Some(Drain(1))),
+            ("the longest served yields", vec![busy(2, false), busy(9, false), waiter], Some(Drain(1))),
+            ("one with an Apply yields last", vec![busy(2, false), busy(9, true), waiter], Some(Drain(0))),
+            ("each gets its turn", vec![busy(0, false), busy(9, true), waiter], None),
+            ("one drain for each waiter", vec![draining(1, None), busy(9, false), waiter], None),
+            ("patience is over", vec![draining(10, None), busy(9, false), waiter], Some(Start(2))),
+            ("no spare is left", vec![draining(10, None), draining(10, None), busy(9, false), waiter], Some(Drain(2))),
+            (
+                "its own process still runs",
+                vec![draining(1, Some(key)), Starting, waiter],
+                Some(Resume { waiter: 2, process: 0 }),
+            ),
+            ("but it may not overtake", vec![draining(1, Some(key)), Starting, other, waiter], None),
+        ] {
+            assert_eq!(next_move(&members, limits), want, "{why}");
+        }
+    }
+}

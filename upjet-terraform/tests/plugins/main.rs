@@ -1,0 +1,9 @@
+//! `Plugin` against real provider binaries. One test binary, so that it is linked once.
+
+mod attach;
+mod mirror;
+mod pool;
+mod protocol;
+mod start;
+mod supervision;
+mod support;
