@@ -1,0 +1,96 @@
+//! Finds where the API server serves a kind.
+
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
+
+use crate::{Error, Manifest, ObjectId, error::code};
+
+/// One version of a kind.
+#[derive(Clone, Debug)]
+pub(crate) struct Kind {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    fn new(id: &ObjectId, version: &str, plural: &str, namespaced: bool) -> Self {
+        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(&id.group, version, &id.kind), plural);
+        Self { resource, namespaced }
+    }
+
+    /// The kind of `manifest`, if `crd` serves it.
+    pub(crate) fn defined_by(crd: &Manifest, manifest: &Manifest) -> Option<Self> {
+        let (spec, id, version) = (&crd.object()["spec"], manifest.id(), manifest.version());
+        let serves = spec["group"] == *id.group
+            && spec["names"]["kind"] == *id.kind
+            && spec["versions"].as_array()?.iter().any(|one| one["name"] == version && one["served"] == true);
+        let plural = spec["names"]["plural"].as_str()?;
+        let well_named = serves && *crd.id() == ObjectId::of_crd(plural, &id.group);
+        well_named.then(|| Self::new(id, version, plural, spec["scope"] == "Namespaced"))
+    }
+
+    pub(crate) fn api(&self, client: &Client, id: &ObjectId) -> Api<DynamicObject> {
+        match &id.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
+            None => Api::all_with(client.clone(), &self.resource),
+        }
+    }
+}
+
+/// Asks only about the groups in use, once each, so a cluster with thousands of kinds costs no more.
+pub(crate) struct Discovery<'a> {
+    client: &'a Client,
+    groups: Option<Vec<APIGroup>>,
+    resources: HashMap<String, Vec<APIResource>>,
+}
+
+impl<'a> Discovery<'a> {
+    pub(crate) fn new(client: &'a Client) -> Self {
+        Self { client, groups: None, resources: HashMap::new() }
+    }
+
+    pub(crate) async fn in_version(&mut self, id: &ObjectId, version: &str) -> Result<Option<Kind>, Error> {
+        let api_version = if id.group.is_empty() { version.to_owned() } else { format!("{}/{version}", id.group) };
+        if !self.resources.contains_key(&api_version) {
+            let listed = match &*id.group {
+                "" => self.client.list_core_api_resources(version).await,
+                _ => self.client.list_api_group_resources(&api_version).await,
+            };
+            let resources = match listed {
+                Ok(list) => list.resources,
+                Err(error) if code(&error) == Some(404) => Vec::new(),
+                Err(error) => return Err(Error::cluster(format!("list the kinds of {api_version}"), &error)),
+            };
+            self.resources.insert(api_version.clone(), resources);
+        }
+        let found = self.resources[&api_version].iter().find(|one| one.kind == id.kind && !one.name.contains('/'));
+        Ok(found.map(|found| Kind::new(id, version, &found.name, found.namespaced)))
+    }
+
+    /// For deletion, where a version that is no longer served must not pass for an object that is gone.
+    pub(crate) async fn in_any_version(&mut self, id: &ObjectId) -> Result<Option<Kind>, Error> {
+        for version in self.versions(&id.group).await? {
+            if let Some(kind) = self.in_version(id, &version).await? {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn versions(&mut self, group: &str) -> Result<Vec<String>, Error> {
+        if group.is_empty() {
+            return Ok(vec!["v1".into()]);
+        }
+        if self.groups.is_none() {
+            let listed = self.client.list_api_groups().await;
+            self.groups = Some(listed.map_err(|error| Error::cluster("list the API groups", &error))?.groups);
+        }
+        let named = self.groups.iter().flatten().filter(|one| one.name == group);
+        Ok(named.flat_map(|one| &one.versions).map(|one| one.version.clone()).collect())
+    }
+}
