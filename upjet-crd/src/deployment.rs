@@ -21,16 +21,15 @@ const GRACE_SECONDS: u32 = 3600;
 #[derive(Clone, Debug)]
 pub struct Installation<'a> {
     catalog: &'a Catalog,
-    image: String,
     namespace: String,
     replicas: u16,
     ca_bundle: Option<Vec<u8>>,
 }
 
 impl<'a> Installation<'a> {
-    /// One replica of `image`, whose entry point must be the controller, in [`DEFAULT_NAMESPACE`].
-    pub fn new(catalog: &'a Catalog, image: &str) -> Self {
-        Self { catalog, image: image.into(), namespace: DEFAULT_NAMESPACE.into(), replicas: 1, ca_bundle: None }
+    /// One replica in [`DEFAULT_NAMESPACE`]. If it has webhooks, cert-manager issues their certificate.
+    pub fn new(catalog: &'a Catalog) -> Self {
+        Self { catalog, namespace: DEFAULT_NAMESPACE.into(), replicas: 1, ca_bundle: None }
     }
 
     /// Runs it in this namespace.
@@ -51,23 +50,27 @@ impl<'a> Installation<'a> {
         Self { ca_bundle: Some(pem.into()), ..self }
     }
 
+    /// Where the API server will reach its webhooks.
+    pub fn endpoint(&self) -> Endpoint {
+        let endpoint = Endpoint::service(self.catalog, &self.namespace);
+        match &self.ca_bundle {
+            Some(pem) => endpoint.ca_bundle(pem),
+            None => endpoint.cert_manager(),
+        }
+    }
+
     /// The ServiceAccount, its roles and the Deployment; and what webhooks need, if a kind has any.
-    pub fn manifests(&self) -> Vec<Json> {
+    ///
+    /// The entry point of `image` must be the controller.
+    pub fn manifests(&self, image: &str) -> Vec<Json> {
         let mut manifests = vec![self.object("v1", "ServiceAccount")];
         manifests.extend(self.grant("ClusterRole", rbac::cluster_rules(self.catalog)));
         manifests.extend(self.grant("Role", rbac::namespace_rules()));
-        manifests.push(self.deployment());
+        manifests.push(self.deployment(image));
         if self.has_webhooks() {
-            let endpoint = Endpoint::service(self.catalog, &self.namespace);
-            let endpoint = match &self.ca_bundle {
-                Some(pem) => endpoint.ca_bundle(pem),
-                None => {
-                    manifests.extend(self.certificate());
-                    endpoint.cert_manager()
-                }
-            };
+            manifests.extend(self.ca_bundle.is_none().then(|| self.certificate()).into_iter().flatten());
             manifests.push(self.service());
-            manifests.extend(endpoint.admission(self.catalog));
+            manifests.extend(self.endpoint().admission(self.catalog));
         }
         manifests
     }
@@ -105,7 +108,7 @@ impl<'a> Installation<'a> {
         [self.object(&api_version, role).with("rules", rules), binding]
     }
 
-    fn deployment(&self) -> Json {
+    fn deployment(&self, image: &str) -> Json {
         let tls = self.has_webhooks().then(|| json!({"name": "tls", "secret": {"secretName": self.tls_secret()}}));
         let pod = json!({
             "serviceAccountName": self.name(),
@@ -116,7 +119,7 @@ impl<'a> Installation<'a> {
                 "runAsGroup": USER,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "containers": [self.container()],
+            "containers": [self.container(image)],
             "volumes": and(vec![json!({"name": "tmp", "emptyDir": {}})], tls),
         });
         let scrape =
@@ -129,14 +132,14 @@ impl<'a> Installation<'a> {
         self.object("apps/v1", "Deployment").with("spec", spec)
     }
 
-    fn container(&self) -> Json {
+    fn container(&self, image: &str) -> Json {
         let port = |name: &str, number: u16| json!({"name": name, "containerPort": number});
         let probe = |path: &str| json!({"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5});
         let webhook = self.has_webhooks().then(|| port("webhook", WEBHOOK_PORT));
         let tls = self.has_webhooks().then(|| json!({"name": "tls", "mountPath": CERTS_DIR, "readOnly": true}));
         json!({
             "name": "provider",
-            "image": self.image,
+            "image": image,
             // Even one replica overlaps with its successor during a rollout.
             "args": ["--leader-election", format!("--namespace={}", self.namespace)],
             "ports": and(vec![port("metrics", 8080), port("probes", 8081)], webhook),

@@ -54,7 +54,7 @@ impl Endpoint {
 
     /// Has cert-manager fill in the CA of the Certificate that is named like the Service.
     #[must_use]
-    pub fn cert_manager(self) -> Self {
+    pub(crate) fn cert_manager(self) -> Self {
         Self { trust: Trust::CertManager, ..self }
     }
 

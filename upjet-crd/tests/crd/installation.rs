@@ -18,10 +18,10 @@ fn kinds(manifests: &[Json]) -> String {
 #[test]
 fn only_a_provider_with_webhooks_gets_a_service_and_a_certificate() {
     let base = "ServiceAccount ClusterRole ClusterRoleBinding Role RoleBinding Deployment";
-    assert_eq!(kinds(&Installation::new(&provider("plain", Settings::new()), "image").manifests()), base);
+    assert_eq!(kinds(&Installation::new(&provider("plain", Settings::new())).manifests("image")), base);
 
     let strict = provider("strict", Settings::new().validating(|_, _| Ok(())));
-    let manifests = Installation::new(&strict, "image").namespace("here").manifests();
+    let manifests = Installation::new(&strict).namespace("here").manifests("image");
     assert_eq!(kinds(&manifests), format!("{base} Issuer Certificate Service ValidatingWebhookConfiguration"));
     assert_eq!(manifests[7]["spec"]["dnsNames"], json!(["provider-strict.here.svc"]));
     assert_eq!(
@@ -37,7 +37,7 @@ async fn the_pod_meets_the_restricted_security_standard() {
     let metadata = json!({"name": "restricted", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
     cluster.apply_value(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await.unwrap();
     let catalog = provider("restricted", Settings::new().defaulting(|_| Ok(())).validating(|_, _| Ok(())));
-    let manifests = Installation::new(&catalog, "image").namespace("restricted").ca_bundle(b"pem").manifests();
+    let manifests = Installation::new(&catalog).namespace("restricted").ca_bundle(b"pem").manifests("image");
     for manifest in &manifests {
         cluster.dry_run(&manifest.to_string()).await.unwrap();
     }
@@ -57,7 +57,7 @@ async fn the_service_account_may_do_its_job_and_no_more() {
     for manifest in upjet_crd::crds(&catalog)
         .unwrap()
         .into_iter()
-        .chain(Installation::new(&catalog, "image").namespace("own").manifests())
+        .chain(Installation::new(&catalog).namespace("own").manifests("image"))
     {
         cluster.apply_value(&manifest).await.unwrap();
     }
