@@ -32,6 +32,8 @@ pub enum Group {
     V6,
     /// `prometheus` and `promtool`.
     Monitoring,
+    /// `crane`, which reads and serves container images.
+    Oci,
 }
 
 impl Group {
@@ -56,6 +58,7 @@ impl Group {
             Self::Oracle => &["opentofu=1.11.5"],
             Self::V6 => &["terraform-provider-kubernetes=3.1.0"],
             Self::Monitoring => &["prometheus"],
+            Self::Oci => &["crane=0.21.6"],
         }
     }
 
