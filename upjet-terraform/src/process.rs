@@ -61,12 +61,10 @@ impl Process {
         let process = Self { pid, words: Arc::default(), kill: CancellationToken::new(), ending };
         let (words, kill) = (process.words.clone(), process.kill.clone());
         let stderr = tokio::spawn(listen(child.stderr.take().expect("stderr is piped"), words.clone()));
+        let group = Group(pid);
         tokio::spawn(async move {
             kill.run_until_cancelled(child.wait()).await;
-            // This also ends whatever the plugin started and left behind.
-            if let Some(group) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
-                let _ = os::kill_process_group(group, Signal::KILL);
-            }
+            drop(group);
             let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
             let _ = timeout(Duration::from_secs(1), stderr).await;
             drop(dir);
@@ -110,6 +108,17 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill.cancel();
+    }
+}
+
+/// Kills the plugin and whatever it started when dropped, even if that is because the runtime is ending.
+struct Group(u32);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = i32::try_from(self.0).ok().and_then(Pid::from_raw) {
+            let _ = os::kill_process_group(leader, Signal::KILL);
+        }
     }
 }
 

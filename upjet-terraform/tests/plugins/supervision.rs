@@ -5,11 +5,14 @@ use std::{env, process::Command, time::Duration};
 use futures::future::try_join_all;
 use rustix::process::{self as os, Pid};
 use serde_json::json;
+use tokio::runtime::Runtime;
 use upjet_core::{Instance, Provider, Result};
-use upjet_terraform::PluginOptions;
+use upjet_terraform::{Plugin, PluginOptions};
 use upjet_testkit::{Process, Signal, Usage, eventually};
 
-use crate::support::{Resource, empty, exists, interrupt, plugin, refusal, start_long_apply, wait_stats};
+use crate::support::{
+    Resource, binary, empty, exists, interrupt, plugin, refusal, script, start_long_apply, wait_stats,
+};
 
 #[tokio::test]
 async fn a_crash_makes_only_running_applies_uncertain_and_tells_no_output() -> Result<()> {
@@ -89,6 +92,20 @@ async fn an_interrupt_returns_applies_and_a_shutdown_ends_everything() -> Result
     assert!(!pids.is_empty() && !pids.into_iter().any(exists));
     assert_eq!(refusal(&plugin, &empty()).await, "the plugin has been shut down");
     assert_eq!(plugin.stats().crashes, 0);
+    Ok(())
+}
+
+#[test]
+fn what_a_plugin_started_ends_with_the_runtime() -> Result<()> {
+    let (dir, runtime) = (tempfile::tempdir()?, Runtime::new()?);
+    let body = format!("sleep 100 & echo $! > $0.pid; exec '{}'", runtime.block_on(binary("random"))?.display());
+    let wrapper = script(&dir.path().join("wrapper"), &body)?;
+    let plugin = Plugin::new(wrapper.clone(), PluginOptions::default());
+    let _session = runtime.block_on(plugin.configure(&empty()))?;
+    let helper = std::fs::read_to_string(wrapper.with_extension("pid"))?.trim().parse()?;
+    drop(runtime);
+    let ended = eventually("the helper ends", || async { Usage::of(helper).err().ok_or("it runs") });
+    Runtime::new()?.block_on(ended)?;
     Ok(())
 }
 
