@@ -14,8 +14,8 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const CERTS_DIR: &str = "/tls/server";
 /// The user that Crossplane runs providers as, so that one image suits both.
 const USER: u32 = 2000;
-/// A create that is killed loses its ID, and some take most of an hour. An idle controller exits at once.
-const GRACE_SECONDS: u32 = 3600;
+/// A create that is killed loses its ID, so this outlasts the default `--shutdown-grace`. An idle controller exits at once.
+const GRACE_SECONDS: u32 = 65 * 60;
 
 /// How a provider is run in a cluster.
 #[derive(Clone, Debug)]

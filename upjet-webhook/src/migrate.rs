@@ -19,8 +19,6 @@ const SETTLE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Migration {
-    /// The version that all objects are now stored in.
-    pub version: String,
     /// The versions that some may have been stored in before. If there were none, nothing was written.
     pub retired: Vec<String>,
     /// How many objects were written back.
@@ -35,27 +33,31 @@ pub struct MigrateError {
     source: Box<dyn std::error::Error + Send + Sync>,
 }
 
-/// Writes each object of the CRD `name` back unchanged, then leaves one version in its `status.storedVersions`.
+/// Writes each object of the CRD `name` back unchanged, then leaves only `version` in its `status.storedVersions`.
 ///
 /// The conversion webhook must be running. Returns `None` if there is no such CRD.
-pub async fn migrate(client: &Client, name: &str) -> Result<Option<Migration>, MigrateError> {
+pub async fn migrate(client: &Client, name: &str, version: &str) -> Result<Option<Migration>, MigrateError> {
     let crd_kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let crds = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&crd_kind));
     let Some(crd) = call(format!("read the CRD {name}"), crds.get_opt(name)).await? else { return Ok(None) };
     let resource = stored_resource(&crd.data["spec"]);
+    if resource.version != version {
+        let problem = format!("it stores {}; install the CRD that stores {version} first", resource.version);
+        return Err(MigrateError { action: format!("migrate {name}"), source: problem.into() });
+    }
     let stored = items(&crd.data["status"]["storedVersions"]).map(text);
-    let retired: Vec<String> = stored.filter(|version| *version != resource.version).map(Into::into).collect();
+    let retired: Vec<String> = stored.filter(|stored| *stored != version).map(Into::into).collect();
     let mut objects = 0;
     if !retired.is_empty() {
         tokio::time::sleep(SETTLE).await;
         objects = rewrite_all(client, &resource).await?;
         // The resource version fails this if the storage version changed meanwhile.
         let metadata = json!({"resourceVersion": crd.resource_version()});
-        let patch = Patch::Merge(json!({"metadata": metadata, "status": {"storedVersions": [resource.version]}}));
+        let patch = Patch::Merge(json!({"metadata": metadata, "status": {"storedVersions": [version]}}));
         call(format!("record the stored version of {name}"), crds.patch_status(name, &PatchParams::default(), &patch))
             .await?;
     }
-    Ok(Some(Migration { version: resource.version, retired, objects }))
+    Ok(Some(Migration { retired, objects }))
 }
 
 fn stored_resource(spec: &Json) -> ApiResource {

@@ -152,10 +152,12 @@ async fn after_a_migration_the_old_version_and_the_webhook_can_go() {
     let last = crd_of(catalog("move", Settings::new().version("v1")));
     assert!(cluster.apply_value(&last).await.unwrap_err().to_string().contains("storedVersions"));
 
-    let done = migrate(&client, name).await.unwrap().unwrap();
-    assert_eq!((done.version.as_str(), done.retired, done.objects), ("v1", vec!["v1beta1".to_owned()], 2));
-    assert_eq!(migrate(&client, name).await.unwrap().unwrap().objects, 0, "there is nothing left to do");
-    assert_eq!(migrate(&client, "absent.example.org").await.unwrap(), None);
+    let early = Error::from(migrate(&client, name, "v2").await.unwrap_err()).to_string();
+    assert!(early.ends_with("it stores v1; install the CRD that stores v2 first"), "{early}");
+    let done = migrate(&client, name, "v1").await.unwrap().unwrap();
+    assert_eq!((done.retired, done.objects), (vec!["v1beta1".to_owned()], 2));
+    assert_eq!(migrate(&client, name, "v1").await.unwrap().unwrap().objects, 0, "there is nothing left to do");
+    assert_eq!(migrate(&client, "absent.example.org", "v1").await.unwrap(), None);
 
     drop(server);
     cluster.apply_value(&last).await.unwrap();
