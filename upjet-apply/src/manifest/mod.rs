@@ -8,7 +8,7 @@ mod object;
 mod outline;
 mod source;
 
-use std::{collections::HashMap, fmt, io, path::Path};
+use std::{collections::HashMap, fmt, io, path::Path, thread};
 
 pub use object::Manifest;
 
@@ -20,6 +20,9 @@ pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 100;
 /// The most that aliases may add in one call. Each copied value counts as its length plus 16 bytes.
 pub const MAX_ALIAS_BYTES: usize = 16 << 20;
+
+/// At [`MAX_DEPTH`], an unoptimised build of the YAML library overflows a thread's default stack.
+const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// A place in the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,7 +114,13 @@ impl Reader {
         if self.bytes > MAX_BYTES {
             return Err(Error::TooLarge { file: file.into() });
         }
-        outline::each_document(file, text, &mut self.alias_bytes, |document| document.collect(&mut self.manifests))
+        let Self { alias_bytes, manifests, .. } = self;
+        let parse = || outline::each_document(file, text, alias_bytes, |document| document.collect(manifests));
+        thread::scope(|scope| {
+            let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
+            let parser = parser.map_err(|source| Error::Unreadable { file: file.into(), source })?;
+            parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     fn finish(self) -> Result<Vec<Manifest>, Error> {

@@ -95,6 +95,10 @@ impl Outline {
         if event.is_node() {
             self.locate(event, line);
         }
+        // Ignoring the tag would turn an unquoted `!password` into nothing.
+        if event.tag().is_some_and(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").is_none()) {
+            return Err("custom tags are not supported; quote a value that starts with `!`".into());
+        }
         match *event {
             Event::MappingStart(_, anchor, _) | Event::SequenceStart(_, anchor, _) => {
                 self.open.push(Open { anchor, size: Size { bytes: NODE_BYTES, depth: 1 }, children: 0 });
