@@ -1,1 +1,30 @@
-//! The reconciler harness and no-fork clients of upjet.
+//! The reconciler harness and the no-fork clients of upjet.
+//!
+//! An object travels from `watch` into the `store`, waits in the `queue`, and is reconciled by a `pass`, which
+//! performs the steps that `decide` chooses. The pass reaches the outside through a client, usually `nofork`.
+
+mod api;
+mod configs;
+mod decide;
+mod detached;
+mod engine;
+mod events;
+mod guard;
+mod in_memory;
+mod nofork;
+mod options;
+mod pass;
+mod queue;
+mod redaction;
+mod references;
+mod run;
+mod schedule;
+mod secrets;
+mod served;
+mod store;
+mod watch;
+
+pub use in_memory::InMemory;
+pub use options::{LogFormat, Options};
+pub use run::{RunError, connect, run};
+pub use served::{Backend, Served};

@@ -22,7 +22,7 @@ pub trait Connecter: Send + Sync {
 /// Each create, update or delete follows an observe on the same client, and is never cancelled. The reconciler
 /// observes again afterwards.
 #[async_trait]
-pub trait ExternalClient: Send {
+pub trait ExternalClient: Send + Sync {
     /// Looks at the resource and compares it with what is desired. It must change nothing.
     async fn observe(&mut self, desired: &Desired) -> Result<Observation>;
 

@@ -85,7 +85,7 @@ impl Connection {
         self.applies.load(Ordering::Relaxed) > 0
     }
 
-    /// Makes a call that changes nothing.
+    /// Makes a call. With no reply there is no verdict either way, so the error is uncertain.
     pub(crate) async fn call<R: Message + Default + 'static>(
         &self,
         method: Method,
@@ -93,7 +93,7 @@ impl Connection {
     ) -> Result<R> {
         match self.send(method, request).await {
             Ok(reply) => Ok(reply),
-            Err(status) => Err(self.explain(status).await),
+            Err(status) => Err(self.explain(status).await.uncertain()),
         }
     }
 
@@ -113,7 +113,7 @@ impl Connection {
         }
         self.applies.fetch_add(1, Ordering::Relaxed);
         let _applying = Applying(&self.applies);
-        self.call(Method::APPLY, request).await.map_err(Error::uncertain)
+        self.call(Method::APPLY, request).await
     }
 
     /// Waits for the answer to a health check. Any answer shows that the plugin is serving.

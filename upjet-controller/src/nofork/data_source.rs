@@ -1,0 +1,44 @@
+//! The client of a data source, which only ever reads.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use upjet_core::{Desired, Error, ExternalClient, Kind, Observation, Outcome, Result, Session};
+
+use super::{config::Wanted, describe, naming};
+
+pub(super) struct DataSourceClient {
+    pub kind: Arc<Kind>,
+    pub session: Arc<dyn Session>,
+}
+
+#[async_trait]
+impl ExternalClient for DataSourceClient {
+    async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
+        let mut config = Wanted::new(&self.kind, desired)?.config;
+        self.kind.schema.block().complete(&mut config);
+        let state = self.session.read_data_source(&self.kind.schema, &config).await?;
+        if state.is_null() {
+            return Ok(Observation::absent());
+        }
+        let mut seen = Observation::default();
+        seen.external_name = Some(naming::of(&self.kind, desired, &state)?);
+        describe(&self.kind, desired, state, seen)
+    }
+
+    async fn create(&mut self, _: &Desired) -> Result<Outcome> {
+        Err(read_only())
+    }
+
+    async fn update(&mut self, _: &Desired) -> Result<Outcome> {
+        Err(read_only())
+    }
+
+    async fn delete(&mut self, _: &Desired) -> Result<()> {
+        Err(read_only())
+    }
+}
+
+fn read_only() -> Error {
+    Error::new("a data source is read-only")
+}

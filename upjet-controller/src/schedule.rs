@@ -1,0 +1,282 @@
+//! Which object is reconciled next. This is pure: the caller brings the time.
+//!
+//! Each provider config has a lane with its own rate and concurrency, and lanes take turns, so a slow or throttled
+//! account holds up no other. Within a lane, new and changed objects go before polls.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use upjet_core::Digest;
+
+use crate::store::Uid;
+
+/// Bounds memory and connections when there are very many lanes.
+const MAX_WORKERS: usize = 512;
+const BURST_SECONDS: u32 = 10;
+
+/// Identifies a provider config.
+pub(crate) type LaneId = Digest;
+
+/// The limits of each lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub rate: usize,
+    pub workers: usize,
+    pub operations: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    Poll,
+    Urgent,
+}
+
+pub(crate) struct Schedule {
+    limits: Limits,
+    items: HashMap<Uid, Item>,
+    timers: BTreeSet<(Instant, Uid)>,
+    lanes: HashMap<LaneId, Lane>,
+    /// The lanes with queued work, in the order of their turns.
+    turns: VecDeque<LaneId>,
+    workers: usize,
+}
+
+struct Item {
+    lane: LaneId,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Idle,
+    Waiting(Instant),
+    Queued(Priority),
+    Running { lane: LaneId, detached: bool, again: Option<Priority> },
+}
+
+#[derive(Default)]
+struct Lane {
+    /// Entries go stale when their item moves on, and are skipped.
+    urgent: VecDeque<Uid>,
+    polls: VecDeque<Uid>,
+    has_turn: bool,
+    workers: usize,
+    operations: usize,
+    /// When the starts so far will have been paid for at the lane's rate.
+    paid_until: Option<Instant>,
+}
+
+/// What to do now.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Next {
+    Run(Uid),
+    /// Nothing until this time, or until something changes.
+    Sleep(Option<Instant>),
+}
+
+impl Schedule {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            items: HashMap::new(),
+            timers: BTreeSet::new(),
+            lanes: HashMap::new(),
+            turns: VecDeque::new(),
+            workers: 0,
+        }
+    }
+
+    /// Makes an object known, or moves it to another lane.
+    pub(crate) fn assign(&mut self, uid: &Uid, lane: LaneId) {
+        let item = self.items.entry(uid.clone()).or_insert(Item { lane, state: State::Idle });
+        if let (true, State::Queued(priority)) = (std::mem::replace(&mut item.lane, lane) != lane, item.state) {
+            item.state = State::Idle;
+            self.wake(uid, priority);
+        }
+    }
+
+    /// Forgets an object, unless it is running. Returns whether it is forgotten.
+    pub(crate) fn remove(&mut self, uid: &Uid) -> bool {
+        match self.items.get(uid).map(|item| item.state) {
+            Some(State::Running { .. }) => return false,
+            Some(State::Waiting(due)) => _ = self.timers.remove(&(due, uid.clone())),
+            _ => {}
+        }
+        self.items.remove(uid);
+        true
+    }
+
+    /// Queues an object now, or once its running reconcile ends.
+    pub(crate) fn wake(&mut self, uid: &Uid, priority: Priority) {
+        let Some(item) = self.items.get_mut(uid) else { return };
+        match &mut item.state {
+            State::Running { again, .. } => return *again = (*again).max(Some(priority)),
+            State::Queued(queued) if *queued >= priority => return,
+            State::Waiting(due) => _ = self.timers.remove(&(*due, uid.clone())),
+            State::Idle | State::Queued(_) => {}
+        }
+        item.state = State::Queued(priority);
+        let lane = self.lanes.entry(item.lane).or_default();
+        if priority == Priority::Urgent { &mut lane.urgent } else { &mut lane.polls }.push_back(uid.clone());
+        if !std::mem::replace(&mut lane.has_turn, true) {
+            self.turns.push_back(item.lane);
+        }
+    }
+
+    /// Queues an idle object as a poll at `due`.
+    pub(crate) fn wake_at(&mut self, uid: &Uid, due: Instant) {
+        if let Some(item) = self.items.get_mut(uid).filter(|item| item.state == State::Idle) {
+            item.state = State::Waiting(due);
+            self.timers.insert((due, uid.clone()));
+        }
+    }
+
+    pub(crate) fn next(&mut self, now: Instant) -> Next {
+        while let Some((_, uid)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            self.wake(&uid, Priority::Poll);
+        }
+        let mut wake_at = self.timers.first().map(|(due, _)| *due);
+        for _ in 0..if self.workers < MAX_WORKERS { self.turns.len() } else { 0 } {
+            let Some(id) = self.turns.pop_front() else { break };
+            match self.take_turn(id, now) {
+                Next::Run(uid) => return Next::Run(uid),
+                Next::Sleep(until) => wake_at = wake_at.into_iter().chain(until).min(),
+            }
+        }
+        Next::Sleep(wake_at)
+    }
+
+    /// Frees the worker of a running reconcile, which now counts as an operation.
+    pub(crate) fn detach(&mut self, uid: &Uid) {
+        if let Some(Item { state: State::Running { lane, detached: detached @ false, .. }, .. }) =
+            self.items.get_mut(uid)
+        {
+            *detached = true;
+            let lane = self.lanes.entry(*lane).or_default();
+            lane.workers -= 1;
+            lane.operations += 1;
+            self.workers -= 1;
+        }
+    }
+
+    /// Ends a reconcile, and queues the object again if it was woken meanwhile.
+    pub(crate) fn finish(&mut self, uid: &Uid) {
+        self.detach(uid);
+        let Some(item) = self.items.get_mut(uid) else { return };
+        if let State::Running { lane, again, .. } = item.state {
+            item.state = State::Idle;
+            self.lanes.entry(lane).or_default().operations -= 1;
+            again.into_iter().for_each(|priority| self.wake(uid, priority));
+        }
+    }
+
+    /// How many objects are queued, and how many are being reconciled.
+    pub(crate) fn load(&self) -> (usize, usize) {
+        let count = |wanted: fn(&State) -> bool| self.items.values().filter(|item| wanted(&item.state)).count();
+        (count(|state| matches!(state, State::Queued(_))), count(|state| matches!(state, State::Running { .. })))
+    }
+
+    fn take_turn(&mut self, id: LaneId, now: Instant) -> Next {
+        let (limits, lane) = (self.limits, self.lanes.entry(id).or_default());
+        for (queue, priority) in [(&mut lane.urgent, Priority::Urgent), (&mut lane.polls, Priority::Poll)] {
+            let current =
+                |uid: &Uid| self.items.get(uid).is_some_and(|it| it.lane == id && it.state == State::Queued(priority));
+            while queue.pop_front_if(|uid| !current(uid)).is_some() {}
+        }
+        lane.has_turn = !(lane.urgent.is_empty() && lane.polls.is_empty());
+        if !lane.has_turn {
+            return Next::Sleep(None);
+        }
+        self.turns.push_back(id);
+        let paid_until =
+            lane.paid_until.map_or(now, |until| until.max(now)) + Duration::from_secs(1) / limits.rate as u32;
+        let burst = Duration::from_secs(1) * BURST_SECONDS;
+        if paid_until > now + burst {
+            return Next::Sleep(Some(paid_until - burst));
+        }
+        // Most new work starts an operation and most polls do not, so polls go on when operations are at their limit.
+        let busy = lane.workers + lane.operations;
+        let queue = match () {
+            () if lane.workers >= limits.workers => return Next::Sleep(None),
+            () if !lane.urgent.is_empty() && busy < limits.operations => &mut lane.urgent,
+            () if busy < limits.operations + limits.workers => &mut lane.polls,
+            () => return Next::Sleep(None),
+        };
+        let Some(uid) = queue.pop_front() else { return Next::Sleep(None) };
+        lane.paid_until = Some(paid_until);
+        lane.workers += 1;
+        self.workers += 1;
+        self.items
+            .insert(uid.clone(), Item { lane: id, state: State::Running { lane: id, detached: false, again: None } });
+        Next::Run(uid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits { rate: 100, workers: 2, operations: 3 };
+
+    fn queued(limits: Limits, objects: &[(&str, &str, Priority)]) -> Schedule {
+        let mut schedule = Schedule::new(limits);
+        for &(uid, lane, priority) in objects {
+            schedule.assign(&uid.into(), Digest::of(lane));
+            schedule.wake(&uid.into(), priority);
+        }
+        schedule
+    }
+
+    fn started(schedule: &mut Schedule, now: Instant) -> Vec<String> {
+        std::iter::from_fn(|| if let Next::Run(uid) = schedule.next(now) { Some(uid.to_string()) } else { None })
+            .collect()
+    }
+
+    #[test]
+    fn changes_go_before_polls_and_a_full_lane_holds_up_no_other() {
+        let objects = [
+            ("a", "x", Priority::Poll),
+            ("b", "x", Priority::Poll),
+            ("c", "x", Priority::Urgent),
+            ("d", "y", Priority::Poll),
+        ];
+        assert_eq!(started(&mut queued(LIMITS, &objects), Instant::now()), ["c", "d", "a"]);
+    }
+
+    #[test]
+    fn an_object_woken_while_it_runs_runs_once_more_and_never_twice_at_once() {
+        let (mut schedule, uid, now) =
+            (queued(LIMITS, &[("a", "x", Priority::Urgent)]), Uid::from("a"), Instant::now());
+        assert_eq!(started(&mut schedule, now), ["a"]);
+        schedule.wake(&uid, Priority::Urgent);
+        schedule.wake(&uid, Priority::Poll);
+        assert!(started(&mut schedule, now).is_empty());
+        schedule.finish(&uid);
+        assert_eq!(started(&mut schedule, now), ["a"]);
+        schedule.finish(&uid);
+        assert!(started(&mut schedule, now).is_empty());
+    }
+
+    #[test]
+    fn operations_free_their_workers_up_to_a_limit_that_polls_ignore() {
+        let objects = ["a", "b", "c", "d"].map(|uid| (uid, "x", Priority::Urgent));
+        let (mut schedule, now) =
+            (queued(LIMITS, &[&objects[..], &[("poll", "x", Priority::Poll)]].concat()), Instant::now());
+        assert_eq!(started(&mut schedule, now), ["a", "b"]);
+        ["a", "b"].into_iter().for_each(|uid| schedule.detach(&uid.into()));
+        assert_eq!(started(&mut schedule, now), ["c", "poll"]);
+    }
+
+    #[test]
+    fn a_lane_slows_to_its_rate_after_a_burst() {
+        let names: Vec<String> = (0..15).map(|number| number.to_string()).collect();
+        let objects: Vec<_> = names.iter().map(|uid| (uid.as_str(), "x", Priority::Urgent)).collect();
+        let (mut schedule, now) = (queued(Limits { rate: 1, workers: 99, operations: 99 }, &objects), Instant::now());
+        assert_eq!(started(&mut schedule, now).len(), 10);
+        assert_eq!(schedule.next(now), Next::Sleep(Some(now + Duration::from_secs(1))));
+        assert_eq!(started(&mut schedule, now + Duration::from_secs(2)).len(), 2);
+    }
+}

@@ -1,0 +1,70 @@
+//! What a controller serves, and what does the work for each kind.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use upjet_core::{Catalog, Connecter, Kind, Provider, Schema};
+
+use crate::nofork;
+
+/// What does the work for a kind.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Backend {
+    /// A plugin or native resources, through the no-fork client.
+    Terraform(Arc<dyn Provider>),
+    /// The author's own client.
+    External(Arc<dyn Connecter>),
+}
+
+/// A catalog with a backend for each kind.
+#[derive(Clone)]
+pub struct Served {
+    pub(crate) catalog: Catalog,
+    pub(crate) backends: Vec<Backend>,
+    pub(crate) lookup_schemas: BTreeMap<String, Arc<Schema>>,
+}
+
+impl Served {
+    /// Serves every kind of `catalog`.
+    pub fn new(catalog: Catalog, backend_of: impl Fn(&Kind) -> Backend) -> Self {
+        let backends = catalog.kinds.iter().map(|kind| backend_of(kind)).collect();
+        Self { catalog, backends, lookup_schemas: BTreeMap::new() }
+    }
+
+    /// Supplies the schemas of the data sources that the kinds' lookups read.
+    #[must_use]
+    pub fn with_lookup_schemas(self, lookup_schemas: BTreeMap<String, Arc<Schema>>) -> Self {
+        Self { lookup_schemas, ..self }
+    }
+
+    /// The catalog.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Each provider, once.
+    pub(crate) fn providers(&self) -> Vec<Arc<dyn Provider>> {
+        let mut providers: Vec<Arc<dyn Provider>> = Vec::new();
+        for backend in &self.backends {
+            if let Backend::Terraform(provider) = backend
+                && !providers.iter().any(|known| Arc::ptr_eq(known, provider))
+            {
+                providers.push(provider.clone());
+            }
+        }
+        providers
+    }
+
+    /// The connecter of the kind at this position in the catalog.
+    pub(crate) fn connecter(&self, position: usize, cache: &Arc<upjet_state::StateCache>) -> Arc<dyn Connecter> {
+        let kind = &self.catalog.kinds[position];
+        match &self.backends[position] {
+            Backend::External(connecter) => connecter.clone(),
+            Backend::Terraform(provider) => {
+                let lookup =
+                    kind.settings.lookup.as_ref().and_then(|query| self.lookup_schemas.get(&query.data_source));
+                Arc::new(nofork::NoForkConnecter::new(kind.clone(), provider.clone(), cache.clone(), lookup.cloned()))
+            }
+        }
+    }
+}
