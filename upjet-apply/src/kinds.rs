@@ -34,6 +34,12 @@ impl Kind {
         well_named.then(|| Self::new(id, version, plural, spec["scope"] == "Namespaced"))
     }
 
+    /// The Namespace and the CRD that an object cannot exist without.
+    pub(crate) fn foundations(&self, id: &ObjectId) -> impl Iterator<Item = ObjectId> {
+        let crd = ObjectId::of_crd(&self.resource.plural, &id.group);
+        id.namespace.as_deref().map(ObjectId::of_namespace).into_iter().chain([crd])
+    }
+
     pub(crate) fn api(&self, client: &Client, id: &ObjectId) -> Api<DynamicObject> {
         match &id.namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),

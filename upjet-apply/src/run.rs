@@ -130,7 +130,7 @@ impl<'a> Run<'a> {
     /// Each stage is gone before the next starts, so managed resources keep their credentials to the end.
     async fn remove(&mut self, doomed: &[Doomed], store: Option<&Store>, in_use: &HashSet<ObjectId>) {
         let writer = self.writer();
-        let mut obstacle = None;
+        let (mut obstacle, mut shelters) = (None, HashSet::new());
         for batch in stages(doomed, |one| &one.id) {
             let mut writes = Vec::new();
             for one in batch {
@@ -138,6 +138,7 @@ impl<'a> Run<'a> {
                 let write = match obstacle {
                     Some(id) => Err(Verdict::new(Status::Skipped, format!("{id} must go first, and failed to"))),
                     None if in_use.contains(&one.id) => Err(Verdict::new(Status::Kept, "the set still needs it")),
+                    None if shelters.contains(&one.id) => Err(Verdict::new(Status::Kept, "a kept object needs it")),
                     None => Ok(writer.remove(one, claim)),
                 };
                 writes.push((&one.id, write));
@@ -146,6 +147,9 @@ impl<'a> Run<'a> {
             self.settle(answers).await;
             let failed = batch.iter().find(|one| self.ledger.status(&one.id) == Some(Status::Failed));
             obstacle = obstacle.or(failed.map(|one| &one.id));
+            for Doomed { id, kind } in batch.iter().filter(|one| self.ledger.status(&one.id) == Some(Status::Kept)) {
+                shelters.extend(kind.iter().flat_map(|kind| kind.foundations(id)));
+            }
         }
     }
 

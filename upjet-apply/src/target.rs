@@ -18,10 +18,8 @@ pub(crate) struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// The Namespace and the CRD that it cannot exist without.
     pub(crate) fn foundations(&self) -> impl Iterator<Item = ObjectId> {
-        let crd = ObjectId::of_crd(&self.kind.resource.plural, &self.id.group);
-        self.id.namespace.as_deref().map(ObjectId::of_namespace).into_iter().chain([crd])
+        self.kind.foundations(&self.id)
     }
 }
 

@@ -55,6 +55,9 @@ fn identify(object: &Value) -> Result<(ObjectId, String), String> {
     if !object.is_object() {
         return Err("expected an object with apiVersion, kind and metadata".into());
     }
+    if object["items"].is_array() && object["metadata"]["name"].is_null() {
+        return Err("it has items and no name, but its kind is not `List`".into());
+    }
     let required = |path| text(object, path)?.ok_or_else(|| format!("{path} is missing"));
     let api_version = required("apiVersion")?;
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -65,7 +68,8 @@ fn identify(object: &Value) -> Result<(ObjectId, String), String> {
         name: required("metadata.name")?.into(),
     };
     let checked = if is_dns_label(version) { id.check() } else { Err("apiVersion") };
-    checked.map_err(|field| format!("{field} is not valid"))?;
+    checked
+        .map_err(|field| format!("{field} is not valid: it is too long, or has a character that it may not have"))?;
     let secret_maps: &[_] = if id.is_secret() { &["data", "stringData"] } else { &[] };
     ["metadata.labels", "metadata.annotations"]
         .iter()

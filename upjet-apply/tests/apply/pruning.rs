@@ -97,3 +97,14 @@ async fn a_run_that_another_has_overtaken_prunes_nothing() {
     assert!(matches!(slow, Err(Error::SetChanged { .. })), "{slow:?}");
     assert!(rig.has_map("wanted").await);
 }
+
+#[tokio::test]
+async fn an_object_that_was_taken_over_does_not_go_with_its_namespace() {
+    let rig = Rig::shared("handover").await;
+    let (namespace, map) = (object("v1", "Namespace", "", "handed"), object("v1", "ConfigMap", "handed", "a"));
+    assert!(sync(&rig, "app", &format!("{namespace}\n---\n{map}")).await.unwrap().succeeded());
+    assert!(sync(&rig, "other", &map.to_string()).await.unwrap().succeeded());
+    let report = sync(&rig, "app", &maps("b")).await.unwrap();
+    assert_eq!(lines(&report)[2], "prune kept Namespace handed: a kept object needs it");
+    assert_eq!(sync(&rig, "app", &maps("b")).await.unwrap().objects.len(), 1, "the set has let go of both");
+}

@@ -63,6 +63,7 @@ fn a_malformed_manifest_is_located_and_never_quoted() {
         (format!("{SECRET}  hunter2: a\n  hunter2: b"), 16, "a key appears twice"),
         (format!("{SECRET}  a: [hunter2]"), 10, "stringData[\"a\"] must be text"),
         (format!("{SECRET}  a: &a [*a]"), 15, "contains it"),
+        ("{kind: list, items: []}".into(), 10, "its kind is not `List`"),
         ("hunter2".into(), 10, "expected an object"),
         (
             "kind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n- kind: B".into(),
