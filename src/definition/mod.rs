@@ -1,0 +1,179 @@
+//! What an author says about a whole provider.
+
+#[cfg(feature = "plugin")]
+mod file;
+#[cfg(feature = "plugin")]
+mod plugin;
+mod resolve;
+mod run;
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+#[cfg(feature = "plugin")]
+pub use plugin::PluginSource;
+pub use resolve::Resolved;
+use upjet_controller::Backend;
+use upjet_core::{ConfigRules, CustomConfig, DefinitionError, Hooks, Mode, Schema};
+
+use crate::{ConfigSpec, Connecter, Native, Provider, Settings, TenantKeys, Terraformed, native};
+
+/// A provider: its name, its kinds and what serves them.
+///
+/// Building one does no I/O and cannot fail. A mistake is reported when it is [resolved](Self::resolve), which every
+/// way of running it does first.
+#[must_use]
+pub struct Definition {
+    name: String,
+    root_group: String,
+    source: Option<Source>,
+    entries: BTreeMap<(Mode, String), Entry>,
+    config: ConfigRules,
+    mistake: Option<DefinitionError>,
+}
+
+/// Where the kinds without an implementation of their own come from.
+enum Source {
+    #[cfg(feature = "plugin")]
+    Plugin(PluginSource),
+    Provider(Arc<dyn Provider>),
+}
+
+struct Entry {
+    settings: Settings,
+    hooks: Option<Hooks>,
+    own: Option<(Arc<Schema>, Backend)>,
+}
+
+impl Definition {
+    /// A provider with no kinds yet, such as `provider-aws` with the root group `aws.example.org`.
+    pub fn new(name: impl Into<String>, root_group: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            root_group: root_group.into(),
+            source: None,
+            entries: BTreeMap::new(),
+            config: ConfigRules::default(),
+            mistake: None,
+        }
+    }
+
+    /// The provider's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Takes resource types and data sources from this plugin, such as `"hashicorp/aws"`.
+    #[cfg(feature = "plugin")]
+    pub fn plugin(self, plugin: impl Into<PluginSource>) -> Self {
+        Self { source: Some(Source::Plugin(plugin.into())), ..self }
+    }
+
+    /// Takes resource types and data sources from `provider`: a plugin that you start or attach to yourself, or a fake.
+    pub fn provider(self, provider: Arc<dyn Provider>) -> Self {
+        Self { source: Some(Source::Provider(provider)), ..self }
+    }
+
+    /// Serves the plugin's resource type `T`.
+    ///
+    /// A type may be listed twice, say in `provider.yaml` and here, if only one of the two has settings. It gets the
+    /// hooks of the later `T`.
+    pub fn resource<T: Terraformed>(self) -> Self {
+        self.add(Mode::Resource, T::TYPE, Entry::of::<T>(None))
+    }
+
+    /// Serves the plugin's data source `T`.
+    pub fn data_source<T: Terraformed>(self) -> Self {
+        self.add(Mode::DataSource, T::TYPE, Entry::of::<T>(None))
+    }
+
+    /// Serves one of the plugin's resource types that needs no hooks.
+    pub fn resource_named(self, type_name: &str, settings: Settings) -> Self {
+        self.add(Mode::Resource, type_name, Entry { settings, hooks: None, own: None })
+    }
+
+    /// Serves one of the plugin's data sources that needs no hooks.
+    pub fn data_source_named(self, type_name: &str, settings: Settings) -> Self {
+        self.add(Mode::DataSource, type_name, Entry { settings, hooks: None, own: None })
+    }
+
+    /// Serves `T` through its own create, read, update and delete.
+    pub fn native<T: Native>(self) -> Self {
+        match own_schema::<T>().and_then(native::Adapter::<T>::new) {
+            Ok(adapter) => {
+                let own = (adapter.schema(), Backend::Terraform(Arc::new(adapter)));
+                self.add(Mode::Resource, T::TYPE, Entry::of::<T>(Some(own)))
+            }
+            Err(mistake) => self.fail(mistake),
+        }
+    }
+
+    /// Serves `T`, which gives the schema and the settings, through the clients that `connecter` makes.
+    pub fn external<T: Terraformed>(self, connecter: impl Connecter + 'static) -> Self {
+        match own_schema::<T>() {
+            Ok(block) => {
+                let own = (Arc::new(Schema::new(T::TYPE, 0, block)), Backend::External(Arc::new(connecter)));
+                self.add(Mode::Resource, T::TYPE, Entry::of::<T>(Some(own)))
+            }
+            Err(mistake) => self.fail(mistake),
+        }
+    }
+
+    /// Gives provider configs the fields of `T` in place of the free-form `configuration`.
+    pub fn config_spec<T: ConfigSpec>(mut self) -> Self {
+        match CustomConfig::of::<T>() {
+            Ok(custom) => self.config.custom = Some(Arc::new(custom)),
+            Err(mistake) => return self.fail(mistake),
+        }
+        self
+    }
+
+    /// Accepts namespaced ProviderConfigs that keep to `keys`.
+    pub fn tenant_keys(mut self, keys: TenantKeys) -> Self {
+        self.config.tenants = Some(keys);
+        self
+    }
+
+    fn add(mut self, mode: Mode, type_name: &str, mut entry: Entry) -> Self {
+        let key = (mode, type_name.to_owned());
+        if let Some(earlier) = self.entries.remove(&key) {
+            let has_settings = |entry: &Entry| entry.settings != Settings::new();
+            if earlier.own.is_some() || entry.own.is_some() {
+                return self.fail(DefinitionError::new(type_name, "it is listed twice"));
+            }
+            if has_settings(&earlier) && has_settings(&entry) && earlier.settings != entry.settings {
+                return self.fail(DefinitionError::new(type_name, "it is listed twice, with different settings"));
+            }
+            if has_settings(&earlier) {
+                entry.settings = earlier.settings;
+            }
+            entry.hooks = entry.hooks.or(earlier.hooks);
+        }
+        self.entries.insert(key, entry);
+        self
+    }
+
+    fn fail(mut self, mistake: DefinitionError) -> Self {
+        self.mistake.get_or_insert(mistake);
+        self
+    }
+}
+
+impl Entry {
+    fn of<T: Terraformed>(own: Option<(Arc<Schema>, Backend)>) -> Self {
+        Self { settings: T::settings(), hooks: Some(Hooks::of::<T>()), own }
+    }
+}
+
+fn own_schema<T: Terraformed>() -> Result<crate::Block, DefinitionError> {
+    let problem = "it has no fields; derive `Terraformed` on a struct with some, or implement `schema`";
+    T::schema().ok_or_else(|| DefinitionError::new(T::TYPE, problem))
+}
+
+impl fmt::Debug for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Definition")
+            .field("name", &self.name)
+            .field("kinds", &self.entries.keys())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,66 @@
+//! Which plugin a provider uses.
+
+use std::{path::PathBuf, time::Duration};
+
+use upjet_terraform::{Plugin, PluginOptions};
+
+use crate::{Error, Options, SetupError};
+
+const LEAST_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
+
+/// Names a Terraform provider binary. A string such as `"hashicorp/aws"` converts to its newest installed version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PluginSource {
+    /// One in `--plugin-dir`.
+    #[non_exhaustive]
+    Mirror {
+        /// Its source address.
+        source: String,
+        /// Its version; the newest by default.
+        version: Option<String>,
+    },
+    /// This binary.
+    Path(PathBuf),
+}
+
+impl PluginSource {
+    /// Exactly this version of `source`, in `--plugin-dir`.
+    pub fn pinned(source: impl Into<String>, version: impl Into<String>) -> Self {
+        Self::Mirror { source: source.into(), version: Some(version.into()) }
+    }
+
+    /// The path of the binary.
+    pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
+        let found = match (self, &options.plugin_dir) {
+            (Self::Path(path), _) => Ok(path.clone()),
+            (Self::Mirror { source, version }, Some(dir)) => {
+                upjet_terraform::find(dir, source, version.as_deref()).map_err(Error::from)
+            }
+            (Self::Mirror { source, .. }, None) => {
+                Err(Error::new(format!("pass --plugin-dir, the directory that holds the plugin {source}")))
+            }
+        };
+        found.map_err(SetupError::Plugin)
+    }
+
+    /// The plugin, with the limits that `options` set. No process starts before it is used.
+    pub fn open(&self, options: &Options) -> Result<Plugin, SetupError> {
+        Ok(Plugin::new(self.locate(options)?, plugin_options(options)))
+    }
+}
+
+impl From<&str> for PluginSource {
+    fn from(source: &str) -> Self {
+        Self::Mirror { source: source.into(), version: None }
+    }
+}
+
+fn plugin_options(options: &Options) -> PluginOptions {
+    PluginOptions::default()
+        .max_processes(options.max_plugins)
+        .memory_limit(options.plugin_memory_limit_mib.saturating_mul(1 << 20))
+        .pass_env(&options.plugin_env)
+        // A process that stopped between two polls would be started again for each.
+        .idle_timeout(options.poll.saturating_mul(3).max(LEAST_IDLE_TIMEOUT))
+}

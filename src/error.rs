@@ -1,0 +1,67 @@
+//! Why a provider cannot start.
+
+use std::{io, path::PathBuf};
+
+use upjet_controller::RunError;
+use upjet_core::DefinitionError;
+
+/// Why a provider cannot be loaded, resolved or run. [`program::exit_code`](crate::program::exit_code) prints it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// A file cannot be read.
+    #[error("cannot read {}", path.display())]
+    #[non_exhaustive]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
+    /// A file does not hold what it should.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong, and where.
+        problem: String,
+    },
+    /// The definition contradicts itself or its schemas.
+    #[error(transparent)]
+    Definition(#[from] DefinitionError),
+    /// A kind cannot have a CRD.
+    #[error(transparent)]
+    Crd(#[from] upjet_crd::CrdError),
+    /// The plugin cannot be found, or gives no schemas.
+    #[error("{0}")]
+    Plugin(upjet_core::Error),
+    /// The API server did not accept a CRD.
+    #[error("cannot install the CRD {name}: {problem}")]
+    #[non_exhaustive]
+    Install {
+        /// The CRD's name.
+        name: String,
+        /// The cause.
+        problem: String,
+    },
+    /// The controller cannot start or go on.
+    #[error(transparent)]
+    Run(#[from] RunError),
+    /// Signals cannot be caught.
+    #[error("cannot listen for signals")]
+    Signals(#[source] io::Error),
+    /// A result cannot be printed.
+    #[error("cannot write the output")]
+    Output(#[source] io::Error),
+}
+
+/// `; did you mean ...?` with the name nearest to `given`, or nothing if none is near.
+pub(crate) fn suggestion<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let tolerance = given.len().div_ceil(3);
+    let comparable = names.into_iter().filter(|name| name.len().abs_diff(given.len()) <= tolerance);
+    match comparable.map(|name| (strsim::osa_distance(given, name), name)).min() {
+        Some((distance, name)) if distance <= tolerance => format!("; did you mean `{name}`?"),
+        _ => String::new(),
+    }
+}

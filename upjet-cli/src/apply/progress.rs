@@ -1,0 +1,101 @@
+//! Progress on stderr: a live display on a terminal, and otherwise a line per event.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{self, Write},
+    sync::Mutex,
+    time::Duration,
+};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use upjet::apply::{Action, Event, ObjectId, Status};
+
+const SHOWN_OBJECTS: usize = 5;
+const TICK: Duration = Duration::from_millis(120);
+
+pub(super) enum Progress {
+    Lines,
+    Live(Box<Mutex<Display>>),
+}
+
+impl Progress {
+    pub(super) fn new(objects: usize, dry_run: bool) -> Self {
+        let screen = MultiProgress::new();
+        if screen.is_hidden() {
+            Self::Lines
+        } else {
+            Self::Live(Box::new(Display::new(screen, objects, dry_run).into()))
+        }
+    }
+
+    pub(super) fn show(&self, event: &Event) {
+        match self {
+            Self::Lines => drop(io::stderr().write_all(format!("{event}\n").as_bytes())),
+            Self::Live(display) => display.lock().expect("drawing does not panic").show(event),
+        }
+    }
+
+    pub(super) fn clear(&self) {
+        if let Self::Live(display) = self {
+            let display = display.lock().expect("drawing does not panic");
+            display.rows.iter().chain([&display.bar]).for_each(ProgressBar::finish_and_clear);
+        }
+    }
+}
+
+/// A bar, and under it the first few objects that are not done, each with its reason.
+pub(super) struct Display {
+    screen: MultiProgress,
+    bar: ProgressBar,
+    rows: Vec<ProgressBar>,
+    dry_run: bool,
+    done: HashSet<ObjectId>,
+    open: BTreeMap<ObjectId, String>,
+}
+
+impl Display {
+    fn new(screen: MultiProgress, objects: usize, dry_run: bool) -> Self {
+        let style = style("{spinner:.cyan} [{bar:24.cyan}] {pos}/{len} done, {elapsed}").progress_chars("=> ");
+        let bar = screen.add(ProgressBar::new(objects as u64).with_style(style));
+        bar.enable_steady_tick(TICK);
+        Self { screen, bar, rows: Vec::new(), dry_run, done: HashSet::new(), open: BTreeMap::new() }
+    }
+
+    fn show(&mut self, event: &Event) {
+        let Event { action, object, status, message, .. } = event;
+        if *action == Action::Prune {
+            self.bar.inc_length(1);
+        }
+        let is_last_step = *action == Action::Wait || self.dry_run;
+        if *status == Status::Kept || *status == Status::Done && is_last_step {
+            self.open.remove(object);
+            self.done.insert(object.clone());
+        } else if *status != Status::Skipped || *action != Action::Wait {
+            self.done.remove(object);
+            self.open.insert(object.clone(), message.clone());
+        }
+        self.bar.set_position(self.done.len() as u64);
+        self.draw_rows();
+    }
+
+    fn draw_rows(&mut self) {
+        let shown = self.open.iter().take(SHOWN_OBJECTS);
+        let mut lines: Vec<_> = shown.flat_map(|(object, why)| [object.to_string(), format!("  {why}")]).collect();
+        if self.open.len() > SHOWN_OBJECTS {
+            lines.push(format!("and {} more", self.open.len() - SHOWN_OBJECTS));
+        }
+        while self.rows.len() < lines.len() {
+            self.rows.push(self.screen.add(ProgressBar::no_length().with_style(style("  {wide_msg}"))));
+        }
+        self.rows.drain(lines.len()..).for_each(|row| self.screen.remove(&row));
+        for (row, line) in self.rows.iter().zip(lines) {
+            if row.message() != line {
+                row.set_message(line);
+            }
+        }
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is a valid constant")
+}

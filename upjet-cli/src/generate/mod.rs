@@ -1,0 +1,24 @@
+//! `upjet generate`.
+
+mod crds;
+mod types;
+
+use upjet::{Result, program};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print all CRDs as YAML
+    Crds(crds::Arguments),
+    /// Print Rust types for every kind, to use with kube::Api or in a compiled provider
+    Types(types::Arguments),
+    /// Print the JSON Schema of provider.yaml, for editors
+    Schema,
+}
+
+pub(crate) async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Crds(arguments) => crds::run(arguments).await,
+        Command::Types(arguments) => types::run(arguments).await,
+        Command::Schema => Ok(program::print(include_str!("../../provider.schema.json"))?),
+    }
+}

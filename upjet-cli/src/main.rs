@@ -1,0 +1,36 @@
+//! The `upjet` command. Results go to stdout, progress and errors to stderr.
+
+mod config;
+mod generate;
+mod init;
+mod new;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// No-fork Crossplane providers from Terraform providers.
+#[derive(Parser)]
+#[command(name = "upjet", version)]
+enum Command {
+    /// Run the controller for a provider.yaml
+    Run(Box<run::Arguments>),
+    /// Print what follows from a provider.yaml
+    #[command(subcommand)]
+    Generate(generate::Command),
+    /// Print a provider.yaml with every type of a plugin
+    Init(init::Arguments),
+    /// Create a crate for a provider written in Rust
+    New(new::Arguments),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    upjet::program::exit_code(match Command::parse() {
+        Command::Run(arguments) => run::run(*arguments).await,
+        Command::Generate(command) => generate::run(command).await,
+        Command::Init(arguments) => init::run(arguments).await,
+        Command::New(arguments) => new::run(&arguments),
+    })
+}
