@@ -43,6 +43,8 @@ pub use serde;
 pub use serde_json::{self, Value as Json, json};
 pub use tokio_util::sync::CancellationToken;
 pub use tracing;
+#[cfg(feature = "apply")]
+pub use upjet_apply as apply;
 pub use upjet_controller::{self as controller, InMemory, Options};
 pub use upjet_core::{
     self as model, Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field,

@@ -1,5 +1,6 @@
 //! The `upjet` command. Results go to stdout, progress and errors to stderr.
 
+mod apply;
 mod config;
 mod generate;
 mod init;
@@ -16,6 +17,12 @@ use clap::Parser;
 enum Command {
     /// Run the controller for a provider.yaml
     Run(Box<run::Arguments>),
+    /// Apply manifests, and wait until they are ready
+    Apply(apply::Apply),
+    /// Delete the objects of manifests, and wait until they are gone
+    Delete(apply::Change),
+    /// Wait until the objects of manifests are ready
+    Wait(apply::Common),
     /// Print what follows from a provider.yaml
     #[command(subcommand)]
     Generate(generate::Command),
@@ -29,6 +36,9 @@ enum Command {
 async fn main() -> ExitCode {
     upjet::program::exit_code(match Command::parse() {
         Command::Run(arguments) => run::run(*arguments).await,
+        Command::Apply(arguments) => apply::apply(arguments).await,
+        Command::Delete(arguments) => apply::delete(arguments).await,
+        Command::Wait(arguments) => apply::wait(arguments).await,
         Command::Generate(command) => generate::run(command).await,
         Command::Init(arguments) => init::run(arguments).await,
         Command::New(arguments) => new::run(&arguments),
