@@ -1,1 +1,32 @@
-//! The pure diff engine of upjet.
+//! The pure diff engine of upjet: what to ask a provider for, and what its answer means.
+//!
+//! One comparison takes these steps:
+//!
+//! 1. [`merge`] lays `initProvider` under `forProvider`.
+//! 2. [`hold`] puts observed values in place of the *held* ones: those that are init-only or ignored.
+//! 3. [`proposed_state`] builds what the provider's Plan starts from.
+//! 4. [`changes`] compares the plan with the prior state, and [`filter`] drops what is held. What is left is the verdict.
+//! 5. [`replacement_paths`] says whether the plan can be applied in place.
+//!
+//! A *sparse* value is one whose objects hold only the fields that are set. No function here fails or panics on a value
+//! that does not fit its schema: such a value is taken whole.
+
+mod changes;
+mod cursor;
+mod documents;
+mod filter;
+pub mod flat;
+mod held;
+mod hold;
+mod late_init;
+mod merge;
+mod pairing;
+mod propose;
+
+pub use changes::{changes, replacement_paths};
+pub use documents::keep_equal_json;
+pub use filter::{drop_consequences, filter};
+pub use hold::hold;
+pub use late_init::{arguments, late_init_candidates};
+pub use merge::{Merged, merge};
+pub use propose::proposed_state;

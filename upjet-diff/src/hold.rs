@@ -1,0 +1,86 @@
+//! Observed values in place of held ones, so that an update made for another reason leaves them alone.
+
+use upjet_core::{Block, Field, Map, Step, Value, layout::Pattern};
+
+use crate::{
+    cursor::{Cursor, edit_items, name_of, zip_entries},
+    held::Held,
+};
+
+/// Puts the `prior` value at each `held` place of the sparse `config`, or leaves the place out if `prior` lacks it.
+///
+/// A pattern that goes into a list or block never adds or removes an item, and a new item keeps the members that it
+/// requires. A null `prior` takes every held member out.
+pub fn hold(block: &Block, config: &mut Value, prior: &Value, held: &[Pattern]) {
+    Holder { exists: !prior.is_null() }.value(&Held::new(held), Cursor::Object(block), config, prior);
+}
+
+struct Holder {
+    exists: bool,
+}
+
+impl Holder {
+    fn value(&self, held: &Held, cursor: Cursor, config: &mut Value, prior: &Value) {
+        if held.whole {
+            *config = prior.clone();
+            return keep_arguments(cursor, config);
+        }
+        match config {
+            Value::Object(entries) | Value::Map(entries) => self.entries(held, cursor, entries, prior),
+            Value::Null if matches!(prior, Value::Map(_)) => {
+                let mut entries = Map::new();
+                self.entries(held, cursor, &mut entries, prior);
+                if !entries.is_empty() {
+                    *config = Value::Map(entries);
+                }
+            }
+            _ if cursor.is_indexed(config) => edit_items(config, |index, item| {
+                let step = Step::Index(index);
+                let prior = prior.step(&step);
+                for held in held.below(&step).filter(|held| !(held.whole && prior.is_null())) {
+                    self.value(held, cursor.item(), item, prior);
+                }
+            }),
+            _ => {}
+        }
+    }
+
+    fn entries(&self, held: &Held, cursor: Cursor, config: &mut Map, prior: &Value) {
+        for (name, held) in held.only.iter().filter_map(|(step, held)| Some((name_of(step)?, held))) {
+            self.entry(held, cursor, name, config, prior);
+        }
+        if let Some(each) = &held.each {
+            for (name, ..) in zip_entries(&Value::Map(config.clone()), prior) {
+                self.entry(each, cursor, name, config, prior);
+            }
+        }
+    }
+
+    fn entry(&self, held: &Held, cursor: Cursor, name: &str, config: &mut Map, prior: &Value) {
+        let is_left_alone = |field: &Field| match held.whole {
+            true => !field.is_argument() || (field.required && self.exists && prior.is_null()),
+            // Setting one key of a map that the provider fills would remove the others.
+            false => field.computed && config.get(name).is_none_or(Value::is_null),
+        };
+        if cursor.field(name).is_some_and(is_left_alone) {
+            return;
+        }
+        let (key, mut value) = config.remove_entry(name).unwrap_or_else(|| (name.to_owned(), Value::Null));
+        self.value(held, cursor.named(name), &mut value, prior.get(name));
+        if !value.is_null() {
+            config.insert(key, value);
+        }
+    }
+}
+
+/// Turns a piece of state into sparse configuration.
+fn keep_arguments(cursor: Cursor, value: &mut Value) {
+    match value {
+        Value::Object(members) => members.retain(|name, member| {
+            keep_arguments(cursor.named(name), member);
+            !member.is_null() && cursor.field(name).is_none_or(Field::is_argument)
+        }),
+        Value::Dynamic(_) => {}
+        _ => value.edit_children(|item| keep_arguments(cursor.item(), item)),
+    }
+}

@@ -1,0 +1,75 @@
+//! `initProvider` under `forProvider`.
+
+use upjet_core::{Block, Value, layout::Pattern};
+
+use crate::cursor::{Crumb, Cursor, path_of, zip_entries, zip_items};
+
+/// What [`merge`] found.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Merged {
+    /// The sparse configuration that a create uses.
+    pub config: Value,
+    /// The places that only `initProvider` sets.
+    pub init_only: Vec<Pattern>,
+}
+
+/// Lays `init_provider` under `for_provider`. Both are sparse, and either may be null.
+///
+/// `for_provider` wins wherever it is not null, with `false`, `0`, `""` and `[]` too. Objects and maps merge key by key,
+/// and so does a block that holds at most one item. A list takes its length from `for_provider`, and its objects merge
+/// by position. A set or a dynamic value is taken whole.
+pub fn merge(block: &Block, for_provider: &Value, init_provider: &Value) -> Merged {
+    let mut merger = Merger::default();
+    let config = Value::Object(merger.entries(Cursor::Object(block), for_provider, init_provider, Crumb::Attribute));
+    Merged { config, init_only: merger.init_only }
+}
+
+#[derive(Default)]
+struct Merger<'a> {
+    trail: Vec<Crumb<'a>>,
+    init_only: Vec<Pattern>,
+}
+
+impl<'a> Merger<'a> {
+    fn value(&mut self, crumb: Crumb<'a>, cursor: Cursor, wanted: &'a Value, initial: &'a Value) -> Value {
+        self.trail.push(crumb);
+        let merged = match (wanted, initial) {
+            (_, Value::Null) => wanted.clone(),
+            (Value::Null, _) => {
+                self.init_only.push(path_of(&self.trail).into());
+                initial.clone()
+            }
+            (Value::Object(_), Value::Object(_)) => {
+                Value::Object(self.entries(cursor, wanted, initial, Crumb::Attribute))
+            }
+            (Value::Map(_), Value::Map(_)) => Value::Map(self.entries(cursor, wanted, initial, Crumb::Key)),
+            (Value::List(_), Value::List(_)) => Value::List(self.items(cursor, wanted, initial)),
+            (Value::Set(_), Value::Set(_)) if cursor.is_indexed(wanted) => {
+                Value::set(self.items(cursor, wanted, initial))
+            }
+            _ => wanted.clone(),
+        };
+        self.trail.pop();
+        merged
+    }
+
+    fn entries(
+        &mut self,
+        cursor: Cursor,
+        wanted: &'a Value,
+        initial: &'a Value,
+        crumb: fn(&'a str) -> Crumb<'a>,
+    ) -> upjet_core::Map {
+        zip_entries(wanted, initial)
+            .map(|(name, wanted, initial)| (name.into(), self.value(crumb(name), cursor.named(name), wanted, initial)))
+            .collect()
+    }
+
+    fn items(&mut self, cursor: Cursor, wanted: &'a Value, initial: &'a Value) -> Vec<Value> {
+        zip_items(wanted, initial)
+            .take(wanted.elements().len())
+            .map(|(index, wanted, initial)| self.value(Crumb::Index(index), cursor.item(), wanted, initial))
+            .collect()
+    }
+}
