@@ -36,11 +36,11 @@ pub enum SetupError {
     /// The plugin cannot be found, or gives no schemas.
     #[error("{0}")]
     Plugin(upjet_core::Error),
-    /// The API server did not accept a CRD.
-    #[error("cannot install the CRD {name}: {problem}")]
+    /// The API server did not accept a CRD or a webhook configuration.
+    #[error("cannot install {name}: {problem}")]
     #[non_exhaustive]
     Install {
-        /// The CRD's name.
+        /// What it is, such as `the CRD roles.iam.aws.example.org`.
         name: String,
         /// The cause.
         problem: String,
@@ -48,6 +48,12 @@ pub enum SetupError {
     /// The controller cannot start or go on.
     #[error(transparent)]
     Run(#[from] RunError),
+    /// The webhook server cannot start.
+    #[error(transparent)]
+    Webhook(#[from] upjet_webhook::WebhookError),
+    /// Stored objects cannot be moved to a new version.
+    #[error(transparent)]
+    Migrate(#[from] upjet_webhook::MigrateError),
     /// Signals cannot be caught.
     #[error("cannot listen for signals")]
     Signals(#[source] io::Error),

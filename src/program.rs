@@ -9,9 +9,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{Layer, filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt};
-use upjet_controller::LogFormat;
+use upjet_controller::{LogFormat, connect};
+use upjet_crd::{DEFAULT_NAMESPACE, Installation};
 
-use crate::{CancellationToken, Definition, Error, Options, SetupError};
+use crate::{CancellationToken, Definition, Error, Options, SetupError, yaml};
 
 /// Crates that log request or response bodies, some even as warnings. Bodies hold Secrets and credentials.
 const TRANSPORT_CRATES: &[&str] = &[
@@ -30,22 +31,40 @@ const TRANSPORT_CRATES: &[&str] = &[
 
 #[derive(Parser)]
 struct Arguments {
-    /// Print the CRDs as YAML and exit
-    #[arg(long)]
-    print_crds: bool,
+    #[command(flatten)]
+    task: Task,
     #[command(flatten)]
     options: Options,
 }
 
+/// Something to do in place of serving.
+#[derive(clap::Args, Default, PartialEq)]
+#[group(multiple = false)]
+struct Task {
+    /// Print the CRDs as YAML and exit
+    #[arg(long)]
+    print_crds: bool,
+    /// Print the RBAC and Deployment that run this image in --namespace, and exit
+    #[arg(long, value_name = "IMAGE")]
+    print_deployment: Option<String>,
+    /// Print the package.yaml that `upjet package` takes, and exit
+    #[arg(long)]
+    print_package: bool,
+    /// Rewrite stored objects in each kind's current version, and exit
+    #[arg(long)]
+    migrate: bool,
+}
+
 impl Definition {
-    /// The whole program: parses the command line, then [serves](Self::serve), or with `--print-crds` prints the CRDs.
+    /// The whole program: parses the command line, then [serves](Self::serve), or does what a flag such as
+    /// `--print-crds` asks.
     pub async fn main(self) -> ExitCode {
         let command =
             Arguments::command().about(format!("Runs the Crossplane provider {}", self.name())).long_about(None);
         let arguments = Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-        exit_code(match arguments.print_crds {
-            true => self.print_crds(&arguments.options).await,
-            false => self.serve(&arguments.options).await,
+        exit_code(match arguments.task == Task::default() {
+            true => self.serve(&arguments.options).await,
+            false => self.perform(arguments.task, &arguments.options).await,
         })
     }
 
@@ -57,9 +76,20 @@ impl Definition {
 
     /// Prints the CRDs on stdout, as YAML.
     pub async fn print_crds(self, options: &Options) -> Result<(), SetupError> {
+        self.perform(Task { print_crds: true, ..Task::default() }, options).await
+    }
+
+    async fn perform(self, task: Task, options: &Options) -> Result<(), SetupError> {
         let resolved = self.resolve(options).await?;
         resolved.shutdown().await;
-        print(&resolved.crds_yaml()?)
+        let namespace = options.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        let installation = Installation::new(resolved.catalog()).namespace(namespace);
+        match task {
+            Task { migrate: true, .. } => resolved.migrate(connect(options.kubeconfig.as_deref()).await?).await,
+            Task { print_package: true, .. } => print(&resolved.package_yaml()?),
+            Task { print_deployment: Some(image), .. } => print(&yaml::to_string(&installation.manifests(&image))?),
+            _ => print(&resolved.crds_yaml(&installation.endpoint())?),
+        }
     }
 }
 

@@ -6,6 +6,8 @@ mod file;
 mod plugin;
 mod resolve;
 mod run;
+mod shipping;
+mod webhooks;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -60,6 +62,12 @@ impl Definition {
     /// The provider's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The plugin that it names, if any.
+    #[cfg(feature = "plugin")]
+    pub fn plugin_source(&self) -> Option<&PluginSource> {
+        if let Some(Source::Plugin(plugin)) = &self.source { Some(plugin) } else { None }
     }
 
     /// Takes resource types and data sources from this plugin, such as `"hashicorp/aws"`.

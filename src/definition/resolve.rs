@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use upjet_controller::{Backend, Served};
 use upjet_core::{Catalog, DefinitionError, Kind, Mode, ProviderSchema, Schema, Selection};
 
-use super::{Definition, Entry, Source};
-use crate::{Json, Options, Provider, SetupError, error::suggestion, yaml};
+use super::{Definition, Entry, Source, shipping::to_stream};
+use crate::{Json, Options, Provider, SetupError, crd::Endpoint, error::suggestion};
 
 /// A [`Definition`] that has been checked against its schemas. Its plugin may be running.
 pub struct Resolved {
@@ -113,10 +113,9 @@ impl Resolved {
         Ok(upjet_crd::crds(&self.catalog)?)
     }
 
-    /// The [CRDs](Self::crds) as a YAML stream. Only the text is held, which matters for thousands of kinds.
-    pub fn crds_yaml(&self) -> Result<String, SetupError> {
-        let document = |crd: Result<Json, _>| Ok(format!("---\n{}", yaml::to_string(&[crd?])?));
-        upjet_crd::each_crd(&self.catalog).map(document).collect()
+    /// The [CRDs](Self::crds) as a YAML stream. Kinds with several versions are converted at `endpoint`.
+    pub fn crds_yaml(&self, endpoint: &Endpoint) -> Result<String, SetupError> {
+        to_stream(upjet_crd::each_crd(&self.catalog).map(|crd| crd.map(|crd| endpoint.connect(crd))))
     }
 
     /// The kinds and their backends, as the controller takes them.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
+use upjet_webhook::Server;
 
-use super::{Definition, Resolved};
+use super::{Definition, Resolved, webhooks::serve_beside};
 use crate::{CancellationToken, Error, InMemory, Json, Options, SetupError};
 
 const CRD_MANAGER: &str = "upjet.rs/crds";
@@ -25,7 +25,9 @@ impl Definition {
             return Ok(());
         };
         match shutdown.run_until_cancelled(resolved.prepare_cluster(options)).await {
-            Some(Ok(client)) => Ok(upjet_controller::run(resolved.served(), options, client, shutdown).await?),
+            Some(Ok((client, webhooks))) => {
+                Ok(serve_beside(webhooks, upjet_controller::run(resolved.served(), options, client, shutdown)).await?)
+            }
             stopped => {
                 resolved.shutdown().await;
                 stopped.transpose().map(drop)
@@ -40,31 +42,40 @@ impl Definition {
 }
 
 impl Resolved {
-    /// Creates or updates every CRD by server-side apply. It does not wait for them to be established.
-    pub async fn install_crds(&self, client: Client) -> Result<(), SetupError> {
-        let api = Api::all(client);
-        let installs = stream::iter(self.crds()?).map(|crd| install(api.clone(), crd));
+    /// Creates or updates every CRD and webhook configuration by server-side apply, pointing at the webhooks that
+    /// `options` describe. It does not wait for the CRDs to be established.
+    pub async fn install_crds(&self, client: Client, options: &Options) -> Result<(), SetupError> {
+        let endpoint = self.endpoint(options, options.namespace.as_deref().unwrap_or(client.default_namespace()))?;
+        let crds = self.crds()?.into_iter().map(|crd| endpoint.connect(crd));
+        let objects: Vec<Json> = endpoint.admission(self.catalog()).into_iter().chain(crds).collect();
+        let installs = stream::iter(objects).map(|object| install(client.clone(), object));
         installs.buffer_unordered(INSTALLS_AT_ONCE).try_collect().await
     }
 
-    async fn prepare_cluster(&self, options: &Options) -> Result<Client, SetupError> {
+    async fn prepare_cluster(&self, options: &Options) -> Result<(Client, Option<Server>), SetupError> {
+        let webhooks = self.bind_webhooks(options).await?;
         let client = upjet_controller::connect(options.kubeconfig.as_deref()).await?;
         if options.install_crds {
-            self.install_crds(client.clone()).await?;
+            self.install_crds(client.clone(), options).await?;
             tracing::info!(kinds = self.catalog().kinds.len(), "installed the CRDs");
         }
-        Ok(client)
+        Ok((client, webhooks))
     }
 }
 
-async fn install(api: Api<CustomResourceDefinition>, crd: Json) -> Result<(), SetupError> {
-    let name = crd["metadata"]["name"].as_str().unwrap_or_default();
-    let (params, patch) = (PatchParams::apply(CRD_MANAGER).force(), Patch::Apply(&crd));
+async fn install(client: Client, object: Json) -> Result<(), SetupError> {
+    let [api_version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
+        .map(|text| text.as_str().unwrap_or_default());
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let api =
+        Api::<DynamicObject>::all_with(client, &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
+    let (params, patch) = (PatchParams::apply(CRD_MANAGER).force(), Patch::Apply(&object));
     let problem = match tokio::time::timeout(INSTALL_TIMEOUT, api.patch_metadata(name, &params, &patch)).await {
         Ok(Ok(_)) => return Ok(()),
         Ok(Err(kube::Error::Api(status))) => status.message,
         Ok(Err(error)) => Error::from(error).to_string(),
         Err(_) => format!("no answer in {INSTALL_TIMEOUT:?}"),
     };
-    Err(SetupError::Install { name: name.into(), problem })
+    let kind = if kind == "CustomResourceDefinition" { "CRD" } else { kind };
+    Err(SetupError::Install { name: format!("the {kind} {name}"), problem })
 }

@@ -4,7 +4,9 @@ mod apply;
 mod config;
 mod generate;
 mod init;
+mod migrate;
 mod new;
+mod package;
 mod run;
 
 use std::process::ExitCode;
@@ -30,6 +32,10 @@ enum Command {
     Init(init::Arguments),
     /// Create a crate for a provider written in Rust
     New(new::Arguments),
+    /// Build a Crossplane package, which is also the controller's image
+    Package(package::Arguments),
+    /// Rewrite stored objects in each kind's current API version
+    Migrate(migrate::Arguments),
 }
 
 #[tokio::main]
@@ -42,5 +48,7 @@ async fn main() -> ExitCode {
         Command::Generate(command) => generate::run(command).await,
         Command::Init(arguments) => init::run(arguments).await,
         Command::New(arguments) => new::run(&arguments),
+        Command::Package(arguments) => package::run(arguments).await,
+        Command::Migrate(arguments) => migrate::run(arguments).await,
     })
 }

@@ -72,6 +72,10 @@ pub struct Options {
     #[arg(long, env = "WEBHOOK_PORT", default_value_t = 9443, value_name = "PORT")]
     pub webhook_port: u16,
 
+    /// The https:// URL of the webhook server, for --install-crds outside the cluster [default: the provider's Service]
+    #[arg(long, value_name = "URL")]
+    pub webhook_url: Option<String>,
+
     /// The folder with the webhook server's tls.crt and tls.key; empty turns webhooks off [default: /tls/server]
     #[arg(long, env = "CERTS_DIR", value_name = "DIR")]
     pub certs_dir: Option<String>,

@@ -1,6 +1,8 @@
 //! `upjet generate`.
 
+mod compare;
 mod crds;
+mod deployment;
 mod types;
 
 use upjet::{Result, program};
@@ -9,6 +11,8 @@ use upjet::{Result, program};
 pub(crate) enum Command {
     /// Print all CRDs as YAML
     Crds(crds::Arguments),
+    /// Print the ServiceAccount, RBAC and Deployment that run the provider
+    Deployment(deployment::Arguments),
     /// Print Rust types for every kind, to use with kube::Api or in a compiled provider
     Types(types::Arguments),
     /// Print the JSON Schema of provider.yaml, for editors
@@ -18,6 +22,7 @@ pub(crate) enum Command {
 pub(crate) async fn run(command: Command) -> Result<()> {
     match command {
         Command::Crds(arguments) => crds::run(arguments).await,
+        Command::Deployment(arguments) => deployment::run(arguments).await,
         Command::Types(arguments) => types::run(arguments).await,
         Command::Schema => Ok(program::print(include_str!("../../provider.schema.json"))?),
     }

@@ -1,0 +1,41 @@
+//! Packaging a provider, and moving its objects to a new storage version.
+
+use kube::Client;
+use upjet_core::Scope;
+
+use super::Resolved;
+use crate::{Json, SetupError, program, yaml};
+
+impl Resolved {
+    /// The `package.yaml` of this provider's Crossplane package.
+    pub fn package_yaml(&self) -> Result<String, SetupError> {
+        to_stream(upjet_crd::package_objects(self.catalog()))
+    }
+
+    /// Rewrites what is stored in an older version, and prints a line for each installed kind that has several.
+    ///
+    /// The provider must be running, because its webhook does the converting.
+    pub async fn migrate(&self, client: Client) -> Result<(), SetupError> {
+        let catalog = self.catalog();
+        let kinds = catalog.kinds.iter().filter(|kind| !kind.spokes.is_empty());
+        for (kind, scope) in kinds.flat_map(|kind| Scope::ALL.map(|scope| (kind, scope))) {
+            let name = format!("{}.{}", kind.plural, catalog.group(kind, scope));
+            let outcome = match upjet_webhook::migrate(&client, &name, &kind.version).await? {
+                None => "not installed".into(),
+                Some(done) if done.retired.is_empty() => format!("already stored in {}", kind.version),
+                Some(done) => {
+                    format!("rewrote {} in {}, retired {}", done.objects, kind.version, done.retired.join(", "))
+                }
+            };
+            program::print(&format!("{name}: {outcome}\n"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Only the text is held, which matters for thousands of kinds.
+pub(super) fn to_stream(
+    objects: impl Iterator<Item = Result<Json, upjet_crd::CrdError>>,
+) -> Result<String, SetupError> {
+    objects.map(|object| Ok(format!("---\n{}", yaml::to_string(&[object?])?))).collect()
+}

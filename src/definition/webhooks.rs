@@ -1,0 +1,54 @@
+//! The webhook server beside the controller, and how the API server finds it.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::Path,
+};
+
+use upjet_crd::Endpoint;
+use upjet_webhook::Server;
+
+use super::Resolved;
+use crate::{CancellationToken, Options, SetupError, yaml};
+
+const DEFAULT_CERTS_DIR: &str = "/tls/server";
+
+impl Resolved {
+    /// `None` if no kind needs a webhook, or they are turned off.
+    pub(super) async fn bind_webhooks(&self, options: &Options) -> Result<Option<Server>, SetupError> {
+        let Some(dir) = certs_dir(options) else { return Ok(None) };
+        Ok(Server::bind(self.catalog(), SocketAddr::new(interface(options), options.webhook_port), dir).await?)
+    }
+
+    /// Where this process's webhooks are: at `--webhook-url`, or behind the provider's Service in `namespace`.
+    pub(super) fn endpoint(&self, options: &Options, namespace: &str) -> Result<Endpoint, SetupError> {
+        let endpoint =
+            options.webhook_url.as_deref().map_or_else(|| Endpoint::service(self.catalog(), namespace), Endpoint::url);
+        match certs_dir(options).filter(|_| self.catalog().kinds.iter().any(|kind| kind.needs_webhook())) {
+            Some(dir) => Ok(endpoint.ca_bundle(&yaml::load(&dir.join("ca.crt"), 1)?)),
+            None => Ok(endpoint),
+        }
+    }
+}
+
+/// Serves until `controller` has ended, because its last writes may need a conversion.
+pub(super) async fn serve_beside<T>(server: Option<Server>, controller: impl Future<Output = T>) -> T {
+    let Some(server) = server else { return controller.await };
+    let stop = CancellationToken::new();
+    let (serving, guard) = (tokio::spawn(server.serve(stop.clone())), stop.drop_guard());
+    let outcome = controller.await;
+    drop(guard);
+    let _already_reported = serving.await;
+    outcome
+}
+
+fn certs_dir(options: &Options) -> Option<&Path> {
+    Some(options.certs_dir.as_deref().unwrap_or(DEFAULT_CERTS_DIR)).filter(|dir| !dir.is_empty()).map(Path::new)
+}
+
+/// A server that is reached on loopback listens nowhere else.
+fn interface(options: &Options) -> IpAddr {
+    let authority = options.webhook_url.as_deref().and_then(|url| url.split('/').nth(2));
+    let address = authority.and_then(|authority| authority.parse::<SocketAddr>().ok());
+    address.map(|address| address.ip()).filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+}

@@ -1,0 +1,124 @@
+//! An image as one archive, which is both an OCI layout and what `docker load` and Crossplane's CLI read.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Write},
+    path::Path,
+};
+
+use serde::Deserialize;
+use upjet::{Json, json};
+
+use super::blob::{Archive, Blob, Layer, about};
+
+/// Marks the layer with `package.yaml`, so that Crossplane fetches no other.
+const XPKG: &str = "io.crossplane.xpkg";
+
+/// What a package is built on.
+#[derive(Default)]
+pub(super) struct Base {
+    pub(super) architecture: Option<String>,
+    environment: Vec<String>,
+    layers: Vec<Layer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Listing {
+    config: String,
+    layers: Vec<String>,
+}
+
+impl Base {
+    /// Reads what `docker save` or `crane pull` wrote.
+    pub(super) fn read(path: &Path) -> io::Result<Self> {
+        Self::parse(path)
+            .map_err(|error| about(path, format_args!("cannot read it as an archive of one image: {error}")))
+    }
+
+    fn parse(path: &Path) -> io::Result<Self> {
+        let [listing]: [Listing; 1] = serde_json::from_reader(member(path, "manifest.json")?.read()?)?;
+        let config: Json = serde_json::from_reader(member(path, &listing.config)?.read()?)?;
+        let diff_ids = Vec::<String>::deserialize(&config["rootfs"]["diff_ids"])?;
+        if diff_ids.len() != listing.layers.len() {
+            return Err(io::Error::other("its manifest and its configuration list different layers"));
+        }
+        let layer = |(name, diff_id): (&String, _)| Ok(Layer { blob: member(path, name)?, diff_id });
+        Ok(Self {
+            architecture: config["architecture"].as_str().filter(|name| !name.is_empty()).map(Into::into),
+            environment: Option::deserialize(&config["config"]["Env"])?.unwrap_or_default(),
+            layers: listing.layers.iter().zip(diff_ids).map(layer).collect::<io::Result<_>>()?,
+        })
+    }
+}
+
+fn member(archive: &Path, name: &str) -> io::Result<Blob> {
+    for entry in tar::Archive::new(File::open(archive)?).entries_with_seek()? {
+        let mut entry = entry?;
+        if entry.header().entry_type().is_file() && entry.path()? == Path::new(name) {
+            let size = entry.size();
+            let blob = Blob::write(|writer| io::copy(&mut entry, writer).map(drop))?;
+            return if blob.size == size { Ok(blob) } else { Err(io::Error::other(format!("{name} is cut short"))) };
+        }
+    }
+    Err(io::Error::other(format!("it has no file {name}")))
+}
+
+/// A controller image that is also a Crossplane package.
+pub(super) struct Image {
+    pub(super) base: Base,
+    pub(super) architecture: String,
+    pub(super) entrypoint: Vec<String>,
+    /// The controller and what it needs.
+    pub(super) runtime: Vec<Layer>,
+    /// The layer with `package.yaml`.
+    pub(super) package: Layer,
+}
+
+impl Image {
+    pub(super) fn write(&self, writer: &mut dyn Write) -> io::Result<()> {
+        let config = Blob::json(&self.config())?;
+        let manifest = Blob::json(&self.manifest(&config))?;
+        let index = json!({"schemaVersion": 2, "manifests": [manifest.descriptor("manifest.v1+json")]});
+        let layers = || self.layers().map(|layer| &layer.blob);
+        let listing = json!([{"Config": config.path(), "Layers": layers().map(Blob::path).collect::<Vec<_>>()}]);
+        let distinct: BTreeMap<_, _> = layers().chain([&config, &manifest]).map(|blob| (&blob.digest, blob)).collect();
+        Archive::write(writer, |archive| {
+            archive.text("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#)?;
+            archive.text("index.json", &index.to_string())?;
+            archive.text("manifest.json", &listing.to_string())?;
+            distinct.into_values().try_for_each(|blob| archive.blob(blob))
+        })
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.base.layers.iter().chain(&self.runtime).chain([&self.package])
+    }
+
+    fn config(&self) -> Json {
+        json!({
+            "architecture": self.architecture,
+            "os": "linux",
+            "config": {
+                "Entrypoint": self.entrypoint,
+                "Env": self.base.environment,
+                "User": "2000:2000",
+                // Docker's format has no annotations, so Crossplane's CLI restores them from labels.
+                "Labels": {format!("{XPKG}:{}", self.package.blob.digest): "base"},
+            },
+            "rootfs": {"type": "layers", "diff_ids": self.layers().map(|layer| &layer.diff_id).collect::<Vec<_>>()},
+        })
+    }
+
+    fn manifest(&self, config: &Blob) -> Json {
+        let mut layers: Vec<Json> = self.layers().map(Layer::descriptor).collect();
+        layers.last_mut().into_iter().for_each(|package| package["annotations"][XPKG] = "base".into());
+        json!({
+            "schemaVersion": 2,
+            "mediaType": "application/vnd.oci.image.manifest.v1+json",
+            "config": config.descriptor("config.v1+json"),
+            "layers": layers,
+        })
+    }
+}
