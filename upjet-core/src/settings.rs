@@ -33,7 +33,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<String>,
     /// The other API versions that are served, and how each differs.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "or_defaults", skip_serializing_if = "is_default")]
     pub versions: BTreeMap<String, Version>,
     /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
     #[serde(skip)]
@@ -298,6 +298,12 @@ impl LookupQuery {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A version that differs in nothing is a bare key in YAML.
+fn or_defaults<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Version>, D::Error> {
+    let versions = BTreeMap::<String, Option<Version>>::deserialize(deserializer)?;
+    Ok(versions.into_iter().map(|(name, version)| (name, version.unwrap_or_default())).collect())
 }
 
 mod duration_text {
