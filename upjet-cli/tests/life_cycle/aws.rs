@@ -1,7 +1,7 @@
 use serde_json::json;
-use upjet_testkit::{Moto, Proxy, When, eventually};
+use upjet_testkit::{Moto, Proxy, When};
 
-use crate::support::{EXTERNAL_NAME, Result, annotation, provider, trust_policy};
+use crate::support::{EXTERNAL_NAME, Result, annotation, provider, trust_policy, until};
 
 const KINDS: &str = "
 resources:
@@ -29,11 +29,11 @@ async fn a_role_a_vpc_and_a_bucket_are_created_repaired_and_deleted() -> Result 
     moto.query("ec2", "CreateTags", &[("ResourceId.1", vpc_id), ("Tag.1.Key", "team"), ("Tag.1.Value", "theirs")])
         .await?;
     moto.s3("DELETE", "/archive?tagging", "").await?;
-    eventually("the repairs", || async {
+    until("the repairs", || async {
         let role = moto.query("iam", "GetRole", &[("RoleName", "worker")]).await?;
         let vpc = moto.query("ec2", "DescribeVpcs", &[("VpcId.1", vpc_id)]).await?;
         let bucket = moto.s3("GET", "/archive?tagging", "").await?.body;
-        Result::Ok([role, vpc, bucket].iter().all(|reply| reply.contains(">ours<")).then_some(()))
+        Ok([role, vpc, bucket].iter().all(|reply| reply.contains(">ours<")))
     })
     .await?;
 
@@ -54,12 +54,19 @@ async fn a_role_a_vpc_and_a_bucket_are_created_repaired_and_deleted() -> Result 
 
 #[tokio::test]
 async fn the_authors_timeout_beats_the_providers_default() -> Result {
-    let proxy = Proxy::start(Moto::shared().await?).await?;
-    let _never_answered = proxy.hold_before(When::action("CreateSubnet"));
+    let moto = Moto::shared().await?;
+    let proxy = Proxy::start(moto).await?;
+    let _never_ready =
+        proxy.rewrite(When::action("DescribeSubnets"), |reply| reply.replace(">available<", ">pending<"));
+    let network = moto.query("ec2", "CreateVpc", &[("CidrBlock", "10.8.0.0/16")]).await?;
+    let vpc_id = network.split(['<', '>']).find(|text| text.starts_with("vpc-")).ok_or("no VPC ID")?;
     let definition = "resources: {aws_subnet: {group: ec2, kind: Subnet, timeouts: {create: 2s}}}";
-    let rig = provider("aws", definition).credentials(proxy.provider_config()).start().await?;
-    let subnet = rig.apply("ec2/Subnet", "stuck", json!({"vpcId": "vpc-00000000", "cidrBlock": "10.8.0.0/24"})).await?;
+    let rig = provider("aws", definition).credentials(proxy.provider_config()).poll("1h").start().await?;
+    let subnet = rig.apply("ec2/Subnet", "stuck", json!({"vpcId": vpc_id, "cidrBlock": "10.8.0.0/24"})).await?;
+
     // The provider's own default is ten minutes.
-    rig.failure(&subnet, "deadline exceeded").await?;
+    let timed_out = |event: &serde_json::Value| event["message"].as_str().is_some_and(|it| it.contains("timeout: 2s"));
+    until("the timeout", || async { Ok(rig.cluster.events(&subnet).await?.iter().any(timed_out)) }).await?;
+    assert!(annotation(&rig.cluster.get(&subnet).await?, EXTERNAL_NAME).starts_with("subnet-"), "the ID is kept");
     Ok(())
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
-use upjet_testkit::{condition, eventually};
+use upjet_testkit::condition;
 
-use crate::support::{EXTERNAL_NAME, Result, annotation, provider};
+use crate::support::{EXTERNAL_NAME, Result, annotation, provider, until};
 
 #[tokio::test]
 async fn a_file_is_created_repaired_and_deleted_in_both_scopes() -> Result {
@@ -20,10 +20,7 @@ async fn a_file_is_created_repaired_and_deleted_in_both_scopes() -> Result {
         assert_eq!(condition(file, "LastAsyncOperation")["reason"], "Success");
 
         std::fs::write(path, "damaged")?;
-        eventually("the repair", || async {
-            std::fs::read_to_string(path).map(|text| (text == "hello").then_some(()))
-        })
-        .await?;
+        until("the repair", || async { Ok(std::fs::read_to_string(path)? == "hello") }).await?;
         rig.settled(file).await?;
     }
 

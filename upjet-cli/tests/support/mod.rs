@@ -226,7 +226,7 @@ impl Rig {
         };
         let before: Vec<_> = objects.iter().map(|object| reconciles(object)).collect();
         let polled = || objects.iter().zip(&before).all(|(object, before)| reconciles(object) >= before + count);
-        Ok(eventually("more reconciles", || async { Result::Ok(polled().then_some(())) }).await?)
+        until("more reconciles", || async { Ok(polled()) }).await
     }
 
     /// This controller's writes to the API server since `mark`, without Leases.
@@ -244,8 +244,8 @@ impl Rig {
     pub(crate) async fn quiesce(&self) -> Result {
         for (root, kind) in [("example.org", "ProviderConfig"), ("m.example.org", "ClusterProviderConfig")] {
             let api_version = format!("{}.{root}/v1beta1", self.namespace);
-            eventually("provider configs to count their users", || async {
-                let usages = self.cluster.list(&api_version, "ProviderConfigUsage", "").await?;
+            until("provider configs to count their users", || async {
+                let usages = self.cluster.list(&api_version, "ProviderConfigUsage", &self.namespace).await?;
                 let counted = self.cluster.list(&api_version, kind, "").await?.iter().all(|config| {
                     let users = usages.iter().map(|usage| &usage["providerConfigRef"]);
                     let users = users.filter(|it| {
@@ -254,7 +254,7 @@ impl Rig {
                     config["status"]["users"].as_u64().unwrap_or(0) == users.count() as u64
                         && config["metadata"]["finalizers"].is_array()
                 });
-                Result::Ok(counted.then_some(()))
+                Ok(counted)
             })
             .await?;
         }
@@ -283,6 +283,12 @@ impl Drop for Rig {
         let lines: Vec<_> = output.lines().collect();
         println!("--- the controller's last lines ---\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
     }
+}
+
+/// Waits until `holds` gives true.
+pub(crate) async fn until<F: Future<Output = Result<bool>>>(what: &str, holds: impl Fn() -> F) -> Result {
+    Ok(eventually(what, || async { holds().await?.then_some(()).ok_or(Box::<dyn std::error::Error>::from("not yet")) })
+        .await?)
 }
 
 /// The message of a condition.
