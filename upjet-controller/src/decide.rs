@@ -126,6 +126,8 @@ pub(crate) fn next_step(facts: Facts) -> Step {
         Seen::Absent => when_absent(facts),
         _ if facts.deleting && facts.taken => Step::Release,
         _ if facts.deleting && facts.done.destroyed => Step::Finish(Verdict::AwaitingAbsence),
+        // Once the resource is gone, nothing would show what became of the interrupted create.
+        _ if facts.deleting && facts.origin == Origin::Interrupted => Step::Record,
         _ if facts.deleting => Step::Delete,
         _ if facts.taken => Step::Finish(Verdict::Taken),
         _ if !facts.claimed => Step::Claim,
@@ -208,6 +210,7 @@ mod tests {
             ("the finalizer comes before the resource", Facts { claimed: false, ..absent }, Claim),
             ("it may already exist", interrupted, Finish(CreateUnconfirmed)),
             ("deleting the object would leak it", Facts { deleting: true, ..interrupted }, Finish(CreateUnconfirmed)),
+            ("it was found at last", Facts { deleting: true, seen: Seen::InSync, ..interrupted }, Record),
             ("its name would have found it", Facts { absence_is_proof: true, ..interrupted }, Create),
             ("clouds show new things late", Facts { just_created: true, ..absent }, Finish(AwaitingExistence)),
             ("observing creates nothing", Facts { policies: Policies::OBSERVE, ..absent }, Finish(Missing)),
