@@ -21,6 +21,8 @@ mod run;
 mod schedule;
 mod secrets;
 mod served;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod watch;
 

@@ -1,0 +1,75 @@
+//! The fake cloud: every resource ever made, and what became of it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use upjet_core::Value;
+
+use super::kinds::Identity;
+
+/// Every secret starts with this, so that a leak is easy to spot.
+pub(super) const SECRET: &str = "s3cret";
+
+#[derive(Default)]
+pub(super) struct Cloud {
+    pub resources: Vec<Resource>,
+    /// How long a resource stays invisible after a create that was answered.
+    pub lag: Duration,
+    /// How long an Apply takes.
+    pub apply_time: Duration,
+    /// The schema version of each state that was upgraded.
+    pub upgrades: Vec<i64>,
+    /// The zone that the user wants, until the object is deleted.
+    pub wanted_zone: Option<String>,
+    /// An Apply outlived its replica's ownership. No controller can fence that off.
+    pub late_apply: bool,
+    /// The user adopted a resource whose create's reply was lost, and its key with it.
+    pub key_forfeited: bool,
+}
+
+pub(super) struct Resource {
+    /// The truth, secrets included.
+    pub state: Value,
+    pub alive: bool,
+    /// Its ID or key reached the status or the connection Secret, so someone may depend on it.
+    pub published: bool,
+    pub visible_from: Instant,
+}
+
+impl Cloud {
+    pub(super) fn alive(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| resource.alive)
+    }
+
+    pub(super) fn find(&mut self, id: &Value) -> Option<&mut Resource> {
+        self.resources.iter_mut().find(|resource| resource.alive && resource.state.get("id") == id)
+    }
+
+    pub(super) fn visible(&self) -> impl Iterator<Item = &Resource> {
+        self.alive().filter(|resource| resource.visible_from <= Instant::now())
+    }
+
+    pub(super) fn hide_newest(&mut self) {
+        self.resources.last_mut().into_iter().for_each(|newest| newest.visible_from += self.lag);
+    }
+
+    /// The new resource's state, unless its name is taken.
+    pub(super) fn create(&mut self, identity: Identity, mut state: Value) -> Option<Value> {
+        let serial = self.resources.len();
+        let id = if identity.is_named() { state.get("name").clone() } else { format!("id-{serial}").into() };
+        if self.find(&id).is_some() {
+            return None;
+        }
+        state.insert("id", id);
+        if identity.has_key() {
+            state.insert("key", format!("{SECRET}-key-{serial}"));
+        }
+        self.resources.push(Resource {
+            state: state.clone(),
+            alive: true,
+            published: false,
+            visible_from: Instant::now(),
+        });
+        Some(state)
+    }
+}

@@ -1,0 +1,222 @@
+//! The person who owns the object: edits it, deletes it, restores it, and does what its conditions say.
+
+use std::collections::VecDeque;
+
+use serde_json::{Value as Json, json};
+use tokio::time::Instant;
+use upjet_core::managed::annotation;
+
+use super::{
+    cloud::SECRET,
+    cluster::Simulation,
+    kinds::{Identity, KIND},
+    world::World,
+};
+use crate::{
+    api::{Collection, Verb},
+    configs::ConfigKind,
+    engine::Engine,
+    secrets,
+};
+
+pub(super) const NAMESPACE: &str = "team";
+pub(super) const CONNECTION: &str = "connection";
+const NAME: &str = "thing";
+const PASSWORD: &str = "password";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Action {
+    Create,
+    Resize,
+    /// Changes the password, or else the size.
+    Rotate,
+    /// Changes the zone, which replaces the resource.
+    Move,
+    /// Changes the resource behind the controller's back.
+    Drift,
+    /// Deletes the resource behind the controller's back.
+    Vanish,
+    Delete,
+}
+
+pub(super) struct User {
+    /// What is yet to be done.
+    pub story: VecDeque<Action>,
+    pub deleted: bool,
+    /// A state Secret that a restore has yet to bring back, and when it will.
+    pub late_secret: Option<(Instant, Json)>,
+    pub secret_came_late: bool,
+    edits: usize,
+    rotations: usize,
+    objects: Collection,
+    secrets: Collection,
+}
+
+impl User {
+    pub(super) fn new(world: &World, engine: &Engine) -> Self {
+        let config = json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
+        let request = engine.configs.collection(ConfigKind::Shared).request(Verb::Create(config), None, "default");
+        world.api.serve(request).expect("the cluster is empty");
+        Self {
+            story: VecDeque::new(),
+            deleted: false,
+            late_secret: None,
+            secret_came_late: false,
+            edits: 0,
+            rotations: 0,
+            objects: engine.tables[1].collection.clone(),
+            secrets: engine.secrets.collection.clone(),
+        }
+    }
+
+    pub(super) fn password(&self) -> String {
+        format!("{SECRET}-password-{}", self.rotations)
+    }
+}
+
+pub(super) fn manifest(identity: Identity, name: &str, size: &str) -> Json {
+    let mut manifest = json!({
+        "apiVersion": "cloud.test.m.example.org/v1alpha1", "kind": KIND,
+        "metadata": {"name": name, "namespace": NAMESPACE, "annotations": {annotation::ALLOW_REPLACEMENT: "true"}},
+        "spec": {"forProvider": {"size": size, "zone": "zone-0"}},
+    });
+    if identity.has_password() {
+        manifest["spec"]["forProvider"]["passwordSecretRef"] = json!({"name": PASSWORD, "key": PASSWORD});
+    }
+    if identity.has_key() {
+        manifest["spec"]["writeConnectionSecretToRef"] = json!({"name": CONNECTION});
+    }
+    manifest
+}
+
+/// The condition of this type; null if there is none.
+pub(super) fn condition<'a>(object: &'a Json, name: &str) -> &'a Json {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == name).unwrap_or(&Json::Null)
+}
+
+impl Simulation {
+    /// Does the next thing in the story.
+    pub(super) fn act(&mut self) {
+        let Some(action) = self.user.story.pop_front() else { return };
+        self.world.state().note(format_args!("USER {action:?}"));
+        self.user.edits += 1;
+        let (identity, edit) = (self.world.identity, self.user.edits);
+        match action {
+            Action::Create => {
+                self.set_password(Verb::Create);
+                self.edit(Verb::Create(manifest(identity, NAME, "size-0")));
+                self.world.state().cloud.wanted_zone = Some("zone-0".into());
+            }
+            Action::Rotate if identity.has_password() => self.set_password(Verb::Merge),
+            Action::Drift | Action::Vanish if !identity.is_logical() => {
+                for resource in self.world.state().cloud.resources.iter_mut().filter(|it| it.alive) {
+                    resource.state.insert("size", "drifted");
+                    resource.alive = action == Action::Drift;
+                }
+            }
+            Action::Move => {
+                self.edit(Verb::Merge(json!({"spec": {"forProvider": {"zone": format!("zone-{edit}")}}})));
+                self.world.state().cloud.wanted_zone = Some(format!("zone-{edit}"));
+            }
+            Action::Delete => {
+                self.edit(Verb::Delete);
+                (self.user.deleted, self.world.state().cloud.wanted_zone) = (true, None);
+            }
+            _ => _ = self.edit(Verb::Merge(json!({"spec": {"forProvider": {"size": format!("size-{edit}")}}}))),
+        }
+    }
+
+    /// Does what the message of an unconfirmed create says. Returns whether there was one.
+    pub(super) fn follow_instructions(&mut self) -> bool {
+        let object = self.object().unwrap_or_default();
+        let message = condition(&object, "Synced")["message"].as_str().unwrap_or_default();
+        if !(message.starts_with("cannot determine creation result") && self.is_calm()) {
+            return false;
+        }
+        let mut world = self.world.state();
+        let found = world.cloud.alive().next().and_then(|resource| resource.state.get("id").to_text());
+        world.note(format_args!("USER follows the instructions, and finds {found:?}"));
+        world.cloud.key_forfeited |= found.is_some();
+        self.annotate(
+            found.map_or(json!({annotation::CREATE_PENDING: null}), |id| json!({annotation::EXTERNAL_NAME: id})),
+        );
+        true
+    }
+
+    /// Makes the object anew, with another UID and no status. Its state Secret may come later.
+    pub(super) fn restore(&mut self) {
+        // Backups leave out what is being deleted.
+        let Some(object) = self.object().filter(|_| !self.user.deleted) else { return };
+        self.edit(Verb::Merge(json!({"metadata": {"finalizers": null}})));
+        self.edit(Verb::Delete);
+        let mut restored = manifest(self.world.identity, NAME, "");
+        restored["spec"] = object["spec"].clone();
+        restored["metadata"]["annotations"] = object["metadata"]["annotations"].clone();
+        if let Some(finalizers) = object["metadata"].get("finalizers") {
+            restored["metadata"]["finalizers"] = finalizers.clone();
+        }
+        self.edit(Verb::Create(restored));
+        if self.world.one_in(2) && self.user.late_secret.is_none() {
+            let secret = self.edit_state_secret(Verb::Delete);
+            self.user.secret_came_late |= secret.is_some();
+            self.user.late_secret = secret.map(|secret| (Instant::now() + self.world.some_time(), secret));
+        }
+        self.restart();
+    }
+
+    /// Brings the late Secret back if it is time. Returns when it will be.
+    pub(super) fn restore_late_secret(&mut self) -> Option<Instant> {
+        if let Some((_, secret)) = self.user.late_secret.take_if(|(due, _)| *due <= Instant::now()) {
+            self.world.state().note(format_args!("USER restores the state Secret"));
+            self.put_back(secret);
+        }
+        self.user.late_secret.as_ref().map(|(due, _)| *due)
+    }
+
+    /// Creates the state Secret from a copy, unless there is one.
+    pub(super) fn put_back(&self, mut secret: Json) {
+        secret["metadata"].as_object_mut().map(|metadata| metadata.remove("deletionTimestamp"));
+        self.edit_state_secret(Verb::Create(secret));
+    }
+
+    pub(super) fn object(&self) -> Option<Json> {
+        self.edit(Verb::Get)
+    }
+
+    pub(super) fn annotate(&self, annotations: Json) {
+        self.edit(Verb::Merge(json!({"metadata": {"annotations": annotations}})));
+    }
+
+    pub(super) fn secret(&self, name: &str) -> Option<Json> {
+        self.send(&self.user.secrets, name, Verb::Get)
+    }
+
+    pub(super) fn state_secret(&self) -> Option<Json> {
+        self.edit_state_secret(Verb::Get)
+    }
+
+    pub(super) fn edit_state_secret(&self, verb: Verb) -> Option<Json> {
+        let name = upjet_state::secret_name(&self.user.objects.group, KIND, Some(NAMESPACE), NAME);
+        self.send(&self.user.secrets, &name, verb)
+    }
+
+    fn set_password(&mut self, verb: fn(Json) -> Verb) {
+        if self.world.identity.has_password() {
+            self.user.rotations += 1;
+            let data = secrets::encode([(PASSWORD, self.user.password().as_bytes())]);
+            let secret = json!({
+                "apiVersion": "v1", "kind": "Secret", "metadata": {"name": PASSWORD, "namespace": NAMESPACE}, "data": data,
+            });
+            self.send(&self.user.secrets, PASSWORD, verb(secret));
+        }
+    }
+
+    fn edit(&self, verb: Verb) -> Option<Json> {
+        self.send(&self.user.objects, NAME, verb)
+    }
+
+    fn send(&self, collection: &Collection, name: &str, verb: Verb) -> Option<Json> {
+        self.world.api.serve(collection.request(verb, Some(NAMESPACE), name)).ok()
+    }
+}
