@@ -15,6 +15,7 @@ use crate::{
     Options, Served,
     api::{Api, Collection},
     configs::{Config, ConfigKey, ConfigKind, Configs},
+    metrics::{Labels, Metrics},
     pass::{Memory, Pass},
     queue::{Queue, Topic},
     schedule::{Limits, Priority},
@@ -31,6 +32,11 @@ pub(crate) type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 pub(crate) trait Ownership: Send + Sync {
     /// Whether this replica may start work on the object with this UID now.
     fn owns(&self, uid: &str) -> bool;
+
+    /// Whether this replica may work at all.
+    fn is_active(&self) -> bool {
+        true
+    }
 }
 
 /// A lone replica.
@@ -48,6 +54,7 @@ pub(crate) struct Table {
     pub kind: Arc<Kind>,
     pub scope: Scope,
     pub collection: Collection,
+    pub labels: Labels,
     pub connecter: Arc<dyn Connecter>,
 }
 
@@ -66,6 +73,7 @@ pub(crate) struct Engine {
     pub configs: Configs,
     pub cache: Arc<StateCache>,
     pub operations: OperationTracker,
+    pub metrics: Metrics,
     pub ownership: Arc<dyn Ownership>,
     pub shutdown: CancellationToken,
     pub clock: Clock,
@@ -95,6 +103,7 @@ impl Engine {
                     id: TableId(tables.len()),
                     kind: kind.clone(),
                     scope,
+                    labels: Labels::of(&collection),
                     collection,
                     connecter: connecter.clone(),
                 });
@@ -119,6 +128,7 @@ impl Engine {
             queue,
             cache,
             operations: OperationTracker::default(),
+            metrics: Metrics::default(),
             ownership: Arc::new(OwnsAll),
             shutdown: CancellationToken::new(),
             clock: Arc::new(Timestamp::now),
@@ -159,7 +169,7 @@ impl Engine {
         }
     }
 
-    /// Stores an object. Returns its UID if it is new, or changed while no reconcile was looking after it.
+    /// Stores an object. Returns its UID if it is ours, and new or changed while no reconcile was looking after it.
     pub(crate) fn remember(&self, table: TableId, object: Arc<Managed>, source: Source) -> Option<Uid> {
         let lane = ConfigKey::of(&object).map(|key| key.digest()).unwrap_or_default();
         let mut store = self.store.lock();
@@ -179,7 +189,7 @@ impl Engine {
         if topics.iter().any(|topic| self.queue.has_dependants(*topic)) && object.status().holds("Ready") {
             topics.into_iter().for_each(|topic| self.queue.publish(topic));
         }
-        (idle && old.is_none_or(|old| trigger(&old) != trigger(&object))).then_some(uid)
+        (idle && self.owns(&uid) && old.is_none_or(|old| trigger(&old) != trigger(&object))).then_some(uid)
     }
 
     pub(crate) fn object_gone(&self, uid: &str) {
@@ -230,6 +240,10 @@ impl Engine {
         }
 
         let mut store = self.store.lock();
+        if store.get_mut(&uid).is_some_and(|entry| std::mem::take(&mut entry.moved)) {
+            self.forget(table, &uid, &std::mem::take(&mut memory));
+            delay = Some(Duration::ZERO);
+        }
         self.queue.edit(|schedule| {
             schedule.finish(&uid);
             match (store.get(&uid), delay) {
@@ -253,7 +267,7 @@ impl Engine {
         }
     }
 
-    fn forget(&self, table: TableId, uid: &Uid, memory: &Memory) {
+    pub(crate) fn forget(&self, table: TableId, uid: &Uid, memory: &Memory) {
         memory.topics.iter().for_each(|topic| self.unsubscribe(*topic, uid));
         self.table(table).connecter.forget(uid);
     }

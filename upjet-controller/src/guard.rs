@@ -41,9 +41,11 @@ impl Guard {
 
     /// Whether these changes, for this configuration, are ones that updates have failed to make.
     pub(crate) fn is_tripped(&self, inputs: Digest, changes: &[Change]) -> bool {
+        self.has_tripped() && self.inputs == inputs && changes.iter().all(|change| self.tried.contains(&change.path))
+    }
+
+    pub(crate) fn has_tripped(&self) -> bool {
         self.survivals >= TRIPS_AT
-            && self.inputs == inputs
-            && changes.iter().all(|change| self.tried.contains(&change.path))
     }
 
     /// How long until the next try.

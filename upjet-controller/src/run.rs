@@ -11,7 +11,9 @@ use crate::{
     Options, Served,
     api::{ApiError, ClusterApi, Collection},
     configs::{ConfigKind, account_for_usage},
+    endpoints::Endpoints,
     engine::Engine,
+    leases::{Elector, Tenure},
     watch::{self, Watches},
 };
 
@@ -38,6 +40,16 @@ pub enum RunError {
     Unreachable {
         /// Its address.
         url: String,
+        /// What happened.
+        cause: String,
+    },
+    /// An address that was asked for cannot be used.
+    #[error("cannot serve {what} on {address}: {cause}")]
+    Listen {
+        /// What was to be served there.
+        what: &'static str,
+        /// The address, as it was given.
+        address: String,
         /// What happened.
         cause: String,
     },
@@ -82,26 +94,49 @@ pub async fn run(
     client: kube::Client,
     shutdown: CancellationToken,
 ) -> Result<(), RunError> {
+    options.unsupported().for_each(|warning| tracing::warn!("{warning}"));
     let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
     let api = Arc::new(ClusterApi(client.clone()));
-    let engine =
-        Arc::new(Engine { shutdown: shutdown.clone(), ..Engine::new(served, options.clone(), namespace, api) });
-    let (mut background, listing) = start_watches(&engine, client);
+    let mut engine = Engine { shutdown, ..Engine::new(served, options.clone(), namespace, api) };
+    let tenure = (options.sharding || options.elects_leader()).then(Arc::<Tenure>::default);
+    if let Some(tenure) = &tenure {
+        engine.ownership = tenure.clone();
+    }
+    let engine = Arc::new(engine);
+    let elector = tenure.map(|tenure| Elector::new(engine.clone(), tenure, client.clone()));
+    let outcome = serve(&engine, elector, client).await;
+    futures::future::join_all(engine.providers.iter().map(|provider| provider.shutdown())).await;
+    outcome
+}
+
+async fn serve(engine: &Arc<Engine>, elector: Option<Elector>, client: kube::Client) -> Result<(), RunError> {
+    let endpoints = Endpoints::bind(&engine.options).await?;
+    let (mut background, listing) = start_watches(engine, client);
+    let (started, drained) = (CancellationToken::new(), CancellationToken::new());
+    endpoints.serve(engine, &started, &mut background);
+    match engine.shutdown.run_until_cancelled(timeout(LIST_TIMEOUT, listing.wait())).await {
+        None => return Ok(()),
+        Some(Err(_)) => tracing::warn!("starting although some kinds could not be listed yet"),
+        Some(Ok(())) => {}
+    }
+    started.cancel();
+    tracing::info!(provider = engine.catalog.name, kinds = engine.catalog.kinds.len(), "serving");
+
+    let mut leases = JoinSet::new();
+    leases.extend(elector.map(|elector| elector.run(drained.clone())));
+    let accountant = engine.clone();
+    background.spawn(async move { account_for_usage(&accountant).await });
     let reconciles = TaskTracker::new();
-    let serve = async {
-        if timeout(LIST_TIMEOUT, listing.wait()).await.is_err() {
-            tracing::warn!("starting although some kinds could not be listed yet");
-        }
-        tracing::info!(provider = engine.catalog.name, kinds = engine.catalog.kinds.len(), "serving");
-        let accountant = engine.clone();
-        background.spawn(async move { account_for_usage(&accountant).await });
-        loop {
-            let (uid, engine) = (engine.queue.next().await, engine.clone());
-            reconciles.spawn(async move { engine.reconcile(uid).await });
-        }
-    };
-    shutdown.run_until_cancelled(serve).await;
-    drain(&engine, reconciles).await
+    while let Some(uid) = engine.shutdown.run_until_cancelled(engine.queue.next()).await {
+        let engine = engine.clone();
+        reconciles.spawn(async move { engine.reconcile(uid).await });
+    }
+
+    // Operations that were given up on may still be running, so their Leases are left to expire.
+    drain(engine, reconciles).await?;
+    drained.cancel();
+    leases.join_next().await;
+    Ok(())
 }
 
 /// Starts every watch. The tracker empties once they have all listed their objects.
@@ -137,7 +172,5 @@ async fn drain(engine: &Engine, reconciles: TaskTracker) -> Result<(), RunError>
         futures::future::join_all(engine.providers.iter().map(|provider| provider.interrupt())).await;
         drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
     }
-    let abandoned = engine.operations.count();
-    futures::future::join_all(engine.providers.iter().map(|provider| provider.shutdown())).await;
-    drained.map_err(|_| RunError::Abandoned(abandoned))
+    drained.map_err(|_| RunError::Abandoned(engine.operations.count()))
 }

@@ -100,12 +100,22 @@ impl Schedule {
 
     /// Forgets an object, unless it is running. Returns whether it is forgotten.
     pub(crate) fn remove(&mut self, uid: &Uid) -> bool {
-        match self.items.get(uid).map(|item| item.state) {
-            Some(State::Running { .. }) => return false,
-            Some(State::Waiting(due)) => _ = self.timers.remove(&(due, uid.clone())),
-            _ => {}
+        let idle = self.cancel(uid);
+        if idle {
+            self.items.remove(uid);
         }
-        self.items.remove(uid);
+        idle
+    }
+
+    /// Takes an object out of the queue and off its timer, unless it is running. Returns whether it is idle.
+    pub(crate) fn cancel(&mut self, uid: &Uid) -> bool {
+        let Some(item) = self.items.get_mut(uid) else { return true };
+        match item.state {
+            State::Running { .. } => return false,
+            State::Waiting(due) => _ = self.timers.remove(&(due, uid.clone())),
+            State::Idle | State::Queued(_) => {}
+        }
+        item.state = State::Idle;
         true
     }
 

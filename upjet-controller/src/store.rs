@@ -30,6 +30,8 @@ pub(crate) struct Entry {
     pub memory: Option<Box<Memory>>,
     /// The object whose readiness this one's references wait for.
     pub awaits: Option<Uid>,
+    /// Its ownership moved during the running reconcile, whose memory must therefore go.
+    pub moved: bool,
 }
 
 impl TableId {
@@ -74,7 +76,14 @@ impl Store {
             }
             None => {
                 self.names.insert(name_key(table, &object), uid.clone());
-                let entry = Entry { table, object: object.clone(), lane, memory: Some(Box::default()), awaits: None };
+                let entry = Entry {
+                    table,
+                    object: object.clone(),
+                    lane,
+                    memory: Some(Box::default()),
+                    awaits: None,
+                    moved: false,
+                };
                 self.entries.insert(uid.clone(), entry);
                 None
             }

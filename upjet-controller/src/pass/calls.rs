@@ -24,11 +24,13 @@ impl Pass<'_> {
         };
         let connecting =
             if self.is_async() { detaching.connect(desired) } else { self.table.connecter.connect(desired) };
+        let _timer = self.time("connect");
         self.bounded(Stage::Connect, desired, connecting).await
     }
 
     pub(super) async fn observe(&mut self, work: &mut Work) -> Result<Observation, Halt> {
         self.catch_up(&mut work.desired);
+        let _timer = self.time("read");
         let mut seen = self.bounded(Stage::Observe, &work.desired, work.client.observe(&work.desired)).await?;
         seen.error =
             seen.error.take().map(|error| redaction::of(&self.table.kind, &work.desired, &seen.state).apply(&error));

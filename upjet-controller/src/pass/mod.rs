@@ -4,6 +4,7 @@ mod calls;
 mod conflict;
 mod connection;
 mod inputs;
+mod measure;
 mod operations;
 mod references;
 mod report;
@@ -52,6 +53,7 @@ pub(crate) struct Memory {
     status: Digest,
     /// The warnings and notices last emitted, which are not repeated.
     notices: Vec<Digest>,
+    timeline: measure::Timeline,
 }
 
 pub(crate) struct Pass<'a> {
@@ -122,8 +124,11 @@ impl<'a> Pass<'a> {
 
     /// Reconciles. Returns the wait until the next time, and the object's trigger as far as it was handled.
     pub(crate) async fn run(mut self) -> (Option<Duration>, Digest) {
+        let baseline = self.measure_start();
         let outcome = self.admit().await;
+        let released = matches!(outcome, Err(Halt::Gone));
         let again = self.report(outcome).await;
+        self.measure_end(baseline, released);
         tracing::debug!(?again, done = ?self.done, "reconciled");
         for topic in self.memory.topics.iter().filter(|topic| !self.topics.contains(topic)) {
             self.engine.unsubscribe(*topic, &self.uid);
@@ -140,9 +145,12 @@ impl<'a> Pass<'a> {
     }
 
     async fn admit(&mut self) -> Result<Again, Halt> {
-        let spec = self.object.spec().map_err(Stage::Initialize.failed())?;
+        let mut spec = self.object.spec().map_err(Stage::Initialize.failed())?;
         let read_only = self.table.kind.mode == Mode::DataSource;
-        let policies = Policies::of(&spec)
+        let policies = self
+            .engine
+            .options
+            .policies_of(&mut spec)
             .map(|policies| if read_only && !policies.is_empty() { Policies::OBSERVE } else { policies });
         match decide::admit(&self.object, policies.as_ref().ok().copied(), self.status.at_provider.get("id").is_some())
         {

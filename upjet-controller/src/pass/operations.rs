@@ -220,7 +220,9 @@ impl Pass<'_> {
             .clamp(Duration::from_secs(1), Duration::from_secs(30));
         let limit = mutation.timeout(&kind.settings.timeouts).unwrap_or(OVERDUE);
         let finished = tokio_util::sync::CancellationToken::new();
+        let timer = self.time(mutation.verb());
         let operation = async {
+            let _timer = timer;
             let _signal = finished.clone().drop_guard();
             contained(kind, desired, call).await
         };

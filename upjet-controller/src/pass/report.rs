@@ -113,8 +113,12 @@ impl Mutation {
         }
     }
 
+    pub(super) fn verb(self) -> &'static str {
+        self.wording()[0]
+    }
+
     pub(super) fn past_tense(self) -> String {
-        format!("{}d", self.wording()[0])
+        format!("{}d", self.verb())
     }
 
     pub(super) fn timeout(self, timeouts: &Timeouts) -> Option<Duration> {
