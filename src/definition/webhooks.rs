@@ -52,3 +52,7 @@ fn interface(options: &Options) -> IpAddr {
     let address = authority.and_then(|authority| authority.parse::<SocketAddr>().ok());
     address.map(|address| address.ip()).filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/versions.md")]
+mod versions_guide {}
