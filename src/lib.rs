@@ -58,3 +58,7 @@ pub use upjet_derive::{Attribute, Terraformed};
 pub use upjet_diff as diff;
 #[cfg(feature = "plugin")]
 pub use upjet_terraform as terraform;
+
+#[cfg(all(doctest, feature = "plugin"))]
+#[doc = include_str!("../docs/authoring.md")]
+mod authoring_guide {}

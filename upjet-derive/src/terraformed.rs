@@ -31,7 +31,7 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let kind = ident.unraw().to_string();
     let type_name = type_name.map_or_else(|| kind.to_snake_case(), |name| name.value());
     let (top_level, of_fields) = (top_level_setters(&fields)?, fields::settings(&fields));
-    let adjust = adjust.map(|function| quote!(let settings = #function(settings);));
+    let adjust = adjust.map(|function| quote!(let adjust: fn(::upjet::Settings) -> ::upjet::Settings = #function; let settings = adjust(settings);));
     let own_kind = (!fields.is_empty()).then(|| quote!(.kind(#kind)));
     let schema = (!fields.is_empty()).then(|| {
         let block = fields::block(input, &fields);
@@ -73,7 +73,8 @@ impl Options {
                 let span = function.span();
                 let names: Vec<_> =
                     (0..parameters.len()).map(|at| quote::format_ident!("a{at}", span = span)).collect();
-                let call = quote_spanned!(span=> #function(#(#names),*));
+                // Going through a function pointer gives a closure its parameter types.
+                let call = quote_spanned!(span=> let hook: fn(#(#parameters),*) -> _ = #function; hook(#(#names),*));
                 self.hooks.push(quote!(fn #key(#(#names: #parameters),*) -> #returns { #call }));
             }
         }

@@ -1,0 +1,6 @@
+//! The library as an author uses it.
+
+mod definition;
+mod derive;
+mod examples;
+mod native;

@@ -1,0 +1,79 @@
+//! Bad input gives one line that names the cause.
+
+use std::{fs, os::unix::fs::symlink};
+
+use upjet::json;
+use upjet_testkit::free_port;
+
+use crate::support::{PETS, Project};
+
+#[tokio::test]
+async fn a_faulty_provider_yaml() {
+    let edit = |from: &str, to: &str| PETS.replacen(from, to, 1);
+    let bomb = (1..12).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
+        format!("{text}        a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))
+    });
+    for (text, cause) in [
+        (edit("group:", "gruop:"), "provider.yaml: unknown key `gruop` at line 6; did you mean `group`?"),
+        (edit("source:", "origin:"), "the keys here are source, version, path"),
+        (
+            edit("random_pet", "random_pets"),
+            "random_pets: the plugin has no such resource type; did you mean `random_pet`?",
+        ),
+        (edit("random_id", "random_pet"), "random_pet"),
+        (edit("rootGroup: random.example.org\n", ""), "missing field `rootGroup`"),
+        (edit("source: hashicorp/random", "version: 1.0.0"), "terraform: set `source` or `path`"),
+        (edit("hashicorp/random", "hashicorp/randm"), "hashicorp/randm"),
+        (edit("hashicorp/random", "hashicorp/random\n  version: 3.10"), "3.10"),
+        (edit("{group: names}", "{externalName: {argument: nmae}}"), "there is no string argument `nmae`"),
+        (edit("{group: names}", "{kind: ID, group: names}"), "is taken by random_id"),
+        (edit("  source", "\tsource"), "line 4"),
+        (format!("formatVersion: 2\nnewKey: true\n{PETS}"), "formatVersion is 2, and this upjet reads only 1"),
+        (format!("{PETS}---\n{PETS}"), "it holds 2 providers"),
+        ("# nothing yet\n".into(), "it is empty"),
+        (format!("{PETS}{}", "# padding\n".repeat(500_000)), "it is larger than 4 MiB"),
+        (format!("{PETS}  random_uuid:\n    defaults:\n        {bomb}"), "provider.yaml: "),
+        (edit("{group: names}", &format!("{{defaults: {{a: {}", "[".repeat(5_000))), "provider.yaml: "),
+    ] {
+        Project::new(text).await.assert_fails(&["generate", "crds"], cause);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_file_or_plugin() {
+    let project = Project::new(PETS).await;
+    project.assert_fails(&["generate", "crds", "--config", "absent.yaml"], "cannot read absent.yaml: No such file");
+    project.assert_fails(&["generate", "crds", "--plugin-dir", "nowhere"], "nowhere");
+
+    project.write("conf/provider.yaml", PETS.replace("source: hashicorp/random", "path: plugin"));
+    let arguments = ["generate", "crds", "--config", "conf/provider.yaml"];
+    project.assert_fails(&arguments, "conf/plugin");
+    let binary = project.dir().join("conf/plugin");
+    symlink("/bin/true", &binary).unwrap();
+    project.assert_fails(&arguments, "conf/plugin");
+
+    fs::remove_file(&binary).unwrap();
+    symlink(upjet_testkit::plugin(upjet_testkit::Group::Base, "random").await.unwrap(), &binary).unwrap();
+    assert_eq!(project.output(&arguments), project.output(&["generate", "crds"]));
+}
+
+#[tokio::test]
+async fn an_unreachable_cluster() {
+    let (project, server) = (Project::new(PETS).await, format!("http://127.0.0.1:{}", free_port().unwrap()));
+    let kubeconfig = json!({
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": server}}],
+    });
+    project.write("kubeconfig", kubeconfig.to_string());
+    project.assert_fails(&["run", "--kubeconfig", "kubeconfig"], &format!("cannot reach the cluster at {server}"));
+    project.assert_fails(&["run", "--kubeconfig", "absent"], "cannot load the kubeconfig absent");
+}
+
+#[tokio::test]
+async fn a_closed_pipe_is_no_error() {
+    let (project, (reader, writer)) = (Project::new(PETS).await, std::io::pipe().unwrap());
+    drop(reader);
+    let output = project.command(&["generate", "crds"]).stdout(writer).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}

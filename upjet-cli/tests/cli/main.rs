@@ -1,0 +1,7 @@
+//! The `upjet` binary, run as users run it.
+
+mod errors;
+mod generate;
+mod provider_yaml;
+mod scaffold;
+mod support;
