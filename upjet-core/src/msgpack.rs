@@ -84,7 +84,10 @@ fn take(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value> {
         (_, Type::Number) => Value::Number(take_number(input, marker).ok_or_else(|| expected(ty))?),
         (_, Type::List(element)) => Value::List(take_items(input, |_| Some(element), depth)?),
         (_, Type::Set(element)) => Value::set(take_items(input, |_| Some(element), depth)?),
-        (_, Type::Tuple(types)) => Value::List(take_items(input, |index| types.get(index), depth)?),
+        (_, Type::Tuple(types)) => match take_items(input, |index| types.get(index), depth)? {
+            items if items.len() == types.len() => Value::List(items),
+            _ => return Err(expected(ty)),
+        },
         (_, Type::Map(element)) => Value::Map(take_entries(input, |_| Some(element), Step::Key, depth)?),
         (_, Type::Object(types)) => {
             let mut members = take_entries(input, |name| types.get(name), Step::Attribute, depth)?;

@@ -21,17 +21,13 @@ impl Layout {
         self.write(config, IN_SPEC)
     }
 
-    /// Sets the field at `path` in `spec.forProvider`. Returns false if a spec cannot hold it there.
+    /// Sets the field at `path` in `spec.forProvider`. Returns false, changing nothing, if a spec cannot hold it.
     pub fn put_in_spec(&self, spec: &mut Json, path: &Path, value: &Value) -> bool {
         let (spelled, Some(place)) = self.locate(path) else { return false };
         if !self.members_along(path).all(IN_SPEC) {
             return false;
         }
-        let slot = spelled.iter().try_fold(spec, |json, step| match step {
-            Step::Attribute(name) | Step::Key(name) => (json.is_object() || json.is_null()).then(|| &mut json[name]),
-            Step::Index(index) => json.get_mut(index),
-        });
-        slot.map(|slot| *slot = place.write(value, IN_SPEC)).is_some()
+        put(spec, &spelled, place.write(value, IN_SPEC))
     }
 
     /// The value at `path` for people to read, with secrets masked.
@@ -87,4 +83,23 @@ impl Form {
             }
         }
     }
+}
+
+/// Makes the objects on the way only once the value is sure to fit.
+fn put(json: &mut Json, path: &[Step], value: Json) -> bool {
+    match path {
+        [] => *json = value,
+        [Step::Index(index), rest @ ..] => return json.get_mut(index).is_some_and(|item| put(item, rest, value)),
+        [Step::Attribute(name) | Step::Key(name), rest @ ..] => {
+            if let Some(member) = json.get_mut(name) {
+                return put(member, rest, value);
+            }
+            let mut member = Json::Null;
+            if !(json.is_object() || json.is_null()) || !put(&mut member, rest, value) {
+                return false;
+            }
+            json[name] = member;
+        }
+    }
+    true
 }
