@@ -38,7 +38,7 @@ impl<'a> Installation<'a> {
         Self { namespace: namespace.into(), ..self }
     }
 
-    /// Runs this many replicas. Two or more elect a leader.
+    /// Runs this many replicas, which elect a leader.
     #[must_use]
     pub fn replicas(self, replicas: u16) -> Self {
         Self { replicas, ..self }
@@ -126,8 +126,6 @@ impl<'a> Installation<'a> {
             json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080", "prometheus.io/path": "/metrics"});
         let spec = json!({
             "replicas": self.replicas,
-            // A lone replica holds no Lease, so its successor must wait for it to end.
-            "strategy": {"type": if self.replicas > 1 { "RollingUpdate" } else { "Recreate" }},
             "selector": {"matchLabels": self.labels()},
             "template": {"metadata": {"labels": self.labels(), "annotations": scrape}, "spec": pod},
         });
@@ -142,7 +140,8 @@ impl<'a> Installation<'a> {
         json!({
             "name": "provider",
             "image": image,
-            "args": and(vec![format!("--namespace={}", self.namespace).into()], (self.replicas > 1).then(|| "--leader-election".into())),
+            // Even one replica overlaps with its successor during a rollout or an eviction.
+            "args": ["--leader-election", format!("--namespace={}", self.namespace)],
             "ports": and(vec![port("metrics", 8080), port("probes", 8081)], webhook),
             // A large plugin takes a while to hand over its schemas.
             "startupProbe": probe("/healthz").with("periodSeconds", 2).with("failureThreshold", 150),

@@ -70,6 +70,8 @@ async fn the_generated_service_account_is_enough_for_the_generated_deployment() 
     let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
     let arguments: Vec<_> = arguments.iter().filter_map(Json::as_str).collect();
     assert_eq!(life_cycle(&project, &arguments).await, []);
+    let leases = Cluster::shared().await.unwrap().list("coordination.k8s.io/v1", "Lease", "own").await.unwrap();
+    assert_eq!(leases.len(), 1, "it ran as an elected leader");
 }
 
 #[tokio::test]

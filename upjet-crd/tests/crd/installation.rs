@@ -31,19 +31,6 @@ fn only_a_provider_with_webhooks_gets_a_service_and_a_certificate() {
     assert_eq!(manifests[9]["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], "here/provider-strict");
 }
 
-#[test]
-fn two_controllers_never_run_unless_they_elect_a_leader() {
-    let catalog = provider("plain", Settings::new());
-    for (replicas, strategy, arguments) in [
-        (1, "Recreate", json!(["--namespace=crossplane-system"])),
-        (2, "RollingUpdate", json!(["--namespace=crossplane-system", "--leader-election"])),
-    ] {
-        let spec = &Installation::new(&catalog).replicas(replicas).manifests("image")[5]["spec"];
-        assert_eq!(spec["strategy"]["type"], strategy);
-        assert_eq!(spec["template"]["spec"]["containers"][0]["args"], arguments);
-    }
-}
-
 #[tokio::test]
 async fn the_pod_meets_the_restricted_security_standard() {
     let cluster = Cluster::shared().await.unwrap();
