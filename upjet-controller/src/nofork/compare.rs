@@ -146,7 +146,9 @@ impl NoForkClient {
             &wanted.held,
             &baseline.changes,
         );
-        let differing: BTreeSet<&Path> = baseline.changes.iter().map(|change| &change.path).collect();
+        let differing: BTreeSet<_> = baseline.changes.iter().map(|change| &change.path[..]).collect();
+        // A block that was to be removed whole is better kept, even if a secret or a zero inside it still differs.
+        let differed = |path: &Path| (1..=path.len()).any(|depth| differing.contains(&path[..depth]));
         let (mut config, mut kept) = (wanted.config.clone(), Vec::new());
         let mut batches = vec![&candidates[..]];
         while let Some(batch) = batches.pop().filter(|batch| !batch.is_empty()) {
@@ -157,7 +159,7 @@ impl NoForkClient {
                 self.plan_update(trial.clone(), &wanted.held).await
             };
             match planned.await {
-                Ok(planned) if planned.changes.iter().all(|change| differing.contains(&change.path)) => {
+                Ok(planned) if planned.changes.iter().all(|change| differed(&change.path)) => {
                     config = trial;
                     kept.extend_from_slice(batch);
                 }
