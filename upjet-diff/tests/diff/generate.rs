@@ -24,8 +24,8 @@ fn field(rng: &mut Rng, depth: u32) -> Field {
 
 /// A sparse configuration.
 pub(crate) fn config(rng: &mut Rng, block: &Block) -> Value {
-    let arguments = block.fields.iter().filter(|(_, field)| field.is_argument());
-    Value::object(arguments.filter_map(|(name, field)| (rng.u8(..3) > 0).then(|| (name, shaped(rng, &field.shape)))))
+    let set: Vec<_> = block.fields.iter().filter(|(_, field)| field.is_argument() && rng.u8(..3) > 0).collect();
+    Value::object(set.into_iter().map(|(name, field)| (name, shaped(rng, &field.shape))))
 }
 
 fn shaped(rng: &mut Rng, shape: &Shape) -> Value {
