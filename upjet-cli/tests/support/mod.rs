@@ -80,7 +80,7 @@ impl Setup {
         let namespace = format!("rig{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let (group, publisher) = match self.plugin {
             "aws" => (Group::Aws, "hashicorp"),
-            "postgresql" => (Group::Postgres, "cyrilgdn"),
+            "postgresql" => (Group::Postgres, "hashicorp"),
             "kubernetes" => (Group::V6, "hashicorp"),
             _ => (Group::Base, "hashicorp"),
         };
