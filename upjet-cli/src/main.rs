@@ -3,10 +3,12 @@
 mod apply;
 mod config;
 mod generate;
+mod import;
 mod init;
 mod migrate;
 mod new;
 mod package;
+mod plan;
 mod run;
 
 use std::process::ExitCode;
@@ -25,6 +27,10 @@ enum Command {
     Delete(apply::Change),
     /// Wait until the objects of manifests are ready
     Wait(apply::Common),
+    /// Show what applying manifests would change, and write nothing
+    Plan(plan::Arguments),
+    /// Print a manifest for a resource that exists already
+    Import(import::Arguments),
     /// Print what follows from a provider.yaml
     #[command(subcommand)]
     Generate(generate::Command),
@@ -40,7 +46,12 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    upjet::program::exit_code(match Command::parse() {
+    upjet::program::exit_code(match parse() {
+        Command::Plan(arguments) => match plan::run(arguments).await {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        Command::Import(arguments) => import::run(arguments).await,
         Command::Run(arguments) => run::run(*arguments).await,
         Command::Apply(arguments) => apply::apply(arguments).await,
         Command::Delete(arguments) => apply::delete(arguments).await,
@@ -50,5 +61,16 @@ async fn main() -> ExitCode {
         Command::New(arguments) => new::run(&arguments),
         Command::Package(arguments) => package::run(arguments).await,
         Command::Migrate(arguments) => migrate::run(arguments).await,
+    })
+}
+
+fn parse() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        // The usual code for a wrong command line would read as "there are changes".
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--detailed-exitcode") {
+            _ = error.print();
+            std::process::exit(1);
+        }
+        error.exit()
     })
 }

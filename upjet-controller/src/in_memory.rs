@@ -51,11 +51,7 @@ impl InMemory {
         let metadata = manifest["metadata"].clone();
         let name = metadata["name"].as_str().ok_or_else(|| Error::new("metadata.name is missing"))?;
         let send = |verb| self.api.serve(collection.request(verb, metadata["namespace"].as_str(), name));
-        if let Some(Json::Object(text)) = manifest.as_object_mut().and_then(|members| members.remove("stringData")) {
-            manifest["data"] = crate::secrets::encode(
-                text.iter().map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default().as_bytes())),
-            );
-        }
+        manifest = crate::secrets::fold_string_data(manifest);
         if send(Verb::Create(manifest.clone())).is_err() {
             let spec = manifest.as_object_mut().and_then(|members| members.remove("spec"));
             send(Verb::Merge(manifest))?;

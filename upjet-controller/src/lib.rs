@@ -18,6 +18,7 @@ mod metrics;
 mod nofork;
 mod options;
 mod pass;
+mod preview;
 mod queue;
 mod redaction;
 mod references;
@@ -32,5 +33,6 @@ mod watch;
 
 pub use in_memory::InMemory;
 pub use options::{LogFormat, Options};
+pub use preview::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer};
 pub use run::{RunError, connect, run};
 pub use served::{Backend, Served};

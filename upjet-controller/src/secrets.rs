@@ -63,6 +63,15 @@ pub(crate) fn encode<'a>(data: impl IntoIterator<Item = (&'a str, &'a [u8])>) ->
     data.into_iter().map(|(key, value)| (key, json!(ByteString(value.to_vec())))).collect()
 }
 
+/// A Secret's manifest as the API server would store it, with `stringData` moved into `data`.
+pub(crate) fn fold_string_data(mut manifest: Json) -> Json {
+    if let Some(Json::Object(text)) = manifest.as_object_mut().and_then(|members| members.remove("stringData")) {
+        let entries = text.iter().map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default().as_bytes()));
+        json_patch::merge(&mut manifest["data"], &encode(entries));
+    }
+    manifest
+}
+
 impl Secrets {
     pub(crate) fn new(api: Arc<dyn Api>, queue: Arc<Queue>) -> Self {
         Self { collection: Collection::new("", "v1", "Secret", "secrets"), api, queue, state: Mutex::default() }

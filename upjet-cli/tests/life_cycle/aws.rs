@@ -59,7 +59,8 @@ async fn the_authors_timeout_beats_the_providers_default() -> Result {
     let _never_ready =
         proxy.rewrite(When::action("DescribeSubnets"), |reply| reply.replace(">available<", ">pending<"));
     let network = moto.query("ec2", "CreateVpc", &[("CidrBlock", "10.8.0.0/16")]).await?;
-    let vpc_id = network.split(['<', '>']).find(|text| text.starts_with("vpc-")).ok_or("no VPC ID")?;
+    let vpc_id =
+        network.split(['<', '>']).find(|text| text.starts_with("vpc-") && !text.contains("cidr")).ok_or("no VPC ID")?;
     let definition = "resources: {aws_subnet: {group: ec2, kind: Subnet, timeouts: {create: 2s}}}";
     let rig = provider("aws", definition).credentials(proxy.provider_config()).poll("1h").start().await?;
     let subnet = rig.apply("ec2/Subnet", "stuck", json!({"vpcId": vpc_id, "cidrBlock": "10.8.0.0/24"})).await?;

@@ -16,6 +16,7 @@ use upjet_core::{
 };
 use upjet_state::{Cached, Fingerprints, Record, StateCache};
 
+pub(crate) use self::naming::of as external_name;
 use self::{config::Wanted, naming::Variables, recall::Recalled};
 use crate::redaction;
 

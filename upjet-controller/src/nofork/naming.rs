@@ -52,7 +52,7 @@ pub(super) fn id(kind: &Kind, desired: &Desired, name: Option<&str>, config: &Va
 }
 
 /// The external name of the resource with this state.
-pub(super) fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
+pub(crate) fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
     Ok((kind.hooks.external_name)(state)?.unwrap_or_else(|| by_settings(kind, desired, state)))
 }
 

@@ -6,6 +6,7 @@ mod connection;
 mod inputs;
 mod measure;
 mod operations;
+mod preview;
 mod references;
 mod report;
 mod stored;
@@ -144,14 +145,19 @@ impl<'a> Pass<'a> {
         (delay, self.handled)
     }
 
-    async fn admit(&mut self) -> Result<Again, Halt> {
+    /// The spec, and its policies unless they are illegal.
+    fn spec_and_policies(&self) -> Result<(Spec, upjet_core::Result<Policies>), Halt> {
         let mut spec = self.object.spec().map_err(Stage::Initialize.failed())?;
         let read_only = self.table.kind.mode == Mode::DataSource;
-        let policies = self
-            .engine
-            .options
-            .policies_of(&mut spec)
-            .map(|policies| if read_only && !policies.is_empty() { Policies::OBSERVE } else { policies });
+        let policies = self.engine.options.policies_of(&mut spec);
+        Ok((
+            spec,
+            policies.map(|policies| if read_only && !policies.is_empty() { Policies::OBSERVE } else { policies }),
+        ))
+    }
+
+    async fn admit(&mut self) -> Result<Again, Halt> {
+        let (spec, policies) = self.spec_and_policies()?;
         match decide::admit(&self.object, policies.as_ref().ok().copied(), self.status.at_provider.get("id").is_some())
         {
             Admission::Ignore => Err(Halt::Gone),

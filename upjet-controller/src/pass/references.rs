@@ -31,7 +31,7 @@ impl Pass<'_> {
         }
     }
 
-    fn resolve_in_store(&mut self, spec: &mut Spec) -> Resolution {
+    pub(super) fn resolve_in_store(&mut self, spec: &mut Spec) -> Resolution {
         let engine = self.engine;
         // Subscribing under the store's lock means that no change of a target slips in between.
         let mut store = engine.store.lock();
