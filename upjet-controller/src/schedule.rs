@@ -67,6 +67,8 @@ struct Lane {
     operations: usize,
     /// When the starts so far will have been paid for at the lane's rate.
     paid_until: Option<Instant>,
+    /// When the last of the objects that were spread out is due.
+    spread_until: Option<Instant>,
 }
 
 /// What to do now.
@@ -142,6 +144,16 @@ impl Schedule {
             item.state = State::Waiting(due);
             self.timers.insert((due, uid.clone()));
         }
+    }
+
+    /// Queues an idle object as a poll, after the others that its lane got this way and at half the lane's rate. What
+    /// does not fit within `horizon` starts over from now.
+    pub(crate) fn spread(&mut self, uid: &Uid, now: Instant, horizon: Duration) {
+        let Some(item) = self.items.get(uid) else { return };
+        let last = &mut self.lanes.entry(item.lane).or_default().spread_until;
+        let next = last.map(|last| last + Duration::from_secs(2) / self.limits.rate as u32);
+        let due = *last.insert(next.filter(|next| (now..now + horizon).contains(next)).unwrap_or(now));
+        self.wake_at(uid, due);
     }
 
     pub(crate) fn next(&mut self, now: Instant) -> Next {
@@ -278,6 +290,17 @@ mod tests {
         assert_eq!(started(&mut schedule, now), ["a", "b"]);
         ["a", "b"].into_iter().for_each(|uid| schedule.detach(&uid.into()));
         assert_eq!(started(&mut schedule, now), ["c", "poll"]);
+    }
+
+    #[test]
+    fn objects_at_rest_come_due_at_half_their_lanes_rate_and_within_the_poll() {
+        let (mut schedule, now) = (Schedule::new(Limits { rate: 2, workers: 99, operations: 99 }), Instant::now());
+        for (uid, lane) in [("a", "x"), ("b", "x"), ("c", "y"), ("d", "x"), ("e", "x")] {
+            schedule.assign(&uid.into(), Digest::of(lane));
+            schedule.spread(&uid.into(), now, Duration::from_secs(3));
+        }
+        let seconds = [0, 1, 2].map(|second| started(&mut schedule, now + Duration::from_secs(second)).concat());
+        assert_eq!(seconds, ["ace", "b", "d"]);
     }
 
     #[test]

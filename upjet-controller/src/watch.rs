@@ -265,11 +265,8 @@ pub(crate) fn is_settled(object: &Managed) -> bool {
 impl Engine {
     /// Queues objects that are at rest as polls, at half the rate limit, so that a restart is no storm of reads.
     pub(crate) fn spread(&self, uids: Vec<Uid>) {
-        let window = Duration::from_secs_f64(2.0 * uids.len() as f64 / self.options.max_reconcile_rate.max(1) as f64)
-            .min(self.options.poll);
         let now = Instant::now();
-        self.queue
-            .edit(|schedule| uids.iter().for_each(|uid| schedule.wake_at(uid, now + window.mul_f64(fastrand::f64()))));
+        self.queue.edit(|schedule| uids.iter().for_each(|uid| schedule.spread(uid, now, self.options.poll)));
     }
 }
 

@@ -49,9 +49,13 @@ impl Engine {
         for (table, object) in objects.iter().filter(|(_, object)| self.ownership.owns(&object.metadata.uid)) {
             let Conditions { conditions } = serde_json::from_str(object.status_json()).unwrap_or_default();
             let holds = |wanted| conditions.iter().any(|it| it.r#type == wanted && it.status == ConditionStatus::True);
+            let gvk = &self.table(*table).labels.gvk;
             for (family, counts) in [(&exists, true), (&ready, holds("Ready")), (&synced, holds("Synced"))] {
-                family.get_or_create(&self.table(*table).labels.gvk).inc_by(counts.into());
+                family.get_or_create(gvk).inc_by(counts.into());
             }
+            // An alert can only see the first trip if the series was there before it.
+            self.metrics.loop_trips.get_or_create(gvk).inc_by(0);
+            self.metrics.loops.get_or_create(gvk).inc_by(0);
         }
     }
 
