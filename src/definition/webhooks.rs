@@ -1,9 +1,6 @@
 //! The webhook server beside the controller, and how the API server finds it.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::Path,
-};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use upjet_crd::Endpoint;
 use upjet_webhook::Server;
@@ -11,20 +8,18 @@ use upjet_webhook::Server;
 use super::Resolved;
 use crate::{CancellationToken, Options, SetupError, yaml};
 
-const DEFAULT_CERTS_DIR: &str = "/tls/server";
-
 impl Resolved {
     /// `None` if no kind needs a webhook, or they are turned off.
     pub(super) async fn bind_webhooks(&self, options: &Options) -> Result<Option<Server>, SetupError> {
-        let Some(dir) = certs_dir(options) else { return Ok(None) };
-        Ok(Server::bind(self.catalog(), SocketAddr::new(interface(options), options.webhook_port), dir).await?)
+        let Some(dir) = options.webhook_certs_dir() else { return Ok(None) };
+        Ok(Server::bind(self.catalog(), SocketAddr::new(interface(options), options.webhook_port), &dir).await?)
     }
 
     /// Where this process's webhooks are: at `--webhook-url`, or behind the provider's Service in `namespace`.
     pub(super) fn endpoint(&self, options: &Options, namespace: &str) -> Result<Endpoint, SetupError> {
         let endpoint =
             options.webhook_url.as_deref().map_or_else(|| Endpoint::service(self.catalog(), namespace), Endpoint::url);
-        match certs_dir(options).filter(|_| self.catalog().kinds.iter().any(|kind| kind.needs_webhook())) {
+        match options.webhook_certs_dir().filter(|_| self.catalog().kinds.iter().any(|kind| kind.needs_webhook())) {
             Some(dir) => Ok(endpoint.ca_bundle(&yaml::load(&dir.join("ca.crt"), 1)?)),
             None => Ok(endpoint),
         }
@@ -40,10 +35,6 @@ pub(super) async fn serve_beside<T>(server: Option<Server>, controller: impl Fut
     drop(guard);
     let _already_reported = serving.await;
     outcome
-}
-
-fn certs_dir(options: &Options) -> Option<&Path> {
-    Some(options.certs_dir.as_deref().unwrap_or(DEFAULT_CERTS_DIR)).filter(|dir| !dir.is_empty()).map(Path::new)
 }
 
 /// A server that is reached on loopback listens nowhere else.
