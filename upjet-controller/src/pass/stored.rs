@@ -61,13 +61,17 @@ impl Pass<'_> {
             return Ok(holding);
         }
         let (namespace, name) = self.state_secret();
+        let existing = self.engine.secrets.get(&namespace, &name).await?;
+        if existing.as_ref().is_some_and(|secret| open(secret, envelope).is_err()) {
+            self.confirm_token(envelope).await?;
+        }
         let secrets = &self.engine.secrets;
         let mut body = json!({
             "apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE,
             "metadata": {"name": name, "namespace": namespace, "annotations": {WRITER: self.uid}},
             "data": secrets::encode([(SECRET_KEY, holding.as_bytes())]),
         });
-        let verb = match secrets.get(&namespace, &name).await? {
+        let verb = match existing {
             None => Verb::Create(body),
             Some(secret) if secret.r#type != SECRET_TYPE => {
                 return Err(ApiError::status(422, format!("Secret {namespace}/{name} is not ours")));
@@ -103,6 +107,18 @@ impl Pass<'_> {
             other => other.map(drop),
         };
         deleted.or_else(|error| if error.is_permanent() { Ok(()) } else { Err(error) })
+    }
+
+    /// Fails unless the object still has this token. Asked after reading a Secret with another, it tells whether that
+    /// is a predecessor's or, when we were suspended meanwhile, a successor's that must not be overwritten.
+    async fn confirm_token(&mut self, envelope: &Envelope) -> Result<(), ApiError> {
+        self.refresh().await?;
+        match self.envelope() {
+            Some(Ok(current)) if current.token() != envelope.token() => {
+                Err(ApiError::status(409, "another create has begun"))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn load_from_secret(&mut self, envelope: &Envelope) -> Result<Stored, ApiError> {
