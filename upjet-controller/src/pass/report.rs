@@ -139,7 +139,7 @@ impl Pass<'_> {
                 self.fail(stage, &error);
                 (if stage == Stage::Policy { Again::Never } else { Again::Backoff }, true)
             }
-            Err(Halt::Superseded) => (Again::After(CATCH_UP), false),
+            Err(Halt::Superseded) => (self.overtake_watch().await, false),
             Err(Halt::Restart) => (Again::After(Duration::ZERO), false),
             Err(Halt::Gone) => (Again::Never, false),
         };
@@ -155,6 +155,13 @@ impl Pass<'_> {
                 Again::Backoff
             }
         }
+    }
+
+    /// Reads the object if the watch has yet to show who changed it, so that a stalled watch makes no loop of conflicts.
+    async fn overtake_watch(&mut self) -> Again {
+        self.follow_store();
+        let is_behind = !self.is_superseded() && self.engine.owns(&self.uid);
+        if is_behind && self.refresh().await.is_err() { Again::Backoff } else { Again::After(CATCH_UP) }
     }
 
     pub(super) fn paused(&mut self) -> Again {
