@@ -26,7 +26,7 @@ pub(crate) struct Facts {
     pub origin: Origin,
     /// Not finding the resource proves that an interrupted create left nothing.
     pub absence_is_proof: bool,
-    /// A create succeeded moments ago, and its resource has not shown up yet.
+    /// A create made a resource moments ago, which has not shown up yet.
     pub just_created: bool,
     pub seen: Seen,
     /// Another object manages the resource.
@@ -118,6 +118,15 @@ pub(crate) fn admit(object: &Managed, policies: Option<Policies>, ever_observed:
         _ if object.is_marked(annotation::PAUSED) || policies.is_some_and(Policies::is_empty) => Admission::Pause,
         Some(policies) if object.is_deleting() && !(policies.allow(Action::Delete) && may_exist) => Admission::Release,
         _ => Admission::Proceed,
+    }
+}
+
+/// When the last create ended, if it made a resource. One that fails half way makes one too, and gets an identity.
+pub(crate) fn made_at(object: &Managed, has_identity: bool) -> Option<jiff::Timestamp> {
+    match object.origin() {
+        Origin::Created => object.time(annotation::CREATE_SUCCEEDED),
+        Origin::Failed if has_identity => object.time(annotation::CREATE_FAILED),
+        _ => None,
     }
 }
 

@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use upjet_core::{
-    Credentials, Desired, Digest, ExternalClient, Managed, Mode, Observation, Origin,
+    Credentials, Desired, Digest, ExternalClient, Managed, Mode, Observation,
     managed::{Policies, Spec, Status, annotation},
 };
 
@@ -204,15 +204,18 @@ impl<'a> Pass<'a> {
     fn facts(&self, work: &Work, seen: &Observation) -> Facts {
         let (object, kind) = (&self.object, &self.table.kind);
         let origin = object.origin();
-        let age =
-            object.time(annotation::CREATE_SUCCEEDED).map(|time| self.engine.now().as_second() - time.as_second());
+        // A pending create clears both, so after a failed one they are of what it left behind.
+        let has_identity = !matches!(work.desired.stored, upjet_core::Stored::Nothing)
+            || (object.external_name().is_some() && !kind.settings.external_name.is_seeded());
+        let age = decide::made_at(object, has_identity).map(|time| self.engine.now().as_second() - time.as_second());
         Facts {
             policies: work.policies,
             deleting: work.desired.object.is_deleting(),
             origin,
             absence_is_proof: kind.logical || kind.settings.external_name.is_deterministic(),
-            just_created: origin == Origin::Created
-                && !(self.memory.confirmed || kind.logical || object.annotation(annotation::REPLACING).is_some())
+            just_created: !(self.memory.confirmed
+                || kind.logical
+                || object.annotation(annotation::REPLACING).is_some())
                 && age.is_some_and(|age| age.abs() < CREATION_GRACE_SECONDS),
             seen: match &seen.replacement {
                 _ if !seen.exists() => Seen::Absent,
