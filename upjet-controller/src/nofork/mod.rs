@@ -44,6 +44,8 @@ struct NoForkClient {
     record: Option<Record>,
     /// Its create never finished.
     incomplete: bool,
+    /// `prior` only stands in for stored state that is lost.
+    stand_in: bool,
     /// What the last observation planned.
     planned: Option<Planned>,
 }
@@ -78,6 +80,7 @@ impl Connecter for NoForkConnecter {
                 name: String::new(),
                 record: None,
                 incomplete: false,
+                stand_in: false,
                 planned: None,
             }),
         })
@@ -109,7 +112,8 @@ impl ExternalClient for NoForkClient {
         let seeded = desired.external_name.clone().filter(|_| self.kind().settings.external_name.is_seeded());
         // From here on nothing may fail, or the resource's ID would be lost.
         self.name = seeded.unwrap_or_else(|| naming::of_new_resource(self.kind(), desired, &self.prior.state));
-        let mut outcome = self.keep(desired, error);
+        // Even one that failed half way has fixed what only a replacement can change.
+        let mut outcome = self.keep(desired, true, error);
         outcome.external_name = Some(self.name.clone());
         Ok(outcome)
     }
@@ -137,7 +141,14 @@ impl ExternalClient for NoForkClient {
         (self.prior, self.incomplete) = (applied.instance, self.incomplete && error.is_some());
         self.prior.state.forget_unknowns();
         self.name = renamed.clone().unwrap_or_else(|| self.name.clone());
-        let mut outcome = self.keep(desired, error);
+        // A restore may yet bring back secrets that this state lacks, so it must not take the lost one's place.
+        let layout = &self.kind().layout;
+        let lacks_secrets =
+            self.stand_in && layout.has_secrets && layout.sensitive_values(&self.prior.state).is_empty();
+        let mut outcome = match lacks_secrets {
+            true => error.into_iter().fold(Outcome::done(), Outcome::failed),
+            false => self.keep(desired, error.is_none(), error),
+        };
         outcome.external_name = renamed;
         Ok(outcome)
     }
@@ -171,7 +182,7 @@ impl NoForkClient {
         let wanted = Wanted::new(self.kind(), desired)?;
         self.planned = None;
         let Recalled { instance, cached, whole } = self.recall(desired, &wanted).await?;
-        self.prior = instance;
+        (self.prior, self.stand_in) = (instance, !whole);
         let mut unchanged = true;
         if !self.prior.state.is_null() {
             wanted.share_timeouts(&mut self.prior.state);
@@ -214,9 +225,9 @@ impl NoForkClient {
     }
 
     /// Caches the result of an operation, and returns what must be stored about it.
-    fn keep(&self, desired: &Desired, error: Option<Error>) -> Outcome {
+    fn keep(&self, desired: &Desired, applied: bool, error: Option<Error>) -> Outcome {
         let mut outcome = Outcome::done();
-        match self.remember(desired, None).and_then(|()| self.checkpoint(desired, error.is_none())) {
+        match self.remember(desired, None).and_then(|()| self.checkpoint(desired, applied)) {
             Ok(checkpoint) => (outcome.checkpoint, outcome.error) = (checkpoint, error),
             Err(unstorable) => outcome.error = Some(error.into_iter().fold(unstorable, Error::and)),
         }

@@ -92,8 +92,10 @@ impl NoForkClient {
         };
         let Some(id) = id else { return Ok(Instance::default()) };
         // What we applied ourselves is better known from the configuration: an importer misses what cannot be read.
-        let applied =
-            self.record.as_ref().filter(|record| record.applied.as_ref() == Some(&super::asked_for(&kind, desired)));
+        let applied = self
+            .record
+            .as_ref()
+            .filter(|record| !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired)));
         if applied.is_none() {
             match self.session.import(self.schema(), &id).await {
                 Ok(stub) if !stub.state.is_null() => return Ok(stub),
