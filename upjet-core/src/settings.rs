@@ -53,6 +53,9 @@ pub struct Settings {
     /// String fields that hold JSON and are compared by meaning.
     #[serde(skip_serializing_if = "is_default")]
     pub json_fields: BTreeSet<String>,
+    /// Evaluate strings that call a function, such as `${jsonencode(...)}`, as Go upjet does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evaluate_expressions: bool,
     /// Fields to treat as secret although the provider does not.
     #[serde(skip_serializing_if = "is_default")]
     pub sensitive: BTreeSet<String>,
@@ -204,6 +207,8 @@ impl Settings {
         late_init(mode: LateInit) |this| this.late_init = mode;
         /// Compares `field` as JSON.
         json_field(field: &str) |this| this.json_fields.insert(field.into());
+        /// Evaluates strings that call a function.
+        evaluate_expressions() |this| this.evaluate_expressions = true;
         /// Treats `field` as secret.
         sensitive(field: &str) |this| this.sensitive.insert(field.into());
         /// Gives a top-level argument a default.
