@@ -23,8 +23,9 @@ const MOVING: [&str; 6] = ["capacity", "count", "desired", "replicas", "storage"
 /// deprecated ones, references, JSON documents, and computed sizes and versions. A collection or block that the plan
 /// leaves alone belongs to the provider or to other resources, and is never proposed.
 ///
-/// Zero values, secrets, `id`, `held` places and what the author's hook refuses are never proposed either. Objects and
-/// list items that `config` sets in part are completed; its maps and sets are not.
+/// Secrets, `id`, `held` places and what the author's hook refuses are never proposed either. Nor are zero values,
+/// except a `false` or `0` that the plan would overwrite with a default. Objects and list items that `config` sets in
+/// part are completed; its maps and sets are not.
 pub fn late_init_candidates(
     kind: &Kind,
     config: &Value,
@@ -35,7 +36,11 @@ pub fn late_init_candidates(
     // A value that goes unknown is the provider's to choose again, and must not be pinned.
     let paths = changes.iter().filter(|change| change.to.is_known()).map(|change| &change.path);
     let changing = paths.flat_map(|path| (1..=path.len()).map(|depth| &path[..depth])).collect();
-    let mut search = Search { copier: Copier::new(kind, held), changing, found: Vec::new() };
+    let overwrites = |change: &&Change| {
+        matches!((&change.from, &change.to), (Value::Bool(_), Value::Bool(_)) | (Value::Number(_), Value::Number(_)))
+    };
+    let overwritten = changes.iter().filter(overwrites).map(|change| &change.path).collect();
+    let mut search = Search { copier: Copier::new(kind, held), changing, overwritten, found: Vec::new() };
     search.object(&kind.layout, Cursor::Object(kind.schema.block()), config, state, &Path::default());
     search.found
 }
@@ -61,6 +66,8 @@ struct Search<'a> {
     copier: Copier<'a>,
     /// The places at or below which the plan changes something.
     changing: HashSet<&'a [Step]>,
+    /// The booleans and numbers that the plan gives another value, so that even a zero there was somebody's choice.
+    overwritten: HashSet<&'a Path>,
     found: Vec<(Path, Value)>,
 }
 
@@ -73,7 +80,8 @@ impl Search<'_> {
                 self.inside(&member.form, cursor.named(name), config, state, &path);
             } else if self.changing.contains(&path[..]) || self.is_extra(member, cursor.field(name), state, &path) {
                 let value = self.copier.member(member, cursor.named(name), state, &path);
-                self.found.extend(value.filter(|value| !is_zero(value)).map(|value| (path, value)));
+                let value = value.filter(|value| !is_zero(value) || self.overwritten.contains(&path));
+                self.found.extend(value.map(|value| (path, value)));
             }
         }
     }

@@ -83,3 +83,12 @@ fn an_import_takes_the_arguments_that_are_safe_to_own() {
         json!({"name": "n-1", "size": 5, "tags": {"a": "1", "b": ""}, "rule": {"port": 0, "note": "n", "zone": "z"}});
     assert_eq!(arguments(&kind, &full(&state())), sparse(&want));
 }
+
+#[test]
+fn a_zero_is_copied_only_when_a_default_would_overwrite_it() {
+    let kind = kind(block(), Settings::new(), Hooks::default());
+    let state = full(&json!({"enabled": false, "size": 0}));
+    let changes = changes(&block(), &state, &full(&json!({"enabled": true})));
+    let found = late_init_candidates(&kind, &sparse(&json!({})), &state, &[], &changes);
+    assert_eq!(found, [(upjet_core::Path::attribute("enabled"), false.into())]);
+}
