@@ -56,17 +56,18 @@ impl MemoryApi {
     pub(crate) fn serve(&self, request: Request<'_>) -> Result<Json, ApiError> {
         let key = (request.collection.clone(), request.namespace.map(str::to_owned), request.name.to_owned());
         let mut state = self.state.lock();
-        let now = Json::from((self.clock)().to_string());
+        let now = || Json::from((self.clock)().to_string());
         let new = match (state.objects.get(&key), request.verb) {
             (None, Verb::Create(mut object)) => {
                 let uid = format!("uid-{}", state.revision);
                 json_patch::merge(
                     &mut object["metadata"],
-                    &json!({"uid": uid, "generation": 1, "creationTimestamp": now}),
+                    &json!({"uid": uid, "generation": 1, "creationTimestamp": now()}),
                 );
                 object
             }
             (None, _) => return Err(ApiError::status(404, format!("{} {:?} not found", key.0.plural, key.2))),
+            (Some(old), Verb::Get) => return Ok(old.clone()),
             (Some(old), verb) => {
                 let new = edit(old, verb, request.manager, now)?;
                 if new == *old {
@@ -102,7 +103,7 @@ impl State {
     }
 }
 
-fn edit(old: &Json, verb: Verb, manager: &str, now: Json) -> Result<Json, ApiError> {
+fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result<Json, ApiError> {
     let mut new = old.clone();
     let deleting = old["metadata"]["deletionTimestamp"].is_string();
     match verb {
@@ -117,7 +118,7 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: Json) -> Result<Json, ApiErr
         }
         Verb::Apply(applied) => apply_finalizers(&mut new["metadata"], &applied["metadata"]["finalizers"], manager),
         Verb::Delete if deleting => {}
-        Verb::Delete => new["metadata"]["deletionTimestamp"] = now,
+        Verb::Delete => new["metadata"]["deletionTimestamp"] = now(),
     }
     let finalizers = |object: &Json| object["metadata"]["finalizers"].as_array().map_or(0, Vec::len);
     if new["metadata"]["resourceVersion"] != old["metadata"]["resourceVersion"] {

@@ -50,8 +50,13 @@ impl Io {
         }
         let object =
             self.world.api.serve(request).inspect_err(|error| state.note(format_args!("  refused: {error}")))?;
-        let text = object.to_string();
+        let text = serde_json::to_string(&object).expect("plain JSON");
         state.check_write(call, &object, &text);
+        if call == Call::WriteObject {
+            let (name, owns) =
+                (&object["metadata"]["annotations"][annotation::EXTERNAL_NAME], state.owner == Some(self.replica));
+            state.cloud.note_recorded(self.replica, name.as_str(), owns);
+        }
         Ok(text)
     }
 }

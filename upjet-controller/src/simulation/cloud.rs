@@ -13,7 +13,7 @@ pub(super) const SECRET: &str = "s3cret";
 #[derive(Default)]
 pub(super) struct Cloud {
     pub resources: Vec<Resource>,
-    /// How long a resource stays invisible after a create that was answered.
+    /// How long a resource stays invisible once its create is recorded.
     pub lag: Duration,
     /// How long an Apply takes.
     pub apply_time: Duration,
@@ -33,6 +33,10 @@ pub(super) struct Resource {
     pub alive: bool,
     /// Its ID or key reached the status or the connection Secret, so someone may depend on it.
     pub published: bool,
+    /// The replica that got its create's reply.
+    pub told: Option<usize>,
+    /// That replica stored the reply.
+    pub recorded: bool,
     pub visible_from: Instant,
 }
 
@@ -49,8 +53,17 @@ impl Cloud {
         self.alive().filter(|resource| resource.visible_from <= Instant::now())
     }
 
-    pub(super) fn hide_newest(&mut self) {
-        self.resources.last_mut().into_iter().for_each(|newest| newest.visible_from += self.lag);
+    /// Notes that `replica` wrote an object with this external name.
+    pub(super) fn note_recorded(&mut self, replica: usize, name: Option<&str>, is_owner: bool) {
+        let is_its =
+            |it: &&mut Resource| !it.recorded && it.told == Some(replica) && it.state.get("id").as_str() == name;
+        for resource in self.resources.iter_mut().filter(is_its) {
+            resource.recorded = true;
+            // What another replica may have seen does not vanish again.
+            if is_owner && resource.visible_from == Instant::now() {
+                resource.visible_from += self.lag;
+            }
+        }
     }
 
     /// The new resource's state, unless its name is taken.
@@ -68,6 +81,8 @@ impl Cloud {
             state: state.clone(),
             alive: true,
             published: false,
+            told: None,
+            recorded: false,
             visible_from: Instant::now(),
         });
         Some(state)

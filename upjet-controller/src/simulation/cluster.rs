@@ -127,12 +127,9 @@ impl Simulation {
         }
     }
 
-    /// Passes the object on once the leaving replica has nothing running that it must wait for.
+    /// Passes the object on once the leaving replica has no reconcile running.
     fn finish_leaving(&mut self) -> bool {
-        let is_done = |replica: &Replica| match replica.engine.shutdown.is_cancelled() {
-            true => replica.reconciles.is_empty(),
-            false => replica.engine.operations.count() == 0,
-        };
+        let is_done = |replica: &Replica| replica.engine.running().is_empty();
         let done = self.replicas.iter().any(|replica| self.leaving == Some(replica.io.replica) && is_done(replica));
         if done {
             self.elect(self.leaving);
@@ -151,7 +148,7 @@ impl Simulation {
         let owner = standby.unwrap_or_else(|| self.start());
         (self.leaving, self.world.state().owner) = (None, Some(owner));
         self.world.state().note(format_args!("replica {owner} takes over"));
-        self.replicas.iter().for_each(Replica::ownership_moved);
+        self.replicas.iter().for_each(|replica| replica.engine.ownership_moved(|_| true));
     }
 
     fn start(&mut self) -> usize {

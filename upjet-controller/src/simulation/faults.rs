@@ -45,7 +45,7 @@ pub(super) enum Fault {
     Crash,
     /// The process ends once its reconciles have.
     Shutdown,
-    /// Another replica takes over once the running operations are recorded.
+    /// Another replica takes over once the running reconciles have ended.
     HandOver,
     /// The process freezes, loses the object to another replica, and later goes on.
     Suspend,

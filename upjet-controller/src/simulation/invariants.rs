@@ -8,7 +8,7 @@ use upjet_core::{Value, managed::annotation};
 use super::{
     cloud::SECRET,
     cluster::Simulation,
-    faults::Call,
+    faults::{Call, Fault},
     kinds::Identity,
     user::{CONNECTION, condition},
     world::State,
@@ -56,6 +56,12 @@ impl State {
 
     pub(super) fn check_write(&mut self, call: Call, object: &Json, text: &str) {
         self.require(!text.contains(SECRET), Violation::SecretExposed);
+        let is_kept = call == Call::WriteSecret && object["metadata"]["deletionTimestamp"].is_null();
+        if let Some(stored) = decode(&object["data"][upjet_state::SECRET_KEY]).filter(|_| is_kept) {
+            let in_use = self.cloud.alive().filter(|it| it.published).filter_map(|it| it.state.get("key").as_str());
+            let kept = in_use.into_iter().all(|key| stored.contains(key));
+            self.require(kept, Violation::SecretLost);
+        }
         let (attribute, published) = match call {
             Call::WriteStatus => ("id", object["status"]["atProvider"]["id"].as_str().map(str::to_owned)),
             Call::WriteSecret => ("key", decode(&object["data"]["attribute.key"])),
@@ -72,12 +78,14 @@ impl Simulation {
     /// What is wrong with the world, given that faults have stopped and the controller has fallen silent.
     pub(super) fn check_end(&self) -> Result<(), Violation> {
         let (identity, world) = (self.world.identity, self.world.state());
+        world.violation.map_or(Ok(()), Err)?;
         let cloud = &world.cloud;
         let Some(object) = self.object() else {
             // Without its state, a logical resource is gone.
             let leaked = cloud.alive().next().is_some() && !identity.is_logical() && !cloud.late_apply;
             ensure(!leaked, Violation::Leaked)?;
-            let excused = self.user.secret_came_late || world.struck.iter().any(|it| it.2 == super::Fault::Suspend);
+            // A former owner, or the object before a restore, can write one that is not provably this object's.
+            let excused = world.struck.iter().any(|it| matches!(it.2, Fault::Suspend | Fault::Restore));
             return ensure(self.state_secret().is_none() || excused, Violation::StateSecretLeft);
         };
         let holds = |name| {
@@ -107,5 +115,6 @@ fn ensure(holds: bool, otherwise: Violation) -> Result<(), Violation> {
 
 /// A value of a Secret's `data`.
 pub(super) fn decode(encoded: &Json) -> Option<String> {
+    encoded.as_str()?;
     String::from_utf8(ByteString::deserialize(encoded).ok()?.0).ok()
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 use upjet_core::{
     Applied, Credentials, Error, Instance, Path, Plan, Provider, ProviderSchema, Result, Schema, Selection, Session,
     Value, json,
@@ -72,12 +71,12 @@ impl Session for Io {
             Ok(state) => state,
             Err(error) => return Err(error).into(),
         };
-        let made = Instant::now();
+        let newest = self.world.state().cloud.resources.len().wrapping_sub(1);
         match self.pass(call, Side::After, &state).await {
             Err(error) if error.is_uncertain() => Err(error).into(),
             answered => {
-                if call == Call::Create && made.elapsed().is_zero() && self.is_owner() {
-                    self.world.state().cloud.hide_newest();
+                if call == Call::Create {
+                    self.world.state().cloud.resources[newest].told = Some(self.replica);
                 }
                 Applied::new(Instance::new(state), answered.err())
             }

@@ -11,12 +11,7 @@ use tokio::time::Instant;
 use upjet_core::Catalog;
 
 use super::{faults::Io, kinds, user::NAMESPACE};
-use crate::{
-    Options,
-    api::memory::Change,
-    engine::Engine,
-    schedule::{Next, Priority},
-};
+use crate::{Options, api::memory::Change, engine::Engine, schedule::Next};
 
 pub(super) const POLL: Duration = Duration::from_secs(120);
 
@@ -54,12 +49,6 @@ impl Replica {
 
     pub(super) fn is_behind(&self, history: &[Change]) -> bool {
         self.delivered < history.len() && self.stalled_until.max(self.frozen_until) <= Instant::now()
-    }
-
-    /// Has every object looked at again, now that their owner has changed.
-    pub(super) fn ownership_moved(&self) {
-        let uids: Vec<_> = self.engine.store.lock().entries().map(|(uid, _)| uid.clone()).collect();
-        self.engine.queue.edit(|schedule| uids.iter().for_each(|uid| schedule.wake(uid, Priority::Urgent)));
     }
 
     /// Does what it can do now. Returns when it has more to do, reconciles aside.

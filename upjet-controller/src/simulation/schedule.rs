@@ -95,6 +95,7 @@ impl Simulation {
         for _ in 0..PATIENCE {
             if self.follow_instructions() {
                 self.run_for(Duration::from_millis(100)).await;
+                continue;
             }
             let was_calm = self.is_calm();
             if self.is_silent_for(POLL.mul_f64(1.06)).await && was_calm {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use upjet_core::managed::annotation;
 
 use super::{
-    cloud::SECRET,
+    cloud::{Resource, SECRET},
     cluster::Simulation,
     kinds::{Identity, KIND},
     world::World,
@@ -45,7 +45,6 @@ pub(super) struct User {
     pub deleted: bool,
     /// A state Secret that a restore has yet to bring back, and when it will.
     pub late_secret: Option<(Instant, Json)>,
-    pub secret_came_late: bool,
     edits: usize,
     rotations: usize,
     objects: Collection,
@@ -61,7 +60,6 @@ impl User {
             story: VecDeque::new(),
             deleted: false,
             late_secret: None,
-            secret_came_late: false,
             edits: 0,
             rotations: 0,
             objects: engine.tables[1].collection.clone(),
@@ -127,21 +125,30 @@ impl Simulation {
         }
     }
 
-    /// Does what the message of an unconfirmed create says. Returns whether there was one.
+    /// Does what the message of a stuck object says. Returns whether there was one.
     pub(super) fn follow_instructions(&mut self) -> bool {
-        let object = self.object().unwrap_or_default();
+        let object = self.object().filter(|_| self.is_calm()).unwrap_or_default();
         let message = condition(&object, "Synced")["message"].as_str().unwrap_or_default();
-        if !(message.starts_with("cannot determine creation result") && self.is_calm()) {
-            return false;
-        }
         let mut world = self.world.state();
-        let found = world.cloud.alive().next().and_then(|resource| resource.state.get("id").to_text());
-        world.note(format_args!("USER follows the instructions, and finds {found:?}"));
-        world.cloud.key_forfeited |= found.is_some();
-        self.annotate(
-            found.map_or(json!({annotation::CREATE_PENDING: null}), |id| json!({annotation::EXTERNAL_NAME: id})),
-        );
-        true
+        let name = object["metadata"]["annotations"][annotation::EXTERNAL_NAME].as_str();
+        let is_meant = |it: &&Resource| !self.world.identity.is_logical() || it.state.get("id").as_str() == name;
+        let found = world.cloud.alive().find(is_meant);
+        let text = |name| found.and_then(|resource| resource.state.get(name).to_text());
+        let (id, zone, adopted) = (text("id"), text("zone"), found.is_some_and(|resource| !resource.recorded));
+        let patch = if message.starts_with("cannot determine creation result") {
+            world.cloud.key_forfeited |= adopted;
+            let annotations =
+                id.map_or(json!({annotation::CREATE_PENDING: null}), |id| json!({annotation::EXTERNAL_NAME: id}));
+            json!({"metadata": {"annotations": annotations}})
+        } else if message.contains("Make the spec say what is observed") && adopted && !self.user.deleted {
+            // Nobody knows what an interrupted create asked for, so an edit since then passes for drift.
+            world.cloud.wanted_zone.clone_from(&zone);
+            json!({"spec": {"forProvider": {"zone": zone}}})
+        } else {
+            return false;
+        };
+        world.note(format_args!("USER follows the instructions: {patch}"));
+        self.edit(Verb::Merge(patch)).is_some()
     }
 
     /// Makes the object anew, with another UID and no status. Its state Secret may come later.
@@ -159,7 +166,6 @@ impl Simulation {
         self.edit(Verb::Create(restored));
         if self.world.one_in(2) && self.user.late_secret.is_none() {
             let secret = self.edit_state_secret(Verb::Delete);
-            self.user.secret_came_late |= secret.is_some();
             self.user.late_secret = secret.map(|secret| (Instant::now() + self.world.some_time(), secret));
         }
         self.restart();
