@@ -52,14 +52,4 @@ impl Rig {
         }
         Ok(settled)
     }
-
-    /// Waits until a create has begun for each of `objects`, and returns them as they then are.
-    async fn all_pending(&self, objects: &[Value]) -> Result<Vec<Value>> {
-        let mut pending = Vec::new();
-        for object in objects {
-            let begun = |object: &Value| !support::annotation(object, PENDING).is_empty();
-            pending.push(self.cluster.wait_until(object, "its create to begin", begun).await?);
-        }
-        Ok(pending)
-    }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use upjet_testkit::{Cluster, Signal};
+use upjet_testkit::{Cluster, Signal, eventually};
 
 use crate::{
-    PENDING, SUCCEEDED, scaled,
+    PENDING, SUCCEEDED, name, scaled,
     support::{Result, Rig, Setup, annotation, provider, until},
 };
 
@@ -16,12 +16,18 @@ fn sleeper() -> Setup {
     provider("time", "resources: {time_sleep: {}}").poll("1h")
 }
 
-async fn begin_sleeps(rig: &Rig, count: usize) -> Result<Vec<Value>> {
-    let mut sleeps = Vec::new();
+/// Returns the objects as soon as all their creates have begun.
+async fn begin_sleeps(rig: &Rig, count: usize, duration: &str) -> Result<Vec<Value>> {
     for index in 0..count {
-        sleeps.push(rig.apply("time/Sleep", &format!("nap{index}"), json!({"createDuration": "5s"})).await?);
+        rig.apply("time/Sleep", &format!("nap{index}"), json!({"createDuration": duration})).await?;
     }
-    rig.all_pending(&sleeps).await
+    let api_version = format!("time.{}.example.org/v1alpha1", rig.namespace);
+    let all_begun = || async {
+        let mut sleeps = rig.cluster.list(&api_version, "Sleep", "").await?;
+        sleeps.retain(|sleep| name(sleep).starts_with("nap") && !annotation(sleep, PENDING).is_empty());
+        if sleeps.len() == count { Result::Ok(sleeps) } else { Err(format!("{} have", sleeps.len()).into()) }
+    };
+    Ok(eventually("the creates to begin", all_begun).await?)
 }
 
 async fn quick_sleep(rig: &Rig, name: &str) -> Result<Value> {
@@ -44,7 +50,7 @@ async fn wait_ended(pid: u32) -> Result {
 #[tokio::test]
 async fn a_plugin_killed_during_creates_is_restarted_and_all_become_ready() -> Result {
     let rig = sleeper().start().await?;
-    let sleeps = begin_sleeps(&rig, scaled(40, 200)).await?;
+    let sleeps = begin_sleeps(&rig, scaled(40, 200), "6s").await?;
     let plugin = plugin_of(&rig)?;
     Signal::Kill.send(plugin)?;
 
@@ -59,7 +65,7 @@ async fn a_plugin_killed_during_creates_is_restarted_and_all_become_ready() -> R
 #[tokio::test]
 async fn a_hung_plugin_is_replaced() -> Result {
     let rig = sleeper().start().await?;
-    let sleeps = begin_sleeps(&rig, 1).await?;
+    let sleeps = begin_sleeps(&rig, 1, "2s").await?;
     let plugin = plugin_of(&rig)?;
     Signal::Stop.send(plugin)?;
 
@@ -71,8 +77,7 @@ async fn a_hung_plugin_is_replaced() -> Result {
 #[tokio::test]
 async fn no_plugin_outlives_a_killed_controller() -> Result {
     let rig = sleeper().start().await?;
-    let endless = rig.apply("time/Sleep", "endless", json!({"createDuration": "1h"})).await?;
-    rig.all_pending(&[endless]).await?;
+    begin_sleeps(&rig, 1, "1h").await?;
     let plugin = plugin_of(&rig)?;
     rig.stop(Signal::Kill).await?;
     wait_ended(plugin).await
@@ -84,7 +89,7 @@ async fn results_obtained_while_the_api_server_is_down_are_recorded_when_it_retu
     let cluster = OWN.get_or_try_init(Cluster::start).await?;
     let rig = sleeper().on(cluster).start().await?;
     let earlier = quick_sleep(&rig, "earlier").await?;
-    let sleeps = begin_sleeps(&rig, 10).await?;
+    let sleeps = begin_sleeps(&rig, 10, "6s").await?;
 
     cluster.stop_api_server().await;
     cluster.compact().await?;

@@ -93,7 +93,8 @@ impl Pass<'_> {
     pub(super) async fn delete_stored(&mut self) -> Result<(), ApiError> {
         let envelope = self.envelope().map(Result::ok);
         let inline = matches!(&envelope, Some(Some(envelope)) if matches!(envelope.place(), Place::Here(_)));
-        if envelope.is_none() || (inline && !self.table.kind.layout.has_secrets) {
+        // The annotation may have been removed, so it is not trusted to say that a kind with secrets left none.
+        if (envelope.is_none() || inline) && !self.table.kind.layout.has_secrets {
             return Ok(());
         }
         let (namespace, name) = self.state_secret();
