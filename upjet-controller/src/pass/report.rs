@@ -17,6 +17,7 @@ use crate::{
     api::{ApiError, MANAGER, Verb, json_patch},
     decide::{Refusal, Verdict},
     events::{Event, shorten},
+    guard::Guard,
     redaction,
 };
 
@@ -217,9 +218,10 @@ impl Pass<'_> {
 
     /// Tells of an operation that is still running.
     pub(super) async fn report_progress(&mut self, mutation: Mutation, overdue: Option<Duration>) {
+        let looping = mutation == Mutation::Update && self.memory.guard.as_deref().is_some_and(Guard::has_tripped);
         let failing = self.status.condition("Synced").is_some_and(|synced| {
             synced.status == ConditionStatus::False
-                && synced.message.starts_with(Stage::Operation(mutation).wording().1)
+                && (looping || synced.message.starts_with(Stage::Operation(mutation).wording().1))
         });
         match overdue.map(humantime::format_duration) {
             Some(limit) => {
