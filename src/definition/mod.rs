@@ -30,8 +30,11 @@ pub struct Definition {
     source: Option<Source>,
     entries: BTreeMap<(Mode, String), Entry>,
     config: ConfigRules,
+    adjustments: Vec<Box<Adjustment>>,
     mistake: Option<DefinitionError>,
 }
+
+type Adjustment = dyn Fn(&Schema, Settings) -> Settings + Send + Sync;
 
 /// Where the kinds without an implementation of their own come from.
 enum Source {
@@ -55,6 +58,7 @@ impl Definition {
             source: None,
             entries: BTreeMap::new(),
             config: ConfigRules::default(),
+            adjustments: Vec::new(),
             mistake: None,
         }
     }
@@ -62,6 +66,11 @@ impl Definition {
     /// The provider's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The root of its API groups.
+    pub fn root_group(&self) -> &str {
+        &self.root_group
     }
 
     /// The plugin that it names, if any.
@@ -124,6 +133,12 @@ impl Definition {
             }
             Err(mistake) => self.fail(mistake),
         }
+    }
+
+    /// Edits the settings of every resource type once its schema is known, for a rule that spans a whole provider.
+    pub fn each_resource(mut self, adjust: impl Fn(&Schema, Settings) -> Settings + Send + Sync + 'static) -> Self {
+        self.adjustments.push(Box::new(adjust));
+        self
     }
 
     /// Gives provider configs the fields of `T` in place of the free-form `configuration`.

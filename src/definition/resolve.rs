@@ -68,11 +68,14 @@ impl Definition {
                 let found = found.map_err(|problem| fail(format!("lookup: {}: {problem}", query.data_source)))?;
                 lookup_schemas.insert(query.data_source.clone(), found);
             }
+            let adjustments = self.adjustments.iter().filter(|_| mode == Mode::Resource);
+            let settings = adjustments.fold(settings, |settings, adjust| adjust(&schema, settings));
             kinds.push(Arc::new(Kind::new(mode, schema, settings, hooks.unwrap_or_default())?));
             backends.insert((mode, type_name), backend);
         }
         let mut catalog = Catalog::new(&self.name, &self.root_group, kinds)?;
         catalog.config = self.config;
+        catalog.config.custom = catalog.config.custom.map(|custom| Arc::new(custom.for_provider(&schemas.provider)));
         Ok(Resolved { catalog, backends, lookup_schemas, provider })
     }
 }

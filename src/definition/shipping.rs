@@ -1,7 +1,6 @@
 //! Packaging a provider, and moving its objects to a new storage version.
 
 use kube::Client;
-use upjet_core::Scope;
 
 use super::Resolved;
 use crate::{Json, SetupError, program, yaml};
@@ -17,8 +16,7 @@ impl Resolved {
     /// The provider must be running, because its webhook does the converting.
     pub async fn migrate(&self, client: Client) -> Result<(), SetupError> {
         let catalog = self.catalog();
-        let kinds = catalog.kinds.iter().filter(|kind| !kind.spokes.is_empty());
-        for (kind, scope) in kinds.flat_map(|kind| Scope::ALL.map(|scope| (kind, scope))) {
+        for (kind, scope) in catalog.scoped_kinds().filter(|(kind, _)| !kind.spokes.is_empty()) {
             let name = format!("{}.{}", kind.plural, catalog.group(kind, scope));
             let outcome = match upjet_webhook::migrate(&client, &name, &kind.version).await? {
                 None => "not installed".into(),

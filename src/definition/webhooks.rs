@@ -19,7 +19,10 @@ impl Resolved {
     pub(super) fn endpoint(&self, options: &Options, namespace: &str) -> Result<Endpoint, SetupError> {
         let endpoint =
             options.webhook_url.as_deref().map_or_else(|| Endpoint::service(self.catalog(), namespace), Endpoint::url);
-        match options.webhook_certs_dir().filter(|_| self.catalog().kinds.iter().any(|kind| kind.needs_webhook())) {
+        match options
+            .webhook_certs_dir()
+            .filter(|_| self.catalog().scoped_kinds().any(|(kind, _)| kind.needs_webhook()))
+        {
             Some(dir) => Ok(endpoint.ca_bundle(&yaml::load(&dir.join("ca.crt"), 1)?)),
             None => Ok(endpoint),
         }

@@ -95,8 +95,8 @@ impl Engine {
         let cache = Arc::new(StateCache::default());
         let mut tables = Vec::new();
         for (position, kind) in served.catalog.kinds.iter().enumerate() {
-            let connecter = served.connecter(position, &cache);
             for scope in Scope::ALL {
+                let kind = kind.in_scope(scope);
                 let collection =
                     Collection::new(&served.catalog.group(kind, scope), &kind.version, &kind.name, &kind.plural);
                 tables.push(Table {
@@ -105,7 +105,7 @@ impl Engine {
                     scope,
                     labels: Labels::of(&collection),
                     collection,
-                    connecter: connecter.clone(),
+                    connecter: served.connecter(position, scope, &cache),
                 });
             }
         }

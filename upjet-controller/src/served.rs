@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use upjet_core::{Catalog, Connecter, Kind, Provider, Schema};
+use upjet_core::{Catalog, Connecter, Kind, Provider, Schema, Scope};
 
 use crate::nofork;
 
@@ -56,8 +56,13 @@ impl Served {
     }
 
     /// The connecter of the kind at this position in the catalog.
-    pub(crate) fn connecter(&self, position: usize, cache: &Arc<upjet_state::StateCache>) -> Arc<dyn Connecter> {
-        let kind = &self.catalog.kinds[position];
+    pub(crate) fn connecter(
+        &self,
+        position: usize,
+        scope: Scope,
+        cache: &Arc<upjet_state::StateCache>,
+    ) -> Arc<dyn Connecter> {
+        let kind = self.catalog.kinds[position].in_scope(scope);
         match &self.backends[position] {
             Backend::External(connecter) => connecter.clone(),
             Backend::Terraform(provider) => {

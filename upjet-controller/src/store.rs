@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use upjet_core::{Digest, Managed};
+use upjet_core::{Digest, Managed, Scope};
 
 use crate::{api::revision, pass::Memory, schedule::LaneId};
 
@@ -37,6 +37,10 @@ pub(crate) struct Entry {
 impl TableId {
     pub(crate) fn kind(self) -> usize {
         self.0 / 2
+    }
+
+    pub(crate) fn scope(self) -> Scope {
+        Scope::ALL[self.0 % 2]
     }
 
     /// The table of the kind at `position`, in the same scope.

@@ -65,15 +65,33 @@ pub trait ConfigSpec: DeserializeOwned + 'static {
 
     /// The provider block for this spec and what its credential source holds.
     fn provider_block(self, credentials: Option<&[u8]>) -> Result<Json>;
+
+    /// How the fields appear in manifests, if not in camel case.
+    fn settings() -> Settings {
+        Settings::new()
+    }
+
+    /// The standard credential source that the manifest's `spec.credentials` stands for.
+    ///
+    /// A provider with sources of its own implements this, and lists `credentials` among its [fields](Self::fields).
+    fn credential_source(credentials: &Json) -> Result<Json> {
+        Ok(credentials.clone())
+    }
+
+    /// Finishes the provider block, given the plugin's `schema` for it.
+    fn complete(_block: &mut Json, _schema: &Block) {}
 }
 
 /// A [`ConfigSpec`] with its type erased.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CustomConfig {
     /// How the fields appear in manifests.
     pub layout: Layout,
     build: fn(Json, Option<&[u8]>) -> Result<Json>,
+    source: fn(&Json) -> Result<Json>,
+    complete: fn(&mut Json, &Block),
+    provider_schema: Block,
 }
 
 impl Catalog {
@@ -92,8 +110,13 @@ impl Catalog {
         kinds.sort_by(|left, right| (left.mode, left.type_name()).cmp(&(right.mode, right.type_name())));
         let catalog = Self { name: name.into(), root_group: root_group.into(), kinds, config: ConfigRules::default() };
         catalog.check_collisions()?;
-        catalog.kinds.iter().try_for_each(|kind| catalog.check_references(kind))?;
+        catalog.scoped_kinds().try_for_each(|(kind, scope)| catalog.check_references(kind, scope))?;
         Ok(catalog)
+    }
+
+    /// Each kind as it is served in each scope.
+    pub fn scoped_kinds(&self) -> impl Iterator<Item = (&Arc<Kind>, Scope)> {
+        self.kinds.iter().flat_map(|kind| Scope::ALL.map(|scope| (kind.in_scope(scope), scope)))
     }
 
     /// The first label of the root group, which is the provider's `kubectl get` category.
@@ -143,10 +166,10 @@ impl Catalog {
         Ok(())
     }
 
-    fn check_references(&self, kind: &Kind) -> Result<(), DefinitionError> {
-        for (field, reference) in &kind.settings.references {
+    fn check_references(&self, kind: &Kind, scope: Scope) -> Result<(), DefinitionError> {
+        for (field, reference) in kind.settings.references.iter().filter(|(_, it)| it.unserved.is_none()) {
             let fail = |problem: &str| DefinitionError::new(kind.type_name(), format!("references.{field}: {problem}"));
-            let target = self.target(reference).map(|position| &self.kinds[position]);
+            let target = self.target(reference).map(|position| self.kinds[position].in_scope(scope));
             let target = target.ok_or_else(|| fail("set either `type` or `dataSource`, to one that is served"))?;
             if let Some(attribute) = &reference.attribute
                 && !target.layout.member(attribute).is_some_and(|member| member.is_observed())
@@ -169,15 +192,31 @@ impl TenantKeys {
 impl CustomConfig {
     /// Erases `T`.
     pub fn of<T: ConfigSpec>() -> Result<Self, DefinitionError> {
-        let layout = Layout::new(&T::fields(), &Settings::new(), Mode::DataSource);
+        let layout = Layout::new(&T::fields(), &T::settings(), Mode::DataSource);
         Ok(Self {
             layout: layout.map_err(|problem| DefinitionError::new("provider config", problem))?,
             build: |spec, credentials| serde_json::from_value::<T>(spec)?.provider_block(credentials),
+            source: T::credential_source,
+            complete: T::complete,
+            provider_schema: Block::new(),
         })
+    }
+
+    /// A copy that knows the plugin's schema for the provider block.
+    #[must_use]
+    pub fn for_provider(&self, schema: &Block) -> Self {
+        Self { provider_schema: schema.clone(), ..self.clone() }
+    }
+
+    /// The standard credential source that the manifest's `spec.credentials` stands for.
+    pub fn credential_source(&self, credentials: &Json) -> Result<Json> {
+        (self.source)(credentials)
     }
 
     /// The provider block for the author's `fields` and what the credential source holds.
     pub fn provider_block(&self, fields: &crate::Value, credentials: Option<&[u8]>) -> Result<Json> {
-        (self.build)(json::to_plain(fields), credentials)
+        let mut block = (self.build)(json::to_plain(fields), credentials)?;
+        (self.complete)(&mut block, &self.provider_schema);
+        Ok(block)
     }
 }

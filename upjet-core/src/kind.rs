@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::{
-    Hooks, Schema, Settings, Template, Value, json,
+    Hooks, Schema, Scope, Settings, Template, Value, json,
     layout::Layout,
     names,
     versions::{self, Spoke},
@@ -49,6 +49,8 @@ pub struct Kind {
     pub hooks: Hooks,
     /// The resource exists only in its state.
     pub logical: bool,
+    /// The kind in the namespaced scope, if the settings make it differ there.
+    pub(crate) namespaced: Option<Arc<Kind>>,
 }
 
 /// A provider's definition contradicts itself or its schemas.
@@ -78,7 +80,10 @@ impl Kind {
         let by_default = LOGICAL_PROVIDERS.iter().any(|prefix| schema.name().starts_with(prefix));
         let version = settings.version.clone().unwrap_or_else(|| "v1alpha1".into());
         let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
+        let namespaced = settings.when_namespaced().map(|settings| Self::new(mode, schema.clone(), settings, hooks));
+        let namespaced = namespaced.transpose().map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
         let kind = Self {
+            namespaced: namespaced.map(Arc::new),
             mode,
             group: settings.group.clone().unwrap_or(group),
             plural: settings.plural.clone().unwrap_or_else(|| names::plural(&name)),
@@ -93,6 +98,11 @@ impl Kind {
         };
         kind.check_names().and_then(|()| kind.check_templates()).map_err(fail)?;
         Ok(kind)
+    }
+
+    /// The kind as it is served in `scope`. Its versions and layout can differ between the two.
+    pub fn in_scope<'a>(self: &'a Arc<Self>, scope: Scope) -> &'a Arc<Self> {
+        self.namespaced.as_ref().filter(|_| scope == Scope::Namespaced).unwrap_or(self)
     }
 
     /// The Terraform type name.

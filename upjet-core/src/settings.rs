@@ -2,6 +2,9 @@
 //!
 //! Fields are named by their Terraform names, joined by dots and without indices: `rule.port`.
 
+mod inject;
+mod shape;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -10,6 +13,10 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
+pub use self::{
+    inject::Injectors,
+    shape::{Appears, FieldSettings, Held, Namespaced},
+};
 use crate::{
     Template, Type,
     versions::{Admission, Version},
@@ -38,6 +45,21 @@ pub struct Settings {
     /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
     #[serde(skip)]
     pub admission: Admission,
+    /// The closures added with [`injecting`](Self::injecting).
+    #[serde(skip)]
+    pub injectors: Injectors,
+    /// Refuse an object that sets a field which only another version has. Otherwise such a field has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refuse_parked: bool,
+    /// How the namespaced CRD differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaced: Option<Namespaced>,
+    /// How fields appear in manifests, where that is not as the schema suggests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: BTreeMap<String, FieldSettings>,
+    /// Fields of an installed CRD that a spec may set and the provider never sees. The last name is the manifest's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crd_only: BTreeSet<String>,
     /// How the resource is named.
     #[serde(skip_serializing_if = "is_default")]
     pub external_name: ExternalName,
@@ -99,6 +121,9 @@ pub struct ExternalName {
     /// The attribute that holds a provider-assigned name; `id` by default.
     #[serde(skip_serializing_if = "is_default")]
     pub attribute: Option<String>,
+    /// The ID may not be what these settings make of the name, so not finding a resource by it proves nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncertain: bool,
     /// The user chooses the name, and the author's hooks or client put it to use.
     #[serde(skip)]
     pub chosen: bool,
@@ -115,6 +140,9 @@ pub struct Reference {
     /// The target's data source, in place of a resource type.
     #[serde(skip_serializing_if = "is_default")]
     pub data_source: Option<String>,
+    /// The target's kind, in place of a type, when it is not served. An object that needs the reference fails.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unserved: Option<String>,
     /// The target's attribute to take; by default its external name.
     #[serde(skip_serializing_if = "is_default")]
     pub attribute: Option<String>,

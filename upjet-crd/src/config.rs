@@ -49,7 +49,7 @@ fn config_spec(catalog: &Catalog, scope: Scope) -> Json {
     let mut spec = match &catalog.config.custom {
         Some(custom) => {
             let needed = custom.layout.members.iter().filter(|member| member.required);
-            required.extend(needed.map(|member| member.spec_name()));
+            required.extend(needed.map(|member| member.spec_name()).filter(|name| *name != "credentials"));
             Fields { scope, section: Section::ForProvider }.object(&custom.layout)
         }
         None => {
@@ -58,7 +58,9 @@ fn config_spec(catalog: &Catalog, scope: Scope) -> Json {
             object([("configuration", free_form.described(about))])
         }
     };
-    spec["properties"]["credentials"] = credentials();
+    if spec["properties"]["credentials"].is_null() {
+        spec["properties"]["credentials"] = credentials();
+    }
     spec.requiring(required).described("How the provider is configured.")
 }
 

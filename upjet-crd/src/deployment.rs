@@ -76,7 +76,7 @@ impl<'a> Installation<'a> {
     }
 
     fn has_webhooks(&self) -> bool {
-        self.catalog.kinds.iter().any(|kind| kind.needs_webhook())
+        self.catalog.scoped_kinds().any(|(kind, _)| kind.needs_webhook())
     }
 
     fn name(&self) -> String {

@@ -70,7 +70,8 @@ impl Fields {
     }
 
     fn link<'a>(self, name: &str, link: &'a Link) -> [(&'a str, Json); 2] {
-        let target = link.target.resource.as_deref().or(link.target.data_source.as_deref()).unwrap_or_default();
+        let names = [&link.target.resource, &link.target.data_source, &link.target.unserved];
+        let target = names.into_iter().find_map(Option::as_deref).unwrap_or_default();
         let reference = common::reference(self.scope);
         let reference = if link.many { array(reference) } else { reference };
         let about = |how| format!("Fills {name} from {target}, chosen by {how}.");

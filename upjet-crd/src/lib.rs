@@ -20,7 +20,7 @@ pub use managed::{CrdError, managed_crd};
 pub use package::package_objects;
 pub use rbac::crossplane_rules;
 use serde_json::Value as Json;
-use upjet_core::{Catalog, Scope};
+use upjet_core::Catalog;
 pub use webhooks::{DEFAULT_NAMESPACE, Endpoint};
 
 /// Every CRD of a provider: its configs and their usages, then each kind in both scopes.
@@ -30,6 +30,6 @@ pub fn crds(catalog: &Catalog) -> Result<Vec<Json>, CrdError> {
 
 /// The same as [`crds`], made one at a time. A kind that is refused does not end the sequence.
 pub fn each_crd(catalog: &Catalog) -> impl Iterator<Item = Result<Json, CrdError>> {
-    let managed = catalog.kinds.iter().flat_map(|kind| Scope::ALL.map(|scope| (kind, scope)));
+    let managed = catalog.scoped_kinds();
     config::crds(catalog).into_iter().map(Ok).chain(managed.map(|(kind, scope)| managed_crd(catalog, kind, scope)))
 }

@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 use serde_json::{Value as Json, json, value::RawValue};
-use upjet_core::{Catalog, Error, Kind, Result, Scope};
+use upjet_core::{Catalog, Error, Kind, Result};
 
 const CONVERSION: (&str, &str) = ("apiextensions.k8s.io/v1", "ConversionReview");
 const ADMISSION: (&str, &str) = ("admission.k8s.io/v1", "AdmissionReview");
@@ -54,9 +54,9 @@ struct Admission {
 impl Reviewer {
     /// `None` if no kind needs one.
     pub(crate) fn new(catalog: &Catalog) -> Option<Self> {
-        let kinds = catalog.kinds.iter().filter(|kind| kind.needs_webhook());
+        let kinds = catalog.scoped_kinds().filter(|(kind, _)| kind.needs_webhook());
         let entry = |kind: &Arc<Kind>, scope| ((catalog.group(kind, scope), kind.name.clone()), kind.clone());
-        let kinds: HashMap<_, _> = kinds.flat_map(|kind| Scope::ALL.map(|scope| entry(kind, scope))).collect();
+        let kinds: HashMap<_, _> = kinds.map(|(kind, scope)| entry(kind, scope)).collect();
         (!kinds.is_empty()).then_some(Self(kinds))
     }
 

@@ -30,6 +30,7 @@ impl Wanted {
         if let Some(timeouts) = timeouts(kind) {
             config.insert(TIMEOUTS, timeouts);
         }
+        kind.settings.injectors.apply(&mut config, &desired.object)?;
         (kind.hooks.inject_config)(&mut config, &desired.object)?;
         Ok(Self { config, held: init_only.into_iter().chain(desired.ignored.iter().cloned()).collect() })
     }

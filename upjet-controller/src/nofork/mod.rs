@@ -3,6 +3,7 @@
 mod compare;
 mod config;
 mod data_source;
+mod identity;
 mod naming;
 mod recall;
 
@@ -17,7 +18,7 @@ use upjet_core::{
 use upjet_state::{Cached, Fingerprints, Record, StateCache};
 
 pub(crate) use self::naming::of as external_name;
-use self::{config::Wanted, naming::Variables, recall::Recalled};
+use self::{config::Wanted, identity::Identity, naming::Variables, recall::Recalled};
 use crate::redaction;
 
 /// Connects the objects of one kind to their provider.
@@ -178,6 +179,10 @@ impl NoForkClient {
         &self.shared.kind.schema
     }
 
+    fn identity(&self, desired: &Desired) -> Identity {
+        Identity::of(self.kind(), desired, self.record.is_some())
+    }
+
     async fn read_and_compare(&mut self, desired: &Desired) -> Result<Observation> {
         let wanted = Wanted::new(self.kind(), desired)?;
         self.planned = None;
@@ -186,7 +191,12 @@ impl NoForkClient {
         let mut unchanged = true;
         if !self.prior.state.is_null() {
             wanted.share_timeouts(&mut self.prior.state);
-            let mut fresh = self.session.read(self.schema(), &self.prior).await?;
+            let mut fresh = match self.session.read(self.schema(), &self.prior).await {
+                Err(error) if cached.is_none() && self.identity(desired).excuses(desired, &error) => {
+                    Instance::default()
+                }
+                read => read?,
+            };
             fresh.state.forget_unknowns();
             unchanged = fresh == self.prior;
             self.prior = fresh;
@@ -196,6 +206,7 @@ impl NoForkClient {
                 self.shared.cache.remove(&desired.object.metadata.uid);
             }
             if desired.purpose == Purpose::Manage {
+                self.identity(desired).permit_create()?;
                 self.planned = Some(Box::pin(self.plan_create(&wanted)).await?);
             }
             return Ok(Observation::absent());

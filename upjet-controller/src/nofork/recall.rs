@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use upjet_core::{
-    Desired, Error, Instance, Lookup, Origin, Purpose, Result, Stored, Template, Value, json, managed::annotation,
+    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json, managed::annotation,
 };
 use upjet_state::{Cached, Record};
 
-use super::{NoForkClient, config::Wanted, incarnation, naming};
+use super::{NoForkClient, config::Wanted, identity, incarnation, naming};
 
 pub(super) struct Recalled {
     /// Its state is null if there is no resource to look for.
@@ -98,7 +98,7 @@ impl NoForkClient {
             .filter(|record| !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired)));
         if applied.is_none() {
             match self.session.import(self.schema(), &id).await {
-                Ok(stub) if !stub.state.is_null() => return Ok(stub),
+                Ok(stub) if !stub.state.is_null() => return Ok(located(&kind, stub, wanted)),
                 Err(error) if error.is_uncertain() => return Err(error),
                 // There is no importer, or it wants another form of ID, or it has looked and found nothing.
                 _ => {}
@@ -122,15 +122,22 @@ impl NoForkClient {
         let mut state = kind.layout.read_status(&desired.object.status().at_provider);
         let id = state.get("id").to_text()?;
         let name = naming::of(&kind, desired, &state).ok()?;
+        let uncertain = kind.settings.external_name.uncertain;
         let is_ours = match &self.record {
             Some(record) => record.id() == id,
             // The status is of the resource before, once another create has begun.
             None => {
                 matches!(desired.origin, Origin::Untried | Origin::Created)
-                    && (self.name.is_empty() || self.name == name)
+                    && (self.name.is_empty()
+                        || self.name == name
+                        || (uncertain && identity::goes_by(&state, &self.name)))
             }
         };
         is_ours.then_some(())?;
+        // An installed CRD may keep the name out of the status.
+        if let Some(argument) = kind.settings.external_name.argument.as_ref().filter(|it| state.get(it).is_null()) {
+            state.insert(argument, wanted.config.get(argument).clone());
+        }
         if desired.origin == Origin::Created && desired.object.annotation(annotation::STATE).is_none() {
             // Go upjet stores no state. It did apply the secrets, and taking over must not write them again.
             for (path, secret) in kind.layout.sensitive_values(&wanted.config) {
@@ -190,6 +197,19 @@ impl NoForkClient {
             }
         }
     }
+}
+
+/// An importer knows only the ID, and fills in defaults for the rest of what locates a resource, such as its region.
+fn located(kind: &Kind, mut stub: Instance, wanted: &Wanted) -> Instance {
+    for member in kind.layout.members.iter().filter(|member| member.identifier) {
+        let (name, given) = (&member.terraform_name, wanted.config.get(&member.terraform_name));
+        let optional = kind.schema.block().fields.get(name).is_some_and(|field| field.optional);
+        if optional && !given.is_null() && stub.state.get(name) != given {
+            stub.state.insert(name, given.clone());
+            stub.identity = None;
+        }
+    }
+    stub
 }
 
 fn state_is_lost(why: &str) -> Error {

@@ -19,6 +19,9 @@ impl Pass<'_> {
     pub(super) async fn prepare(&mut self, mut spec: Spec, policies: Policies) -> Result<Work, Halt> {
         let (object, kind) = (self.object.clone(), &self.table.kind);
         let deleting = object.is_deleting();
+        if !deleting {
+            kind.check_parked(&object).map_err(Stage::Connect.failed())?;
+        }
         if kind.layout.has_references && !deleting {
             Box::pin(self.resolve_references(&mut spec)).await?;
         }

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Form, Input, Layout, Link, Member, Selects};
-use crate::{Block, Field, Mode, Nesting, Settings, Shape, Type, names};
+use crate::{
+    Block, Field, Mode, Nesting, Settings, Shape, Type, names,
+    settings::{Appears, Held},
+};
 
 impl Layout {
     /// The layout of `block`, or what is wrong with the settings.
@@ -14,7 +17,7 @@ impl Layout {
         let variables = settings.external_name.template.iter().flat_map(|template| template.variables());
         let identifiers: Vec<_> = variables.filter_map(|variable| variable.strip_prefix("parameters.")).collect();
         for member in &mut layout.members {
-            member.identifier = identifiers.contains(&member.terraform_name.as_str());
+            member.identifier |= identifiers.contains(&member.terraform_name.as_str());
             member.required &= !settings.defaults.contains_key(&member.terraform_name);
         }
         layout.check_named_fields(settings)?;
@@ -24,6 +27,7 @@ impl Layout {
     fn check_named_fields(&self, settings: &Settings) -> Result<(), String> {
         let named = [
             ("references", settings.references.keys().collect::<Vec<_>>()),
+            ("fields", settings.fields.keys().collect()),
             ("ignoreChanges", settings.ignore_changes.iter().collect()),
             ("jsonFields", settings.json_fields.iter().collect()),
             ("sensitive", settings.sensitive.iter().collect()),
@@ -73,6 +77,25 @@ fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Resul
     Ok(())
 }
 
+/// `form`, held as the author says; `None` if it cannot be.
+fn reshape(form: Form, shape: Option<Held>) -> Option<Form> {
+    let Some(shape) = shape else { return Some(form) };
+    let set = matches!(form, Form::Set(_) | Form::Singleton { set: true, .. });
+    let layout = match form {
+        Form::Singleton { layout, .. } => layout,
+        Form::List(item) | Form::Set(item) => match *item {
+            Form::Object(layout) => layout,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(match shape {
+        Held::Object => Form::Singleton { set, layout },
+        Held::List if set => Form::Set(Box::new(Form::Object(layout))),
+        Held::List => Form::List(Box::new(Form::Object(layout))),
+    })
+}
+
 struct Builder<'a> {
     settings: &'a Settings,
 }
@@ -86,21 +109,29 @@ impl Builder<'_> {
             return Err(format!("two fields would both be called `{prefix}{name}` in manifests"));
         }
         let inside = |test: fn(&Layout) -> bool| members.iter().filter_map(|member| member.form.layout()).any(test);
+        let crd_only = self.settings.crd_only.iter().filter_map(|dotted| dotted.strip_prefix(prefix));
         Ok(Layout {
             has_secrets: members.iter().any(|member| member.sensitive) || inside(|layout| layout.has_secrets),
             has_references: members.iter().any(|member| matches!(member.input, Input::Reference(_)))
                 || inside(|layout| layout.has_references),
             members,
+            crd_only: crd_only.filter(|name| !name.contains('.')).map(str::to_owned).collect(),
         })
     }
 
     fn member(&self, terraform_name: &str, field: &Field, dotted: &str) -> Result<Member, String> {
-        let name = names::field(terraform_name);
-        let form = self.form(&field.shape, dotted)?;
-        let sensitive = field.sensitive || field.write_only || self.settings.sensitive.contains(dotted);
+        let own = self.settings.fields.get(dotted).cloned().unwrap_or_default();
+        let name = own.name.unwrap_or_else(|| names::field(terraform_name));
+        let form = reshape(self.form(&field.shape, dotted)?, own.shape)
+            .ok_or_else(|| format!("fields.{dotted}: only a list or set of objects has a `shape`"))?;
+        let sensitive = field.sensitive
+            || field.write_only
+            || own.secret_field.is_some()
+            || self.settings.sensitive.contains(dotted);
+        let in_spec = field.is_argument() && matches!(own.appears, None | Some(Appears::Spec));
         let text_items = matches!(&form, Form::List(item) | Form::Set(item) if matches!(**item, Form::Leaf(_)));
         let input = match self.settings.references.get(dotted) {
-            Some(_) if sensitive || !field.is_argument() || !(text_items || matches!(form, Form::Leaf(_))) => {
+            Some(_) if sensitive || !in_spec || !(text_items || matches!(form, Form::Leaf(_))) => {
                 return Err(format!(
                     "references.{dotted}: only a plain argument, or a list of them, can be a reference"
                 ));
@@ -114,14 +145,14 @@ impl Builder<'_> {
                 many: text_items,
                 target: target.clone(),
             })),
-            None if !field.is_argument() => Input::None,
+            None if !in_spec => Input::None,
             None if sensitive => {
                 let selects = match &form {
                     _ if text_items => Selects::Keys,
                     Form::Map(entry) if matches!(**entry, Form::Leaf(_)) => Selects::Whole,
                     _ => Selects::Key,
                 };
-                Input::Secret { field: format!("{name}SecretRef"), selects }
+                Input::Secret { field: own.secret_field.unwrap_or_else(|| format!("{name}SecretRef")), selects }
             }
             None => Input::Plain,
         };
@@ -130,9 +161,10 @@ impl Builder<'_> {
             name,
             form,
             input,
-            required: field.required,
-            identifier: false,
+            required: in_spec && (field.required || own.required),
+            identifier: own.identifier,
             sensitive,
+            unobserved: matches!(own.appears, Some(Appears::Spec | Appears::Nowhere)),
             deprecated: field.deprecated,
             description: field.description.clone(),
         })

@@ -23,6 +23,8 @@ pub struct Layout {
     pub has_secrets: bool,
     /// Whether a field at any depth is a reference.
     pub has_references: bool,
+    /// Names that a spec may set to no effect.
+    pub crd_only: Vec<String>,
 }
 
 /// One field in a manifest.
@@ -43,6 +45,8 @@ pub struct Member {
     pub identifier: bool,
     /// It is a secret, and absent from the status.
     pub sensitive: bool,
+    /// The author keeps it out of the status.
+    pub unobserved: bool,
     /// The provider advises against it.
     pub deprecated: bool,
     /// What it is for.
@@ -179,7 +183,7 @@ enum Place<'a> {
 impl Member {
     /// Whether it appears in `status.atProvider`.
     pub fn is_observed(&self) -> bool {
-        !self.sensitive
+        !self.sensitive && !self.unobserved
     }
 
     /// The name under which a spec sets it.

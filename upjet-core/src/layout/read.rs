@@ -85,7 +85,7 @@ impl Layout {
                 }
                 (Some(member), _) if member.input != Input::None => (member, member.form.read(json, source)),
                 (None, Source::Status) => continue,
-                _ if self.has_link_field(name) => continue,
+                _ if self.has_link_field(name) || self.crd_only.contains(name) => continue,
                 _ => return Err(Error::new(format!("this version of the provider has no argument `{name}`"))),
             };
             let value = value.map_err(|error| error.under(Step::Attribute(member.terraform_name.clone())))?;

@@ -8,7 +8,7 @@ use super::{
     parked::{self, Parked},
 };
 use crate::{
-    Error, Kind, Result, Type,
+    Error, Kind, Managed, Result, Type,
     layout::{Form, Input, Layout, Member},
 };
 
@@ -37,6 +37,16 @@ impl Kind {
             object = hop(object, &group, self.base_of(spoke), Side::of(spoke), spoke.declared.from_base.as_ref())?;
         }
         Ok(object)
+    }
+
+    /// Fails if the settings refuse parked fields and a conversion has parked one from the spec of `object`.
+    pub fn check_parked(&self, object: &Managed) -> Result<()> {
+        let text = object.annotation(parked::ANNOTATION).filter(|_| self.settings.refuse_parked);
+        let parked: Map<_, _> = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        match parked.keys().find(|path| path.starts_with("spec.") && !path.contains('@')) {
+            Some(path) => Err(Error::new(format!("{path} has no counterpart in {}; remove it", self.version))),
+            None => Ok(()),
+        }
     }
 
     fn path_to_hub(&self, version: &str) -> Result<Vec<usize>> {
@@ -147,6 +157,13 @@ impl Walk<'_> {
         out: &mut Map<String, Json>,
         at: &At,
     ) {
+        // An installed CRD can have a field in its spec that the stored version has only in its status.
+        if self.in_spec && old.input == Input::None {
+            out.extend(self.parked.take(&format!("{}.{}", at.to, new.name)).map(|value| (new.name.clone(), value)));
+            if let Some(value) = given.remove(&old.name) {
+                self.parked.put(format!("{}.{}", at.from, old.name), value);
+            }
+        }
         for (old_name, new_name) in self.names(old).into_iter().zip(self.names(new)) {
             let mut value = given.remove(old_name);
             // The member's other names hold references, which are alike in every version.
@@ -169,8 +186,14 @@ impl Walk<'_> {
     fn value(&mut self, from: &Form, to: &Form, given: Option<Json>, at: &At) -> Option<Json> {
         match (from, to, given) {
             (Form::Leaf(from), Form::Leaf(to), given) if from != to => self.scalar(from, to, given, at),
-            (Form::Object(_) | Form::Singleton { .. }, Form::List(item), given) => self.wrap(from, item, given, at),
-            (Form::List(item), Form::Object(_) | Form::Singleton { .. }, Some(Json::Array(items))) => {
+            (Form::Object(_) | Form::Singleton { .. }, Form::List(item) | Form::Set(item), given) => {
+                self.wrap(from, item, given, at)
+            }
+            (
+                Form::List(item) | Form::Set(item),
+                Form::Object(_) | Form::Singleton { .. },
+                Some(Json::Array(items)),
+            ) => {
                 if items.len() != 1 {
                     self.park_original(at, items.clone().into());
                 }

@@ -30,6 +30,9 @@ pub struct Version {
     /// Objects that this version holds as a list of one.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub lists: BTreeSet<String>,
+    /// Lists that this version holds as their only item.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub objects: BTreeSet<String>,
     /// Numbers and booleans that this version holds as strings, or the reverse.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub types: BTreeMap<String, Type>,

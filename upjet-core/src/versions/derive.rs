@@ -78,6 +78,9 @@ fn derive(hub: &Layout, mut layout: Layout, version: &Version) -> Result<Layout,
     for field in &version.lists {
         edit(&mut layout, "lists", field, |parent, name| enlist(member(parent, name)?))?;
     }
+    for field in &version.objects {
+        edit(&mut layout, "objects", field, |parent, name| embed(member(parent, name)?))?;
+    }
     // Before any field leaves, because the path of one that is parked must not mean another.
     check_distinct(&layout)?;
     for field in version.lacks.iter().rev() {
@@ -165,6 +168,16 @@ fn enlist(member: &mut Member) -> Result<(), String> {
             Ok(())
         }
         _ => Err("only an object can become a list".into()),
+    }
+}
+
+fn embed(member: &mut Member) -> Result<(), String> {
+    match (&member.form, member.form.layout()) {
+        (Form::List(_) | Form::Set(_), Some(layout)) if !member.sensitive => {
+            member.form = Form::Object(layout.clone());
+            Ok(())
+        }
+        _ => Err("only a list of objects can become an object".into()),
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) use derive::spokes;
 pub use parked::ANNOTATION;
 
 /// An author's function, held so that settings can still be printed and compared.
-struct Code<F: ?Sized>(Arc<F>);
+pub(crate) struct Code<F: ?Sized>(pub(crate) Arc<F>);
 
 impl<F: ?Sized> Clone for Code<F> {
     fn clone(&self) -> Self {

@@ -1,0 +1,78 @@
+//! The rules for a kind whose IDs may not be what its settings make of external names. This is pure.
+
+use upjet_core::{Desired, Error, Kind, Origin, Purpose, Result, Value, managed::annotation};
+
+/// What a search for an object's resource is worth.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Identity {
+    /// The ID is right, so the provider's answer holds.
+    Certain,
+    /// The ID is a guess, and nothing says that there is a resource to find.
+    New,
+    /// The ID is a guess, and there has been a resource.
+    Doubtful,
+}
+
+impl Identity {
+    /// `recorded` says that we have stored the resource's ID ourselves.
+    pub(super) fn of(kind: &Kind, desired: &Desired, recorded: bool) -> Self {
+        let (strategy, object) = (&kind.settings.external_name, &desired.object);
+        if recorded || !strategy.uncertain {
+            return Self::Certain;
+        }
+        let has_existed = match desired.origin {
+            Origin::Created => true,
+            Origin::Interrupted => desired.external_name.is_some(),
+            _ => desired.external_name.is_some() && !strategy.is_seeded(),
+        } || object.status().at_provider["id"].as_str().is_some_and(|id| !id.is_empty());
+        if has_existed && !object.is_marked(annotation::ALLOW_CREATE) { Self::Doubtful } else { Self::New }
+    }
+
+    /// Whether this failure to read means only that the provider wants another form of ID.
+    pub(super) fn excuses(self, desired: &Desired, error: &Error) -> bool {
+        self == Self::New && desired.purpose != Purpose::Report && !error.is_uncertain()
+    }
+
+    /// Fails if creating the resource that was not found could make a second one.
+    pub(super) fn permit_create(self) -> Result<()> {
+        match self {
+            Self::Doubtful => Err(Error::new(format!(
+                "the resource has existed and was not found, but its identity is uncertain, so it is not created \
+                 again. If it exists, correct the external name or this kind's `externalName`; if it is gone, \
+                 annotate this object with {}: \"true\"",
+                annotation::ALLOW_CREATE
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Whether the resource with this `state` can be the one that another controller calls `name`: the name is a whole
+/// part of its ID, or its ID is a whole part of the name.
+pub(super) fn goes_by(state: &Value, name: &str) -> bool {
+    let is_part = |whole: &str, part: &str| {
+        let separates = |c: char| !c.is_alphanumeric() && !"-.".contains(c);
+        whole.match_indices(part).any(|(start, _)| {
+            let (before, after) = (&whole[..start], &whole[start + part.len()..]);
+            before.chars().next_back().is_none_or(separates) && after.chars().next().is_none_or(separates)
+        })
+    };
+    state.get("id").as_str().is_some_and(|id| !id.is_empty() && (is_part(id, name) || is_part(name, id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_must_be_a_whole_part_of_the_id() {
+        for (id, name, expected) in [
+            ("arn:aws:iam::1:policy/reader", "reader", true),
+            ("role:inline", "inline", true),
+            ("arn:aws:iam::1:policy/reader-2", "reader", false),
+            ("vpc-12", "vpc-1", false),
+        ] {
+            assert_eq!(goes_by(&Value::object([("id", id.into())]), name), expected, "{id} {name}");
+        }
+    }
+}
