@@ -34,12 +34,16 @@ pub(crate) struct Report {
 }
 
 pub(crate) async fn run(Arguments { filename, live, report }: Arguments) -> Result<ExitCode> {
-    let manifests: Vec<Json> = manifest::read(&filename)?.iter().map(|manifest| manifest.object().clone()).collect();
+    let manifests = read(&filename)?;
     let previews = live.preview(async |previewer| previewer.plan(&manifests).await).await?;
     if previews.is_empty() {
         return Err(Error::new("the input holds no managed resource of this provider"));
     }
     report.print(&previews)
+}
+
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Json>> {
+    Ok(manifest::read(paths)?.iter().map(|manifest| manifest.object().clone()).collect())
 }
 
 impl Report {
@@ -55,6 +59,7 @@ impl Report {
                 Action::Refused,
                 Action::Delete,
                 Action::Failed,
+                Action::Review,
                 Action::Nothing,
             ];
             let totals = actions
@@ -81,6 +86,7 @@ fn wording(action: Action) -> (&'static str, &'static str, &'static str) {
         Action::Refused => ("!", "replace refused", "refused"),
         Action::Delete => ("-", "delete", "to delete"),
         Action::Failed => ("!", "error", "failing"),
+        Action::Review => ("?", "review", "to review"),
         _ => ("=", "no change", "unchanged"),
     }
 }

@@ -10,6 +10,7 @@ mod detached;
 mod endpoints;
 mod engine;
 mod events;
+mod expression;
 mod guard;
 mod handover;
 mod in_memory;

@@ -32,6 +32,9 @@ impl Wanted {
         }
         kind.settings.injectors.apply(&mut config, &desired.object)?;
         (kind.hooks.inject_config)(&mut config, &desired.object)?;
+        if kind.settings.evaluate_expressions {
+            crate::expression::evaluate_all(&kind.layout, &mut config)?;
+        }
         Ok(Self { config, held: init_only.into_iter().chain(desired.ignored.iter().cloned()).collect() })
     }
 

@@ -6,6 +6,7 @@ mod data_source;
 mod identity;
 mod naming;
 mod recall;
+mod takeover;
 
 use std::sync::Arc;
 
@@ -206,6 +207,7 @@ impl NoForkClient {
                 self.shared.cache.remove(&desired.object.metadata.uid);
             }
             if desired.purpose == Purpose::Manage {
+                takeover::permit_create(self.kind(), desired)?;
                 self.identity(desired).permit_create()?;
                 self.planned = Some(Box::pin(self.plan_create(&wanted)).await?);
             }

@@ -3,12 +3,10 @@
 
 use std::sync::Arc;
 
-use upjet_core::{
-    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json, managed::annotation,
-};
+use upjet_core::{Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json};
 use upjet_state::{Cached, Record};
 
-use super::{NoForkClient, config::Wanted, identity, incarnation, naming};
+use super::{NoForkClient, config::Wanted, identity, incarnation, naming, takeover};
 
 pub(super) struct Recalled {
     /// Its state is null if there is no resource to look for.
@@ -98,7 +96,10 @@ impl NoForkClient {
             .filter(|record| !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired)));
         if applied.is_none() {
             match self.session.import(self.schema(), &id).await {
-                Ok(stub) if !stub.state.is_null() => return Ok(located(&kind, stub, wanted)),
+                Ok(mut stub) if !stub.state.is_null() => {
+                    takeover::assume_secrets(&kind, desired, &wanted.config, &mut stub.state);
+                    return Ok(located(&kind, stub, wanted));
+                }
                 Err(error) if error.is_uncertain() => return Err(error),
                 // There is no importer, or it wants another form of ID, or it has looked and found nothing.
                 _ => {}
@@ -108,6 +109,7 @@ impl NoForkClient {
         for (path, _) in kind.layout.sensitive_values(&wanted.config) {
             state.put(&path, Value::Null);
         }
+        takeover::assume_secrets(&kind, desired, &wanted.config, &mut state);
         if let Some((attribute, name)) = kind.settings.external_name.attribute.as_ref().zip(name) {
             state.insert(attribute, name);
         }
@@ -138,12 +140,8 @@ impl NoForkClient {
         if let Some(argument) = kind.settings.external_name.argument.as_ref().filter(|it| state.get(it).is_null()) {
             state.insert(argument, wanted.config.get(argument).clone());
         }
-        if desired.origin == Origin::Created && desired.object.annotation(annotation::STATE).is_none() {
-            // Go upjet stores no state. It did apply the secrets, and taking over must not write them again.
-            for (path, secret) in kind.layout.sensitive_values(&wanted.config) {
-                state.put(&path, secret.clone());
-            }
-        }
+        takeover::drop_absent_blocks(&mut state, &wanted.config);
+        takeover::assume_secrets(&kind, desired, &wanted.config, &mut state);
         kind.schema.block().complete(&mut state);
         let record = self.record.clone().unwrap_or_default();
         if self.record.is_some() && record.schema_version < kind.schema.version() {

@@ -1,6 +1,7 @@
 //! Asks what the controller would do, with its own code and no write anywhere.
 
 mod applied;
+mod caveats;
 mod import;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -65,6 +66,8 @@ pub enum Action {
     Delete,
     /// The reconcile would fail.
     Failed,
+    /// Nothing yet, but the spec does not mean to us what it means to Go upjet.
+    Review,
 }
 
 /// One field of a [`Preview`]. Values are text for people, with secrets masked.
@@ -85,6 +88,15 @@ pub struct FieldChange {
 struct ReadOnly {
     cluster: ClusterApi,
     secrets: Vec<Json>,
+}
+
+impl Preview {
+    fn add_caveats(&mut self, caveats: Vec<String>) {
+        if self.action == Action::Nothing && !caveats.is_empty() {
+            self.action = Action::Review;
+        }
+        self.notes.extend(caveats);
+    }
 }
 
 impl Previewer {
@@ -112,13 +124,38 @@ impl Previewer {
         Ok(self.preview_all(&engine, objects).await)
     }
 
-    /// What the controller would do for each object that is in the cluster now.
+    /// What the controller would do for each object that is in the cluster now, with the notes of [`review`](Self::review).
     pub async fn check(&self) -> Result<Vec<Preview>> {
         let engine = self.engine(self.served.clone(), &[]);
         self.load(&engine, engine.tables.iter().map(|table| table.id)).await?;
         let mut objects: Vec<_> = engine.store.lock().entries().map(|(_, it)| (it.table, it.object.clone())).collect();
         objects.sort_by_cached_key(|(table, it)| (*table, it.metadata.namespace.clone(), it.metadata.name.clone()));
-        Ok(self.preview_all(&engine, objects).await)
+        let mut previews = self.preview_all(&engine, objects.clone()).await;
+        for (preview, (table, object)) in previews.iter_mut().zip(objects) {
+            let spec = serde_json::from_str(object.spec_json())?;
+            preview.add_caveats(caveats::of(&engine.table(table).kind, object.metadata.namespace.as_deref(), &spec));
+        }
+        Ok(previews)
+    }
+
+    /// For each managed resource among `manifests`, the fields that Go upjet takes in another sense than we do.
+    ///
+    /// Go drops some of them from the objects that it writes, so the cluster alone does not show them.
+    pub fn review(&self, manifests: &[Json]) -> Vec<Preview> {
+        let engine = self.engine(self.served.clone(), &[]);
+        let review = |manifest: &Json| {
+            let (group, _) = manifest["apiVersion"].as_str()?.split_once('/')?;
+            let is_its = |it: &&Table| it.collection.group == group && manifest["kind"] == it.collection.kind;
+            let (table, manifest) = (engine.tables.iter().find(is_its)?, self.in_namespace(manifest));
+            let namespace = manifest["metadata"]["namespace"].as_str().filter(|_| table.scope == Scope::Namespaced);
+            let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+            let place = namespace.map_or(name.to_owned(), |namespace| format!("{namespace}/{name}"));
+            let object = format!("{}.{group} {place} (manifest)", table.collection.kind);
+            let mut preview = Preview { object, ..Preview::default() };
+            preview.add_caveats(caveats::of(&table.kind, namespace, &manifest["spec"]));
+            Some(preview)
+        };
+        manifests.iter().filter_map(review).collect()
     }
 
     async fn preview_all(&self, engine: &Engine, objects: Vec<(TableId, Arc<Managed>)>) -> Vec<Preview> {
