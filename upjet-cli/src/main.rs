@@ -1,6 +1,7 @@
 //! The `upjet` command. Results go to stdout, progress and errors to stderr.
 
 mod apply;
+mod check;
 mod config;
 mod generate;
 mod import;
@@ -29,6 +30,8 @@ enum Command {
     Wait(apply::Common),
     /// Show what applying manifests would change, and write nothing
     Plan(plan::Arguments),
+    /// Show what taking over the objects in a cluster would change, and write nothing
+    Check(check::Arguments),
     /// Print a manifest for a resource that exists already
     Import(import::Arguments),
     /// Print what follows from a provider.yaml
@@ -48,6 +51,10 @@ enum Command {
 async fn main() -> ExitCode {
     upjet::program::exit_code(match parse() {
         Command::Plan(arguments) => match plan::run(arguments).await {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        Command::Check(arguments) => match check::run(arguments).await {
             Ok(code) => return code,
             Err(error) => Err(error),
         },
