@@ -64,6 +64,9 @@ async fn a_new_crate_passes_its_test_runs_and_points_at_mistakes() {
     let crds = stdout_of(Command::new(Path::new(&target).join("debug/provider-notes")).arg("--print-crds"));
     assert!(crds.contains("name: notes.text.notes.m.example.org") && crds.contains("What the note says."));
 
+    let tree = stdout_of(&mut cargo(&["tree"]));
+    assert!(tree.contains("upjet-controller") && !tree.contains("upjet-terraform"), "it needs no gRPC: {tree}");
+
     project.write("provider-notes/src/lib.rs", MISTAKES);
     let messages = cargo(&["test", "--lib", "--no-run", "--message-format=json"]).output().unwrap().stdout;
     assert_eq!(error_places(&messages), ["String", "sensitiv", "size", "std::time::Duration"].map(String::from).into());
