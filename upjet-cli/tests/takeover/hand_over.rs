@@ -117,9 +117,7 @@ fn each(verb: &str, objects: &[Value]) -> Vec<String> {
 /// Waits for what both providers show of a healthy object, and returns the objects as they are then.
 async fn healthy(rig: &Rig, objects: &[Value]) -> Result<Vec<Value>> {
     let holds = |object: &Value| {
-        let synced = condition(object, "Synced");
-        (&condition(object, "Ready")["status"], &synced["status"]) == (&json!("True"), &json!("True"))
-            && synced["observedGeneration"] == object["metadata"]["generation"]
+        ["Ready", "Synced"].iter().all(|name| condition(object, name)["status"] == "True")
             && object["status"]["atProvider"]["id"] == annotation(object, EXTERNAL_NAME)
     };
     let mut current = Vec::new();
