@@ -41,6 +41,7 @@ struct Terraform {
     source: Option<String>,
     version: Option<String>,
     path: Option<PathBuf>,
+    attach: Option<PathBuf>,
 }
 
 impl Definition {
@@ -67,8 +68,7 @@ impl Definition {
             Err(files) if files.is_empty() => return Err(fail("it is empty; `upjet init` prints a start".into())),
             Err(files) => return Err(fail(format!("it holds {} providers, and must hold one", files.len()))),
         };
-        let plugin =
-            file.terraform.into_source(path).ok_or_else(|| fail("terraform: set `source` or `path`".into()))?;
+        let plugin = file.terraform.into_source(path).map_err(|problem| fail(format!("terraform: {problem}")))?;
         let mut definition = Self::new(file.name, file.root_group).plugin(plugin);
         definition.config.tenants = file.tenant_config;
         for (type_name, settings) in file.resources.into_iter().flatten() {
@@ -82,10 +82,15 @@ impl Definition {
 }
 
 impl Terraform {
-    fn into_source(self, file: &Path) -> Option<PluginSource> {
+    fn into_source(self, file: &Path) -> Result<PluginSource, &'static str> {
         // Starting from `.` keeps a bare name from being looked up on PATH.
-        let beside_file = |binary| Path::new(".").join(file.with_file_name("")).join(binary);
-        let binary = self.path.map(|binary| PluginSource::Path(beside_file(binary).components().collect()));
-        binary.or(self.source.map(|source| PluginSource::Mirror { source, version: self.version }))
+        let beside_file = |name| Path::new(".").join(file.with_file_name("")).join(name).components().collect();
+        match (self.attach, self.path, self.source) {
+            (Some(file), None, Some(source)) => Ok(PluginSource::Attached { source, file: beside_file(file) }),
+            (Some(_), ..) => Err("`attach` goes with `source`, and not with `path`"),
+            (None, Some(binary), _) => Ok(PluginSource::Path(beside_file(binary))),
+            (None, None, Some(source)) => Ok(PluginSource::Mirror { source, version: self.version }),
+            (None, None, None) => Err("set `source` or `path`"),
+        }
     }
 }

@@ -22,6 +22,14 @@ pub enum PluginSource {
     },
     /// This binary.
     Path(PathBuf),
+    /// One that is running already, such as a sidecar.
+    #[non_exhaustive]
+    Attached {
+        /// Its source address.
+        source: String,
+        /// The file that holds its handshake line.
+        file: PathBuf,
+    },
 }
 
 impl PluginSource {
@@ -30,10 +38,18 @@ impl PluginSource {
         Self::Mirror { source: source.into(), version: Some(version.into()) }
     }
 
+    /// A running `source`, whose handshake line or `TF_REATTACH_PROVIDERS` value is in `file`.
+    pub fn attached(source: impl Into<String>, file: impl Into<PathBuf>) -> Self {
+        Self::Attached { source: source.into(), file: file.into() }
+    }
+
     /// The path of the binary.
     pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
         let found = match (self, &options.plugin_dir) {
             (Self::Path(path), _) => Ok(path.clone()),
+            (Self::Attached { source, .. }, _) => {
+                Err(Error::new(format!("{source} is attached to, so it has no binary here")))
+            }
             (Self::Mirror { source, version }, Some(dir)) => {
                 upjet_terraform::find(dir, source, version.as_deref()).map_err(Error::from)
             }
@@ -46,7 +62,10 @@ impl PluginSource {
 
     /// The plugin, with the limits that `options` set. No process starts before it is used.
     pub fn open(&self, options: &Options) -> Result<Plugin, SetupError> {
-        Ok(Plugin::new(self.locate(options)?, plugin_options(options)))
+        Ok(match self {
+            Self::Attached { source, file } => Plugin::attach_file(file.clone(), source, plugin_options(options)),
+            _ => Plugin::new(self.locate(options)?, plugin_options(options)),
+        })
     }
 }
 

@@ -3,5 +3,6 @@
 mod aws;
 mod bad_input;
 mod local;
+mod start_up;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,42 @@
+use std::process::Command;
+
+use serde_json::json;
+use upjet_testkit::{Group, Process, Signal, plugin};
+
+use crate::support::{Result, provider};
+
+const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
+
+#[tokio::test]
+async fn a_kind_is_served_from_the_time_that_its_crd_is_installed() -> Result {
+    let mut rig = provider("random", "resources:\n  random_pet: {}\n").start().await?;
+    let config = rig.dir.path().join("provider.yaml");
+    std::fs::write(&config, std::fs::read_to_string(&config)? + "  random_uuid: {}\n")?;
+    rig.restart().await?;
+    rig.settled(&rig.apply("random/Pet", "early", json!({})).await?).await?;
+
+    let mut generate = Command::new(env!("CARGO_BIN_EXE_upjet"));
+    generate.args(["generate", "crds", "--config"]).arg(config).arg("--plugin-dir").arg(&rig.plugin_dir);
+    rig.cluster.apply(&Process::run(generate).await?).await?;
+    rig.settled(&rig.apply("random/UUID", "late", json!({})).await?).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plugin_that_is_running_already_is_used_and_left_running() -> Result {
+    let mut rig = provider("random", "resources: {random_pet: {}}").start().await?;
+    let mut command = Command::new(plugin(Group::Base, "random").await?);
+    command.env("TF_PLUGIN_MAGIC_COOKIE", COOKIE).env("PLUGIN_UNIX_SOCKET_DIR", rig.dir.path());
+    let sidecar = Process::spawn(command)?;
+    sidecar.wait_for_output("|grpc|").await?;
+    let output = sidecar.output();
+    std::fs::write(rig.dir.path().join("address"), output.lines().find(|line| line.contains("|grpc|")).unwrap())?;
+    let config = rig.dir.path().join("provider.yaml");
+    std::fs::write(&config, std::fs::read_to_string(&config)?.replace("{source:", "{attach: address, source:"))?;
+
+    rig.restart().await?;
+    rig.settled(&rig.apply("random/Pet", "attached", json!({})).await?).await?;
+    assert_eq!(rig.controller.children(), [0; 0]);
+    rig.stop(Signal::Term).await?;
+    Ok(sidecar.check_running()?)
+}
