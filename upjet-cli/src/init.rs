@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -13,7 +14,7 @@ use upjet::{
     program, yaml,
 };
 
-use crate::config::Plugins;
+use crate::{config::Plugins, from_crds};
 
 const ADVICE: &str = "\
 # Delete the types that you do not need: each one costs two CRDs and two watches.
@@ -25,9 +26,12 @@ pub(crate) struct Arguments {
     /// The plugin's source address, such as hashicorp/aws
     #[arg(long)]
     source: String,
-    /// The root of the API groups [default: NAME.example.org]
+    /// The root of the API groups [default: the CRDs' own, or NAME.example.org]
     #[arg(long, value_name = "DOMAIN")]
     root_group: Option<String>,
+    /// Serve the CRDs of a Go upjet provider in this folder, as they are installed
+    #[arg(long, value_name = "DIR")]
+    from_crds: Option<PathBuf>,
     #[command(flatten)]
     plugins: Plugins,
 }
@@ -55,6 +59,9 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let plugin = PluginSource::from(arguments.source.as_str()).open(&arguments.plugins.options())?;
     let schemas = plugin.schema(&Selection::everything()).await;
     plugin.shutdown().await;
+    if let Some(folder) = &arguments.from_crds {
+        return from_crds::print(folder, &arguments.source, arguments.root_group, &schemas?.resources);
+    }
     Ok(program::print(&render(arguments.source, arguments.root_group, &schemas?)?)?)
 }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod check;
 mod config;
+mod from_crds;
 mod generate;
 mod import;
 mod init;

@@ -1,0 +1,169 @@
+//! What inference needs of an OpenAPI schema. It is cut down while it is read, as a provider has millions of lines.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
+use upjet::{Type, model::layout::Form};
+
+/// One field of a CRD. An array is described by its items.
+#[derive(Default, Deserialize)]
+#[serde(from = "OpenApi")]
+pub(super) struct Node {
+    pub holds: Holds,
+    pub array: bool,
+    pub fields: Box<[(Box<str>, Node)]>,
+    pub link: Option<Box<Link>>,
+    pub required: bool,
+    pub has_default: bool,
+    pub arn: Mention,
+}
+
+/// Where a field's description speaks of an ARN.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Mention {
+    #[default]
+    Nowhere,
+    FirstSentence,
+    Later,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Holds {
+    String,
+    Number,
+    Bool,
+    Object,
+    Map,
+    #[default]
+    Anything,
+}
+
+/// What the description of a reference or selector says.
+pub(super) struct Link {
+    pub is_selector: bool,
+    pub kind: String,
+    /// `None` for the CRD's own group.
+    pub group: Option<String>,
+    /// The field that it fills.
+    pub fills: String,
+}
+
+/// How a CRD's field relates to the form that we would give it.
+#[derive(PartialEq)]
+pub(super) enum Fit {
+    Same,
+    AsObject,
+    AsList,
+    Retyped(Type),
+    Not,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OpenApi {
+    r#type: String,
+    description: String,
+    properties: BTreeMap<String, Node>,
+    items: Option<Box<Node>>,
+    additional_properties: Option<IgnoredAny>,
+    default: Option<IgnoredAny>,
+    required: Vec<String>,
+}
+
+impl From<OpenApi> for Node {
+    fn from(schema: OpenApi) -> Self {
+        let holds = match schema.r#type.as_str() {
+            "string" => Holds::String,
+            "number" | "integer" => Holds::Number,
+            "boolean" => Holds::Bool,
+            "object" if schema.additional_properties.is_some() => Holds::Map,
+            "object" => Holds::Object,
+            _ => Holds::Anything,
+        };
+        let field = |(name, node): (String, Node)| {
+            let required = schema.required.contains(&name);
+            (name.into(), Node { required, ..node })
+        };
+        let (array, link) = (schema.items.is_some(), Link::parse(&schema.description).map(Box::new));
+        let (holds, fields) = match schema.items {
+            Some(item) => (item.holds, item.fields),
+            None => (holds, schema.properties.into_iter().map(field).collect()),
+        };
+        Self {
+            holds,
+            array,
+            fields: if link.is_some() { Box::default() } else { fields },
+            link,
+            required: false,
+            has_default: schema.default.is_some(),
+            arn: match schema.description.split(". ").position(|sentence| sentence.contains("ARN")) {
+                None => Mention::Nowhere,
+                Some(0) => Mention::FirstSentence,
+                Some(_) => Mention::Later,
+            },
+        }
+    }
+}
+
+impl Node {
+    /// The field with this name and its own spelling of it, for generators disagree on the case of acronyms.
+    pub(super) fn find(&self, name: &str) -> Option<(&str, &Node)> {
+        self.entries().find(|(own, _)| own.eq_ignore_ascii_case(name))
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Node> {
+        self.find(name).map(|(_, node)| node)
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.fields.iter().map(|(name, node)| (&**name, node))
+    }
+
+    /// The name of the field that takes `name` from a Secret. A reference to a kind called Secret is not it.
+    pub(super) fn secret_field(&self, name: &str) -> Option<&str> {
+        self.find(&format!("{name}SecretRef")).filter(|(_, node)| node.link.is_none()).map(|(name, _)| name)
+    }
+
+    pub(super) fn scalar(&self) -> Option<Type> {
+        match (self.array, self.holds) {
+            (false, Holds::String) => Some(Type::String),
+            (false, Holds::Number) => Some(Type::Number),
+            (false, Holds::Bool) => Some(Type::Bool),
+            _ => None,
+        }
+    }
+
+    pub(super) fn fit(&self, form: &Form) -> Fit {
+        let is_object = self.holds == Holds::Object;
+        match (form, self.scalar()) {
+            _ if self.holds == Holds::Anything && !self.array => Fit::Same,
+            (Form::Leaf(ours), Some(theirs)) if *ours == theirs => Fit::Same,
+            (Form::Leaf(Type::Dynamic | Type::Tuple(_)), _) => Fit::Same,
+            (Form::Leaf(ours), Some(theirs)) if *ours == Type::String || theirs == Type::String => Fit::Retyped(theirs),
+            (Form::List(_) | Form::Set(_), _) if self.array && (is_object || form.layout().is_none()) => Fit::Same,
+            (Form::List(item) | Form::Set(item), _) if is_object && matches!(**item, Form::Object(_)) => Fit::AsObject,
+            (Form::Map(_), None) if !self.array => Fit::Same,
+            (Form::Object(_) | Form::Singleton { .. }, _) if is_object && self.array => Fit::AsList,
+            (Form::Object(_) | Form::Singleton { .. }, _) if is_object => Fit::Same,
+            _ => Fit::Not,
+        }
+    }
+}
+
+impl Link {
+    /// Reads sentences such as "References to Subnet in ec2 to populate subnetIds."
+    fn parse(description: &str) -> Option<Self> {
+        let opening = description.split_whitespace().next()?;
+        let is_selector = opening == "Selector";
+        if !is_selector && !matches!(opening, "Reference" | "References") {
+            return None;
+        }
+        let words: Vec<_> = description.split_whitespace().collect();
+        let (kind, group, fills) = match words[..] {
+            [.., kind, "in", group, "to", "populate", fills] => (kind, Some(group), fills),
+            [.., kind, "to", "populate", fills] => (kind, None, fills),
+            _ => return None,
+        };
+        Some(Self { is_selector, kind: kind.into(), group: group.map(Into::into), fills: fills.replace('.', "") })
+    }
+}

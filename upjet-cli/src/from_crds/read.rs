@@ -1,0 +1,150 @@
+//! The CRDs in a folder.
+
+use std::{
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use serde::Deserialize;
+use upjet::{Error, Result, SetupError, yaml};
+
+use super::node::Node;
+
+const FILE_LIMIT_MIB: u64 = 512;
+/// Reading recurses once for each level of a schema.
+const STACK_BYTES: usize = 64 << 20;
+
+/// The `spec` of a CRD.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Crd {
+    pub group: String,
+    pub names: Names,
+    pub scope: String,
+    pub versions: Vec<CrdVersion>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Names {
+    pub kind: String,
+    pub plural: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct CrdVersion {
+    pub name: String,
+    pub storage: bool,
+    pub deprecated: bool,
+    pub deprecation_warning: Option<String>,
+    schema: Validation,
+}
+
+#[derive(Default, Deserialize)]
+struct Validation {
+    #[serde(default, rename = "openAPIV3Schema")]
+    root: Node,
+}
+
+/// One object's schema in each part of a manifest that has it.
+#[derive(Clone, Copy)]
+pub(super) struct Sections<'a> {
+    pub spec: Option<&'a Node>,
+    pub init: Option<&'a Node>,
+    pub status: Option<&'a Node>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    kind: String,
+    spec: Option<Crd>,
+    items: Vec<Document>,
+}
+
+impl Crd {
+    pub(super) fn name(&self) -> String {
+        format!("{}.{}", self.names.plural, self.group)
+    }
+
+    /// The stored version, if this is the CRD of a managed resource.
+    pub(super) fn hub(&self) -> Option<&CrdVersion> {
+        self.versions.iter().find(|version| version.storage && version.sections().spec.is_some())
+    }
+}
+
+impl CrdVersion {
+    pub(super) fn sections(&self) -> Sections<'_> {
+        let at = |part, section| self.schema.root.get(part)?.get(section);
+        Sections {
+            spec: at("spec", "forProvider"),
+            init: at("spec", "initProvider"),
+            status: at("status", "atProvider"),
+        }
+    }
+}
+
+impl<'a> Sections<'a> {
+    pub(super) fn inside(self, name: &str) -> Self {
+        let inside = |section: Option<&'a Node>| section?.get(name);
+        Self { spec: inside(self.spec), init: inside(self.init), status: inside(self.status) }
+    }
+
+    /// A field as the spec has it, or else as the status does.
+    pub(super) fn find(self, name: &str) -> Option<(&'a str, &'a Node)> {
+        [self.spec, self.status].into_iter().flatten().find_map(|section| section.find(name))
+    }
+}
+
+/// Every CRD at or below `path`, and why any file could not be read.
+pub(super) fn folder(path: &Path) -> Result<(Vec<Crd>, Vec<String>)> {
+    let (mut crds, mut problems) = (Vec::new(), Vec::new());
+    for documents in read_all(&files(path)?)? {
+        match documents {
+            Ok(documents) => documents.into_iter().for_each(|document| document.collect(&mut crds)),
+            Err(error) => problems.push(Error::from(error).to_string()),
+        }
+    }
+    Ok((crds, problems))
+}
+
+impl Document {
+    fn collect(self, crds: &mut Vec<Crd>) {
+        // The items of a typed list may leave out their kind.
+        let is_crd = matches!(self.kind.as_str(), "CustomResourceDefinition" | "");
+        crds.extend(self.spec.filter(|spec| is_crd && !spec.group.is_empty()));
+        self.items.into_iter().for_each(|item| item.collect(crds));
+    }
+}
+
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    let is_manifest = |file: &Path| {
+        let extension = file.extension().unwrap_or_default();
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
+    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let entries: Vec<_> = entries.collect::<Result<_, _>>().map_err(Error::new)?;
+    let files =
+        entries.into_iter().filter(|it| it.file_type().is_file() && (it.depth() == 0 || is_manifest(it.path())));
+    Ok(files.map(walkdir::DirEntry::into_path).collect())
+}
+
+/// Reads on every core, and gives the results in the order of `files`.
+fn read_all(files: &[PathBuf]) -> Result<Vec<Result<Vec<Document>, SetupError>>> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        claimed.map_while(|at| Some((at, yaml::read(files.get(at)?, FILE_LIMIT_MIB)))).collect::<Vec<_>>()
+    };
+    let mut read = thread::scope(|scope| -> Result<Vec<_>> {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let workers: Vec<_> = (0..cores).map(spawn).collect::<Result<_, _>>()?;
+        Ok(workers.into_iter().flat_map(|worker| worker.join().expect("reading does not panic")).collect())
+    })?;
+    read.sort_by_key(|(at, _)| *at);
+    Ok(read.into_iter().map(|(_, documents)| documents).collect())
+}
