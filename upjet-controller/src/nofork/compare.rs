@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use upjet_core::{Desired, Digest, Instance, Observation, Path, Purpose, Replacement, Result, Value, layout::Pattern};
+use upjet_core::{
+    Desired, Digest, Error, Instance, Observation, Path, Purpose, Replacement, Result, Step, Value, layout::Pattern,
+};
 
 use super::{NoForkClient, Planned, asked_for, config::Wanted};
 
@@ -43,6 +45,7 @@ impl NoForkClient {
         let config = self.validated(wanted.config.clone()).await?;
         let proposed = upjet_diff::proposed_state(self.schema().block(), &Value::Null, &config);
         let plan = self.session.plan(self.schema(), &Instance::default(), &proposed, &config).await?;
+        refuse_lost_keys(&config, &plan.planned.state)?;
         Ok(Planned { plan, config, changes: Vec::new() })
     }
 
@@ -122,6 +125,7 @@ impl NoForkClient {
         block.complete(&mut config);
         let proposed = upjet_diff::proposed_state(block, prior, &config);
         let plan = self.session.plan(self.schema(), &self.prior, &proposed, &config).await?;
+        refuse_lost_keys(&config, &plan.planned.state)?;
         let mut changes = upjet_diff::changes(block, prior, &plan.planned.state);
         upjet_diff::filter(block, &mut changes, &config, held);
         let count = changes.len();
@@ -173,5 +177,22 @@ impl NoForkClient {
             }
         }
         Ok(kept)
+    }
+}
+
+/// SDKv2 keeps a map's length under the key `%`, and plans as if an entry with that key had not been asked for.
+fn refuse_lost_keys(config: &Value, planned: &Value) -> Result<()> {
+    let below = |step: Step, config| refuse_lost_keys(config, planned.step(&step)).map_err(|error| error.under(step));
+    match (config, planned) {
+        (_, Value::Unknown) => Ok(()),
+        (Value::Map(_), _) if !config.get("%").is_null() && planned.get("%").is_null() => {
+            Err(Error::new("the Terraform provider cannot set the key `%` for this type; use another"))
+        }
+        (Value::Object(members), Value::Object(_)) => members
+            .iter()
+            .filter(|(_, member)| member.children().next().is_some())
+            .try_for_each(|(name, member)| below(Step::Attribute(name.clone()), member)),
+        (Value::List(items), _) => items.iter().enumerate().try_for_each(|(at, item)| below(Step::Index(at), item)),
+        _ => Ok(()),
     }
 }
