@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Catalog, Kind, Managed,
+    Catalog, Kind, Managed, Mode,
     layout::{Form, Input, Layout, Link, Member},
-    managed::Spec,
+    managed::{Spec, Status},
 };
 
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) struct Resolution {
     pub errors: Vec<String>,
     /// What could change the result.
     pub topics: Vec<Topic>,
-    /// The first target that is not ready.
+    /// The first target that must become ready.
     pub awaits: Option<Uid>,
 }
 
@@ -63,6 +63,8 @@ struct Target<'a> {
 enum Problem {
     /// It may yet appear, so `resolution: Optional` hides this.
     Unavailable(String),
+    /// As `Unavailable`, but this object is there to wait for.
+    Unready(String, Uid),
     Invalid(String),
 }
 
@@ -73,7 +75,7 @@ impl<'a> Resolver<'a> {
 
     /// Fills in the values of the references in `spec`, and the references that its selectors choose.
     pub(crate) fn resolve(mut self, spec: &mut Spec) -> Resolution {
-        let layout = &self.catalog.kinds[self.table.kind()].layout;
+        let layout = &self.catalog.kinds[self.table.kind()].in_scope(self.table.scope()).layout;
         self.resolve_object(layout, &mut spec.for_provider, "spec.forProvider");
         self.resolve_object(layout, &mut spec.init_provider, "spec.initProvider");
         self.resolution
@@ -82,10 +84,8 @@ impl<'a> Resolver<'a> {
     fn resolve_object(&mut self, layout: &'a Layout, object: &mut Json, path: &str) {
         for member in layout.members.iter().filter(|_| layout.has_references) {
             if let Input::Reference(link) = &member.input {
-                if let Err(Problem::Unavailable(problem) | Problem::Invalid(problem)) =
-                    self.resolve_field(member, link, object)
-                {
-                    self.resolution.errors.push(format!("{path}.{}: {problem}", member.name));
+                if let Err(problem) = self.resolve_field(member, link, object) {
+                    self.resolution.note(&format!("{path}.{}", member.name), problem);
                 }
             } else if let Some(inner) =
                 object.get_mut(&member.name).filter(|_| member.form.layout().is_some_and(|it| it.has_references))
@@ -127,10 +127,14 @@ impl<'a> Resolver<'a> {
         let current = &object[&member.name];
         let is_set = !(current.is_null() || *current == "" || *current == json!([]));
         let always = selector.as_ref().map_or_else(|| references.iter().any(Pointer::is_always), Pointer::is_always);
+        let needed = (always || !is_set) && (selector.is_some() || !references.is_empty());
+        if let Some(kind) = link.target.unserved.as_ref().filter(|_| needed) {
+            return Err(Problem::Invalid(format!("it refers to a {kind}, which this provider does not serve")));
+        }
         let Some(position) = self.catalog.target(&link.target).filter(|_| always || !is_set) else { return Ok(()) };
         let target = Target {
             table: self.table.sibling(position),
-            kind: &self.catalog.kinds[position],
+            kind: self.catalog.kinds[position].in_scope(self.table.scope()),
             attribute: link.target.attribute.as_deref(),
         };
 
@@ -166,7 +170,7 @@ impl<'a> Resolver<'a> {
         let found = self.store.named(target.table, namespace, &reference.name);
         let missing =
             || format!("cannot get referenced resource: {} {:?} does not exist", target.kind.name, reference.name);
-        self.extract(found.ok_or_else(|| Problem::Unavailable(missing()))?, target)
+        extract(found.ok_or_else(|| Problem::Unavailable(missing()))?, target)
     }
 
     /// The value of each chosen target, with a reference to it.
@@ -184,34 +188,12 @@ impl<'a> Resolver<'a> {
         let choose = |other: &Arc<Managed>| {
             let mut reference = json!({"name": other.metadata.name});
             namespace.into_iter().for_each(|namespace| reference["namespace"] = namespace.into());
-            Ok((self.extract(other, target)?, reference))
+            Ok((extract(other, target)?, reference))
         };
         let mut chosen: Vec<_> =
             matches.take(if many { usize::MAX } else { 1 }).map(choose).collect::<Result<_, _>>()?;
         chosen.sort_by_cached_key(|(values, _)| json!(values).to_string());
         if chosen.is_empty() { Err(Problem::Unavailable("no resources matched selector".into())) } else { Ok(chosen) }
-    }
-
-    /// The target's value; several if its attribute is a list.
-    fn extract(&mut self, other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
-        let (status, name) = (other.status(), format!("{} {:?}", target.kind.name, other.metadata.name));
-        if !status.holds("Ready") {
-            self.resolution.awaits.get_or_insert_with(|| other.metadata.uid.as_str().into());
-            return Err(Problem::Unavailable(format!(
-                "referenced field was empty (referenced resource may not yet be ready): {name} is not ready"
-            )));
-        }
-        let mut values = match target.attribute {
-            Some(attribute) => values_at(&target.kind.layout, &status.at_provider, attribute),
-            None => other.external_name().map(Json::from).into_iter().collect(),
-        };
-        values.retain(|value| !value.is_null() && *value != "");
-        let attribute = target.attribute.unwrap_or("external name");
-        if values.is_empty() {
-            Err(Problem::Unavailable(format!("referenced field was empty: {name} has no {attribute}")))
-        } else {
-            Ok(values)
-        }
     }
 
     fn namespace_of(&self, pointer: &Pointer) -> Result<Option<&'a str>, Problem> {
@@ -225,6 +207,16 @@ impl<'a> Resolver<'a> {
     }
 }
 
+impl Resolution {
+    fn note(&mut self, path: &str, problem: Problem) {
+        if let Problem::Unready(_, target) = &problem {
+            self.awaits.get_or_insert_with(|| target.clone());
+        }
+        let (Problem::Unavailable(text) | Problem::Unready(text, _) | Problem::Invalid(text)) = problem;
+        self.errors.push(format!("{path}: {text}"));
+    }
+}
+
 impl Pointer {
     fn is_always(&self) -> bool {
         self.policy.resolve == "Always"
@@ -232,10 +224,40 @@ impl Pointer {
 
     fn tolerate<T>(&self, result: Result<T, Problem>) -> Result<Option<T>, Problem> {
         match result {
-            Err(Problem::Unavailable(_)) if self.policy.resolution == "Optional" => Ok(None),
+            Err(Problem::Unavailable(_) | Problem::Unready(..)) if self.policy.resolution == "Optional" => Ok(None),
             other => other.map(Some),
         }
     }
+}
+
+/// The target's value; several if its attribute is a list.
+fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
+    let (status, name) = (other.status(), format!("{} {:?}", target.kind.name, other.metadata.name));
+    if other.is_deleting() {
+        return Err(Problem::Unavailable(format!("cannot get referenced resource: {name} is being deleted")));
+    }
+    if !is_ready(target.kind, other, &status) {
+        let text =
+            format!("referenced field was empty (referenced resource may not yet be ready): {name} is not ready");
+        return Err(Problem::Unready(text, other.metadata.uid.as_str().into()));
+    }
+    let mut values = match target.attribute {
+        Some(attribute) => values_at(&target.kind.layout, &status.at_provider, attribute),
+        None => other.external_name().map(Json::from).into_iter().collect(),
+    };
+    values.retain(|value| !value.is_null() && *value != "");
+    let attribute = target.attribute.unwrap_or("external name");
+    if values.is_empty() {
+        Err(Problem::Unavailable(format!("referenced field was empty: {name} has no {attribute}")))
+    } else {
+        Ok(values)
+    }
+}
+
+/// A data source's last answer is no good once its query has changed, or has stopped giving one.
+fn is_ready(kind: &Kind, object: &Managed, status: &Status) -> bool {
+    let answered = || status.holds("Synced") && status.observed_generation == Some(object.metadata.generation);
+    status.holds("Ready") && (kind.mode != Mode::DataSource || answered())
 }
 
 /// The targets' values as items of the field's own type, without the duplicates that a set refuses.

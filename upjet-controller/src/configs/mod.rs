@@ -12,7 +12,7 @@ use std::{
 pub(crate) use accounting::account_for_usage;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value as Json;
 use tokio::sync::Notify;
 use upjet_core::{Catalog, Credentials, Digest, Managed, Scope, managed::ConfigRef};
@@ -49,15 +49,18 @@ pub(crate) struct Config {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Usage {
-    metadata: UsageName,
+    metadata: UsageMetadata,
     #[serde(default)]
     provider_config_ref: ConfigRef,
 }
 
 #[derive(Deserialize)]
-struct UsageName {
+#[serde(rename_all = "camelCase")]
+struct UsageMetadata {
     name: Box<str>,
     namespace: Option<String>,
+    #[serde(default)]
+    owner_references: Vec<IgnoredAny>,
 }
 
 pub(crate) struct Configs {
@@ -147,8 +150,10 @@ impl Usage {
         &self.metadata.name
     }
 
+    /// The config in use. A usage without an owner, as a restore can leave, would block its deletion for ever.
     pub(crate) fn key(&self) -> Option<ConfigKey> {
-        ConfigKey::new(self.metadata.namespace.as_deref(), &self.provider_config_ref)
+        let key = ConfigKey::new(self.metadata.namespace.as_deref(), &self.provider_config_ref);
+        key.filter(|_| !self.metadata.owner_references.is_empty())
     }
 }
 

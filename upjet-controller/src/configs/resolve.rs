@@ -6,12 +6,16 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tokio::io::AsyncReadExt;
 use upjet_core::{
-    ConfigRules, Credentials, Digest, Error, Result, TenantKeys,
+    ConfigRules, Credentials, Digest, Error, Result, TenantKeys, Value,
     layout::{SecretRef, Secrets},
 };
 
 use super::{Config, ConfigKey, ConfigKind};
-use crate::{engine::Engine, queue::Topic, secrets};
+use crate::{
+    engine::Engine,
+    queue::Topic,
+    secrets::{self, Secret},
+};
 
 /// As much as a Secret can hold.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -64,17 +68,24 @@ async fn resolve(
     depend: &mut (dyn FnMut(Topic) + Send),
 ) -> Result<Arc<Credentials>> {
     let rules = &engine.catalog.config;
-    let source = Source::deserialize(&config.spec["credentials"])
+    let given = &config.spec["credentials"];
+    let source = rules.custom.as_ref().map_or_else(|| Ok(given.clone()), |custom| custom.credential_source(given));
+    let source = source
+        .and_then(|source| Ok(Source::deserialize(source)?))
         .map_err(|error| Error::new(format!("spec.credentials: {error}")))?;
     let restricted = key.kind == ConfigKind::Tenant && !engine.options.trust_namespaced_configs;
     let tenant_keys = restricted.then(|| tenant_keys(rules, &source)).transpose()?;
     let content = read(engine, key, source, depend).await?;
-    let inputs = Digest::of((&config.metadata.uid, config.metadata.generation, &content));
+    let fields = custom_fields(engine, key, &config.spec, depend).await?;
+    let inputs = Digest::of((&config.metadata.uid, config.metadata.generation, &content, &fields));
     let known = engine.configs.state.lock().configs.get(key).and_then(|entry| entry.resolved.clone());
     if let Some((_, credentials)) = known.as_ref().filter(|(digest, _)| *digest == inputs) {
         return Ok(credentials.clone());
     }
-    let block = provider_block(rules, &config.spec, content.as_deref())?;
+    let block = match &rules.custom {
+        Some(custom) => custom.provider_block(&fields, content.as_deref())?,
+        None => provider_block(&config.spec, content.as_deref())?,
+    };
     tenant_keys.map(|keys| check_tenant_block(keys, &block)).transpose()?;
     let credentials = Arc::new(Credentials::new(block));
     if let Some(entry) = engine.configs.state.lock().configs.get_mut(key) {
@@ -95,16 +106,10 @@ async fn read(
     Ok(Some(match source {
         Source::None | Source::InjectedIdentity => return Ok(None),
         Source::Secret { mut secret } => {
-            // A tenant's config reads from its own namespace, whichever it names.
-            secret.namespace = key.namespace.clone().unwrap_or(secret.namespace);
+            secret.namespace = secret_namespace(key, &secret).to_owned();
             let fail =
                 |problem: String| Error::new(format!("cannot get credentials secret: {}{problem}", secret.describe()));
-            depend(secrets::topic(&secret.namespace, &secret.name));
-            let found = engine
-                .secrets
-                .get(&secret.namespace, &secret.name)
-                .await
-                .map_err(|error| fail(format!(": {error}")))?;
+            let found = fetch(engine, key, &secret, depend).await.map_err(|error| fail(format!(": {error}")))?;
             let found = found.ok_or_else(|| fail(" does not exist".into()))?;
             found.data.expose(&secret.key).ok_or_else(|| fail(format!(" has no key {:?}", secret.key)))?.to_vec()
         }
@@ -130,17 +135,44 @@ async fn read_file(path: &PathBuf) -> std::io::Result<Vec<u8>> {
     if size as u64 > MAX_FILE_BYTES { Err(std::io::Error::other("it is larger than 1 MiB")) } else { Ok(content) }
 }
 
-fn provider_block(rules: &ConfigRules, spec: &Json, content: Option<&[u8]>) -> Result<Json> {
-    if let Some(custom) = &rules.custom {
-        let fields: Json = spec
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| *name != "credentials")
-            .map(|(name, field)| (name, field.clone()))
-            .collect();
-        return custom.provider_block(&custom.layout.read_spec(&fields, &Secrets::default())?, content);
+/// The author's own fields in `spec`, the sensitive ones read from their Secrets.
+async fn custom_fields(
+    engine: &Engine,
+    key: &ConfigKey,
+    spec: &Json,
+    depend: &mut (dyn FnMut(Topic) + Send),
+) -> Result<Value> {
+    let Some(custom) = &engine.catalog.config.custom else { return Ok(Value::Null) };
+    let mut fields = spec.clone();
+    if custom.layout.get("credentials").is_none() {
+        fields.as_object_mut().map(|fields| fields.remove("credentials"));
     }
+    let mut secrets = Secrets::default();
+    for named in custom.layout.secret_refs(&fields) {
+        let found = fetch(engine, key, &named, depend).await;
+        let found = found.map_err(|error| Error::new(format!("cannot get {}: {error}", named.describe())))?;
+        secrets.found.extend(found.map(|secret| ((named.namespace, named.name), secret.data.clone())));
+    }
+    custom.layout.read_spec(&fields, &secrets)
+}
+
+async fn fetch(
+    engine: &Engine,
+    key: &ConfigKey,
+    secret: &SecretRef,
+    depend: &mut (dyn FnMut(Topic) + Send),
+) -> Result<Option<Arc<Secret>>> {
+    let namespace = secret_namespace(key, secret);
+    depend(secrets::topic(namespace, &secret.name));
+    Ok(engine.secrets.get(namespace, &secret.name).await?)
+}
+
+/// A tenant's config reads from its own namespace, whichever it names.
+fn secret_namespace<'a>(key: &'a ConfigKey, secret: &'a SecretRef) -> &'a str {
+    key.namespace.as_deref().unwrap_or(&secret.namespace)
+}
+
+fn provider_block(spec: &Json, content: Option<&[u8]>) -> Result<Json> {
     let mut block = if spec["configuration"].is_object() { spec["configuration"].clone() } else { json!({}) };
     if let Some(content) = content {
         // A syntax error gives a position and never quotes the text.

@@ -38,9 +38,14 @@ impl Pass<'_> {
             let elsewhere = LOCATORS.into_iter().filter_map(|locator| kind.layout.get(locator)).any(|member| {
                 matches!((&observed[&member.name], seen.state.get(&member.terraform_name).as_str()), (Json::String(theirs), Some(ours)) if theirs != ours)
             });
-            !elsewhere && other.spec().and_then(|spec| Policies::of(&spec)).is_ok_and(|it| it.mutates() || it.is_empty())
+            !elsewhere && !only_observes(other)
         })
     }
+}
+
+/// One that is paused, or whose policies have a slip in them, keeps its claim.
+fn only_observes(object: &Managed) -> bool {
+    object.spec().and_then(|spec| Policies::of(&spec)).is_ok_and(|it| !it.mutates() && !it.is_empty())
 }
 
 /// Lower is better. A create that is still under way beats any adoption.
