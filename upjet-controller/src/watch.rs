@@ -11,10 +11,7 @@ use kube::{
     api::{ApiResource, ObjectMeta, PartialObjectMeta},
     core::DynamicResourceScope,
 };
-use kube_runtime::{
-    WatchStreamExt,
-    watcher::{self, Event},
-};
+use kube_runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{sync::watch, time::Instant};
@@ -30,6 +27,8 @@ use crate::{
 
 /// Large enough to list quickly, and small enough that a page of large objects is no spike in memory.
 const PAGE_SIZE: u32 = 200;
+/// The first and the longest wait before a failed watch is tried again.
+const RETRY: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(4);
 
 /// Dropped once a watch has listed its objects, or knows that it cannot yet.
 pub(crate) type Listed = Option<tokio_util::task::task_tracker::TaskTrackerToken>;
@@ -208,12 +207,9 @@ async fn follow<K>(api: kube::Api<K>, what: &str, mut handle: impl FnMut(Result<
 where
     K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
-    let delays = backon::ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(200))
-        .with_max_delay(Duration::from_secs(5));
-    let backoff = watcher::ExponentialBackoff::from(delays.with_jitter().without_max_times());
-    let mut events = pin!(kube_runtime::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).backoff(backoff));
-    let mut last_error = String::new();
+    let mut events = pin!(kube_runtime::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)));
+    // kube's own backoff starts over at each `Init`, which precedes every failing list.
+    let (mut last_error, mut delay) = (String::new(), *RETRY.start());
     while let Some(event) = events.next().await {
         let event = event.map_err(|error| match error {
             watcher::Error::InitialListFailed(error)
@@ -229,9 +225,14 @@ where
                 last_error.clone_from(&error.message);
             }
             Err(_) | Ok(Event::Init) => {}
-            Ok(_) => last_error.clear(),
+            Ok(_) => (last_error, delay) = (String::new(), *RETRY.start()),
         }
+        let failed = event.is_err();
         handle(event);
+        if failed {
+            tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
+            delay = (delay * 2).min(*RETRY.end());
+        }
     }
 }
 
