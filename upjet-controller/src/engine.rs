@@ -228,7 +228,9 @@ impl Engine {
         if self.owns(&uid) {
             let metadata = &object.metadata;
             let kind = &self.table(table).collection.kind;
-            let span = tracing::info_span!("reconcile", %kind, namespace = metadata.namespace, name = metadata.name);
+            // In JSON logs, `name` is taken by the span itself.
+            let span =
+                tracing::info_span!("reconcile", %kind, namespace = metadata.namespace, object_name = metadata.name);
             let pass = Pass::new(self, self.table(table), uid.clone(), object, &mut memory);
             (delay, handled) = AssertUnwindSafe(pass.run())
                 .catch_unwind()
