@@ -55,6 +55,26 @@ pub(super) enum Fault {
     Restore,
 }
 
+impl Call {
+    pub(super) const ALL: [Self; 12] = {
+        use Call::*;
+        [
+            Get,
+            WriteObject,
+            WriteFinalizer,
+            WriteStatus,
+            WriteSecret,
+            WriteOther,
+            Prepare,
+            Read,
+            Plan,
+            Create,
+            Update,
+            Destroy,
+        ]
+    };
+}
+
 impl Fault {
     pub(super) const ALL: [Self; 10] = [
         Self::Error,

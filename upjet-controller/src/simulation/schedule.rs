@@ -40,6 +40,7 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
         world.state().trace = traced.then(Vec::new);
         let mut simulation = Simulation::new(world.clone(), CATALOGS[position].clone());
         simulation.draw();
+        world.state().scripted = Some(aimed_fault(seed as usize / Identity::ALL.len()));
         let end = simulation.play().await;
         let mut state = world.state();
         Report {
@@ -49,6 +50,12 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
             trace: state.trace.take().unwrap_or_default(),
         }
     })
+}
+
+/// Goes through every fault on either side of every call, so that none is left to chance.
+fn aimed_fault(turn: usize) -> (Call, Side, Fault) {
+    let (fault, turn) = (Fault::ALL[turn % Fault::ALL.len()], turn / Fault::ALL.len());
+    (Call::ALL[turn / 2 % Call::ALL.len()], [Side::Before, Side::After][turn % 2], fault)
 }
 
 impl Simulation {
@@ -64,7 +71,7 @@ impl Simulation {
 
         // Later faults come soon after the first, while the controller is still recovering.
         let mut step = rng.usize(1..=STEPS_PER_ACTION * story.len());
-        for _ in 0..rng.usize(1..=4) {
+        for _ in 0..rng.usize(1..=3) {
             state.fault_steps.push(step);
             step += rng.usize(1..=16);
         }
@@ -81,6 +88,7 @@ impl Simulation {
             }
         }
         self.world.state().fault_steps.clear();
+        self.world.state().scripted = None;
         self.fall_silent().await?;
         self.check_end()?;
         if self.world.one_in(4) {

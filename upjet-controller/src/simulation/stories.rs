@@ -1,4 +1,4 @@
-//! Single stories with no random faults: stored state, panics, costs and slow operations.
+//! Single stories with no random faults: stored state, panics, costs, slow operations and rare races.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use upjet_core::{Hooks, Settings, managed::annotation};
 
 use super::{
     cluster::Simulation,
-    faults::{Call, Io},
+    faults::{Call, Fault, Io, Side},
     invariants::decode,
     kinds::{self, Identity, KIND},
     provider::CURSED_SIZE,
@@ -153,6 +153,53 @@ async fn a_state_secret_that_comes_back_is_used_again() {
     simulation.put_back(secret);
     simulation.run_for(MOMENT).await;
     assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_does_not_take_the_place_of_lost_secrets() {
+    let mut simulation = Simulation::created(Identity::SecretOutput).await;
+    let secret = simulation.edit_state_secret(Verb::Delete).unwrap();
+    simulation.restart();
+    simulation.perform(Action::Resize).await;
+    assert_eq!(simulation.check_end(), Ok(()));
+    assert!(simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE].to_string().contains("secret"));
+    simulation.put_back(secret);
+    simulation.assert_deletes("it is still this object's").await;
+    assert_eq!(simulation.state_secret(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_half_made_resource_is_waited_for_and_can_be_replaced() {
+    let mut simulation = Simulation::with(Identity::Assigned, Identity::Assigned.settings());
+    simulation.world.state().scripted = Some((Call::Create, Side::After, Fault::Error));
+    simulation.world.state().cloud.lag = 2 * MOMENT;
+    simulation.perform(Action::Create).await;
+    assert_eq!(simulation.creates(), 1);
+    simulation.perform(Action::Move).await;
+    simulation.run_for(POLL).await;
+    assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_former_owner_does_not_overwrite_its_successors_state() {
+    let mut simulation = Simulation::with(Identity::LogicalSecret, Identity::LogicalSecret.settings());
+    // Its first Get is of the state Secret, after the create.
+    simulation.world.state().scripted = Some((Call::Get, Side::Before, Fault::Suspend));
+    simulation.perform(Action::Create).await;
+    simulation.run_for(POLL).await;
+    assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 2));
+    assert!(simulation.world.state().events.iter().any(|event| event.starts_with("ExternalResourceAbandoned: ")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_watch_makes_no_loop_of_conflicts() {
+    let mut simulation = Simulation::created(Identity::Assigned).await;
+    simulation.replicas[0].stalled_until = tokio::time::Instant::now() + 10 * POLL;
+    simulation.perform(Action::Resize).await;
+    simulation.perform(Action::Vanish).await;
+    simulation.run_for(2 * POLL).await;
+    assert_eq!(simulation.check_end(), Ok(()));
+    assert!(simulation.world.state().writes.len() < 20);
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,6 +32,8 @@ pub(super) struct State {
     pub owner: Option<usize>,
     /// The steps at which faults are yet to strike.
     pub fault_steps: Vec<usize>,
+    /// A fault for the next step of this kind.
+    pub scripted: Option<(Call, Side, Fault)>,
     /// The faults that have struck.
     pub struck: Vec<(Call, Side, Fault)>,
     /// A fault for the simulation to carry out before the process goes on.
@@ -59,6 +61,7 @@ impl World {
             cloud: Cloud::default(),
             owner: None,
             fault_steps: Vec::new(),
+            scripted: None,
             struck: Vec::new(),
             raised: None,
             prompt_watch: false,
@@ -88,6 +91,7 @@ impl State {
         self.steps += 1;
         self.require(self.steps < MAX_STEPS, Violation::NeverSilent);
         let fault = self.fault_steps.contains(&self.steps).then(|| Fault::ALL[self.rng.usize(..Fault::ALL.len())]);
+        let fault = fault.or(self.scripted.take_if(|it| (it.0, it.1) == (call, side)).map(|it| it.2));
         if let Some(fault) = fault {
             self.note(format_args!("replica {replica}: FAULT {fault:?} {side:?} {call:?}"));
             self.struck.push((call, side, fault));
