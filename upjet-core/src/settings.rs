@@ -124,6 +124,10 @@ pub struct ExternalName {
     /// The ID may not be what these settings make of the name, so not finding a resource by it proves nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub uncertain: bool,
+    /// The provider assigns an ID that the name does not give, so a new object creates without looking first.
+    /// It counts only together with `uncertain`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub assigned_id: bool,
     /// The user chooses the name, and the author's hooks or client put it to use.
     #[serde(skip)]
     pub chosen: bool,

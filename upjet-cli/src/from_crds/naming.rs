@@ -5,7 +5,7 @@ use upjet::{
     model::{Shape, names},
 };
 
-use super::read::Sections;
+use super::{node::Mention, read::Sections};
 
 /// How much speaks for an argument being the name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +52,13 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         }
         [.., (_, name)] => strategy.argument = Some(name.clone()),
         [] => {}
+    }
+    let id_is_arn = crd.status.and_then(|status| status.get("id")).is_some_and(|id| id.arn == Mention::FirstSentence);
+    strategy.assigned_id = id_is_arn && strategy.is_seeded();
+    if strategy.assigned_id {
+        notes.push(
+            "its ID is described as an ARN, so a new object cannot adopt by name; give externalName.template".into(),
+        );
     }
     strategy
 }

@@ -28,6 +28,12 @@ impl Identity {
         if has_existed && !object.is_marked(annotation::ALLOW_CREATE) { Self::Doubtful } else { Self::New }
     }
 
+    /// Whether to spare the provider an ID that is known to be wrong, which it may retry for minutes.
+    pub(super) fn skips_search(self, kind: &Kind, desired: &Desired) -> bool {
+        let strategy = &kind.settings.external_name;
+        self == Self::New && desired.purpose != Purpose::Report && strategy.assigned_id && strategy.template.is_none()
+    }
+
     /// Whether this failure to read means only that the provider wants another form of ID.
     pub(super) fn excuses(self, desired: &Desired, error: &Error) -> bool {
         self == Self::New && desired.purpose != Purpose::Report && !error.is_uncertain()

@@ -86,6 +86,7 @@ impl NoForkClient {
         let name = Some(self.name.as_str()).filter(|name| !name.is_empty());
         let id = match &self.record {
             Some(record) => Some(record.id().to_owned()),
+            None if self.identity(desired).skips_search(&kind, desired) => None,
             None => naming::id(&kind, desired, name, &wanted.config)?,
         };
         let Some(id) = id else { return Ok(Instance::default()) };
