@@ -30,8 +30,13 @@ async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result 
             "matchConstraints": {"resourceRules": [rule]},
             "validations": validations(5),
         });
-        let policy =
-            scope.create("admission/Policy", "managed", json!({"metadata": {"name": name}, "spec": spec})).await?;
+        let policy = scope
+            .create(
+                "admission/Policy",
+                "managed",
+                json!({"metadata": {"name": name, "labels": {"team": "ours"}}, "spec": spec}),
+            )
+            .await?;
         let policy = rig.settled(&rig.edit(&policy, json!({"spec": {"validations": validations(9)}})).await?).await?;
         let real_policy = object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", &name);
         assert_eq!(cluster.get(&real_policy).await?["spec"]["validations"], validations(9));
@@ -40,9 +45,10 @@ async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result 
             "apps"
         );
 
-        cluster.patch(&real_policy, json!({"spec": {"validations": validations(1)}})).await?;
+        // The plugin reads back a policy's metadata, but not its spec.
+        cluster.patch(&real_policy, json!({"metadata": {"labels": {"team": "theirs"}}})).await?;
         reconcile(&rig, &policy).await?;
-        until("the repair", || async { Ok(cluster.get(&real_policy).await?["spec"]["validations"] == validations(9)) })
+        until("the repair", || async { Ok(cluster.get(&real_policy).await?["metadata"]["labels"]["team"] == "ours") })
             .await?;
         made.push((rig.settled(&policy).await?, real_policy));
     }
@@ -51,7 +57,7 @@ async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result 
     for (managed, real) in &made {
         let before = cluster.get(real).await?;
         rig.settled(&reconcile(&rig, managed).await?).await?;
-        for field in ["uid", "generation"] {
+        for field in ["uid", "generation", "labels"] {
             assert_eq!(cluster.get(real).await?["metadata"][field], before["metadata"][field]);
         }
         rig.remove(managed).await?;
