@@ -97,6 +97,12 @@ impl Pass<'_> {
     pub(super) async fn release(&mut self, drop_state: bool) -> Result<Again, Halt> {
         // What was decided on a stale object must not be final: the user may have paused it or changed its policies.
         self.follow_store();
+        // The create may have been recorded since, and the finalizer's write would not notice.
+        if self.object.origin() == upjet_core::Origin::Interrupted {
+            self.refresh()
+                .await
+                .map_err(|error| if error.is_not_found() { Halt::Gone } else { Halt::from_write(error) })?;
+        }
         if self.is_superseded() {
             return Err(Halt::Superseded);
         }
