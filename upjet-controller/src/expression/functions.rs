@@ -33,9 +33,12 @@ fn encodings(name: &str, arguments: &[Value]) -> Answer {
         ("jsonencode", [value]) => json_text(value).into(),
         ("jsondecode", [json]) => {
             let json = text(json)?;
-            match serde_json::from_str(&json) {
+            let colons = |json: &str| json.matches(':').count();
+            match serde_json::from_str::<Json>(&json) {
+                // A key was repeated, which Go may refuse.
+                Ok(parsed) if colons(&parsed.to_string()) < colons(&json) => return Ok(None),
                 Ok(parsed) => return Ok(from_json(parsed, has_long_number(&json))),
-                // Go has no limit on nesting or on numbers, and lets a lone surrogate or a later value pass.
+                // Go accepts some of the rest, such as deep nesting and huge numbers.
                 Err(error) if error.is_eof() || error.to_string().starts_with("expected") => return Err(Stop::Invalid),
                 Err(_) => return Ok(None),
             }

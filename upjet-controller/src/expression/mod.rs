@@ -7,7 +7,7 @@ mod functions;
 mod tests;
 mod walk;
 
-use upjet_core::{Error, Path, Result, Step, Value, layout::Layout};
+use upjet_core::{Error, Result, Step, Value, layout::Layout};
 
 /// The most bytes in a string, and in all that its functions return.
 const MAX_SIZE: usize = 1 << 20;
@@ -68,7 +68,7 @@ pub(crate) fn evaluate(text: &str) -> Result<Option<String>> {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Invalid) => Ok(None),
         Err(Stop::Unsupported(what)) => {
-            Err(Error::at(Path::default(), format!("cannot evaluate {what}; write the expression's value instead")))
+            Err(Error::new(format!("cannot evaluate {what}; write the expression's value instead")))
         }
     }
 }

@@ -9,9 +9,9 @@ const EVALUATED: &[&str] = &[
     "${jsonencode({\n  b = 1 # why\n  a = [\n    true,\n    {},\n  ]\n})\n}",
     r#"${jsonencode({path = "home/$${aws:username}/*", html = "<a&b>\u2028\n\t\"\\\u0008\u007f", "é" = "e\u0301"})}"#,
     r#"${jsonencode([1.0, 1.50, -3, 0.1, 1e3, 1E-7, 12345678901234567890123, 0.12345678901234567890123, 007])}"#,
-    r#"${jsonencode({1 = 2, true = 3, null = 4, ("a") = 5, "${lower("B")}" = 6, c = 7, c = 8, d-e = "${9}"})}"#,
+    r#"${jsonencode({1 = 2, true = 3, null = 4, ("a") = 5, "${lower("B")}" = 6, d-e = "${9}"})}"#,
     r#"a\tb ${upper("x")} $${kept} %%{kept} 100% $5 ${max(1, 2.5)}${contains(["a"], "a")}"#,
-    r#"$${upper("only escaped")}"#,
+    r#"$${upper(escaped)}"#,
     r#"${jsonencode (jsondecode("{\"b\": [1.25, null, 1e2], \"a\": {\"c\": \"d\"}}"))}"#,
     r#"${jsondecode("{\"a\": [5, 6]}").a[1]}"#,
     r#"${base64encode("héllo")} ${base64decode("aMOp\nbGxv")} ${base64encode(12)}"#,
@@ -53,7 +53,10 @@ async fn oracle(value: &str) -> Option<Vec<Option<String>>> {
     console.arg("console").current_dir(&directory).stdin(std::fs::File::open(directory.path().join("input")).unwrap());
     let output = console.output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
-    let json = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, printed.trim().trim_matches('"'));
+    let json = base64::Engine::decode(
+        &base64::prelude::BASE64_STANDARD,
+        printed.lines().last().unwrap_or_default().trim_matches('"'),
+    );
     output.status.success().then(|| serde_json::from_slice(&json.unwrap()).unwrap())
 }
 
@@ -93,6 +96,8 @@ fn what_we_cannot_match_or_afford_is_an_error() {
         (r#"${upper("ß")}"#.into(), "this call of upper"),
         (r#"${format("%05d", 1)}"#.into(), "this call of format"),
         (r#"${jsonencode(jsondecode("0.12345678901234567890"))}"#.into(), "this call of jsondecode"),
+        ("${jsonencode({a = 1, a = 2})}".into(), "a repeated key"),
+        (r#"${jsondecode("{\"a\": [], \"a\": 1}").a}"#.into(), "this call of jsondecode"),
         ("${jsonencode(1 / 3)}".into(), "an operator"),
         ("${jsonencode([for n in [1] : n])}".into(), "a for expression"),
         ("${jsonencode(1e200)}".into(), "such a number"),

@@ -31,6 +31,7 @@ pub(super) fn template(template: &str) -> Result<String, Stop> {
     let body = match hcl_edit::parser::parse_body(&source) {
         Ok(body) => body,
         Err(error) if error.message().contains("expected at most") => return unsupported("such deep nesting"),
+        Err(error) if error.message().contains("redefined object key") => return unsupported("a repeated key"),
         Err(_) => return Err(Stop::Invalid),
     };
     let attribute = body.get_attribute("parameter").filter(|_| body.len() == 1).ok_or(Stop::Invalid)?;
@@ -140,6 +141,8 @@ impl Walk<'_> {
             (Value::Object(mut members), _) => members.remove(&text(&key)?),
             (Value::List(items), Value::Number(_)) => items.into_iter().nth(functions::count(&key)?),
             (Value::List(_), _) => return unsupported("an index that is not a number"),
+            // Go reads `1.e3` as one number.
+            (Value::Number(_), _) => return unsupported("such a number"),
             _ => None,
         };
         found.ok_or(Stop::Invalid)
