@@ -87,7 +87,8 @@ async fn create_roles(cluster: &Cluster) -> Result {
         if waiting == 0 { Result::Ok(()) } else { Err(format!("{waiting} are not ready").into()) }
     };
     eventually_within(Duration::from_secs(900), "every role", all_ready).await?;
-    Ok(tokio::time::sleep(Duration::from_secs(5)).await)
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    Ok(())
 }
 
 fn writes_per_role(cluster: &Cluster, start: Mark) -> Result<f64> {

@@ -101,7 +101,7 @@ impl Kind {
     }
 
     /// The kind as it is served in `scope`. Its versions and layout can differ between the two.
-    pub fn in_scope<'a>(self: &'a Arc<Self>, scope: Scope) -> &'a Arc<Self> {
+    pub fn in_scope(self: &Arc<Self>, scope: Scope) -> &Arc<Self> {
         self.namespaced.as_ref().filter(|_| scope == Scope::Namespaced).unwrap_or(self)
     }
 

@@ -30,7 +30,7 @@ pub enum Group {
     Oracle,
     /// The kubernetes plugin, which speaks protocol 6.
     V6,
-    /// `prometheus` and `promtool`.
+    /// `prometheus`.
     Monitoring,
     /// `crane`, which reads and serves container images.
     Oci,

@@ -3,12 +3,16 @@
 mod calls;
 mod conflict;
 mod connection;
+mod halt;
 mod inputs;
 mod measure;
+mod messages;
 mod operations;
 mod preview;
+mod recording;
 mod references;
 mod report;
+mod status;
 mod stored;
 mod writes;
 
@@ -20,7 +24,7 @@ use upjet_core::{
     managed::{Policies, Spec, Status, annotation},
 };
 
-use self::report::{Halt, Stage};
+use self::halt::{Halt, Stage};
 use crate::{
     configs::ConfigKey,
     decide::{self, Admission, Done, Facts, Seen, Step},

@@ -46,7 +46,10 @@ impl Pass<'_> {
         match decide::admit(&self.object, policies.as_ref().ok().copied(), self.status.at_provider.get("id").is_some())
         {
             Admission::Proceed => {}
-            Admission::Pause => return Ok(preview.notes.push("paused".into())),
+            Admission::Pause => {
+                preview.notes.push("paused".into());
+                return Ok(());
+            }
             Admission::Ignore | Admission::Release => return Ok(()),
         }
         if !self.object.is_deleting() && self.awaits_others(&mut spec, preview) {

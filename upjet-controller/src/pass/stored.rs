@@ -99,7 +99,7 @@ impl Pass<'_> {
         }
         let (namespace, name) = self.state_secret();
         let is_ours = |secret: &Secret| {
-            let same_token = matches!(&envelope, Some(Some(envelope)) if matches!(open(secret, envelope), Ok(_)));
+            let same_token = matches!(&envelope, Some(Some(envelope)) if open(secret, envelope).is_ok());
             secret.r#type == SECRET_TYPE
                 && (same_token || secret.annotations.get(WRITER).is_some_and(|uid| **uid == *self.uid))
         };
