@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use upjet::{Error, Result};
+use upjet::{Error, Json, Result};
 
 use crate::{
     config::Live,
@@ -24,11 +24,15 @@ pub(crate) async fn run(Arguments { filename, live, report }: Arguments) -> Resu
     let manifests = if filename.is_empty() { Vec::new() } else { plan::read(&filename)? };
     let previews = live.preview(async |previewer| {
         let sources = previewer.review(&manifests);
-        if sources.is_empty() && !filename.is_empty() {
-            return Err(Error::new("the input holds no managed resource of this provider"));
+        if !filename.is_empty() && sources.is_empty() && !manifests.iter().any(holds_credentials) {
+            return Err(Error::new("the input holds no managed resource of this provider, provider config or Secret"));
         }
         let flagged = sources.into_iter().filter(|source| !source.notes.is_empty());
-        Ok(previewer.check().await?.into_iter().chain(flagged).collect::<Vec<_>>())
+        Ok(previewer.check(&manifests).await?.into_iter().chain(flagged).collect::<Vec<_>>())
     });
     report.print(&previews.await?)
+}
+
+fn holds_credentials(manifest: &Json) -> bool {
+    matches!(manifest["kind"].as_str(), Some("Secret" | "ProviderConfig" | "ClusterProviderConfig"))
 }

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use upjet_testkit::{Postgres, Signal};
+use upjet_testkit::{Postgres, Signal, object};
 
 use crate::{
     go,
@@ -73,6 +73,15 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
     go::created(&rig, &role("gone", json!({"forProvider": {}})), "gone", json!({"id": "gone"})).await?;
     let live = ["spec.forProvider.connectionLimit: 9 -> 5", "gone: create", "emptied: review", flagged[0]];
     assert_says(check(&rig, &[])?, 2, &live);
+
+    rig.secret("credentials", json!({"json": "[default]"})).await?;
+    assert_says(check(&rig, &[])?, 1, &["steady: error"]);
+    let mut secret = object("v1", "Secret", &rig.namespace, "local");
+    secret["stringData"] = json!({"json": postgres.provider_config().to_string()});
+    let mut config = object(&format!("{}.example.org/v1beta1", rig.namespace), "ProviderConfig", "", "default");
+    let secret_ref = json!({"namespace": rig.namespace, "name": "local", "key": "json"});
+    config["spec"] = json!({"credentials": {"source": "Secret", "secretRef": secret_ref}});
+    assert_says(check(&rig, &[secret, config])?, 2, &live);
     assert_eq!((rig.writes_since(api)?, postgres.writes_since(sql)?), (vec![], vec![]));
     Ok(())
 }

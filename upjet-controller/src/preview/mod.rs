@@ -124,10 +124,14 @@ impl Previewer {
         Ok(self.preview_all(&engine, objects).await)
     }
 
-    /// What the controller would do for each object that is in the cluster now, with the notes of [`review`](Self::review).
-    pub async fn check(&self) -> Result<Vec<Preview>> {
-        let engine = self.engine(self.served.clone(), &[]);
+    /// What the controller would do for each object in the cluster, with the notes of [`review`](Self::review).
+    ///
+    /// Secrets and provider configs among `manifests` count as applied.
+    pub async fn check(&self, manifests: &[Json]) -> Result<Vec<Preview>> {
+        let manifests: Vec<Json> = manifests.iter().map(|manifest| self.in_namespace(manifest)).collect();
+        let engine = self.engine(self.served.clone(), &manifests);
         self.load(&engine, engine.tables.iter().map(|table| table.id)).await?;
+        lay_over_configs(&engine, &manifests)?;
         let mut objects: Vec<_> = engine.store.lock().entries().map(|(_, it)| (it.table, it.object.clone())).collect();
         objects.sort_by_cached_key(|(table, it)| (*table, it.metadata.namespace.clone(), it.metadata.name.clone()));
         let mut previews = self.preview_all(&engine, objects.clone()).await;
