@@ -30,6 +30,7 @@ impl Pass<'_> {
 
     pub(super) async fn observe(&mut self, work: &mut Work) -> Result<Observation, Halt> {
         self.catch_up(&mut work.desired);
+        self.observed_at = self.engine.now();
         let _timer = self.time("read");
         let mut seen = self.bounded(Stage::Observe, &work.desired, work.client.observe(&work.desired)).await?;
         seen.error =

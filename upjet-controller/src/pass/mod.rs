@@ -79,6 +79,8 @@ pub(crate) struct Pass<'a> {
     events: Vec<(Event, Option<String>)>,
     /// Events about how things stand, which are emitted once for as long as they hold.
     notices: Vec<Event>,
+    /// When the last observation began. However late its answer, it says nothing of what came after.
+    observed_at: jiff::Timestamp,
     /// An operation was started, whatever came of it.
     operated: bool,
     done: Done,
@@ -122,6 +124,7 @@ impl<'a> Pass<'a> {
             topics: Vec::new(),
             events: Vec::new(),
             notices: Vec::new(),
+            observed_at: jiff::Timestamp::UNIX_EPOCH,
             operated: false,
             done: Done::default(),
         }
@@ -211,7 +214,7 @@ impl<'a> Pass<'a> {
         // A pending create clears both, so after a failed one they are of what it left behind.
         let has_identity = !matches!(work.desired.stored, upjet_core::Stored::Nothing)
             || (object.external_name().is_some() && !kind.settings.external_name.is_seeded());
-        let age = decide::made_at(object, has_identity).map(|time| self.engine.now().as_second() - time.as_second());
+        let age = decide::made_at(object, has_identity).map(|time| self.observed_at.as_second() - time.as_second());
         Facts {
             policies: work.policies,
             deleting: work.desired.object.is_deleting(),

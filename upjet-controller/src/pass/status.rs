@@ -13,8 +13,8 @@ impl Pass<'_> {
         self.status.observed_generation = Some(self.generation);
         for attempt in 1.. {
             self.follow_store();
-            // The next reconcile starts at once and knows better, unless this one has news.
-            if self.is_superseded() && !self.operated {
+            // The next reconcile, or the replica that took over, knows better, unless this one has news.
+            if self.is_superseded() && !(self.operated && self.engine.ownership.owns(&self.uid)) {
                 break;
             }
             let wanted = serde_json::to_string(&self.status).unwrap_or_default();

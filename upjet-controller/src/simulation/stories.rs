@@ -21,6 +21,7 @@ const MOMENT: Duration = Duration::from_secs(5);
 
 impl Simulation {
     fn with(identity: Identity, settings: Settings) -> Self {
+        fastrand::seed(0);
         Self::new(World::new(identity, 0), identity.catalog(1, settings, Hooks::default()))
     }
 
