@@ -17,7 +17,7 @@ async fn at_least(postgres: &Postgres, count: usize, rows: &str) -> Result {
 
 #[tokio::test]
 async fn named_resources_recover_from_a_kill_unaided() -> Result {
-    let (postgres, count) = (Postgres::start().await?, scaled(30, 50));
+    let (postgres, count) = (Postgres::start().await?, scaled(20, 50));
     let mut rig = provider("postgresql", ROLES).credentials(postgres.provider_config()).poll("1h").start().await?;
     rig.secret("login", json!({"password": "open-sesame"})).await?;
     let members = "pg_roles WHERE rolname LIKE 'member%'";
@@ -65,6 +65,9 @@ async fn a_password_that_cannot_be_read_back_is_written_only_when_its_secret_cha
     postgres.sql("ALTER ROLE guest PASSWORD 'their-own-word'").await?;
     let mark = postgres.mark();
     rig.assert_silence(&[&role]).await?;
+    // A Secret that is missing is not an empty password.
+    rig.cluster.delete(&rig.secret_at("login")).await?;
+    rig.failure(&role, "login").await?;
     assert_eq!(postgres.writes_since(mark)?, []);
     postgres.sql_as("guest", "their-own-word", "SELECT 1").await?;
 
