@@ -186,6 +186,11 @@ impl Options {
         self.enable_management_policies && !self.go.no_enable_management_policies
     }
 
+    /// Whether `--skip-default-tags` was passed, for a provider that honors it. One that does not ask gets a warning.
+    pub fn take_skip_default_tags(&mut self) -> bool {
+        std::mem::take(&mut self.go.skip_default_tags)
+    }
+
     /// A warning for each feature of Go providers that was asked for and that this one lacks.
     pub(crate) fn unsupported(&self) -> impl Iterator<Item = &'static str> {
         let features = [
