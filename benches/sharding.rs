@@ -2,21 +2,21 @@
 //!
 //! The replicas are this program again. They run at the default limits, over a backend that takes a second to answer.
 
+mod support;
+
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
-    process::{Command, ExitCode},
+    process::ExitCode,
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
+use support::Result;
 use tokio::{fs, time::sleep};
 use upjet::{Block, Definition, ExternalName, Field, Native, Options, Settings, Terraformed, Type, json};
 use upjet_testkit::{Cluster, Process, Signal, eventually, object};
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-const REPLICA: &str = "UPJET_BENCH_REPLICA";
 const LATENCY: Duration = Duration::from_secs(1);
 /// Enough that no replica runs out of new objects while it is measured.
 const OBJECTS: usize = 750;
@@ -74,7 +74,7 @@ fn definition() -> Definition {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    if std::env::var_os(REPLICA).is_some() {
+    if support::is_controller() {
         return Ok(definition().main().await);
     }
     let (cluster, backend) = (Cluster::start().await?, tempfile::tempdir()?);
@@ -96,27 +96,17 @@ async fn main() -> Result<ExitCode> {
 }
 
 async fn fill(cluster: &Cluster, backend: &Path) -> Result {
-    let mut manifests = definition().resolve(&Options::default()).await?.crds()?;
-    let mut config = object("slow.example.org/v1beta1", "ProviderConfig", "", "default");
-    config["spec"] = json!({"credentials": {"source": "None"}, "configuration": {"directory": backend}});
-    manifests.push(config);
-    manifests.extend((0..OBJECTS).map(|number| {
+    support::install(cluster, definition(), &Options::default(), json!({"directory": backend})).await?;
+    for number in 0..OBJECTS {
         let mut marker = object("slow.slow.example.org/v1alpha1", "Marker", "", &format!("marker{number}"));
         marker["spec"] = json!({"forProvider": {}});
-        marker
-    }));
-    for manifest in &manifests {
-        cluster.apply_value(manifest).await?;
+        cluster.apply_value(&marker).await?;
     }
     Ok(())
 }
 
 fn replica(cluster: &Cluster) -> Result<Process> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.env(REPLICA, "1").arg("--kubeconfig").arg(cluster.controller_kubeconfig());
-    command.args(["--sharding", "--metrics-bind-address=0", "--health-probe-bind-addr=0"]);
-    command.arg(format!("--lease-duration={LEASE:?}"));
-    Ok(Process::spawn(command)?)
+    support::controller(cluster, &["--sharding", &format!("--lease-duration={LEASE:?}")])
 }
 
 fn created(backend: &Path) -> usize {
