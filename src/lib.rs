@@ -62,3 +62,7 @@ pub use upjet_terraform as terraform;
 #[cfg(all(doctest, feature = "plugin"))]
 #[doc = include_str!("../docs/authoring.md")]
 mod authoring_guide {}
+
+#[cfg(all(doctest, feature = "plugin"))]
+#[doc = include_str!("../README.md")]
+mod readme {}
