@@ -55,7 +55,7 @@ enum Pace {
 
 impl Elector {
     pub(crate) fn new(engine: Arc<Engine>, tenure: Arc<Tenure>, client: kube::Client) -> Self {
-        let provider_lease = format!("crossplane-leader-election-{}", engine.catalog.name);
+        let provider_lease = provider_lease(&engine.catalog.name);
         let token = format!("{:016x}", fastrand::u64(..));
         Self {
             api: Api::namespaced(client, &engine.namespace),
@@ -149,7 +149,7 @@ impl Elector {
 
         let mut own = record::held_by(own, &self.identity, self.timing, self.engine.now());
         own.labels_mut().insert(SHARD_LABEL.into(), self.engine.catalog.name.clone());
-        own.annotations_mut().insert(CLAIM_ANNOTATION.into(), serde_json::json!(claim).to_string());
+        own.annotations_mut().insert(CLAIM_ANNOTATION.into(), claim.to_json());
         self.write(own).await?;
         if claim.ring == published.ring {
             return Ok((share, Pace::Usual));
@@ -237,10 +237,31 @@ async fn bounded<T>(timing: Timing, requests: impl Future<Output = Result<T, Api
     answer.unwrap_or_else(|_| Err(ApiError::lost("the API server did not answer in time")))
 }
 
+fn provider_lease(provider: &str) -> String {
+    format!("crossplane-leader-election-{provider}")
+}
+
 fn blank(name: &str) -> Lease {
     Lease { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, spec: None }
 }
 
 fn claim_in(lease: &Lease) -> Claim {
-    lease.annotations().get(CLAIM_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    lease.annotations().get(CLAIM_ANNOTATION).map(|text| Claim::parse(text)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replicas of two releases meet in every rollout, so the fixture never changes.
+    #[test]
+    fn reads_and_writes_the_leases_of_format_1() {
+        let [shared, own]: [Lease; 2] =
+            serde_json::from_str(include_str!("../../tests/fixtures/leases-v1.json")).unwrap();
+        assert_eq!((shared.name_any(), record::holder(&shared)), (provider_lease("provider-pets"), Some(SHARDS)));
+        assert_eq!(own.labels()[SHARD_LABEL], "provider-pets");
+        let leaving = Claim::new(&own.name_any(), Ring::of("another", false, &[]), ["uid"]);
+        assert_eq!(claim_in(&own), leaving);
+        assert_eq!(own.annotations()[CLAIM_ANNOTATION], leaving.to_json());
+    }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// Keeps a claim well within the size of an annotation.
 const MAX_BUSY: usize = 10_000;
+const FORMAT_VERSION: u64 = 1;
 
 /// The replicas that divide the objects, by the names of their Leases.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,12 +18,21 @@ pub(super) struct Ring(BTreeSet<String>);
 
 /// The objects that a replica may be working on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub(super) struct Claim {
     /// Those that this ring gives it. A replica that is leaving is not in its own ring.
     pub ring: Ring,
     /// Fingerprints of those that have moved away while their reconcile still runs.
     busy: BTreeSet<u32>,
+    /// We cannot read it, so it may cover any object.
+    #[serde(skip)]
+    opaque: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned {
+    version: u64,
+    #[serde(flatten)]
+    claim: Claim,
 }
 
 /// The objects on which a replica may start work.
@@ -55,11 +65,23 @@ impl Claim {
     /// The claim of a replica that starts work by `ring` alone, and is still reconciling `running`.
     pub(super) fn new<'a>(replica: &str, ring: Ring, running: impl IntoIterator<Item = &'a str>) -> Self {
         let moved = running.into_iter().map(key).filter(|object| !ring.gives(replica, *object));
-        Self { busy: moved.map(|object| object as u32).take(MAX_BUSY).collect(), ring }
+        Self { busy: moved.map(|object| object as u32).take(MAX_BUSY).collect(), ring, opaque: false }
+    }
+
+    /// The claim that a Lease's annotation holds.
+    pub(super) fn parse(text: &str) -> Self {
+        match serde_json::from_str(text) {
+            Ok(Versioned { version: FORMAT_VERSION, claim }) => claim,
+            _ => Self { opaque: true, ..Self::default() },
+        }
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        serde_json::to_string(&Versioned { version: FORMAT_VERSION, claim: self.clone() }).expect("it is plain JSON")
     }
 
     fn covers(&self, replica: &str, object: u64) -> bool {
-        self.busy.contains(&(object as u32)) || self.ring.gives(replica, object)
+        self.opaque || self.busy.contains(&(object as u32)) || self.ring.gives(replica, object)
     }
 }
 
@@ -129,6 +151,18 @@ mod tests {
     #[test]
     fn the_hash_is_the_same_in_every_release() {
         assert_eq!(hash(key("uid"), "replica"), 0x51db_97c4_c767_4cd2);
+    }
+
+    #[test]
+    fn a_claim_that_cannot_be_read_keeps_others_from_every_object() {
+        for (why, text, holds) in [
+            ("it claims nothing", r#"{"version":1,"ring":[],"busy":[],"new":1}"#, true),
+            ("a later release wrote it", r#"{"version":2,"ring":[],"busy":[]}"#, false),
+            ("it is damaged", r#"{"version":1,"ring":"#, false),
+        ] {
+            let share = Share::new("b", &Claim::new("b", ring("b"), None), vec![("a".into(), Claim::parse(text))]);
+            assert_eq!(share.holds("uid"), holds, "{why}");
+        }
     }
 
     #[test]
