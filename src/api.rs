@@ -28,9 +28,15 @@ pub trait Typed: Terraformed {
 }
 
 /// [`Namespaced`] or [`Cluster`].
-pub trait Scope: kube::core::ResourceScope {
+pub trait Scope: kube::core::ResourceScope + sealed::Sealed {
     /// The API group of `K` in this scope.
     fn group<K: Typed>() -> &'static str;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::Cluster {}
+    impl Sealed for super::Namespaced {}
 }
 
 impl Scope for Cluster {
@@ -235,7 +241,10 @@ impl<K: Typed, S> Debug for Object<K, S> {
 }
 
 /// The settings that generated code carries over from `provider.yaml`.
-#[doc(hidden)]
+///
+/// # Panics
+///
+/// If `entry` is not the settings of one type.
 pub fn settings(entry: Json) -> Settings {
     serde_json::from_value(entry).expect("generated settings are valid; run `upjet generate types` again")
 }

@@ -1,9 +1,11 @@
-//! Why a provider cannot start.
+//! Why a provider cannot start: [`SetupError`] and its causes.
 
 use std::{io, path::PathBuf};
 
-use upjet_controller::RunError;
-use upjet_core::DefinitionError;
+pub use upjet_controller::RunError;
+pub use upjet_core::DefinitionError;
+pub use upjet_crd::CrdError;
+pub use upjet_webhook::{MigrateError, WebhookError};
 
 /// Why a provider cannot be loaded, resolved or run. [`program::exit_code`](crate::program::exit_code) prints it.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +34,7 @@ pub enum SetupError {
     Definition(#[from] DefinitionError),
     /// A kind cannot have a CRD.
     #[error(transparent)]
-    Crd(#[from] upjet_crd::CrdError),
+    Crd(#[from] CrdError),
     /// The plugin cannot be found, or gives no schemas.
     #[error("{0}")]
     Plugin(upjet_core::Error),
@@ -50,10 +52,10 @@ pub enum SetupError {
     Run(#[from] RunError),
     /// The webhook server cannot start.
     #[error(transparent)]
-    Webhook(#[from] upjet_webhook::WebhookError),
+    Webhook(#[from] WebhookError),
     /// Stored objects cannot be moved to a new version.
     #[error(transparent)]
-    Migrate(#[from] upjet_webhook::MigrateError),
+    Migrate(#[from] MigrateError),
     /// Signals cannot be caught.
     #[error("cannot listen for signals")]
     Signals(#[source] io::Error),

@@ -21,11 +21,18 @@
 //!     Definition::new("provider-random", "random.example.org").plugin("hashicorp/random").resource::<Pet>().main().await
 //! }
 //! ```
+//!
+//! # Stability
+//!
+//! What these pages show keeps working in later releases, and so does `upjet-testkit`. Items that are hidden from them
+//! serve upjet's own crates and command, and can change in any release. So can the wording of a message.
+//!
+//! Take [`kube`] and [`k8s_openapi`] from here, for they appear in signatures.
 
 pub mod api;
 mod attribute;
 mod definition;
-mod error;
+pub mod error;
 mod native;
 pub mod program;
 pub mod yaml;
@@ -35,6 +42,7 @@ pub use attribute::Attribute;
 #[cfg(feature = "plugin")]
 pub use definition::PluginSource;
 pub use definition::{Definition, Resolved};
+#[doc(inline)]
 pub use error::SetupError;
 pub use k8s_openapi;
 pub use kube;
@@ -42,21 +50,27 @@ pub use native::{Native, NoConfig};
 pub use serde;
 pub use serde_json::{self, Value as Json, json};
 pub use tokio_util::sync::CancellationToken;
-pub use tracing;
 #[cfg(feature = "apply")]
+#[doc(inline)]
 pub use upjet_apply as apply;
-pub use upjet_controller::{self as controller, InMemory, Options};
+#[doc(hidden)]
+pub use upjet_controller as controller;
+pub use upjet_controller::{InMemory, LogFormat, Options};
+#[doc(inline)]
+pub use upjet_core as model;
+#[doc(inline)]
 pub use upjet_core::{
-    self as model, Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field,
-    Lookup, Managed, Observation, Outcome, Path, Provider, Result, Settings, Template, TenantKeys, Terraformed, Type,
-    Value,
-    settings::{ExternalName, LateInit, LookupQuery, Reference},
-    versions::Version,
+    Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field, Lookup, Managed,
+    Observation, Outcome, Path, Provider, Result, Settings, Template, TenantKeys, Terraformed, Type, Value,
+    settings::{ExternalName, LateInit, LookupQuery, Reference, Version},
 };
+#[doc(hidden)]
 pub use upjet_crd as crd;
 pub use upjet_derive::{Attribute, Terraformed};
+#[doc(inline)]
 pub use upjet_diff as diff;
 #[cfg(feature = "plugin")]
+#[doc(inline)]
 pub use upjet_terraform as terraform;
 
 #[cfg(all(doctest, feature = "plugin"))]

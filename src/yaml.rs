@@ -11,6 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{SetupError, error::suggestion};
 
 /// The documents in the file at `path`, without the empty ones. A file of more than `limit_mib` MiB is refused.
+#[doc(hidden)]
 pub fn read<T: DeserializeOwned>(path: &Path, limit_mib: u64) -> Result<Vec<T>, SetupError> {
     parse(path, &load(path, limit_mib)?)
 }

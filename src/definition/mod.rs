@@ -75,6 +75,7 @@ impl Definition {
 
     /// The plugin that it names, if any.
     #[cfg(feature = "plugin")]
+    #[doc(hidden)]
     pub fn plugin_source(&self) -> Option<&PluginSource> {
         if let Some(Source::Plugin(plugin)) = &self.source { Some(plugin) } else { None }
     }

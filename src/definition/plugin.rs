@@ -44,6 +44,7 @@ impl PluginSource {
     }
 
     /// The path of the binary.
+    #[doc(hidden)]
     pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
         let found = match (self, &options.plugin_dir) {
             (Self::Path(path), _) => Ok(path.clone()),
@@ -61,6 +62,7 @@ impl PluginSource {
     }
 
     /// The plugin, with the limits that `options` set. No process starts before it is used.
+    #[doc(hidden)]
     pub fn open(&self, options: &Options) -> Result<Plugin, SetupError> {
         Ok(match self {
             Self::Attached { source, file } => Plugin::attach_file(file.clone(), source, plugin_options(options)),

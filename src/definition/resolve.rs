@@ -107,6 +107,7 @@ fn find(schemas: &ProviderSchema, mode: Mode, type_name: &str) -> Result<Arc<Sch
 
 impl Resolved {
     /// The provider's names and kinds.
+    #[doc(hidden)]
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
@@ -117,11 +118,13 @@ impl Resolved {
     }
 
     /// The [CRDs](Self::crds) as a YAML stream. Kinds with several versions are converted at `endpoint`.
+    #[doc(hidden)]
     pub fn crds_yaml(&self, endpoint: &Endpoint) -> Result<String, SetupError> {
         to_stream(upjet_crd::each_crd(&self.catalog).map(|crd| crd.map(|crd| endpoint.connect(crd))))
     }
 
     /// The kinds and their backends, as the controller takes them.
+    #[doc(hidden)]
     pub fn served(&self) -> Served {
         let backend_of = |kind: &Kind| self.backends[&(kind.mode, kind.type_name().to_owned())].clone();
         Served::new(self.catalog.clone(), backend_of).with_lookup_schemas(self.lookup_schemas.clone())

@@ -11,6 +11,11 @@ impl Resolved {
         to_stream(upjet_crd::package_objects(self.catalog()))
     }
 
+    /// The rules of the ClusterRole that Crossplane gives this provider's package, for testing it under them.
+    pub fn crossplane_rules(&self) -> Vec<Json> {
+        upjet_crd::crossplane_rules(self.catalog())
+    }
+
     /// Rewrites what is stored in an older version, and prints a line for each installed kind that has several.
     ///
     /// The provider must be running, because its webhook does the converting.

@@ -4,3 +4,4 @@ mod definition;
 mod derive;
 mod examples;
 mod native;
+mod surface;

@@ -41,6 +41,10 @@ impl Set {
         self.prune = prune;
         self
     }
+
+    fn config_map(&self) -> String {
+        format!("upjet-set-{}", self.name)
+    }
 }
 
 /// A set's inventory, and the copy of it that this run last read or wrote.
@@ -58,7 +62,7 @@ impl Store {
     pub(crate) async fn load(client: &Client, namespace: &str, set: &Set) -> Result<Self, Error> {
         let mut store = Self {
             api: Api::namespaced(client.clone(), namespace),
-            name: format!("upjet-set-{}", set.name),
+            name: set.config_map(),
             stored: ConfigMap::default(),
             namespace: namespace.into(),
             owner: format!("{namespace}/{}", set.name),
@@ -120,4 +124,15 @@ impl Store {
 
 fn text(map: &ConfigMap) -> Option<&str> {
     map.data.as_ref()?.get(KEY).map(String::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_of_format_1_is_found_where_it_was_put() {
+        let name = Set::new("app").unwrap().config_map();
+        assert_eq!([&name, KEY, ANNOTATION], ["upjet-set-app", "inventory.json", "upjet.rs/set"]);
+    }
 }

@@ -28,6 +28,7 @@ pub struct InMemory {
 
 impl InMemory {
     /// A controller for `served`, and an empty cluster.
+    #[doc(hidden)]
     pub fn new(served: Served) -> Self {
         let api = Arc::new(MemoryApi::new(Arc::new(jiff::Timestamp::now)));
         let options = Options { max_reconcile_rate: 1_000_000, ..Options::default() };

@@ -2,6 +2,9 @@
 //!
 //! An object travels from `watch` into the `store`, waits in the `queue`, and is reconciled by a `pass`, which
 //! performs the steps that `decide` chooses. The pass reaches the outside through a client, usually `nofork`.
+//!
+//! Use it through `upjet`. Items that are hidden from these pages serve upjet's other crates, and can
+//! change in any release.
 
 mod api;
 mod configs;
@@ -34,6 +37,11 @@ mod watch;
 
 pub use in_memory::InMemory;
 pub use options::{LogFormat, Options};
-pub use preview::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer};
-pub use run::{RunError, connect, run};
-pub use served::{Backend, Served};
+pub use run::RunError;
+
+#[doc(hidden)]
+pub use self::{
+    preview::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer},
+    run::{connect, run},
+    served::{Backend, Served},
+};

@@ -158,6 +158,7 @@ impl Switch for Arg {
 
 impl Options {
     /// The folder with the webhook server's certificate, or `None` if webhooks are turned off.
+    #[doc(hidden)]
     pub fn webhook_certs_dir(&self) -> Option<PathBuf> {
         let fallbacks = [&self.go.tls_server_certs_dir, &self.go.webhook_tls_cert_dir];
         let named = self.certs_dir.as_ref().or(fallbacks.into_iter().flatten().find(|dir| !dir.is_empty()));

@@ -29,6 +29,7 @@ const INTERRUPT_GRACE: Duration = Duration::from_secs(60);
 pub enum RunError {
     /// There is no usable kubeconfig.
     #[error("cannot load {from}: {cause}")]
+    #[non_exhaustive]
     Kubeconfig {
         /// Where it was looked for.
         from: String,
@@ -37,6 +38,7 @@ pub enum RunError {
     },
     /// The API server does not answer.
     #[error("cannot reach the cluster at {url}: {cause}")]
+    #[non_exhaustive]
     Unreachable {
         /// Its address.
         url: String,
@@ -45,6 +47,7 @@ pub enum RunError {
     },
     /// An address that was asked for cannot be used.
     #[error("cannot serve {what} on {address}: {cause}")]
+    #[non_exhaustive]
     Listen {
         /// What was to be served there.
         what: &'static str,

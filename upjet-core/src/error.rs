@@ -20,6 +20,17 @@ pub struct Diagnostic {
 /// Why a call failed. The text ends up in the object's `Synced` condition, with known secrets removed.
 ///
 /// Any standard error converts with `?`, and for that reason this type is not one itself.
+///
+/// ```
+/// # use upjet_core::{Error, Path, Result};
+/// fn port(text: &str) -> Result<u16> {
+///     match text.parse()? {
+///         0 => Err(Error::at(Path::attribute("port"), "it cannot be 0")),
+///         port => Ok(port),
+///     }
+/// }
+/// assert_eq!(port("0").unwrap_err().to_string(), "port: it cannot be 0");
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     diagnostics: Vec<Diagnostic>,
@@ -74,6 +85,7 @@ impl Error {
     }
 
     /// The text of the error, with each path spelled by `name`.
+    #[doc(hidden)]
     pub fn render(&self, name: impl Fn(&Path) -> String) -> String {
         let line = |Diagnostic { message, path }: &Diagnostic| match path.is_empty() {
             true => message.clone(),

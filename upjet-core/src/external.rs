@@ -49,7 +49,7 @@ pub struct Desired {
     /// `spec.initProvider`, likewise.
     pub init_provider: Value,
     /// Fields that the user or the author leaves to others.
-    pub ignored: Vec<crate::layout::Pattern>,
+    pub ignored: Vec<crate::Pattern>,
     /// The provider config.
     pub credentials: Arc<Credentials>,
     /// What the reconciler may do with the observation.

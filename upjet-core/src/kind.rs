@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use crate::{
     Hooks, Schema, Scope, Settings, Template, Value, json,
     layout::Layout,
-    names,
+    names::{self, is_dns_name, is_label},
     versions::{self, Spoke},
 };
 
@@ -66,6 +64,7 @@ pub struct DefinitionError {
 
 impl DefinitionError {
     /// A `problem` with `subject`.
+    #[doc(hidden)]
     pub fn new(subject: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { subject: subject.into(), problem: problem.into() }
     }
@@ -145,29 +144,4 @@ impl Kind {
         // "0" converts to every scalar but a boolean, which no template is likely to fill.
         self.defaults(&|_| Some("0".into())).map(drop).map_err(|error| format!("defaults: {error}"))
     }
-}
-
-impl Template {
-    /// `json` with each string in it rendered as a template.
-    pub fn render_json(json: Json, value_of: &dyn Fn(&str) -> Option<String>) -> crate::Result<Json> {
-        let render = |json| Self::render_json(json, value_of);
-        match json {
-            Json::String(text) => Ok(text.parse::<Self>()?.render(value_of)?.into()),
-            Json::Array(items) => items.into_iter().map(render).collect(),
-            Json::Object(members) => members.into_iter().map(|(name, member)| Ok((name, render(member)?))).collect(),
-            other => Ok(other),
-        }
-    }
-}
-
-pub(crate) fn is_label(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('.') && is_dns_name(name)
-}
-
-pub(crate) fn is_dns_name(name: &str) -> bool {
-    name.split('.').all(|label| {
-        (1..=63).contains(&label.len())
-            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-            && label.trim_matches('-') == label
-    })
 }

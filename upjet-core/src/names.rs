@@ -53,3 +53,15 @@ fn capitalize(word: &str) -> String {
     let letter = |c: char| if std::mem::replace(&mut upper, c.is_ascii_digit()) { c.to_ascii_uppercase() } else { c };
     word.chars().map(letter).collect()
 }
+
+pub(crate) fn is_label(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('.') && is_dns_name(name)
+}
+
+pub(crate) fn is_dns_name(name: &str) -> bool {
+    name.split('.').all(|label| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+            && label.trim_matches('-') == label
+    })
+}

@@ -13,16 +13,27 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-pub use self::{
-    inject::Injectors,
-    shape::{Appears, FieldSettings, Held, Namespaced},
-};
-use crate::{
-    Template, Type,
-    versions::{Admission, Version},
-};
+#[doc(hidden)]
+pub use self::inject::Injectors;
+pub use self::shape::{Appears, FieldSettings, Held, Namespaced};
+#[doc(inline)]
+pub use crate::versions::Version;
+use crate::{Template, Type, versions::Admission};
 
 /// The settings of one kind. All have defaults.
+///
+/// Set them with the methods, or assign to a field that has none.
+///
+/// ```
+/// # use upjet_core::{Settings, settings::{ExternalName, Reference}};
+/// let settings = Settings::new()
+///     .group("iam")
+///     .external_name(ExternalName::argument("name").template("{{ .parameters.role }}:{{ .external_name }}".parse()?))
+///     .reference("role", Reference::to("aws_iam_role"))
+///     .json_field("policy");
+/// assert_eq!(settings.references["role"].resource.as_deref(), Some("aws_iam_role"));
+/// # Ok::<(), upjet_core::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
@@ -44,9 +55,11 @@ pub struct Settings {
     pub versions: BTreeMap<String, Version>,
     /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
     #[serde(skip)]
+    #[doc(hidden)]
     pub admission: Admission,
     /// The closures added with [`injecting`](Self::injecting).
     #[serde(skip)]
+    #[doc(hidden)]
     pub injectors: Injectors,
     /// Refuse an object that sets a field which only another version has. Otherwise such a field has no effect.
     #[serde(skip_serializing_if = "is_default")]
@@ -290,11 +303,13 @@ impl ExternalName {
     }
 
     /// Whether an object without an external name takes its own name.
+    #[doc(hidden)]
     pub fn is_seeded(&self) -> bool {
         self.chosen || self.argument.is_some() || self.template.as_ref().is_some_and(Template::uses_external_name)
     }
 
     /// Whether the resource can be found before it has been created.
+    #[doc(hidden)]
     pub fn is_deterministic(&self) -> bool {
         self.is_seeded() || self.template.is_some()
     }

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use crate::{Error, Result};
 
@@ -52,6 +53,7 @@ pub enum TemplateError {
 
 impl Template {
     /// The variables, without their leading dot.
+    #[doc(hidden)]
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Variable { name, .. } => Some(name.as_str()),
@@ -60,20 +62,34 @@ impl Template {
     }
 
     /// Whether `.external_name` appears.
-    pub fn uses_external_name(&self) -> bool {
+    pub(crate) fn uses_external_name(&self) -> bool {
         self.variables().any(|name| name == EXTERNAL_NAME)
     }
 
     /// The text, with each variable's value from `value_of`. A variable without one is an error.
+    #[doc(hidden)]
     pub fn render(&self, value_of: &dyn Fn(&str) -> Option<String>) -> Result<String> {
         let text =
             |part: &Part| part.text(value_of).map_err(|name| Error::new(format!("{{{{ .{name} }}}} has no value")));
         self.parts.iter().map(text).collect()
     }
 
+    /// `json` with each string in it rendered as a template.
+    #[doc(hidden)]
+    pub fn render_json(json: Json, value_of: &dyn Fn(&str) -> Option<String>) -> Result<Json> {
+        let render = |json| Self::render_json(json, value_of);
+        match json {
+            Json::String(text) => Ok(text.parse::<Self>()?.render(value_of)?.into()),
+            Json::Array(items) => items.into_iter().map(render).collect(),
+            Json::Object(members) => members.into_iter().map(|(name, member)| Ok((name, render(member)?))).collect(),
+            other => Ok(other),
+        }
+    }
+
     /// The external name that renders to `id`.
     ///
     /// Variables with a value must match it, so the name may hold the separators. The others end at the nearest one.
+    #[doc(hidden)]
     pub fn external_name_in(&self, id: &str, value_of: &dyn Fn(&str) -> Option<String>) -> Option<String> {
         let at =
             self.parts.iter().position(|part| matches!(part, Part::Variable { name, .. } if name == EXTERNAL_NAME))?;

@@ -11,6 +11,15 @@ pub type Map = BTreeMap<String, Value>;
 ///
 /// `==` is structural: sets are unordered, numbers compare by value, and an unknown equals an unknown.
 /// `Debug` prints everything, so never log a value: only its schema knows which parts are secret.
+///
+/// ```
+/// # use upjet_core::Value;
+/// let mut config = Value::object([("name", "web".into()), ("tags", Value::map([("team", "a".into())]))]);
+/// config.insert("size", 3);
+/// assert_eq!(config.get("tags").get("team").as_str(), Some("a"));
+/// assert_eq!(config.get("size").to_text().as_deref(), Some("3"));
+/// assert!(config.get("zone").get("name").is_null());
+/// ```
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
     /// No value.
@@ -187,6 +196,7 @@ impl Value {
     }
 
     /// Turns every unknown into null, as state must hold none.
+    #[doc(hidden)]
     pub fn forget_unknowns(&mut self) {
         match self {
             Self::Unknown => *self = Self::Null,

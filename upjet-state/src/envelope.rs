@@ -11,6 +11,9 @@ pub const SECRET_TYPE: &str = "upjet.rs/state";
 /// The key of a state Secret that holds its envelope.
 pub const SECRET_KEY: &str = "state";
 
+/// The annotation of a state Secret that holds the UID of the object that wrote it.
+pub const SECRET_WRITER: &str = "upjet.rs/written-by";
+
 /// State, or word of where it is, under a random token that ties an annotation to its Secret.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Envelope {

@@ -21,11 +21,6 @@ impl OperationTracker {
         self.0.insert(uid.into()).then(|| Operation { tracker: self.clone(), uid: uid.into() })
     }
 
-    /// The UIDs of the objects with a running operation.
-    pub fn running(&self) -> Vec<Box<str>> {
-        self.0.iter().map(|uid| uid.clone()).collect()
-    }
-
     /// How many operations are running.
     pub fn count(&self) -> usize {
         self.0.len()

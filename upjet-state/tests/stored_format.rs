@@ -2,7 +2,9 @@
 
 use serde_json::{json, value::to_raw_value};
 use upjet_core::{Identity, Value};
-use upjet_state::{Envelope, Fingerprints, FormatError, Place, Record, SECRET_KEY, SECRET_TYPE, secret_name};
+use upjet_state::{
+    Envelope, Fingerprints, FormatError, Place, Record, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, secret_name,
+};
 
 const RESERVED: &str = include_str!("fixtures/v1/reserved.json");
 const INLINE: &str = include_str!("fixtures/v1/inline.json");
@@ -66,7 +68,7 @@ fn fingerprints_stay_the_same() {
 
 #[test]
 fn the_secret_is_found_where_it_was_put() {
-    assert_eq!((SECRET_TYPE, SECRET_KEY), ("upjet.rs/state", "state"));
+    assert_eq!((SECRET_TYPE, SECRET_KEY, SECRET_WRITER), ("upjet.rs/state", "state", "upjet.rs/written-by"));
     assert_eq!(secret_name("random.example.org", "Password", None, "db"), "upjet-state-password-db-020911fdbee995e4");
     let namespaced = |name: &str| secret_name("random.m.example.org", "Password", Some("team"), name);
     assert_eq!(namespaced("db.main"), "upjet-state-password-db-main-336f13022fca2c25");

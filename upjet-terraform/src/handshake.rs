@@ -16,8 +16,10 @@ use crate::{
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum AddressError {
     #[error("expected a handshake such as \"1|5|unix|/path/to/socket|grpc|\", but got {start:?}")]
+    #[non_exhaustive]
     Malformed { start: String },
     #[error("the plugin's {what} is {given:?}, but must be {supported}")]
+    #[non_exhaustive]
     Unsupported { what: &'static str, given: String, supported: &'static str },
     #[error("the certificate in the plugin's handshake is not base64")]
     Certificate,
@@ -26,6 +28,7 @@ pub enum AddressError {
     #[error("cannot read the TF_REATTACH_PROVIDERS value")]
     Reattach(#[source] serde_json::Error),
     #[error("there is no provider {wanted} in TF_REATTACH_PROVIDERS, which holds {}", list(present))]
+    #[non_exhaustive]
     NoProvider { wanted: String, present: Vec<String> },
 }
 

@@ -15,19 +15,25 @@ const DEFAULT_HOSTS: [&str; 2] = ["registry.terraform.io", "registry.opentofu.or
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum FindError {
     #[error("{given:?} is not a provider source; write namespace/type or host/namespace/type, such as hashicorp/aws")]
+    #[non_exhaustive]
     Source { given: String },
     #[error("cannot read the plugin directory {}", dir.display())]
+    #[non_exhaustive]
     Unreadable { dir: PathBuf, source: io::Error },
     #[error(
         "there is no provider {wanted} in {}, which holds {}; the layout is host/namespace/type/version/platform/binary",
         dir.display(), list(present)
     )]
+    #[non_exhaustive]
     NoProvider { wanted: String, dir: PathBuf, present: Vec<String> },
     #[error("{wanted} is in {} under several hosts; choose one of {}", dir.display(), list(present))]
+    #[non_exhaustive]
     Ambiguous { wanted: String, dir: PathBuf, present: Vec<String> },
     #[error("there is no version {wanted} in {}, which holds {}", dir.display(), list(present))]
+    #[non_exhaustive]
     NoVersion { wanted: String, dir: PathBuf, present: Vec<String> },
     #[error("there is no unpacked binary for {} in {}, which holds {}", platform(), dir.display(), list(present))]
+    #[non_exhaustive]
     NoBinary { dir: PathBuf, present: Vec<String> },
 }
 

@@ -13,18 +13,25 @@ pub enum Error {
          (https://mamba.readthedocs.io), or put the programs on PATH and name a Terraform filesystem mirror in \
          UPJET_TESTKIT_PLUGIN_DIR"
     )]
+    #[non_exhaustive]
     NoInstaller { packages: String },
     #[error("installing from conda-forge failed ({status}); check the network and disk space, then retry: {command}")]
+    #[non_exhaustive]
     Install { command: String, status: ExitStatus },
     #[error("there is no {name} in {}", dir.display())]
+    #[non_exhaustive]
     NotInstalled { name: String, dir: PathBuf },
     #[error("{program} ended with {status}:\n{output}")]
+    #[non_exhaustive]
     Exited { program: String, status: ExitStatus, output: String },
     #[error("waited {limit:?} for {what}; last seen: {last}")]
+    #[non_exhaustive]
     Timeout { what: String, limit: Duration, last: String },
     #[error("{request} was answered with {code}: {message}")]
+    #[non_exhaustive]
     Refused { request: String, code: u16, message: String },
     #[error("cannot {action}")]
+    #[non_exhaustive]
     Failed { action: String, source: Box<dyn std::error::Error + Send + Sync> },
 }
 

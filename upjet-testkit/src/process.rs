@@ -139,7 +139,7 @@ impl Process {
     }
 
     /// The file behind [`output`](Self::output), which lasts as long as the handle.
-    pub fn output_path(&self) -> &Path {
+    pub(crate) fn output_path(&self) -> &Path {
         &self.log
     }
 

@@ -50,8 +50,10 @@ const IDLE_LIMIT: Duration = Duration::from_secs(120);
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum WebhookError {
     #[error("cannot load the webhook certificate from {}", path.display())]
+    #[non_exhaustive]
     Certificate { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot serve webhooks on {address}")]
+    #[non_exhaustive]
     Listen { address: SocketAddr, source: io::Error },
 }
 

@@ -83,7 +83,7 @@ async fn the_rules_that_crossplane_grants_are_enough() {
     provider.shutdown().await;
     for mut manifest in upjet::crd::Installation::new(provider.catalog()).namespace("granted").manifests("image") {
         match manifest["kind"].as_str().unwrap() {
-            "ClusterRole" => manifest["rules"] = upjet::crd::crossplane_rules(provider.catalog()).into(),
+            "ClusterRole" => manifest["rules"] = provider.crossplane_rules().into(),
             "ServiceAccount" | "ClusterRoleBinding" => {}
             _ => continue,
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use upjet_core::{Checkpoint, Error, Stored, managed::annotation};
-use upjet_state::{Envelope, FormatError, Place, SECRET_KEY, SECRET_TYPE};
+use upjet_state::{Envelope, FormatError, Place, SECRET_KEY, SECRET_TYPE, SECRET_WRITER};
 
 use super::{Halt, Pass, Stage};
 use crate::{
@@ -15,8 +15,6 @@ use crate::{
 
 /// All of an object's annotations share 256 KiB, and every watcher holds them.
 const MAX_INLINE_BYTES: usize = 8 << 10;
-/// On a state Secret, the UID of the object that wrote it.
-const WRITER: &str = "upjet.rs/written-by";
 
 impl Pass<'_> {
     pub(super) fn envelope(&self) -> Option<Result<Envelope, FormatError>> {
@@ -68,7 +66,7 @@ impl Pass<'_> {
         let secrets = &self.engine.secrets;
         let mut body = json!({
             "apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE,
-            "metadata": {"name": name, "namespace": namespace, "annotations": {WRITER: self.uid}},
+            "metadata": {"name": name, "namespace": namespace, "annotations": {SECRET_WRITER: self.uid}},
             "data": secrets::encode([(SECRET_KEY, holding.as_bytes())]),
         });
         let verb = match existing {
@@ -101,7 +99,7 @@ impl Pass<'_> {
         let is_ours = |secret: &Secret| {
             let same_token = matches!(&envelope, Some(Some(envelope)) if open(secret, envelope).is_ok());
             secret.r#type == SECRET_TYPE
-                && (same_token || secret.annotations.get(WRITER).is_some_and(|uid| **uid == *self.uid))
+                && (same_token || secret.annotations.get(SECRET_WRITER).is_some_and(|uid| **uid == *self.uid))
         };
         let deleted = match self.engine.secrets.fetch(&namespace, &name).await {
             Ok(Some(secret)) if is_ours(&secret) => self.engine.secrets.delete(&namespace, &name).await,

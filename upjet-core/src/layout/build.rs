@@ -46,6 +46,15 @@ impl Layout {
     }
 }
 
+/// Fails if two `members` of the object at `prefix` would take the same name in manifests.
+pub(crate) fn check_distinct(members: &[Member], prefix: &str) -> Result<(), String> {
+    let mut taken = BTreeSet::new();
+    match members.iter().flat_map(Member::manifest_names).find(|name| !taken.insert(*name)) {
+        Some(name) => Err(format!("two fields would both be called `{prefix}{name}` in manifests")),
+        None => Ok(()),
+    }
+}
+
 /// Takes out of the spec what the controller or the provider sets.
 fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Result<(), String> {
     let fields = &mut block.fields;
@@ -104,10 +113,7 @@ impl Builder<'_> {
     fn layout(&self, block: &Block, prefix: &str) -> Result<Layout, String> {
         let member = |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
         let members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
-        let mut taken = BTreeSet::new();
-        if let Some(name) = members.iter().flat_map(Member::manifest_names).find(|name| !taken.insert(*name)) {
-            return Err(format!("two fields would both be called `{prefix}{name}` in manifests"));
-        }
+        check_distinct(&members, prefix)?;
         let inside = |test: fn(&Layout) -> bool| members.iter().filter_map(|member| member.form.layout()).any(test);
         let crd_only = self.settings.crd_only.iter().filter_map(|dotted| dotted.strip_prefix(prefix));
         Ok(Layout {

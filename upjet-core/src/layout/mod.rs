@@ -8,6 +8,7 @@ mod read;
 mod secrets;
 mod write;
 
+pub(crate) use build::check_distinct;
 pub use pattern::{Pattern, PatternStep};
 pub use read::{SecretRef, Secrets};
 

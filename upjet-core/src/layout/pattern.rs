@@ -19,6 +19,7 @@ pub enum PatternStep {
 
 impl Pattern {
     /// The steps, outermost first.
+    #[doc(hidden)]
     pub fn steps(&self) -> &[PatternStep] {
         &self.0
     }
@@ -51,6 +52,9 @@ impl FromIterator<PatternStep> for Pattern {
     }
 }
 
+/// Whether a word of a path names this member.
+type Named = fn(&Member, &str) -> bool;
+
 #[derive(PartialEq)]
 enum Token {
     Word(String),
@@ -66,28 +70,23 @@ impl Layout {
         let parse = |text: &str| {
             let relative = text.strip_prefix("spec.").unwrap_or(text);
             let relative = relative.strip_prefix("forProvider.").unwrap_or(relative);
-            self.pattern(relative, &named).map_err(|error| Error::new(format!("`{text}` {error}")))
+            self.pattern(relative, named).map_err(|error| Error::new(format!("`{text}` {error}")))
         };
         split_outside_quotes(text).map(str::trim).filter(|text| !text.is_empty()).map(parse).collect()
     }
 
     /// Parses one path in Terraform's names, such as `rule.port` or `tags.team`.
     pub fn terraform_pattern(&self, text: &str) -> Result<Pattern> {
-        self.pattern(text, &|member, word| member.terraform_name == word)
+        self.pattern(text, |member, word| member.terraform_name == word)
     }
 
-    fn pattern(&self, text: &str, named: &dyn Fn(&Member, &str) -> bool) -> Result<Pattern> {
+    fn pattern(&self, text: &str, named: Named) -> Result<Pattern> {
         let tokens = tokenize(text).ok_or_else(|| Error::new("is not a path"))?;
         let mut steps = Vec::new();
         self.resolve(&tokens, named, &mut steps).map(|()| Pattern(steps))
     }
 
-    fn resolve(
-        &self,
-        tokens: &[Token],
-        named: &dyn Fn(&Member, &str) -> bool,
-        steps: &mut Vec<PatternStep>,
-    ) -> Result<()> {
+    fn resolve(&self, tokens: &[Token], named: Named, steps: &mut Vec<PatternStep>) -> Result<()> {
         let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
         let member = self.members.iter().find(|member| matches!(first, Token::Word(word) if named(member, word)));
         let member = member.ok_or_else(|| Error::new("names no field"))?;
@@ -97,12 +96,7 @@ impl Layout {
 }
 
 impl Form {
-    fn resolve(
-        &self,
-        tokens: &[Token],
-        named: &dyn Fn(&Member, &str) -> bool,
-        steps: &mut Vec<PatternStep>,
-    ) -> Result<()> {
+    fn resolve(&self, tokens: &[Token], named: Named, steps: &mut Vec<PatternStep>) -> Result<()> {
         let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
         let index = if let Token::Word(word) = first { word.parse().ok() } else { None };
         let (step, rest, inner) = match (self, first) {

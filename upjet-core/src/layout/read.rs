@@ -176,6 +176,7 @@ impl Secrets {
 
 impl SecretRef {
     /// The Secret's name for messages.
+    #[doc(hidden)]
     pub fn describe(&self) -> String {
         match self.namespace.as_str() {
             "" => format!("Secret {}", self.name),

@@ -68,6 +68,7 @@ impl Status {
     }
 
     /// Puts `condition` in the place of the one of its type, whose time it keeps unless status or reason changed.
+    #[doc(hidden)]
     pub fn set(&mut self, mut condition: Condition) {
         match self.conditions.iter_mut().find(|old| old.r#type == condition.r#type) {
             Some(old) => {
@@ -83,6 +84,7 @@ impl Status {
 
 impl Condition {
     /// A condition with no message, at `generation` and as of `now` in whole seconds.
+    #[doc(hidden)]
     pub fn new(r#type: &str, holds: bool, reason: &str, generation: i64, now: Timestamp) -> Self {
         Self {
             r#type: r#type.into(),

@@ -36,8 +36,10 @@ pub struct Metadata {
     /// The UID of the owner that controls the object.
     pub controller: Option<String>,
     /// The position of our finalizer among the object's finalizers.
+    #[doc(hidden)]
     pub finalizer_index: Option<usize>,
     /// Our finalizer's field manager alone owns it, so an apply can remove it.
+    #[doc(hidden)]
     pub finalizer_applied: bool,
 }
 

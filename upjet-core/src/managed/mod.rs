@@ -10,11 +10,15 @@ pub use policy::{Action, Policies};
 use serde::Deserialize;
 use serde_json::{Value as Json, value::RawValue};
 
-use crate::{Origin, Result, layout::SecretRef};
+#[doc(inline)]
+pub use crate::layout::SecretRef;
+use crate::{Origin, Result};
 
 /// The finalizer that holds an object until its resource is gone.
+#[doc(hidden)]
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 /// The field manager that applies [`FINALIZER`] and nothing else.
+#[doc(hidden)]
 pub const FINALIZER_MANAGER: &str = "upjet.rs/finalizer";
 
 /// The annotations that the controller reads or writes.
@@ -106,11 +110,13 @@ impl Managed {
     }
 
     /// Whether an annotation is exactly `true`.
+    #[doc(hidden)]
     pub fn is_marked(&self, name: &str) -> bool {
         self.annotation(name) == Some("true")
     }
 
     /// The time in an annotation. One that does not parse counts as absent.
+    #[doc(hidden)]
     pub fn time(&self, name: &str) -> Option<jiff::Timestamp> {
         self.annotation(name)?.parse().ok()
     }
@@ -139,11 +145,13 @@ impl Managed {
     }
 
     /// The spec as JSON text.
+    #[doc(hidden)]
     pub fn spec_json(&self) -> &str {
         self.spec.as_deref().map_or("{}", RawValue::get)
     }
 
     /// The status as JSON text.
+    #[doc(hidden)]
     pub fn status_json(&self) -> &str {
         self.status.as_deref().map_or("{}", RawValue::get)
     }

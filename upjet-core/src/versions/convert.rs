@@ -41,8 +41,7 @@ impl Kind {
 
     /// Fails if the settings refuse parked fields and a conversion has parked one from the spec of `object`.
     pub fn check_parked(&self, object: &Managed) -> Result<()> {
-        let text = object.annotation(parked::ANNOTATION).filter(|_| self.settings.refuse_parked);
-        let parked: Map<_, _> = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let parked = parked::entries(object.annotation(parked::ANNOTATION).filter(|_| self.settings.refuse_parked));
         match parked.keys().find(|path| path.starts_with("spec.") && !path.contains('@')) {
             Some(path) => Err(Error::new(format!("{path} has no counterpart in {}; remove it", self.version))),
             None => Ok(()),

@@ -1,12 +1,12 @@
 //! The layout of each version, from its base's and the declared differences.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Version;
 use crate::{
     Block, Field, Mode, Settings, Type,
-    kind::is_label,
-    layout::{Form, Input, Layout, Member},
+    layout::{self, Form, Input, Layout, Member},
+    names::is_label,
 };
 
 /// The API server refuses a longer one.
@@ -182,9 +182,6 @@ fn embed(member: &mut Member) -> Result<(), String> {
 }
 
 fn check_distinct(layout: &Layout) -> Result<(), String> {
-    let mut taken = BTreeSet::new();
-    if let Some(name) = layout.members.iter().flat_map(Member::manifest_names).find(|name| !taken.insert(*name)) {
-        return Err(format!("two fields would both be called `{name}` in manifests"));
-    }
+    layout::check_distinct(&layout.members, "")?;
     layout.members.iter().filter_map(|member| member.form.layout()).try_for_each(check_distinct)
 }

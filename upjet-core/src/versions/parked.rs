@@ -14,10 +14,8 @@ pub(super) struct Parked {
 }
 
 impl Parked {
-    /// A mangled annotation counts as empty, because one object that does not convert fails every list of its kind.
     pub(super) fn read(object: &Json) -> Self {
-        let text = object["metadata"]["annotations"][ANNOTATION].as_str();
-        let found: Map<_, _> = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let found = entries(object["metadata"]["annotations"][ANNOTATION].as_str());
         Self { entries: found.clone(), found }
     }
 
@@ -48,6 +46,11 @@ impl Parked {
             metadata.remove("annotations");
         }
     }
+}
+
+/// A mangled annotation counts as empty, because one object that does not convert fails every list of its kind.
+pub(super) fn entries(annotation: Option<&str>) -> Map<String, Json> {
+    annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 /// A map key as a step of a path. It has no bracket inside, so that [`names`] can skip it.

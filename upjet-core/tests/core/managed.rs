@@ -82,3 +82,19 @@ fn the_latest_create_annotation_tells_the_origin() {
         assert_eq!(object(json!({"annotations": annotations})).origin(), origin);
     }
 }
+
+/// Clusters hold such objects, so the fixture never changes.
+#[test]
+fn an_object_of_format_1_means_what_it_did() {
+    use annotation::*;
+    let object: Managed = serde_json::from_str(include_str!("../fixtures/object-v1.json")).unwrap();
+    assert_eq!((object.external_name(), object.origin()), (Some("pet-1"), Origin::Created));
+    let second = |name| object.time(name).map(|time| time.as_second() % 60);
+    assert_eq!([CREATE_FAILED, CREATE_PENDING, CREATE_SUCCEEDED, REPLACING].map(second), [0, 1, 2, 3].map(Some));
+    for name in [ALLOW_CREATE, ALLOW_REPLACEMENT, DISTINCT, LATE_INITIALIZED] {
+        assert!(object.is_marked(name), "{name}");
+    }
+    assert!(object.annotation(IGNORE_CHANGES).is_some() && object.annotation(STATE).is_some());
+    assert_eq!((object.metadata.finalizer_index, object.metadata.finalizer_applied), (Some(0), true));
+    assert_eq!(json!(object.status()), serde_json::from_str::<Json>(object.status_json()).unwrap());
+}

@@ -41,6 +41,16 @@ fn a_field_that_a_version_lacks_is_parked_under_its_path() {
     assert_eq!(parked, json!({"spec.forProvider.ttlSeconds": 90, "spec.forProvider.tenant[a].topic": "x"}));
 }
 
+/// Clusters hold such annotations, so the fixture never changes.
+#[test]
+fn reads_and_writes_what_format_1_parked() {
+    let hub = json!({"ttlSeconds": 90, "weight": "heavy", "tenant": {"a[%]": {"topic": "x"}}});
+    let mut beta = manifest("a", "v1beta1", "one", json!({"tenant": {"a[%]": {}}}));
+    beta["metadata"]["annotations"] = serde_json::from_str(include_str!("../fixtures/parked-v1.json")).unwrap();
+    assert_eq!(convert("v1", "v1beta1", hub.clone()), beta);
+    assert_eq!(back(beta), manifest("a", "v1", "one", hub));
+}
+
 #[test]
 fn an_edit_beats_what_was_parked() {
     let mut beta = convert("v1", "v1beta1", json!({"weight": "heavy", "tenant": {"a": {"topic": "x"}}}));
