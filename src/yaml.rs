@@ -2,17 +2,25 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
-    path::Path,
+    io,
+    path::{Path, PathBuf},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
+use serde_saphyr::Error;
+use upjet_yaml::{LoadError, Problem, Tally};
 
 use crate::{SetupError, error::suggestion};
 
+/// The YAML and JSON files below a directory, or else `path` itself.
+#[doc(hidden)]
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, SetupError> {
+    upjet_yaml::files(path).map_err(|(path, source)| SetupError::Read { path, source })
+}
+
 /// The documents in the file at `path`, without the empty ones. A file of more than `limit_mib` MiB is refused.
 #[doc(hidden)]
-pub fn read<T: DeserializeOwned>(path: &Path, limit_mib: u64) -> Result<Vec<T>, SetupError> {
+pub fn read<T: DeserializeOwned + Send>(path: &Path, limit_mib: u64) -> Result<Vec<T>, SetupError> {
     parse(path, &load(path, limit_mib)?)
 }
 
@@ -24,50 +32,51 @@ pub fn to_string<T: Serialize>(documents: &[T]) -> Result<String, SetupError> {
         .map_err(|error| SetupError::Output(io::Error::other(error)))
 }
 
-pub(crate) fn load(path: &Path, limit_mib: u64) -> Result<Vec<u8>, SetupError> {
-    let (mut bytes, limit) = (Vec::new(), limit_mib.saturating_mul(1 << 20));
-    let read = File::open(path).and_then(|file| file.take(limit.saturating_add(1)).read_to_end(&mut bytes));
-    match read {
-        Err(source) => Err(SetupError::Read { path: path.into(), source }),
-        Ok(size) if size as u64 > limit => {
-            Err(SetupError::File { path: path.into(), problem: format!("it is larger than {limit_mib} MiB") })
-        }
-        Ok(_) => Ok(bytes),
-    }
+pub(crate) fn load(path: &Path, limit_mib: u64) -> Result<String, SetupError> {
+    let text =
+        File::open(path).map_err(LoadError::Io).and_then(|file| upjet_yaml::load(file, (limit_mib << 20) as usize));
+    text.map_err(|error| match error {
+        LoadError::Io(source) => SetupError::Read { path: path.into(), source },
+        LoadError::TooLarge => refuse(path, format!("it is larger than {limit_mib} MiB")),
+        LoadError::NotUtf8(problem) => refuse(path, locate(problem)),
+    })
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(path: &Path, mut bytes: &[u8]) -> Result<Vec<T>, SetupError> {
-    let size = bytes.len();
-    let options = serde_saphyr::options! {
+pub(crate) fn parse<T: DeserializeOwned + Send>(path: &Path, text: &str) -> Result<Vec<T>, SetupError> {
+    let text = upjet_yaml::separate_json(text.trim_start_matches('\u{feff}'));
+    Tally::default().documents(&text).map_err(|problem| refuse(path, locate(problem)))?;
+    let parse = || {
+        let mut options = upjet_yaml::options();
         // A word such as `no`, or a file mode such as `0644`, is far more likely to be meant as text.
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        with_snippet: false,
-        // Limits that follow the size stop aliases from blowing up, and no honest file.
-        budget: serde_saphyr::budget! {
-            max_events: 1_000_000 + size,
-            max_nodes: 500_000 + size,
-            max_documents: 1 + size,
-            enforce_alias_anchor_ratio: false,
-        },
+        (options.strict_booleans, options.leading_zero_numbers_as_strings) = (true, true);
+        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| refuse(path, explain(&error)))
     };
-    let documents: Result<Vec<Option<T>>, _> = serde_saphyr::read_with_options(&mut bytes, options).collect();
-    match documents {
-        Ok(documents) => Ok(documents.into_iter().flatten().collect()),
-        Err(error) => Err(SetupError::File { path: path.into(), problem: explain(&error) }),
-    }
+    upjet_yaml::with_stack(parse).map_err(|source| SetupError::Read { path: path.into(), source })?
 }
 
-fn explain(error: &serde_saphyr::Error) -> String {
-    let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+fn refuse(path: &Path, problem: String) -> SetupError {
+    SetupError::File { path: path.into(), problem }
+}
+
+fn locate(Problem { line, cause, .. }: Problem) -> String {
+    format!("line {line}: {cause}")
+}
+
+fn explain(error: &Error) -> String {
     match error.without_snippet() {
-        serde_saphyr::Error::SerdeUnknownField { field, expected, location } => {
+        Error::SerdeUnknownField { field, expected, location } => {
             let hint = match suggestion(field, expected.iter().copied()) {
                 none if none.is_empty() => format!("; the keys here are {}", expected.join(", ")),
                 hint => hint,
             };
             format!("unknown key `{field}` at line {}{hint}", location.line())
         }
-        _ => text,
+        Error::Unexpected { expected: "mapping start", location } => {
+            format!("line {}: expected keys with values, as in `key: value`", location.line())
+        }
+        Error::Unexpected { expected: "sequence start", location } => {
+            format!("line {}: expected a list, as in `[a, b]`", location.line())
+        }
+        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
     }
 }

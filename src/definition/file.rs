@@ -10,14 +10,14 @@ use serde::Deserialize;
 use super::{Definition, PluginSource};
 use crate::{Settings, SetupError, TenantKeys, yaml};
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: &str = "1";
 const LIMIT_MIB: u64 = 4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "keys such as name, rootGroup and terraform")]
 struct File {
     #[serde(rename = "formatVersion")]
-    _checked_in_header: Option<u64>,
+    _checked_in_header: Option<String>,
     name: String,
     root_group: String,
     terraform: Terraform,
@@ -32,7 +32,7 @@ type Kinds = BTreeMap<String, Option<Settings>>;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Header {
-    format_version: Option<u64>,
+    format_version: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -53,17 +53,17 @@ impl Definition {
     /// [`from_file`](Self::from_file) for text, as from `include_str!`. A `terraform.path` in it is relative to the
     /// working directory.
     pub fn from_yaml(text: &str) -> Result<Self, SetupError> {
-        Self::parse(Path::new("provider.yaml"), text.as_bytes())
+        Self::parse(Path::new("provider.yaml"), text)
     }
 
-    fn parse(path: &Path, bytes: &[u8]) -> Result<Self, SetupError> {
+    fn parse(path: &Path, text: &str) -> Result<Self, SetupError> {
         let fail = |problem: String| SetupError::File { path: path.into(), problem };
         // The version comes first, because a later format's keys would only look like mistakes.
-        let mut versions = yaml::parse::<Header>(path, bytes)?.into_iter().filter_map(|header| header.format_version);
-        if let Some(version) = versions.find(|version| *version != FORMAT_VERSION) {
+        let mut versions = yaml::parse::<Header>(path, text)?.into_iter().filter_map(|header| header.format_version);
+        if let Some(version) = versions.find(|version| version != FORMAT_VERSION) {
             return Err(fail(format!("formatVersion is {version}, and this upjet reads only {FORMAT_VERSION}")));
         }
-        let file = match <[File; 1]>::try_from(yaml::parse(path, bytes)?) {
+        let file = match <[File; 1]>::try_from(yaml::parse(path, text)?) {
             Ok([file]) => file,
             Err(files) if files.is_empty() => return Err(fail("it is empty; `upjet init` prints a start".into())),
             Err(files) => return Err(fail(format!("it holds {} providers, and must hold one", files.len()))),

@@ -23,7 +23,7 @@ impl Resolved {
             .webhook_certs_dir()
             .filter(|_| self.catalog().scoped_kinds().any(|(kind, _)| kind.needs_webhook()))
         {
-            Some(dir) => Ok(endpoint.ca_bundle(&yaml::load(&dir.join("ca.crt"), 1)?)),
+            Some(dir) => Ok(endpoint.ca_bundle(yaml::load(&dir.join("ca.crt"), 1)?.as_bytes())),
             None => Ok(endpoint),
         }
     }

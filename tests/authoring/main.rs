@@ -3,5 +3,6 @@
 mod definition;
 mod derive;
 mod examples;
+mod fuzz;
 mod native;
 mod surface;

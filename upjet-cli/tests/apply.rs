@@ -142,3 +142,27 @@ async fn a_timeout_says_what_is_pending() {
     let report: Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!((code, &report["ending"], &report["succeeded"]), (Some(1), &json!("timedOut"), &json!(false)));
 }
+
+#[tokio::test]
+async fn a_terminal_gets_a_live_display_in_place_of_lines() {
+    let desk = Desk::new("terminal").await;
+    desk.write(&(map("a") + &widget("terminal", "slow", 1)));
+    // util-linux's `script` runs a command on a pseudo-terminal, and copies what it draws.
+    let line = r#"stty rows 24 cols 100 && exec "$UPJET" apply -f in.yaml --namespace terminal > results"#;
+    let mut command = Command::new("script");
+    command.args(["--quiet", "--return", "--command", line, "/dev/null"]).current_dir(&desk.dir);
+    command.envs([("UPJET", env!("CARGO_BIN_EXE_upjet")), ("TERM", "xterm"), ("SHELL", "/bin/sh")]);
+    command.env("KUBECONFIG", desk.cluster.controller_kubeconfig()).env_remove("NO_COLOR");
+    let apply = Process::spawn(command).unwrap();
+    for text in ["1/2 done", "Widget.test.example.org terminal/slow", "it has no Ready condition yet"] {
+        apply.wait_for_output(text).await.unwrap();
+    }
+    widget::reconcile(desk.cluster.client(), "terminal", "slow", 1, None).await;
+    assert!(apply.wait(TIMEOUT).await.unwrap().success(), "{}", apply.output());
+
+    let (drawn, erase_line) = (apply.output(), "\x1b[2K");
+    assert!(!drawn.contains("wait   done"), "{drawn:?}");
+    assert!(drawn.rsplit_once(erase_line).is_some_and(|(_, left)| !left.contains("done")), "not cleared: {drawn:?}");
+    let results = fs::read_to_string(desk.dir.path().join("results")).unwrap();
+    assert!(results.matches("apply  done").count() == 2 && !results.contains('\x1b'), "{results:?}");
+}

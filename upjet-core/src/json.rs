@@ -3,7 +3,10 @@
 use serde_json::{Value as Json, json};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::{Block, Error, Map, Number, Result, Shape, Step, Type, Value, msgpack::expected};
+use crate::{
+    Block, Error, Map, Number, Result, Shape, Step, Type, Value,
+    msgpack::{expected, lacks_members},
+};
 
 /// A value as plain JSON. Unknowns become null; a number that JSON readers would round becomes a decimal string.
 pub fn to_plain(value: &Value) -> Json {
@@ -79,12 +82,14 @@ fn write_number(number: &Number) -> Json {
 enum Source {
     Plain,
     State,
+    /// Inside a dynamic value of a state, whose type is written with it.
+    Typed,
 }
 
 fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
     Ok(match (ty, json) {
         (_, Json::Null) => Value::Null,
-        (Type::String, Json::String(text)) if source == Source::State => Value::from(text.as_str()),
+        (Type::String, Json::String(text)) if source != Source::Plain => Value::from(text.as_str()),
         (Type::String, Json::String(text)) => Value::String(normalize(text)),
         (Type::String, Json::Number(_) | Json::Bool(_)) => Value::String(json.to_string()),
         (Type::Bool, Json::Bool(flag)) => Value::Bool(*flag),
@@ -110,6 +115,10 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
             };
             Value::Map(entries.iter().map(entry).collect::<Result<_>>()?)
         }
+        // Filling in the members would let a wide type and many empty objects cost the product of their sizes.
+        (Type::Object(types), Json::Object(given)) if source == Source::Typed && given.len() < types.len() => {
+            return Err(lacks_members());
+        }
         (Type::Object(types), Json::Object(given)) => {
             let mut members = Map::new();
             for (name, member) in given {
@@ -123,9 +132,9 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
             Value::Object(members)
         }
         (Type::Dynamic, _) => {
-            let (concrete, json) = match source {
-                Source::State => (serde_json::from_value(json["type"].clone())?, &json["value"]),
-                Source::Plain => (infer(json), json),
+            let (concrete, json, source) = match source {
+                Source::Plain => (infer(json), json, source),
+                _ => (serde_json::from_value(json["type"].clone())?, &json["value"], Source::Typed),
             };
             let value = read(&concrete, json, source)?;
             Value::Dynamic(Box::new((concrete, value)))

@@ -8,6 +8,20 @@ use crate::{Error, Map, Number, Result, Step, Type, Value};
 const MAX_DEPTH: usize = 128;
 const UNKNOWN: [u8; 3] = [0xd4, 0, 0];
 
+/// Where in a value the decoder is.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    depth: usize,
+    /// The type here came with the value.
+    in_dynamic: bool,
+}
+
+impl Place {
+    fn below(self) -> Self {
+        Self { depth: self.depth + 1, ..self }
+    }
+}
+
 /// Encodes `value`. Equal values give equal bytes; members that an object leaves out are null.
 pub fn encode(ty: &Type, value: &Value) -> Result<Vec<u8>> {
     let mut out = ByteBuf::with_capacity(512);
@@ -17,7 +31,7 @@ pub fn encode(ty: &Type, value: &Value) -> Result<Vec<u8>> {
 
 /// Decodes a value of type `ty`. Objects come back with every member.
 pub fn decode(ty: &Type, mut bytes: &[u8]) -> Result<Value> {
-    take(&mut bytes, ty, 0)
+    take(&mut bytes, ty, Place::default())
 }
 
 fn put(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
@@ -66,8 +80,8 @@ fn put_items<'a>(out: &mut ByteBuf, types: impl Iterator<Item = &'a Type>, items
     Ok(())
 }
 
-fn take(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value> {
-    if depth > MAX_DEPTH {
+fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
+    if place.depth > MAX_DEPTH {
         return Err(Error::new(format!("nested more than {MAX_DEPTH} levels deep")));
     }
     let marker = Marker::from_u8(*input.first().ok_or_else(truncated)?);
@@ -82,16 +96,20 @@ fn take(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value> {
         (_, Type::Bool) => Value::Bool(read::read_bool(input).map_err(mismatch)?),
         (_, Type::String) => Value::from(take_str(input)?),
         (_, Type::Number) => Value::Number(take_number(input, marker).ok_or_else(|| expected(ty))?),
-        (_, Type::List(element)) => Value::List(take_items(input, |_| Some(element), depth)?),
-        (_, Type::Set(element)) => Value::set(take_items(input, |_| Some(element), depth)?),
-        (_, Type::Tuple(types)) => match take_items(input, |index| types.get(index), depth)? {
+        (_, Type::List(element)) => Value::List(take_items(input, |_| Some(element), place)?),
+        (_, Type::Set(element)) => Value::set(take_items(input, |_| Some(element), place)?),
+        (_, Type::Tuple(types)) => match take_items(input, |index| types.get(index), place)? {
             items if items.len() == types.len() => Value::List(items),
             _ => return Err(expected(ty)),
         },
-        (_, Type::Map(element)) => Value::Map(take_entries(input, |_| Some(element), Step::Key, depth)?),
+        (_, Type::Map(element)) => Value::Map(take_entries(input, |_| Some(element), Step::Key, place)?),
         (_, Type::Object(types)) => {
-            let mut members = take_entries(input, |name| types.get(name), Step::Attribute, depth)?;
+            let mut members = take_entries(input, |name| types.get(name), Step::Attribute, place)?;
             if members.len() < types.len() {
+                // A wide type and many empty objects would cost the product of their sizes.
+                if place.in_dynamic {
+                    return Err(lacks_members());
+                }
                 types.keys().for_each(|name| _ = members.entry(name.clone()).or_default());
             }
             Value::Object(members)
@@ -100,7 +118,7 @@ fn take(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value> {
             take_bytes(input, 1)?;
             let size = read::read_bin_len(input).map_err(mismatch)?;
             let concrete: Type = serde_json::from_slice(take_bytes(input, size)?)?;
-            let value = take(input, &concrete, depth + 1)?;
+            let value = take(input, &concrete, Place { in_dynamic: true, ..place.below() })?;
             if matches!(value, Value::Null | Value::Unknown) {
                 value
             } else {
@@ -121,11 +139,11 @@ fn take_number(input: &mut &[u8], marker: Marker) -> Option<Number> {
     }
 }
 
-fn take_items<'a>(input: &mut &[u8], type_of: impl Fn(usize) -> Option<&'a Type>, depth: usize) -> Result<Vec<Value>> {
+fn take_items<'a>(input: &mut &[u8], type_of: impl Fn(usize) -> Option<&'a Type>, place: Place) -> Result<Vec<Value>> {
     let count = read::read_array_len(input).map_err(|_| Error::new("expected a list"))?;
     let item = |index| {
         let ty = type_of(index).ok_or_else(|| Error::new("too many items"))?;
-        take(input, ty, depth + 1).map_err(|error| error.under(Step::Index(index)))
+        take(input, ty, place.below()).map_err(|error| error.under(Step::Index(index)))
     };
     (0..count as usize).map(item).collect()
 }
@@ -134,13 +152,13 @@ fn take_entries<'a>(
     input: &mut &[u8],
     type_of: impl Fn(&str) -> Option<&'a Type>,
     step: fn(String) -> Step,
-    depth: usize,
+    place: Place,
 ) -> Result<Map> {
     let count = read::read_map_len(input).map_err(|_| Error::new("expected a map"))?;
     let entry = |_| {
         let key = take_str(input)?.to_owned();
         let value =
-            type_of(&key).ok_or_else(|| Error::new("not in the schema")).and_then(|ty| take(input, ty, depth + 1));
+            type_of(&key).ok_or_else(|| Error::new("not in the schema")).and_then(|ty| take(input, ty, place.below()));
         match value {
             Ok(value) => Ok((key, value)),
             Err(error) => Err(error.under(step(key))),
@@ -160,6 +178,10 @@ fn take_bytes<'a>(input: &mut &'a [u8], size: u32) -> Result<&'a [u8]> {
 
 fn truncated() -> Error {
     Error::new("the value is cut short")
+}
+
+pub(crate) fn lacks_members() -> Error {
+    Error::new("the object lacks members that its type has")
 }
 
 pub(crate) fn expected(ty: &Type) -> Error {

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use tokio::{net::UnixStream, sync::OnceCell, time::timeout};
+use tokio::{fs::File, io::AsyncReadExt, net::UnixStream, sync::OnceCell, time::timeout};
 use upjet_core::{Credentials, Error, ProviderSchema, Redactor, Result, Schema, Selection, Value, json};
 
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 
 /// The first release with write-only attributes. Plugins read it to learn what their client can do.
 const TERRAFORM_VERSION: &str = "1.11.0";
+/// An address file is often a plugin's whole output, which starts with the address and can go on growing.
+const ADDRESS_BYTES: u64 = 64 << 10;
 
 /// Where a plugin's processes come from.
 #[derive(Debug)]
@@ -82,7 +84,9 @@ impl Launcher {
                 Origin::Binary(binary) => spawn(binary, &self.options).await,
                 Origin::Address(handshake) => attach(handshake).await,
                 Origin::AddressFile { file, source } => {
-                    attach(&Handshake::of_running(&tokio::fs::read_to_string(file).await?, source)?).await
+                    let mut start = Vec::new();
+                    File::open(file).await?.take(ADDRESS_BYTES).read_to_end(&mut start).await?;
+                    attach(&Handshake::of_running(&String::from_utf8_lossy(&start), source)?).await
                 }
             }
         };

@@ -15,6 +15,7 @@
 mod aws;
 mod cluster;
 mod error;
+mod fuzz;
 mod journal;
 mod net;
 mod postgres;
@@ -26,6 +27,8 @@ mod wait;
 pub use aws::{Call, Moto, Proxy, Rule, When};
 pub use cluster::{Cluster, Request, condition, object};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use fuzz::{fuzz, fuzz_text};
 pub use journal::Mark;
 pub use net::{Response, free_port, http_get};
 pub use postgres::{Postgres, Statement};

@@ -1,44 +1,30 @@
 //! Turns one YAML document into manifests.
 
 use serde_json::Value;
+use upjet_yaml::Document;
 
 use super::{Error, Manifest, Origin};
 
-pub(super) struct Document<'a> {
-    pub text: &'a str,
-    /// The line of the file at which `text` starts.
-    pub first_line: usize,
-    pub origin: Origin,
-    /// Where each of its `items` starts.
-    pub item_lines: Vec<usize>,
+pub(super) fn collect(file: &str, document: &Document, manifests: &mut Vec<Manifest>) -> Result<(), Error> {
+    let origin = Origin { file: file.into(), document: document.number, line: document.line };
+    match value(document, &origin)? {
+        Value::Null => Ok(()),
+        value => unwrap_lists(value, origin, &document.item_lines, manifests),
+    }
 }
 
-impl Document<'_> {
-    pub(super) fn collect(self, manifests: &mut Vec<Manifest>) -> Result<(), Error> {
-        match self.value()? {
-            Value::Null => Ok(()),
-            value => unwrap_lists(value, self.origin, &self.item_lines, manifests),
-        }
-    }
-
-    fn value(&self) -> Result<Value, Error> {
-        let mut options = serde_saphyr::Options::default();
-        // The outline has enforced our own limits.
-        options.budget = None;
-        options.alias_limits.max_total_replayed_events = usize::MAX;
-        options.legacy_octal_numbers = true;
-        options.with_snippet = false;
-        options.emit_comments = false;
-        serde_saphyr::from_str_with_options(self.text, options).map_err(|error| {
-            let line = error.location().map(|at| self.first_line + (at.line() as usize).saturating_sub(1));
-            // The library's messages quote the input.
-            let problem = match error {
-                serde_saphyr::Error::DuplicateMappingKey { .. } => "a key appears twice; is a `---` missing?",
-                _ => "a key or value has no JSON form; if it is text, quote it",
-            };
-            Origin { line: line.unwrap_or(self.origin.line), ..self.origin.clone() }.malformed(problem)
-        })
-    }
+fn value(document: &Document, origin: &Origin) -> Result<Value, Error> {
+    let mut options = upjet_yaml::options();
+    options.legacy_octal_numbers = true;
+    serde_saphyr::from_str_with_options(document.text, options).map_err(|error| {
+        let line = error.location().map(|at| document.first_line + (at.line() as usize).saturating_sub(1));
+        // The library's messages quote the input.
+        let problem = match error {
+            serde_saphyr::Error::DuplicateMappingKey { .. } => "a key appears twice; is a `---` missing?",
+            _ => "a key or value has no JSON form; if it is text, quote it",
+        };
+        Origin { line: line.unwrap_or(origin.line), ..origin.clone() }.malformed(problem)
+    })
 }
 
 fn unwrap_lists(mut value: Value, origin: Origin, item_lines: &[usize], into: &mut Vec<Manifest>) -> Result<(), Error> {

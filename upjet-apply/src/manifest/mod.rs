@@ -5,24 +5,17 @@
 
 mod document;
 mod object;
-mod outline;
-mod source;
 
-use std::{collections::HashMap, fmt, io, path::Path, thread};
+use std::{collections::HashMap, fmt, fs::File, io, path::Path};
 
 pub use object::Manifest;
+use upjet_yaml::{LoadError, Problem, Tally};
 
 use crate::ObjectId;
 
 /// The most text that one call reads, over all its files.
-pub const MAX_BYTES: usize = 64 << 20;
-/// The deepest nesting of mappings and lists, with aliases expanded.
-pub const MAX_DEPTH: usize = 100;
-/// The most that aliases may add in one call. Each copied value counts as its length plus 16 bytes.
-pub const MAX_ALIAS_BYTES: usize = 16 << 20;
-
-/// At [`MAX_DEPTH`], an unoptimised build of the YAML library overflows a thread's default stack.
-const PARSER_STACK_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 64 << 20;
+const STDIN: &str = "-";
 
 /// A place in the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +54,7 @@ pub enum Error {
         /// The cause.
         source: io::Error,
     },
-    /// The input passes [`MAX_BYTES`].
+    /// The input is larger than 64 MiB.
     #[error("{file}: the input is larger than the limit of {} MiB", MAX_BYTES >> 20)]
     #[non_exhaustive]
     TooLarge {
@@ -79,6 +72,12 @@ pub enum Error {
     },
 }
 
+impl Error {
+    fn in_file(file: &str, Problem { document, line, cause }: Problem) -> Self {
+        Origin { file: file.into(), document, line }.malformed(cause)
+    }
+}
+
 /// Reads files, directories and, for `-`, standard input, in the order given.
 ///
 /// A directory gives the `.yaml`, `.yml` and `.json` files at any depth, by name, except hidden ones. Empty documents
@@ -86,9 +85,13 @@ pub enum Error {
 pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Manifest>, Error> {
     let mut reader = Reader::default();
     for path in paths {
-        for file in source::files(path.as_ref())? {
-            let (name, text) = source::load(&file, MAX_BYTES - reader.bytes)?;
-            reader.add(&name, &text)?;
+        if path.as_ref() == Path::new(STDIN) {
+            reader.load("standard input", Ok(io::stdin()))?;
+            continue;
+        }
+        let files = upjet_yaml::files(path.as_ref());
+        for file in files.map_err(|(file, source)| Error::Unreadable { file: file.display().to_string(), source })? {
+            reader.load(&file.display().to_string(), File::open(&file))?;
         }
     }
     reader.finish()
@@ -104,7 +107,7 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<Manifest>, Error> {
 #[derive(Default)]
 struct Reader {
     bytes: usize,
-    alias_bytes: usize,
+    tally: Tally,
     manifests: Vec<Manifest>,
 }
 
@@ -114,13 +117,19 @@ impl Reader {
         if self.bytes > MAX_BYTES {
             return Err(Error::TooLarge { file: file.into() });
         }
-        let Self { alias_bytes, manifests, .. } = self;
-        let parse = || outline::each_document(file, text, alias_bytes, |document| document.collect(manifests));
-        thread::scope(|scope| {
-            let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
-            let parser = parser.map_err(|source| Error::Unreadable { file: file.into(), source })?;
-            parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        let text = upjet_yaml::separate_json(text);
+        let documents = self.tally.documents(&text).map_err(|problem| Error::in_file(file, problem))?;
+        let parse = || documents.iter().try_for_each(|it| document::collect(file, it, &mut self.manifests));
+        upjet_yaml::with_stack(parse).map_err(|source| Error::Unreadable { file: file.into(), source })?
+    }
+
+    fn load(&mut self, file: &str, source: io::Result<impl io::Read>) -> Result<(), Error> {
+        match source.map_err(LoadError::Io).and_then(|source| upjet_yaml::load(source, MAX_BYTES - self.bytes)) {
+            Ok(text) => self.add(file, &text),
+            Err(LoadError::Io(source)) => Err(Error::Unreadable { file: file.into(), source }),
+            Err(LoadError::TooLarge) => Err(Error::TooLarge { file: file.into() }),
+            Err(LoadError::NotUtf8(problem)) => Err(Error::in_file(file, problem)),
+        }
     }
 
     fn finish(self) -> Result<Vec<Manifest>, Error> {

@@ -1,10 +1,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use upjet_apply::{
-    Manifest,
-    manifest::{self, MAX_BYTES, MAX_DEPTH},
-};
+use upjet_apply::{Manifest, manifest};
 
 use crate::{maps, parse};
 
@@ -40,6 +37,13 @@ fn a_file_reads_the_same_however_it_was_saved() {
         let manifests = read_bytes(bytes).unwrap_or_else(|error| panic!("{how}: {error}"));
         assert_eq!(manifests.iter().map(Manifest::object).collect::<Vec<_>>(), [&want], "{how}");
     }
+}
+
+#[test]
+fn json_objects_may_follow_each_other() {
+    let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+    let read = parse(&format!("{:#}\r\n{:#} {}\n", map("a"), map("b"), map("c")));
+    assert_eq!((names(&read), read[1].origin().line), (vec!["a", "b", "c"], 8));
 }
 
 #[test]
@@ -87,15 +91,15 @@ fn a_malformed_manifest_is_located_and_never_quoted() {
 #[test]
 fn input_past_a_limit_is_refused() {
     let nested = |depth| format!("{CLEAN}spec: {}1{}", "{a: ".repeat(depth), "}".repeat(depth));
-    assert!(matches!(parse(&nested(MAX_DEPTH - 1))[0].object()["spec"], Value::Object(_)));
+    assert!(matches!(parse(&nested(99))[0].object()["spec"], Value::Object(_)));
     let doubling: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let chain: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (text, problem) in [
-        (nested(MAX_DEPTH), "deeper than the limit of 100"),
+        (nested(100), "deeper than the limit of 100"),
         (nested(100_000), "deeper than the limit of 100"),
         (format!("a0: &a0 x\n{chain}"), "deeper than the limit of 100"),
         (format!("a0: &a0 x\n{doubling}"), "aliases expand to more than the limit of 16 MiB"),
-        (" ".repeat(MAX_BYTES + 1), "larger than the limit of 64 MiB"),
+        (" ".repeat((64 << 20) + 1), "larger than the limit of 64 MiB"),
     ] {
         let error = read_bytes(text).unwrap_err().to_string();
         assert!(error.contains(problem), "{error}");

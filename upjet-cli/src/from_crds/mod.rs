@@ -25,6 +25,7 @@ use upjet::{
     program,
 };
 
+pub(crate) use self::read::FILE_LIMIT_MIB;
 use self::{
     family::{Family, Member},
     matching::Index,

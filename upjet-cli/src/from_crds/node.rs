@@ -1,6 +1,6 @@
 //! What inference needs of an OpenAPI schema. It is cut down while it is read, as a provider has millions of lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, de::IgnoredAny};
 use upjet::{Type, model::layout::Form};
@@ -67,7 +67,7 @@ struct OpenApi {
     items: Option<Box<Node>>,
     additional_properties: Option<IgnoredAny>,
     default: Option<IgnoredAny>,
-    required: Vec<String>,
+    required: BTreeSet<String>,
 }
 
 impl From<OpenApi> for Node {

@@ -12,9 +12,8 @@ use upjet::{Error, Result, SetupError, yaml};
 
 use super::node::Node;
 
-const FILE_LIMIT_MIB: u64 = 512;
-/// Reading recurses once for each level of a schema.
-const STACK_BYTES: usize = 64 << 20;
+/// One file can hold all the CRDs of a cluster.
+pub(crate) const FILE_LIMIT_MIB: u64 = 500;
 
 /// The `spec` of a CRD.
 #[derive(Default, Deserialize)]
@@ -102,7 +101,7 @@ impl<'a> Sections<'a> {
 /// Every CRD at or below `path`, and why any file could not be read.
 pub(super) fn folder(path: &Path) -> Result<(Vec<Crd>, Vec<String>)> {
     let (mut crds, mut problems) = (Vec::new(), Vec::new());
-    for documents in read_all(&files(path)?)? {
+    for documents in read_all(&yaml::files(path)?)? {
         match documents {
             Ok(documents) => documents.into_iter().for_each(|document| document.collect(&mut crds)),
             Err(error) => problems.push(Error::from(error).to_string()),
@@ -120,18 +119,6 @@ impl Document {
     }
 }
 
-fn files(path: &Path) -> Result<Vec<PathBuf>> {
-    let is_manifest = |file: &Path| {
-        let extension = file.extension().unwrap_or_default();
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    };
-    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let entries: Vec<_> = entries.collect::<Result<_, _>>().map_err(Error::new)?;
-    let files =
-        entries.into_iter().filter(|it| it.file_type().is_file() && (it.depth() == 0 || is_manifest(it.path())));
-    Ok(files.map(walkdir::DirEntry::into_path).collect())
-}
-
 /// Reads on every core, and gives the results in the order of `files`.
 fn read_all(files: &[PathBuf]) -> Result<Vec<Result<Vec<Document>, SetupError>>> {
     let next = AtomicUsize::new(0);
@@ -141,7 +128,7 @@ fn read_all(files: &[PathBuf]) -> Result<Vec<Result<Vec<Document>, SetupError>>>
     };
     let mut read = thread::scope(|scope| -> Result<Vec<_>> {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work);
         let workers: Vec<_> = (0..cores).map(spawn).collect::<Result<_, _>>()?;
         Ok(workers.into_iter().flat_map(|worker| worker.join().expect("reading does not panic")).collect())
     })?;

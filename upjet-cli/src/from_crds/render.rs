@@ -1,6 +1,6 @@
 //! The inferred provider as YAML, with what the user should check as comments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use upjet::{Result, json, yaml};
 
@@ -13,7 +13,7 @@ const ADVICE: &str = "\
 
 impl Inferred {
     pub(super) fn to_yaml(&self, source: &str) -> Result<String> {
-        let name = format!("provider-{}", super::plugin_name(source));
+        let name = self.name(&super::plugin_name(source));
         let header = json!({"formatVersion": 1, "name": name, "rootGroup": self.root, "terraform": {"source": source}});
         let mut text = format!("{ADVICE}{}resources:\n", yaml::to_string(&[header])?);
         for (type_name, kind) in &self.kinds {
@@ -23,6 +23,15 @@ impl Inferred {
         }
         text.extend(self.left_out.iter().map(|reason| format!("# Left out: {}\n", one_line(reason))));
         Ok(text)
+    }
+
+    /// One package of a family is named for its group, as Go's is, so that it shares no Lease with the others.
+    fn name(&self, plugin: &str) -> String {
+        let groups: BTreeSet<_> = self.kinds.values().filter_map(|kind| kind.settings.group.as_deref()).collect();
+        match groups.first().filter(|group| groups.len() == 1 && **group != plugin) {
+            Some(group) => format!("provider-{plugin}-{group}"),
+            None => format!("provider-{plugin}"),
+        }
     }
 
     /// The comments again, each with the CRD that it is about.

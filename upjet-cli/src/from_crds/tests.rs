@@ -180,6 +180,18 @@ fn what_is_foreign_or_doubtful_is_reported_by_name() {
 }
 
 #[test]
+fn the_crds_of_one_group_make_a_provider_of_that_name() {
+    for (crds, expected) in [
+        (crds(), "provider-acme"),
+        (vec![key("vault.acme.example.org", "Key")], "provider-acme-vault"),
+        (vec![key("acme.acme.example.org", "Key")], "provider-acme"),
+    ] {
+        let text = infer_crds(&crds).to_yaml("example/acme").unwrap();
+        assert_eq!(upjet::Definition::from_yaml(&text).unwrap().name(), expected);
+    }
+}
+
+#[test]
 fn a_folder_means_the_same_however_it_is_saved() {
     let (all, text) = (crds(), yaml::to_string(&crds()).unwrap());
     let clean = infer_crds(&all).to_yaml("example/acme").unwrap();

@@ -1,10 +1,6 @@
 //! `upjet generate crds --compare`.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use upjet::{
     Error, Json, Result,
@@ -13,7 +9,7 @@ use upjet::{
     program, yaml,
 };
 
-const LIMIT_MIB: u64 = 200;
+use crate::from_crds::FILE_LIMIT_MIB;
 
 /// Prints each change that breaks what the CRDs at `earlier` allowed, and fails if there is one.
 pub(super) fn run(catalog: &Catalog, earlier: &Path) -> Result<()> {
@@ -31,29 +27,24 @@ pub(super) fn run(catalog: &Catalog, earlier: &Path) -> Result<()> {
     }
 }
 
-/// The CRDs in a file, or in the YAML files of a directory, by name. `kubectl get -o yaml` wraps them in a List.
+/// The CRDs in a file, or in the files below a directory, by name. `kubectl get -o yaml` wraps them in a List.
 fn read(path: &Path) -> Result<BTreeMap<String, Json>> {
     let mut crds = BTreeMap::new();
-    for file in files(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))? {
-        let objects = yaml::read::<Json>(&file, LIMIT_MIB)?.into_iter().flat_map(|mut document| {
+    for file in yaml::files(path)? {
+        let objects = yaml::read::<Json>(&file, FILE_LIMIT_MIB)?.into_iter().flat_map(|mut document| {
             match document.get_mut("items") {
                 Some(Json::Array(items)) => std::mem::take(items),
                 _ => vec![document],
             }
         });
-        crds.extend(objects.filter(|it| it["kind"] == "CustomResourceDefinition").map(|crd| (name(&crd).into(), crd)));
+        crds.extend(objects.filter(is_crd).map(|crd| (name(&crd).into(), crd)));
     }
     if crds.is_empty() { Err(Error::new(format!("{} holds no CRD", path.display()))) } else { Ok(crds) }
 }
 
-fn files(path: &Path) -> std::io::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml"));
-    files.sort();
-    Ok(files)
+/// The items of a typed list may leave out their kind.
+fn is_crd(object: &Json) -> bool {
+    object.get("kind").map_or(object["spec"]["names"].is_object(), |kind| kind == "CustomResourceDefinition")
 }
 
 fn name(crd: &Json) -> &str {

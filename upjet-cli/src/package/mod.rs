@@ -11,13 +11,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use upjet::{Definition, Error, Json, Result, json, yaml};
+use upjet::{Definition, Error, Json, Options, Result, json, yaml};
 
 use self::{
     blob::{Archive, Layer, about},
     image::{Base, Image},
 };
-use crate::config::Config;
+use crate::config::Plugins;
 
 const CONTROLLER: &str = "provider/controller";
 const CONFIG: &str = "provider/provider.yaml";
@@ -26,8 +26,11 @@ const LIMIT_MIB: u64 = 200;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The provider's definition [default: provider.yaml, or none with --package-yaml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
-    config: Config,
+    plugins: Plugins,
     /// The file to write, such as provider.xpkg
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -37,11 +40,11 @@ pub(crate) struct Arguments {
     /// An image with a C library and CA certificates, as `docker save` or `crane pull` writes it
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
-    /// The controller [default: this program]
+    /// The controller: a build of upjet, or with --package-yaml a compiled provider [default: this program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// What a compiled provider's --print-package printed, in place of --config; all of --plugin-dir is then packed
-    #[arg(long, value_name = "FILE", requires = "binary", conflicts_with = "config")]
+    /// What a compiled provider's --print-package printed. Without --config, all of --plugin-dir is packed
+    #[arg(long, value_name = "FILE", requires = "binary")]
     package_yaml: Option<PathBuf>,
     /// The binaries' architecture, such as arm64 [default: that of --base, or of this program]
     #[arg(long, value_name = "NAME")]
@@ -62,9 +65,10 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     }
     let base = arguments.base.as_deref().map(Base::read).transpose()?.unwrap_or_default();
     let controller = controller(&arguments.binary.clone().map_or_else(env::current_exe, Ok)?)?;
+    let (config, options) = (arguments.config.as_deref(), arguments.plugins.options());
     let content = match &arguments.package_yaml {
-        Some(path) => compiled(path, arguments.config.plugins.options().plugin_dir.as_deref())?,
-        None => declared(&arguments.config).await?,
+        Some(path) => compiled(path, config, &options)?,
+        None => declared(config.unwrap_or(Path::new("provider.yaml")), &options).await?,
     };
     let image = Image {
         architecture: arguments.arch.or(base.architecture.clone()).unwrap_or_else(own_architecture),
@@ -89,44 +93,47 @@ fn controller(binary: &Path) -> io::Result<Layer> {
     })
 }
 
-/// The plugin has a layer of its own, so that a change of settings does not push it again.
-async fn declared(config: &Config) -> Result<Content> {
-    let (definition, options) = (Definition::from_file(&config.config)?, config.plugins.options());
-    let plugin =
-        definition.plugin_source().ok_or_else(|| Error::new("the provider has no plugin"))?.locate(&options)?;
-    let provider = definition.resolve(&options).await?;
+async fn declared(config: &Path, options: &Options) -> Result<Content> {
+    let provider = Definition::from_file(config)?.resolve(options).await?;
     provider.shutdown().await;
-    let package_yaml = provider.package_yaml()?;
-
-    let name = plugin.file_name().unwrap_or_default().to_string_lossy();
-    let mut documents: Vec<Json> = yaml::read(&config.config, LIMIT_MIB)?;
-    documents.iter_mut().for_each(|document| document["terraform"] = json!({"path": format!("plugins/{name}")}));
-    let settings = yaml::to_string(&documents)?;
     Ok(Content {
-        package_yaml,
+        package_yaml: provider.package_yaml()?,
         arguments: vec!["run".into(), format!("--config=/{CONFIG}")],
-        layers: vec![
-            Layer::build(|archive| {
-                archive.directory(PLUGINS, 0o755)?;
-                archive.program(format!("{PLUGINS}/{name}"), &plugin)
-            })?,
-            Layer::build(|archive| archive.text(CONFIG, &settings))?,
-        ],
+        layers: plugin_and_settings(config, options)?,
     })
 }
 
-fn compiled(path: &Path, plugin_dir: Option<&Path>) -> Result<Content> {
+fn compiled(path: &Path, config: Option<&Path>, options: &Options) -> Result<Content> {
     let documents: Vec<Json> = yaml::read(path, LIMIT_MIB)?;
     if documents.first().is_none_or(|first| first["kind"] != "Provider") {
         return Err(about(path, "it does not start with a Provider; --print-package prints what is needed").into());
     }
-    let plugins =
-        plugin_dir.map(|dir| Layer::build(|archive| add_tree(archive, Path::new(PLUGINS), dir))).transpose()?;
-    Ok(Content {
-        package_yaml: yaml::to_string(&documents)?,
-        arguments: plugins.iter().map(|_| format!("--plugin-dir=/{PLUGINS}")).collect(),
-        layers: plugins.into_iter().collect(),
-    })
+    let (arguments, layers) = match (config, &options.plugin_dir) {
+        (Some(config), _) => (vec![format!("--config=/{CONFIG}")], plugin_and_settings(config, options)?),
+        (None, Some(dir)) => (
+            vec![format!("--plugin-dir=/{PLUGINS}")],
+            vec![Layer::build(|archive| add_tree(archive, Path::new(PLUGINS), dir))?],
+        ),
+        (None, None) => (Vec::new(), Vec::new()),
+    };
+    Ok(Content { package_yaml: yaml::to_string(&documents)?, arguments, layers })
+}
+
+/// The plugin has a layer of its own, so that a change of settings does not push it again.
+fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
+    let definition = Definition::from_file(config)?;
+    let plugin = definition.plugin_source().ok_or_else(|| Error::new("the provider has no plugin"))?.locate(options)?;
+    let name = plugin.file_name().unwrap_or_default().to_string_lossy();
+    let mut documents: Vec<Json> = yaml::read(config, LIMIT_MIB)?;
+    documents.iter_mut().for_each(|document| document["terraform"] = json!({"path": format!("plugins/{name}")}));
+    let settings = yaml::to_string(&documents)?;
+    Ok(vec![
+        Layer::build(|archive| {
+            archive.directory(PLUGINS, 0o755)?;
+            archive.program(format!("{PLUGINS}/{name}"), &plugin)
+        })?,
+        Layer::build(|archive| archive.text(CONFIG, &settings))?,
+    ])
 }
 
 /// Links are followed, because Terraform's plugin directories often hold them.

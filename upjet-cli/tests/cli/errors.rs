@@ -10,9 +10,6 @@ use crate::support::{PETS, Project};
 #[tokio::test]
 async fn a_faulty_provider_yaml() {
     let edit = |from: &str, to: &str| PETS.replacen(from, to, 1);
-    let bomb = (1..12).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
-        format!("{text}        a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))
-    });
     for (text, cause) in [
         (edit("group:", "gruop:"), "provider.yaml: unknown key `gruop` at line 6; did you mean `group`?"),
         (edit("source:", "origin:"), "the keys here are source, version, path"),
@@ -31,12 +28,15 @@ async fn a_faulty_provider_yaml() {
         (format!("formatVersion: 2\nnewKey: true\n{PETS}"), "formatVersion is 2, and this upjet reads only 1"),
         (format!("{PETS}---\n{PETS}"), "it holds 2 providers"),
         ("# nothing yet\n".into(), "it is empty"),
-        (format!("{PETS}{}", "# padding\n".repeat(500_000)), "it is larger than 4 MiB"),
-        (format!("{PETS}  random_uuid:\n    defaults:\n        {bomb}"), "provider.yaml: "),
-        (edit("{group: names}", &format!("{{defaults: {{a: {}", "[".repeat(5_000))), "provider.yaml: "),
+        (format!("formatVersion: 1.0\n{PETS}"), "formatVersion is 1.0, and this upjet reads only 1"),
+        (edit("{group: names}", "{defaults: {prefix: !a}}"), "line 6: custom tags are not supported"),
+        (edit("{group: names}", "{ignoreChanges: prefix}"), "line 6: expected a list"),
+        (edit("{group: names}", "names"), "line 6: expected keys with values"),
     ] {
         Project::new(text).await.assert_fails(&["generate", "crds"], cause);
     }
+    let latin1 = Project::new([PETS.as_bytes(), b"# \xe9"].concat()).await;
+    latin1.assert_fails(&["generate", "crds"], "provider.yaml: line 8: the text is not UTF-8");
 }
 
 #[tokio::test]

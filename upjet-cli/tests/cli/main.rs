@@ -2,6 +2,7 @@
 
 mod errors;
 mod generate;
+mod limits;
 mod provider_yaml;
 mod scaffold;
 mod support;

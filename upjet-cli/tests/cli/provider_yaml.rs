@@ -32,6 +32,10 @@ async fn a_file_means_the_same_however_it_is_saved() {
         ("BOM and CRLF", format!("\u{feff}{}", PETS.replace('\n', "\r\n")).into_bytes()),
         ("UTF-16", utf16),
         ("comments", format!("# ours\n{}", PETS.replace('\n', " # why\n\n")).into()),
+        (
+            "many kinds commented out",
+            PETS.replace("resources:\n", &format!("resources:\n{}", "#  a:\n".repeat(99))).into(),
+        ),
         ("empty documents", format!("---\n# none\n---\n{PETS}---\n").into()),
         ("an alias", anchored.replace("{group: names}", "*shared").into()),
         ("a merge key", anchored.replace("{group: names}", "{<<: *shared}").into()),
@@ -39,6 +43,21 @@ async fn a_file_means_the_same_however_it_is_saved() {
     ] {
         assert!(Project::new(bytes).await.output(&["generate", "crds"]) == clean, "{how}");
     }
+}
+
+#[tokio::test]
+async fn earlier_crds_are_found_however_they_are_saved() {
+    let project = Project::new(PETS).await;
+    project.write("old/.hidden.yaml", project.output(&["generate", "crds"]));
+    let crds: Vec<Json> = upjet::yaml::read(&project.dir().join("old/.hidden.yaml"), 1).unwrap();
+    let mut ids: Vec<_> = crds.into_iter().filter(|crd| crd["spec"]["names"]["plural"] == "ids").collect();
+    project.write("old/._binary.yaml", b"\0\x05\x16\x07\xff");
+    project.write("old/inner/stream.json", format!("{:#}\n{{}}\n", ids.remove(0)));
+    ids[0].as_object_mut().unwrap().remove("kind");
+    project.write("old/list.YML", json!({"kind": "CustomResourceDefinitionList", "items": ids}).to_string());
+    project.write("provider.yaml", PETS.replace("random_id", "# random_id"));
+    let output = project.command(&["generate", "crds", "--compare", "old"]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "error: changes that are incompatible with old: 2\n");
 }
 
 #[tokio::test]

@@ -103,6 +103,24 @@ async fn the_same_input_gives_the_same_bytes() {
 }
 
 #[tokio::test]
+async fn a_compiled_provider_can_take_its_kinds_from_a_packed_file() {
+    let project = compiled().await;
+    let definition = "{name: a, rootGroup: a.example.org, terraform: {path: plugins/inner/plugin}}";
+    project.write("kinds.yaml", definition);
+    project.succeed(&format!("{PACK} --config kinds.yaml -o provider.xpkg"));
+
+    unpack(&project, "provider.xpkg", "layout");
+    let read = |name: &str| serde_json::from_slice::<Json>(&fs::read(project.path("layout").join(name)).unwrap());
+    let config = read(read("manifest.json").unwrap()[0]["Config"].as_str().unwrap()).unwrap();
+    assert_eq!(config["config"]["Entrypoint"], json!(["/provider/controller", "--config=/provider/provider.yaml"]));
+    stdout(crane(&project, "export - files.tar").await.stdin(fs::File::open(project.path("provider.xpkg")).unwrap()));
+    unpack(&project, "files.tar", "root");
+    assert_eq!(project.documents("root/provider/provider.yaml")[0]["terraform"], json!({"path": "plugins/plugin"}));
+    assert_eq!(fs::read(project.path("root/provider/plugins/plugin")).unwrap(), b"a plugin");
+    assert_eq!(project.documents("root/package.yaml"), project.documents("package.yaml"));
+}
+
+#[tokio::test]
 async fn a_file_is_replaced_only_when_asked_and_only_by_a_whole_package() {
     let project = compiled().await;
     project.write("mine", "precious");

@@ -76,8 +76,12 @@ fn strings(name: &str, arguments: &[Value]) -> Answer {
         ("trimprefix", [Value::String(string), prefix]) => string.strip_prefix(&text(prefix)?).unwrap_or(string).into(),
         ("trimsuffix", [Value::String(string), suffix]) => string.strip_suffix(&text(suffix)?).unwrap_or(string).into(),
         ("indent", [width, string]) => {
-            let separator = format!("\n{}", " ".repeat(count(width)?.min(MAX_SIZE)));
-            join(&text(string)?.split('\n').map(str::to_owned).collect::<Vec<_>>(), &separator)?
+            let (width, string) = (count(width)?, text(string)?);
+            match string.matches('\n').count().saturating_mul(width) {
+                0 => string.into(),
+                1..=MAX_SIZE => string.replace('\n', &format!("\n{}", " ".repeat(width))).into(),
+                _ => return too_large(),
+            }
         }
         ("split", [Value::String(separator), string]) if !separator.is_empty() => {
             Value::List(text(string)?.split(separator).map(Value::from).collect())

@@ -9,7 +9,7 @@ mod walk;
 
 use upjet_core::{Error, Result, Step, Value, layout::Layout};
 
-/// The most bytes in a string, and in all that its functions return.
+/// The most bytes in a string, and in all that the functions of one object return.
 const MAX_SIZE: usize = 1 << 20;
 
 /// Why a string has no value.
@@ -23,27 +23,31 @@ enum Stop {
 
 /// Evaluates every string in `config` that is not a secret.
 pub(crate) fn evaluate_all(layout: &Layout, config: &mut Value) -> Result<()> {
+    evaluate_members(layout, config, &mut { MAX_SIZE })
+}
+
+fn evaluate_members(layout: &Layout, config: &mut Value, budget: &mut usize) -> Result<()> {
     let Value::Object(members) = config else { return Ok(()) };
     for (name, value) in members {
         if let Some(member) = layout.get(name).filter(|member| !member.sensitive) {
-            let evaluated = evaluate_inside(member.form.layout(), value);
+            let evaluated = evaluate_inside(member.form.layout(), value, budget);
             evaluated.map_err(|error| error.under(Step::Attribute(name.clone())))?;
         }
     }
     Ok(())
 }
 
-fn evaluate_inside(layout: Option<&Layout>, value: &mut Value) -> Result<()> {
+fn evaluate_inside(layout: Option<&Layout>, value: &mut Value, budget: &mut usize) -> Result<()> {
     match (value, layout) {
-        (Value::String(text), _) => evaluate(text)?.into_iter().for_each(|evaluated| *text = evaluated),
-        (object @ Value::Object(_), Some(layout)) => evaluate_all(layout, object)?,
+        (Value::String(text), _) => evaluate_within(text, budget)?.into_iter().for_each(|evaluated| *text = evaluated),
+        (object @ Value::Object(_), Some(layout)) => evaluate_members(layout, object, budget)?,
         (Value::Dynamic(_), _) => {}
         (collection, _) => {
             let (mut failure, mut steps) = (None, steps(collection).into_iter());
             collection.edit_children(|child| {
                 let step = steps.next();
                 if failure.is_none() {
-                    failure = evaluate_inside(layout, child).err().zip(step);
+                    failure = evaluate_inside(layout, child, budget).err().zip(step);
                 }
             });
             return failure.map_or(Ok(()), |(error, step)| Err(error.under(step)));
@@ -61,10 +65,14 @@ fn steps(collection: &Value) -> Vec<Step> {
 
 /// The value of `text`; `None` if it stays as it is.
 pub(crate) fn evaluate(text: &str) -> Result<Option<String>> {
+    evaluate_within(text, &mut { MAX_SIZE })
+}
+
+fn evaluate_within(text: &str, budget: &mut usize) -> Result<Option<String>> {
     if !calls_a_function(text) {
         return Ok(None);
     }
-    match walk::template(text) {
+    match walk::template(text, budget) {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Invalid) => Ok(None),
         Err(Stop::Unsupported(what)) => {

@@ -1,6 +1,7 @@
-use std::process::Command;
+use std::{process::Command, sync::Arc};
 
-use upjet_testkit::{Group, program};
+use upjet_core::{Block, Field, Hooks, Kind, Mode, Schema, Settings, Type};
+use upjet_testkit::{Group, fuzz_text, program};
 
 use super::*;
 
@@ -104,10 +105,39 @@ fn what_we_cannot_match_or_afford_is_an_error() {
         (r#"${indent(99999999999, "a\nb\nc")}"#.into(), "more than 1 MiB"),
         (nested("jsonencode(", ")", 40), "more than 1 MiB"),
         (nested("upper(", ")", 10_000), "deep nesting"),
+        (format!("${{upper(1)}}{}", "%{if true}".repeat(100)), "deep nesting"),
         (nested("upper(\"${", "}\")", 10_000), "deep nesting"),
         (format!("${{upper(\"{}\")}}", "a".repeat(MAX_SIZE)), "more than 1 MiB"),
     ] {
         let error = evaluate(&text).unwrap_err().to_string();
         assert!(error.contains(cause), "{cause}: {error}");
     }
+}
+
+#[test]
+fn the_strings_of_an_object_share_one_limit() {
+    let block = Block::new().field("texts", Field::optional(Type::list(Type::String)));
+    let kind = Kind::new(Mode::Resource, Arc::new(Schema::new("x_y", 0, block)), Settings::new(), Hooks::default());
+    let texts = vec![Value::from(r#"${indent(400000, "a\nb")}"#); 3];
+    let error = evaluate_all(&kind.unwrap().layout, &mut Value::object([("texts", texts.into())])).unwrap_err();
+    assert!(
+        error.to_string().starts_with("texts[2]: cannot evaluate functions that return more than 1 MiB"),
+        "{error}"
+    );
+}
+
+#[test]
+fn long_chains_do_not_overflow_the_stack() {
+    for link in ["1 + ", "-", "!", "true ? 1 : ", "(", "[", "{a = ", "[for a in ", "\"%{if true}", "[1][0].a"] {
+        let value = evaluate(&format!("${{jsonencode({}1)}}", link.repeat(50_000)));
+        assert!(!matches!(value, Ok(Some(_))), "{link}");
+    }
+}
+
+#[test]
+fn fuzzed_expressions_give_a_small_value_or_none() {
+    let unsupported = [r#"${upper(true ? "%{if !true}a%{endif}" : [for a in [1] : -a * 2][*].b)}"#];
+    fuzz_text(&[EVALUATED, FAILING, MALFORMED, &unsupported].concat(), |text| {
+        assert!(evaluate(text).ok().flatten().is_none_or(|value| value.len() < 2 * MAX_SIZE));
+    });
 }

@@ -3,6 +3,8 @@
 //! The evaluator of hcl-rs is not used, as it differs from Go's: it rounds numbers, prints lists and nulls that Go
 //! rejects, and has no bound on its work.
 
+use std::thread;
+
 use hcl_edit::{
     Span,
     expr::{Expression, FuncCall, ObjectKey, TraversalOperator},
@@ -15,18 +17,29 @@ use super::{MAX_SIZE, Stop, functions, text, unsupported};
 
 /// Go holds a number in 512 bits, which is exact for this many digits.
 const MAX_NUMBER_LENGTH: usize = 100;
+/// At its deepest nesting, an unoptimised build of the parser overflows a thread's default stack.
+const STACK_BYTES: usize = 16 << 20;
 
 struct Walk<'a> {
     source: &'a str,
     /// How many more bytes functions may return.
-    budget: usize,
+    budget: &'a mut usize,
 }
 
 /// The value of `template`, which Go puts between quotes as it is.
-pub(super) fn template(template: &str) -> Result<String, Stop> {
+pub(super) fn template(template: &str, budget: &mut usize) -> Result<String, Stop> {
     if template.len() > MAX_SIZE {
         return unsupported("an expression of more than 1 MiB");
     }
+    thread::scope(|scope| {
+        match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || parse_and_walk(template, budget)) {
+            Ok(walk) => walk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(error) => unsupported(format!("it, as no thread can be started: {error}")),
+        }
+    })
+}
+
+fn parse_and_walk(template: &str, budget: &mut usize) -> Result<String, Stop> {
     let source = format!("parameter = \"{template}\"\n");
     let body = match hcl_edit::parser::parse_body(&source) {
         Ok(body) => body,
@@ -35,7 +48,7 @@ pub(super) fn template(template: &str) -> Result<String, Stop> {
         Err(_) => return Err(Stop::Invalid),
     };
     let attribute = body.get_attribute("parameter").filter(|_| body.len() == 1).ok_or(Stop::Invalid)?;
-    text(&Walk { source: &source, budget: MAX_SIZE }.value(&attribute.value)?)
+    text(&Walk { source: &source, budget }.value(&attribute.value)?)
 }
 
 impl Walk<'_> {
@@ -127,7 +140,7 @@ impl Walk<'_> {
             arguments.extend(items);
         }
         let value = functions::call(call.name.name.as_str(), &arguments)?;
-        self.budget = self.budget.checked_sub(size(&value)).map_or_else(functions::too_large, Ok)?;
+        *self.budget = self.budget.checked_sub(size(&value)).map_or_else(functions::too_large, Ok)?;
         Ok(value)
     }
 

@@ -3,6 +3,7 @@
 mod applied;
 mod caveats;
 mod import;
+mod quoting;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -240,6 +241,8 @@ fn lay_over_configs(engine: &Engine, manifests: &[Json]) -> Result<()> {
 async fn lay_over(engine: &Engine, table: &Table, manifest: &Json) -> Result<Arc<Managed>> {
     let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
     let namespace = manifest["metadata"]["namespace"].as_str().filter(|_| table.scope == Scope::Namespaced);
+    quoting::check(&table.kind.layout, &manifest["spec"])
+        .map_err(|error| Error::new(format!("{} {name}: {error}", table.collection.kind)))?;
     let live = match engine.api.call(table.collection.request(Verb::Get, namespace, name)).await {
         Err(error) if error.is_not_found() => {
             let uid = format!("new {} {}/{name}", table.id.0, namespace.unwrap_or_default());

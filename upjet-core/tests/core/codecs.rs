@@ -91,11 +91,14 @@ fn hollow_lengths_and_endless_nesting_are_refused() {
         (Type::map(Type::Bool), b"\xdf\xff\xff\xff\xff", "expected a string"),
         (Type::String, b"\xdb\xff\xff\xff\xff", "cut short"),
         (Type::Dynamic, &nested, "levels deep"),
+        (Type::Dynamic, b"\x92\xc4\x17[\"object\",{\"a\":\"bool\"}]\x80", "lacks members"),
         (Type::Tuple(vec![Type::Bool; 2]), b"\x91\xc3", "fixed length"),
     ] {
         let error = msgpack::decode(&ty, bytes).unwrap_err().to_string();
         assert!(error.contains(problem), "{error}");
     }
+    let hollow = json!({"type": ["list", ["object", {"a": "bool"}]], "value": [{}]});
+    assert!(json::from_state(&Type::Dynamic, &hollow).unwrap_err().to_string().contains("lacks members"));
 }
 
 #[test]

@@ -4,43 +4,74 @@ use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{self as yaml, ErrorKind, Event, Parser, ScanError, Span, StrInput};
 
-use super::{Error, MAX_ALIAS_BYTES, MAX_DEPTH, Origin, document::Document};
+use crate::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, Problem};
 
 const NODE_BYTES: usize = 16;
 
-pub(super) fn each_document(
-    file: &str,
-    text: &str,
-    alias_bytes: &mut usize,
-    mut visit: impl FnMut(Document<'_>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let mut outline = Outline::default();
-    let (mut document, mut start) = (1, Span::default().start);
-    for event in parser(text) {
-        let at = |line| Origin { file: file.into(), document, line };
-        let (event, span) = event.map_err(|error| at(error.marker().line()).malformed(syntax_problem(&error)))?;
-        match event {
-            Event::DocumentStart(..) => start = span.start,
-            Event::DocumentEnd => {
-                let Outline { line, item_lines, .. } = std::mem::take(&mut outline);
-                let [from, to] = [start, span.start].map(|mark| mark.byte_offset().unwrap_or(text.len()));
-                // The first line's indentation is part of the document.
-                let from = text[..from].trim_end_matches(' ').len();
-                let text = text.get(from..to).unwrap_or_default();
-                visit(Document { text, first_line: start.line(), origin: at(line), item_lines })?;
-                document += 1;
-            }
-            event => {
-                let line = span.start.line();
-                outline.take(&event, line, alias_bytes).map_err(|problem| at(line).malformed(problem))?;
+/// One YAML document that is within the limits.
+pub struct Document<'a> {
+    /// Its text.
+    pub text: &'a str,
+    /// Its position in the file, counted from 1.
+    pub number: usize,
+    /// The line of the file at which `text` starts.
+    pub first_line: usize,
+    /// The line at which its value starts.
+    pub line: usize,
+    /// The line at which each of its `items` starts.
+    pub item_lines: Vec<usize>,
+}
+
+/// How much of the limits the texts so far have used.
+#[derive(Default)]
+pub struct Tally {
+    copied_bytes: usize,
+    objects: usize,
+}
+
+impl Tally {
+    /// The documents of `text`, if it is YAML without custom tags and stays within the limits.
+    pub fn documents<'a>(&mut self, text: &'a str) -> Result<Vec<Document<'a>>, Problem> {
+        let (mut documents, mut outline, mut start) = (Vec::new(), Outline::default(), Span::default().start);
+        for event in parser(text) {
+            let number = documents.len() + 1;
+            let at = |line, cause| Problem { document: number, line, cause };
+            let (event, span) = event.map_err(|error| at(error.marker().line(), syntax_problem(&error)))?;
+            match event {
+                Event::DocumentStart(..) => start = span.start,
+                Event::DocumentEnd => {
+                    let Outline { line, item_lines, .. } = std::mem::take(&mut outline);
+                    let [from, to] = [start, span.start].map(|mark| mark.byte_offset().unwrap_or(text.len()));
+                    // The first line's indentation is part of the document.
+                    let from = text[..from].trim_end_matches(' ').len();
+                    let text = text.get(from..to).unwrap_or_default();
+                    documents.push(Document { text, number, first_line: start.line(), line, item_lines });
+                }
+                event => outline.take(&event, span.start.line(), self).map_err(|cause| at(span.start.line(), cause))?,
             }
         }
+        Ok(documents)
     }
-    Ok(())
+
+    fn copy(&mut self, size: Size) -> Result<(), String> {
+        self.copied_bytes += size.bytes;
+        if self.copied_bytes > MAX_ALIAS_BYTES {
+            return Err(format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    fn count_object(&mut self) -> Result<(), String> {
+        self.objects += 1;
+        if self.objects > MAX_OBJECTS {
+            return Err(format!("the input holds more than the limit of {MAX_OBJECTS} objects"));
+        }
+        Ok(())
+    }
 }
 
 /// The number of the document in which `text` breaks off.
-pub(super) fn last_document(text: &str) -> usize {
+pub(crate) fn last_document(text: &str) -> usize {
     parser(text).map_while(Result::ok).filter(|(event, _)| matches!(event, Event::DocumentStart(..))).count().max(1)
 }
 
@@ -91,9 +122,9 @@ struct Outline {
 }
 
 impl Outline {
-    fn take(&mut self, event: &Event<'_>, line: usize, alias_bytes: &mut usize) -> Result<(), String> {
-        if event.is_node() {
-            self.locate(event, line);
+    fn take(&mut self, event: &Event<'_>, line: usize, tally: &mut Tally) -> Result<(), String> {
+        if event.is_node() && self.locate(event, line) {
+            tally.count_object()?;
         }
         // Ignoring the tag would turn an unquoted `!password` into nothing.
         if event.tag().is_some_and(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").is_none()) {
@@ -106,6 +137,10 @@ impl Outline {
             }
             Event::MappingEnd | Event::SequenceEnd => {
                 let Open { anchor, size, .. } = self.open.pop().expect("the parser ends only what it started");
+                // The library keeps a copy for each anchor, even of one inside another.
+                if anchor != 0 {
+                    tally.copy(size)?;
+                }
                 self.add(anchor, size);
             }
             Event::Scalar(ref text, _, anchor, _) => {
@@ -113,10 +148,7 @@ impl Outline {
             }
             Event::Alias(anchor) => {
                 let size = *self.anchors.get(&anchor).ok_or("an alias refers to a value that contains it")?;
-                *alias_bytes += size.bytes;
-                if *alias_bytes > MAX_ALIAS_BYTES {
-                    return Err(format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
-                }
+                tally.copy(size)?;
                 self.check_depth(size.depth)?;
                 self.add(0, size);
             }
@@ -125,13 +157,18 @@ impl Outline {
         Ok(())
     }
 
-    fn locate(&mut self, node: &Event<'_>, line: usize) {
+    /// Notes where `node` starts, and tells whether it is a document's value or one of its `items`.
+    fn locate(&mut self, node: &Event<'_>, line: usize) -> bool {
         match self.open.as_slice() {
             [] => self.line = line,
-            [top] if top.children % 2 == 0 => self.in_items = node.scalar().is_some_and(|(key, _)| key == "items"),
             [_, _] if self.in_items => self.item_lines.push(line),
-            _ => {}
+            [top] if top.children % 2 == 0 => {
+                self.in_items = node.scalar().is_some_and(|(key, _)| key == "items");
+                return false;
+            }
+            _ => return false,
         }
+        true
     }
 
     fn check_depth(&self, below: usize) -> Result<(), String> {
