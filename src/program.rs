@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, Command, FromArgMatches};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{Layer, filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt};
@@ -29,16 +29,18 @@ const TRANSPORT_CRATES: &[&str] = &[
     "tower_http",
 ];
 
-#[derive(Parser)]
-struct Arguments {
+/// The flags of [`Definition::main`], to flatten into your own and pass to [`Definition::execute`].
+#[derive(Args, Debug)]
+pub struct Invocation {
     #[command(flatten)]
     task: Task,
+    /// The flags of `upjet run`.
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 }
 
 /// Something to do in place of serving.
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(Args, Debug, Default, PartialEq)]
 #[group(multiple = false)]
 struct Task {
     /// Print the CRDs as YAML and exit
@@ -59,24 +61,21 @@ impl Definition {
     /// The whole program: parses the command line, then [serves](Self::serve), or does what a flag such as
     /// `--print-crds` asks.
     pub async fn main(self) -> ExitCode {
-        let command =
-            Arguments::command().about(format!("Runs the Crossplane provider {}", self.name())).long_about(None);
-        let arguments = Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-        exit_code(match arguments.task == Task::default() {
-            true => self.serve(&arguments.options).await,
-            false => self.perform(arguments.task, &arguments.options).await,
-        })
+        let about = format!("Runs the Crossplane provider {}", self.name());
+        let matches = Invocation::augment_args(Command::new("provider")).about(about).long_about(None).get_matches();
+        exit_code(self.execute(Invocation::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())).await)
     }
 
-    /// Sets up the process's logger, and [runs](Self::run) until SIGTERM or SIGINT.
+    /// [`main`](Self::main) for a program that has parsed the command line itself.
+    pub async fn execute(self, Invocation { task, options }: Invocation) -> Result<(), SetupError> {
+        if task == Task::default() { self.serve(&options).await } else { self.perform(task, &options).await }
+    }
+
+    /// Sets up the process's logger, panic hook and limit on open files, and [runs](Self::run) until SIGTERM or SIGINT.
     pub async fn serve(self, options: &Options) -> Result<(), SetupError> {
         init_logging(options);
+        upjet_controller::prepare_process();
         self.run(options, shutdown_signal()?).await
-    }
-
-    /// Prints the CRDs on stdout, as YAML.
-    pub async fn print_crds(self, options: &Options) -> Result<(), SetupError> {
-        self.perform(Task { print_crds: true, ..Task::default() }, options).await
     }
 
     async fn perform(self, task: Task, options: &Options) -> Result<(), SetupError> {

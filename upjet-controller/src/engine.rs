@@ -89,6 +89,12 @@ pub(crate) fn table_topic(table: TableId, namespace: Option<&str>) -> Topic {
     Digest::of(("table", table, namespace))
 }
 
+/// Changes when what a reference can read from `object` does; `None` until it is ready.
+fn as_target(object: &Managed) -> Option<Digest> {
+    let status = object.status();
+    status.holds("Ready").then(|| Digest::of((trigger(object), status.at_provider)))
+}
+
 impl Engine {
     /// An engine on the system clock that owns every object.
     pub(crate) fn new(served: Served, options: Options, namespace: String, api: Arc<dyn Api>) -> Self {
@@ -186,8 +192,10 @@ impl Engine {
         let metadata = &object.metadata;
         let namespace = metadata.namespace.as_deref();
         let topics = [object_topic(table, namespace, &metadata.name), table_topic(table, namespace)];
-        if topics.iter().any(|topic| self.queue.has_dependants(*topic)) && object.status().holds("Ready") {
-            topics.into_iter().for_each(|topic| self.queue.publish(topic));
+        if topics.iter().any(|topic| self.queue.has_dependants(*topic))
+            && as_target(&object).is_some_and(|new| old.as_deref().and_then(as_target) != Some(new))
+        {
+            topics.into_iter().for_each(|topic| self.queue.publish_except(topic, &uid));
         }
         (idle && self.owns(&uid) && old.is_none_or(|old| trigger(&old) != trigger(&object))).then_some(uid)
     }

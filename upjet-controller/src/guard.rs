@@ -39,6 +39,11 @@ impl Guard {
         guard
     }
 
+    /// The same history, under the digest that its configuration has now.
+    pub(crate) fn carried_over_to(self, inputs: Digest) -> Self {
+        Self { inputs, ..self }
+    }
+
     /// Whether these changes, for this configuration, are ones that updates have failed to make.
     pub(crate) fn is_tripped(&self, inputs: Digest, changes: &[Change]) -> bool {
         self.has_tripped() && self.inputs == inputs && changes.iter().all(|change| self.tried.contains(&change.path))

@@ -23,6 +23,7 @@ mod nofork;
 mod options;
 mod pass;
 mod preview;
+mod process;
 mod queue;
 mod redaction;
 mod references;
@@ -42,6 +43,7 @@ pub use run::RunError;
 #[doc(hidden)]
 pub use self::{
     preview::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer},
+    process::prepare_process,
     run::{connect, run},
     served::{Backend, Served},
 };

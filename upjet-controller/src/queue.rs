@@ -66,7 +66,13 @@ impl Queue {
 
     /// Wakes the objects that depend on `topic`.
     pub(crate) fn publish(&self, topic: Topic) {
-        let Some(uids) = self.dependants.lock().get(&topic).cloned() else { return };
+        self.publish_except(topic, "");
+    }
+
+    /// Wakes the objects that depend on `topic`, but not the one whose change this is.
+    pub(crate) fn publish_except(&self, topic: Topic, source: &str) {
+        let Some(mut uids) = self.dependants.lock().get(&topic).cloned() else { return };
+        uids.remove(source);
         let priority = if uids.len() > MAX_URGENT_DEPENDANTS { Priority::Poll } else { Priority::Urgent };
         self.edit(|schedule| uids.iter().for_each(|uid| schedule.wake(uid, priority)));
     }

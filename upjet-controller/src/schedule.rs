@@ -54,7 +54,7 @@ enum State {
     Idle,
     Waiting(Instant),
     Queued(Priority),
-    Running { lane: LaneId, detached: bool, again: Option<Priority> },
+    Running { lane: LaneId, priority: Priority, detached: bool, again: Option<Priority> },
 }
 
 #[derive(Default)]
@@ -64,6 +64,8 @@ struct Lane {
     polls: VecDeque<Uid>,
     has_turn: bool,
     workers: usize,
+    /// Those of the workers that are on new or changed objects.
+    urgent_workers: usize,
     operations: usize,
     /// When the starts so far will have been paid for at the lane's rate.
     paid_until: Option<Instant>,
@@ -173,12 +175,13 @@ impl Schedule {
 
     /// Frees the worker of a running reconcile, which now counts as an operation.
     pub(crate) fn detach(&mut self, uid: &Uid) {
-        if let Some(Item { state: State::Running { lane, detached: detached @ false, .. }, .. }) =
+        if let Some(Item { state: State::Running { lane, priority, detached: detached @ false, .. }, .. }) =
             self.items.get_mut(uid)
         {
             *detached = true;
             let lane = self.lanes.entry(*lane).or_default();
             lane.workers -= 1;
+            lane.urgent_workers -= usize::from(*priority == Priority::Urgent);
             lane.operations += 1;
             self.workers -= 1;
         }
@@ -220,19 +223,23 @@ impl Schedule {
             return Next::Sleep(Some(paid_until - burst));
         }
         // Most new work starts an operation and most polls do not, so polls go on when operations are at their limit.
-        let busy = lane.workers + lane.operations;
-        let queue = match () {
+        let (queue, priority) = match () {
             () if lane.workers >= limits.workers => return Next::Sleep(None),
-            () if !lane.urgent.is_empty() && busy < limits.operations => &mut lane.urgent,
-            () if busy < limits.operations + limits.workers => &mut lane.polls,
+            () if !lane.urgent.is_empty() && lane.urgent_workers + lane.operations < limits.operations => {
+                (&mut lane.urgent, Priority::Urgent)
+            }
+            () if lane.workers + lane.operations < limits.operations + limits.workers => {
+                (&mut lane.polls, Priority::Poll)
+            }
             () => return Next::Sleep(None),
         };
         let Some(uid) = queue.pop_front() else { return Next::Sleep(None) };
         lane.paid_until = Some(paid_until);
         lane.workers += 1;
+        lane.urgent_workers += usize::from(priority == Priority::Urgent);
         self.workers += 1;
-        self.items
-            .insert(uid.clone(), Item { lane: id, state: State::Running { lane: id, detached: false, again: None } });
+        let state = State::Running { lane: id, priority, detached: false, again: None };
+        self.items.insert(uid.clone(), Item { lane: id, state });
         Next::Run(uid)
     }
 }
@@ -290,6 +297,18 @@ mod tests {
         assert_eq!(started(&mut schedule, now), ["a", "b"]);
         ["a", "b"].into_iter().for_each(|uid| schedule.detach(&uid.into()));
         assert_eq!(started(&mut schedule, now), ["c", "poll"]);
+    }
+
+    #[test]
+    fn a_backlog_of_polls_does_not_use_up_the_limit_on_operations() {
+        let polls = ["a", "b", "c", "d"].map(|uid| (uid, "x", Priority::Poll));
+        let (mut schedule, now) = (queued(Limits { operations: 1, ..LIMITS }, &polls), Instant::now());
+        assert_eq!(started(&mut schedule, now), ["a", "b"]);
+        ["c", "d"].into_iter().rev().for_each(|uid| schedule.wake(&uid.into(), Priority::Urgent));
+        schedule.finish(&"a".into());
+        assert_eq!(started(&mut schedule, now), ["d"]);
+        schedule.finish(&"b".into());
+        assert_eq!(started(&mut schedule, now), [""; 0], "the one that runs may yet start an operation");
     }
 
     #[test]

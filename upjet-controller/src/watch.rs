@@ -14,7 +14,10 @@ use kube::{
 use kube_runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 use upjet_core::{Managed, Scope};
 
 use crate::{
@@ -29,6 +32,9 @@ use crate::{
 const PAGE_SIZE: u32 = 200;
 /// The first and the longest wait before a failed watch is tried again.
 const RETRY: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(4);
+
+/// The API server gives up on a list after a minute, so a longer silence is a dead connection.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Dropped once a watch has listed its objects, or knows that it cannot yet.
 pub(crate) type Listed = Option<tokio_util::task::task_tracker::TaskTrackerToken>;
@@ -207,17 +213,20 @@ async fn follow<K>(api: kube::Api<K>, what: &str, mut handle: impl FnMut(Result<
 where
     K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
-    let mut events = pin!(kube_runtime::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)));
+    let start = || kube_runtime::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE));
+    let (mut events, mut listing) = (pin!(start()), false);
     // kube's own backoff starts over at each `Init`, which precedes every failing list.
     let (mut last_error, mut delay) = (String::new(), *RETRY.start());
-    while let Some(event) = events.next().await {
-        let event = event.map_err(|error| match error {
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => error.into(),
-            watcher::Error::WatchError(status) => ApiError::status(status.code, status.message),
-            other => ApiError::lost(other.to_string()),
-        });
+    loop {
+        let event = match timeout(if listing { PAGE_TIMEOUT } else { Duration::MAX }, events.next()).await {
+            Ok(Some(event)) => event.map_err(cause),
+            Ok(None) => return,
+            Err(_) => {
+                events.set(start());
+                Err(ApiError::lost("the API server did not answer a list within 90s"))
+            }
+        };
+        listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
         match &event {
             // An expired watch and a CRD that is not served yet are routine.
             Err(error) if !matches!(error.code, Some(404 | 410)) && error.message != last_error => {
@@ -233,6 +242,16 @@ where
             tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
             delay = (delay * 2).min(*RETRY.end());
         }
+    }
+}
+
+fn cause(error: watcher::Error) -> ApiError {
+    match error {
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => error.into(),
+        watcher::Error::WatchError(status) => ApiError::status(status.code, status.message),
+        other => ApiError::lost(other.to_string()),
     }
 }
 
@@ -320,5 +339,36 @@ impl Resource for Raw {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use kube::client::Body;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_gets_no_answer_is_made_again_and_a_quiet_watch_is_not() {
+        let mut requests = 0;
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            requests += 1;
+            let answers = requests > 1 && !request.uri().to_string().contains("watch=true");
+            async move {
+                if !answers {
+                    std::future::pending::<()>().await;
+                }
+                let list = br#"{"metadata": {"resourceVersion": "1"}, "items": []}"#;
+                Ok::<_, Infallible>(http::Response::new(Body::from(list.to_vec())))
+            }
+        });
+        let (api, mut events) = (kube::Api::<Secret>::all(kube::Client::new(server, "default")), Vec::new());
+        let following = follow(api, "secrets", |event| {
+            events.push(event.map_or_else(|error| error.message, |event| format!("{event:?}")));
+        });
+        _ = tokio::time::timeout(Duration::from_secs(3600), following).await;
+        assert_eq!(events, ["Init", "the API server did not answer a list within 90s", "Init", "InitDone"]);
     }
 }

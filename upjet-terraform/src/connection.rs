@@ -2,7 +2,7 @@
 //! Apply would create a second resource.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
     time::Duration,
 };
 
@@ -39,6 +39,7 @@ pub(crate) struct Connection {
     /// We have given up on the connection.
     abandoned: CancellationToken,
     applies: AtomicUsize,
+    interrupted: AtomicBool,
 }
 
 /// Counts one running Apply.
@@ -58,7 +59,7 @@ impl Connection {
             driver.await
         }));
         tokio::spawn(abandoned.clone().run_until_cancelled_owned(discard_stdio(sender.clone(), protocol)));
-        Ok(Self { protocol, sender, process, lost, abandoned, applies: AtomicUsize::new(0) })
+        Ok(Self { protocol, sender, process, lost, abandoned, applies: 0.into(), interrupted: false.into() })
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -83,6 +84,10 @@ impl Connection {
 
     pub(crate) fn is_applying(&self) -> bool {
         self.applies.load(Ordering::Relaxed) > 0
+    }
+
+    pub(crate) fn was_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
     }
 
     /// Makes a call. With no reply there is no verdict either way, so the error is uncertain.
@@ -123,6 +128,7 @@ impl Connection {
 
     /// Asks every running call to return what it has.
     pub(crate) async fn interrupt(&self) {
+        self.interrupted.store(true, Ordering::Relaxed);
         let _ = timeout(CONTROL_TIMEOUT, self.send::<()>(Method::STOP, ())).await;
     }
 

@@ -18,12 +18,12 @@ pub struct PluginOptions {
 impl Default for PluginOptions {
     fn default() -> Self {
         Self {
-            max_processes: 8,
+            max_processes: 16,
             drain_patience: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(30 * 60),
             start_timeout: Duration::from_secs(120),
             hang_timeout: Duration::from_secs(30),
-            memory_limit: 512 << 20,
+            memory_limit: 256 << 20,
             passed: Vec::new(),
             env: Vec::new(),
         }
@@ -31,7 +31,7 @@ impl Default for PluginOptions {
 }
 
 impl PluginOptions {
-    /// How many configurations are served at once; further ones take turns. The default is 8, and the least is 1.
+    /// How many configurations are served at once; further ones take turns. The default is 16, and the least is 1.
     #[must_use]
     pub fn max_processes(self, count: usize) -> Self {
         Self { max_processes: count.max(1), ..self }
@@ -65,7 +65,7 @@ impl PluginOptions {
     }
 
     /// How many bytes a process's private memory may grow, once configured, before a fresh process replaces it.
-    /// The default is 512 MiB, and 0 means no limit.
+    /// The default is 256 MiB, and 0 means no limit.
     #[must_use]
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: bytes, ..self }

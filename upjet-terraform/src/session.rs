@@ -149,10 +149,15 @@ impl PluginSession {
 
     fn applied(&self, schema: &Schema, reply: wire::ApplyReply) -> Applied {
         let error = check(schema.ty(), reply.diagnostics).err();
-        if error.is_some() && reply.state.is_none() {
-            return Applied::new(Instance::default(), error);
-        }
-        match self.instance(schema, reply.state, reply.private, reply.identity) {
+        let instance = match reply.state {
+            None if error.is_some() => Ok(Instance::default()),
+            state => self.instance(schema, state, reply.private, reply.identity),
+        };
+        match instance {
+            // The cloud may have carried out a request whose answer the plugin stopped waiting for.
+            Ok(instance) if instance.state.is_null() && self.connection.was_interrupted() => {
+                Applied::new(instance, error.map(Error::uncertain))
+            }
             Ok(instance) => Applied::new(instance, error),
             // Something may have been created, and its ID is in the state that we cannot read.
             Err(unreadable) => Err(error.into_iter().fold(unreadable.uncertain(), Error::and)).into(),

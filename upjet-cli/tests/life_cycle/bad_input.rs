@@ -24,6 +24,10 @@ async fn a_bad_object_says_why_and_holds_up_no_other() -> Result {
     ] {
         rig.failure(&rig.cluster.apply_value(manifest).await?, &cause).await?;
     }
+    // The spec fits in etcd, but not together with a status that repeats it.
+    let huge = file("huge", json!({"forProvider": {"content": "x".repeat(900_000)}}));
+    rig.failure(&rig.cluster.apply_value(&huge).await?, "the status was refused: ").await?;
+    rig.remove(&huge).await?;
     rig.create(&file("good", json!({"forProvider": {"content": "x"}}))).await?;
 
     rig.secret("later", json!({"text": "now"})).await?;

@@ -23,6 +23,17 @@ async fn a_kind_is_served_from_the_time_that_its_crd_is_installed() -> Result {
 }
 
 #[tokio::test]
+async fn a_low_soft_limit_on_open_files_does_not_limit_the_watches() -> Result {
+    let mut rig = provider("random", "resources: {random_pet: {}, random_id: {}, random_uuid: {}}").start().await?;
+    rig.stop(Signal::Term).await?;
+    let (run, mut limited) = (rig.command("run"), Command::new("sh"));
+    limited.args(["-c", r#"ulimit -Sn 20 && exec "$0" "$@""#]).arg(run.get_program());
+    limited.args(run.get_args()).args(&rig.flags);
+    rig.controller = Process::spawn(limited)?;
+    rig.settled(&rig.apply("random/Pet", "roomy", json!({})).await?).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_plugin_that_is_running_already_is_used_and_left_running() -> Result {
     let mut rig = provider("random", "resources: {random_pet: {}}").start().await?;
     let mut command = Command::new(plugin(Group::Base, "random").await?);

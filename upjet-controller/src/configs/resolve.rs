@@ -19,6 +19,9 @@ use crate::{
 
 /// As much as a Secret can hold.
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The fields of a plain provider config. Go's may have the last, which changes neither identity nor target.
+const PLAIN_FIELDS: [&str; 3] = ["configuration", "credentials", "reconciliationPolicy"];
+const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
 
 #[derive(Deserialize)]
 #[serde(tag = "source")]
@@ -69,10 +72,11 @@ async fn resolve(
 ) -> Result<Arc<Credentials>> {
     let rules = &engine.catalog.config;
     let given = &config.spec["credentials"];
-    let source = rules.custom.as_ref().map_or_else(|| Ok(given.clone()), |custom| custom.credential_source(given));
-    let source = source
-        .and_then(|source| Ok(Source::deserialize(source)?))
-        .map_err(|error| Error::new(format!("spec.credentials: {error}")))?;
+    let source = match &rules.custom {
+        Some(custom) => custom.credential_source(given).and_then(|source| Ok(Source::deserialize(source)?)),
+        None => Source::deserialize(given).map_err(|error| Error::new(format!("{error}; {OTHER_FORM}"))),
+    };
+    let source = source.map_err(|error| Error::new(format!("spec.credentials: {error}")))?;
     let restricted = key.kind == ConfigKind::Tenant && !engine.options.trust_namespaced_configs;
     let tenant_keys = restricted.then(|| tenant_keys(rules, &source)).transpose()?;
     let content = read(engine, key, source, depend).await?;
@@ -174,10 +178,15 @@ fn secret_namespace<'a>(key: &'a ConfigKey, secret: &'a SecretRef) -> &'a str {
 
 fn provider_block(spec: &Json, content: Option<&[u8]>) -> Result<Json> {
     let mut block = if spec["configuration"].is_object() { spec["configuration"].clone() } else { json!({}) };
+    // With no block to take its place, a field such as a role to assume must not give way to the pod's own identity.
+    let mut fields = spec.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+    if let Some(name) = fields.find(|name| content.is_none() && !PLAIN_FIELDS.contains(name)) {
+        return Err(Error::new(format!("spec.{name} would have no effect; {OTHER_FORM}")));
+    }
     if let Some(content) = content {
         // A syntax error gives a position and never quotes the text.
         let secret: Json = serde_json::from_slice(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content))
-            .map_err(|error| Error::new(format!("the credentials are not valid JSON: {error}")))?;
+            .map_err(|error| Error::new(format!("the credentials are not valid JSON: {error}; {OTHER_FORM}")))?;
         if !secret.is_object() {
             return Err(Error::new("the credentials must be a JSON object with the provider's arguments"));
         }

@@ -2,6 +2,22 @@
 
 use upjet_core::{Desired, Error, Kind, Origin, Purpose, Result, Value, managed::annotation};
 
+/// How providers and clouds say that an ID is malformed. A diagnostic has no code, so its words are all there is.
+const WRONG_FORM: [&str; 12] = [
+    "arn: invalid",
+    "expected id ",
+    "id.malformed",
+    "invalid arn",
+    "invalid format",
+    "invalidarn",
+    "invalidinput",
+    "invalidparameter",
+    "unexpected format",
+    "validationerror",
+    "validationexception",
+    "wrong format",
+];
+
 /// What a search for an object's resource is worth.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Identity {
@@ -20,9 +36,12 @@ impl Identity {
         if recorded || !strategy.uncertain {
             return Self::Certain;
         }
+        // Go adds its finalizer just before it creates the resource, or else because it has found one.
+        let held_by_go = object.metadata.finalizer_index.is_some() && !object.metadata.finalizer_applied;
         let has_existed = match desired.origin {
             Origin::Created => true,
             Origin::Interrupted => desired.external_name.is_some(),
+            Origin::Untried if held_by_go => desired.external_name.is_some(),
             _ => desired.external_name.is_some() && !strategy.is_seeded(),
         } || object.status().at_provider["id"].as_str().is_some_and(|id| !id.is_empty());
         if has_existed && !object.is_marked(annotation::ALLOW_CREATE) { Self::Doubtful } else { Self::New }
@@ -36,7 +55,9 @@ impl Identity {
 
     /// Whether this failure to read means only that the provider wants another form of ID.
     pub(super) fn excuses(self, desired: &Desired, error: &Error) -> bool {
-        self == Self::New && desired.purpose != Purpose::Report && !error.is_uncertain()
+        self == Self::New
+            && desired.purpose != Purpose::Report
+            && rejects_the_id(error, desired.external_name.as_deref().unwrap_or_default())
     }
 
     /// Fails if creating the resource that was not found could make a second one.
@@ -51,6 +72,14 @@ impl Identity {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether `error` says only that the ID made from `name` is malformed. Any other failure may hide a resource.
+fn rejects_the_id(error: &Error, name: &str) -> bool {
+    let name = name.to_lowercase();
+    // Errors quote the name, which must not speak for the provider.
+    let says_so = |text: String| WRONG_FORM.iter().any(|words| text.contains(words) && !name.contains(words));
+    !error.is_uncertain() && error.diagnostics().iter().all(|it| says_so(it.message.to_lowercase()))
 }
 
 /// Whether the resource with this `state` can be the one that another controller calls `name`: the name is a whole
@@ -69,6 +98,26 @@ pub(super) fn goes_by(state: &Value, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_malformed_id_passes_for_absence() {
+        let malformed = || Error::new("unexpected format for ID (app), expected ROLE:POLICY");
+        let denied = || Error::new("reading Role (app): StatusCode: 403, api error AccessDenied: not authorized");
+        for (error, name, expected) in [
+            (malformed(), "app", true),
+            (Error::new("StatusCode: 400, InvalidParameter: Invalid parameter: TopicArn"), "app", true),
+            (denied(), "app", false),
+            (Error::new("exceeded maximum number of attempts, api error Throttling: Rate exceeded"), "app", false),
+            (Error::new("timeout while waiting for state to become 'success'"), "app", false),
+            (Error::new("api error InvalidClientTokenId: the security token is invalid"), "app", false),
+            (Error::new("Unexpected Identity Change"), "app", false),
+            (Error::new("reading Role (InvalidInput): AccessDenied"), "InvalidInput", false),
+            (malformed().and(denied()), "app", false),
+            (malformed().uncertain(), "app", false),
+        ] {
+            assert_eq!(rejects_the_id(&error, name), expected, "{error}");
+        }
+    }
 
     #[test]
     fn a_name_must_be_a_whole_part_of_the_id() {

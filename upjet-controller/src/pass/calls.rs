@@ -35,7 +35,7 @@ impl Pass<'_> {
         let mut seen = self.bounded(Stage::Observe, &work.desired, work.client.observe(&work.desired)).await?;
         seen.error =
             seen.error.take().map(|error| redaction::of(&self.table.kind, &work.desired, &seen.state).apply(&error));
-        self.memory.confirmed |= seen.exists();
+        self.memory.grace_is_over |= seen.exists() && self.table.kind.settings.external_name.is_deterministic();
         Ok(seen)
     }
 
@@ -72,6 +72,7 @@ pub(super) async fn contained<T>(
     desired: &Desired,
     call: impl Future<Output = Result<T>>,
 ) -> Result<T> {
+    let call = crate::process::CONTAINED.scope((), call);
     let result = AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(|panic| Err(recovered(&*panic)));
     result.map_err(|error| redaction::of(kind, desired, &upjet_core::Value::Null).apply(&error))
 }

@@ -7,6 +7,7 @@ use upjet_core::{
     Managed, Observation, Origin,
     managed::{Policies, annotation},
 };
+use upjet_state::Envelope;
 
 use super::{Pass, Work};
 
@@ -17,10 +18,7 @@ impl Pass<'_> {
     /// The object with a better claim to the observed resource: the one that created it, or else the older.
     pub(super) fn rival(&self, work: &Work, seen: &Observation) -> Option<Arc<Managed>> {
         let (object, kind) = (&self.object, &self.table.kind);
-        let exempt = kind.logical
-            || !work.policies.mutates()
-            || object.origin() == Origin::Created
-            || object.is_marked(annotation::DISTINCT);
+        let exempt = kind.logical || !work.policies.mutates() || object.is_marked(annotation::DISTINCT);
         let name = work
             .desired
             .external_name
@@ -38,9 +36,15 @@ impl Pass<'_> {
             let elsewhere = LOCATORS.into_iter().filter_map(|locator| kind.layout.get(locator)).any(|member| {
                 matches!((&observed[&member.name], seen.state.get(&member.terraform_name).as_str()), (Json::String(theirs), Some(ours)) if theirs != ours)
             });
-            !elsewhere && !only_observes(other)
+            // One that created its resource yields only to the object that it is a copy of.
+            !elsewhere && !only_observes(other) && (object.origin() != Origin::Created || share_a_token(object, other))
         })
     }
+}
+
+fn share_a_token(one: &Managed, other: &Managed) -> bool {
+    let envelope = |object: &Managed| Envelope::parse(object.annotation(annotation::STATE)?.as_bytes()).ok();
+    envelope(one).zip(envelope(other)).is_some_and(|(one, other)| one.token() == other.token())
 }
 
 /// One that is paused, or whose policies have a slip in them, keeps its claim.

@@ -20,9 +20,10 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use upjet_core::{
-    Credentials, Desired, Digest, ExternalClient, Managed, Mode, Observation,
+    ConnectionDetails, Credentials, Desired, Digest, ExternalClient, Managed, Mode, Observation,
     managed::{Policies, Spec, Status, annotation},
 };
+use upjet_state::Envelope;
 
 use self::halt::{Halt, Stage};
 use crate::{
@@ -48,10 +49,12 @@ pub(crate) struct Memory {
     pub topics: Vec<Topic>,
     failures: u32,
     guard: Option<Box<Guard>>,
-    /// The resource was seen since it was created.
-    confirmed: bool,
-    /// The token of a pending annotation after which we know that no create was sent.
-    unsent_create: Option<Box<str>>,
+    /// Since the last create, the resource was destroyed, or seen under a name that no second one can take.
+    grace_is_over: bool,
+    /// What goes with a pending annotation after which we know that no create was sent.
+    unsent_create: Option<Box<Envelope>>,
+    /// Keys that an operation returned and the connection Secret has yet to take.
+    unpublished: Option<Box<ConnectionDetails>>,
     /// For a deletion, when the provider config or its Secret went first.
     last_credentials: Option<Arc<Credentials>>,
     /// The status last wanted, together with how the API server stored it.
@@ -220,7 +223,7 @@ impl<'a> Pass<'a> {
             deleting: work.desired.object.is_deleting(),
             origin,
             absence_is_proof: kind.logical || kind.settings.external_name.is_deterministic(),
-            just_created: !(self.memory.confirmed
+            just_created: !(self.memory.grace_is_over
                 || kind.logical
                 || object.annotation(annotation::REPLACING).is_some())
                 && age.is_some_and(|age| age.abs() < CREATION_GRACE_SECONDS),

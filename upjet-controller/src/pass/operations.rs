@@ -32,7 +32,7 @@ impl Pass<'_> {
     pub(super) async fn create(&mut self, work: &mut Work) -> Result<Observation, Halt> {
         let recorded = self.record_intent(work).await?;
         self.catch_up(&mut work.desired);
-        (self.memory.confirmed, self.memory.guard, self.status.at_provider) = (false, None, Json::Null);
+        (self.memory.grace_is_over, self.memory.guard, self.status.at_provider) = (false, None, Json::Null);
         let result = self.operate(Mutation::Create, &work.desired, work.client.create(&work.desired)).await?;
         let mut outcome = result.unwrap_or_else(|error| Outcome::done().failed(error));
         let error = outcome.error.take();
@@ -55,7 +55,11 @@ impl Pass<'_> {
     }
 
     pub(super) async fn update(&mut self, work: &mut Work, seen: &Observation) -> Result<Observation, Halt> {
+        // The object is ready already, and stays so however long the update takes.
+        self.publish(work, &seen.state, &seen.connection_details).await?;
+        self.check_current()?;
         self.show_changes(Progress::Requested, work, seen);
+        let inputs = work.inputs();
         let result = self.operate(Mutation::Update, &work.desired, work.client.update(&work.desired)).await?;
         let mut outcome = result.unwrap_or_else(|error| Outcome::done().failed(error));
         let error = outcome.error.take();
@@ -71,9 +75,9 @@ impl Pass<'_> {
 
         let after = self.observe(work).await?;
         let history = self.memory.guard.take().map(|guard| *guard);
-        let guard =
-            Guard::after_update(history, work.inputs(), (&seen.changes, &after.changes), Instant::now(), self.poll());
-        self.memory.guard = Some(Box::new(guard));
+        let guard = Guard::after_update(history, inputs, (&seen.changes, &after.changes), Instant::now(), self.poll());
+        // A new name that the update itself brought is no new configuration.
+        self.memory.guard = Some(Box::new(guard.carried_over_to(work.inputs())));
         Ok(after)
     }
 
@@ -91,17 +95,14 @@ impl Pass<'_> {
     }
 
     pub(super) async fn delete(&mut self, work: &mut Work) -> Result<Observation, Halt> {
-        self.follow_store();
-        if self.is_superseded() {
-            return Err(Halt::Superseded);
-        }
+        self.check_current()?;
         self.destroy(work).await
     }
 
     /// Marks a create as failed when its pending annotation was stored although the call was never made.
     pub(super) async fn withdraw_unsent_create(&mut self) -> Result<(), Halt> {
-        let Some(token) = self.memory.unsent_create.as_deref() else { return Ok(()) };
-        let is_ours = matches!(self.envelope(), Some(Ok(envelope)) if envelope.token() == token);
+        let Some(unsent) = &self.memory.unsent_create else { return Ok(()) };
+        let is_ours = matches!(self.envelope(), Some(Ok(envelope)) if envelope.token() == unsent.token());
         if is_ours && self.object.origin() == Origin::Interrupted {
             let began = self.object.annotation(annotation::CREATE_PENDING);
             self.patch(annotated(json!({annotation::CREATE_FAILED: began}))).await.map_err(Halt::from_write)?;
@@ -118,7 +119,8 @@ impl Pass<'_> {
         let after_earlier =
             earlier.into_iter().max().flatten().and_then(|time| time.checked_add(Duration::from_secs(1)).ok());
         let began = self.engine.now().max(after_earlier.unwrap_or_default());
-        let envelope = Envelope::reserve();
+        // Any earlier attempt may have been stored, even one that was answered with a conflict, so they share a token.
+        let envelope = Envelope::clone(self.memory.unsent_create.get_or_insert_with(|| Envelope::reserve().into()));
         // An assigned name dies with its resource. Any that appears from now on is the new resource's.
         let name = work.desired.external_name.as_ref().filter(|_| self.table.kind.settings.external_name.is_seeded());
         if let (Some(lost), None, false) = (self.object.external_name(), name, self.done.destroyed) {
@@ -126,12 +128,7 @@ impl Pass<'_> {
             self.events.push((Event::warning("ExternalResourceMissing", message), None));
         }
         let annotations = json!({annotation::CREATE_PENDING: stamp(began), annotation::STATE: envelope.to_json(), annotation::EXTERNAL_NAME: name});
-        let unsent = self.memory.unsent_create.replace(envelope.token().into());
         if let Err(error) = self.patch(annotated(annotations)).await {
-            // After a plain refusal this token is nowhere, but an earlier one may be.
-            if error.is_conflict() {
-                self.memory.unsent_create = unsent;
-            }
             self.events.pop_if(|(event, _)| event.reason == "ExternalResourceMissing");
             return Err(Halt::from_write(error));
         }
@@ -148,7 +145,14 @@ impl Pass<'_> {
         self.catch_up(&mut work.desired);
         let result = self.operate(Mutation::Delete, &work.desired, work.client.delete(&work.desired)).await?;
         self.ended(Mutation::Delete, work, &Outcome::done(), result.err(), None).await?;
+        self.memory.grace_is_over = true;
         self.observe(work).await
+    }
+
+    /// The user may have paused or edited the object during the read.
+    fn check_current(&mut self) -> Result<(), Halt> {
+        self.follow_store();
+        if self.is_superseded() { Err(Halt::Superseded) } else { Ok(()) }
     }
 
     fn check_ownership(&self) -> Result<(), Halt> {
@@ -208,7 +212,7 @@ impl Pass<'_> {
             self.succeeded(mutation, fields);
         }
         if !outcome.connection_details.is_empty() {
-            self.publish(work, &Value::Null, &outcome.connection_details).await?;
+            self.publish_returned(work, &outcome.connection_details).await?;
         }
         let redact = |error| redaction::of(&self.table.kind, &work.desired, &Value::Null).apply(&error);
         error.map(redact).map_or(Ok(()), |error| Err(Stage::Operation(mutation).failed()(error)))

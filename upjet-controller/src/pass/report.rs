@@ -40,6 +40,12 @@ impl Pass<'_> {
             self.notices.clear();
         }
         let written = if complete { self.write_status().await } else { Ok(()) };
+        if let Some(error) = written.as_ref().err().filter(|error| error.is_permanent()) {
+            // What was observed is the likely cause, so the conditions may get through without it.
+            self.status.at_provider = self.object.status().at_provider;
+            self.fail(Stage::Store, &Error::new(format!("the status was refused: {error}")));
+            _ = Box::pin(self.write_status()).await;
+        }
         self.emit_events(complete).await;
         match written {
             Ok(()) => again,

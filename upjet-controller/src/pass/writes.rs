@@ -109,17 +109,10 @@ impl Pass<'_> {
         if drop_state {
             self.delete_stored().await.map_err(Halt::from_write)?;
         }
-        let removed = match self.object.metadata.finalizer_index {
-            _ if self.object.metadata.finalizer_applied => self.apply_finalizers(&[]).await,
-            // An apply removes only what its manager alone owns.
-            Some(index) => self.remove_finalizer_at(index).await,
-            None => Ok(()),
-        };
-        match removed {
+        match self.remove_finalizer().await {
             Ok(()) if self.object.metadata.finalizer_index.is_some() && !self.object.metadata.finalizer_applied => {
                 Ok(Again::Backoff)
             }
-            Err(error) if error.code == Some(422) => Err(Halt::Superseded),
             Err(error) if !error.is_not_found() => Err(Halt::from_write(error)),
             _ => {
                 self.drop_usage().await;
@@ -152,6 +145,24 @@ impl Pass<'_> {
             applied["metadata"]["namespace"] = namespace.as_str().into();
         }
         self.send(Verb::Apply(applied), FINALIZER_MANAGER).await
+    }
+
+    async fn remove_finalizer(&mut self) -> Result<(), ApiError> {
+        let before = self.object.clone();
+        let removed = match before.metadata.finalizer_index {
+            _ if before.metadata.finalizer_applied => self.apply_finalizers(&[]).await,
+            // An apply removes only what its manager alone owns.
+            Some(index) => self.remove_finalizer_at(index).await,
+            None => Ok(()),
+        };
+        // A failed test in a patch has the same code as an admission policy's refusal.
+        if removed.as_ref().is_err_and(|error| error.code == Some(422)) {
+            self.refresh().await?;
+            if self.object.metadata.resource_version != before.metadata.resource_version {
+                return Err(ApiError::status(409, "the object has been modified"));
+            }
+        }
+        removed
     }
 
     async fn remove_finalizer_at(&mut self, index: usize) -> Result<(), ApiError> {

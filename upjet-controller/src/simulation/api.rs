@@ -27,8 +27,10 @@ impl Api for Io {
             Some(_) => return Err(ApiError::lost("no route")),
             None => {}
         }
+        let again = self.world.state().resends.then(|| request.clone());
         let reply = self.serve(call, request);
         match self.step(call, Side::After).await {
+            Some(Fault::Error) if let Some(request) = again => self.serve(call, request),
             Some(Fault::Error) => Err(ApiError::status(504, "the request may still be processed")),
             Some(_) => Err(ApiError::lost("connection reset")),
             None => reply,
@@ -41,6 +43,7 @@ impl Io {
         let mut state = self.world.state();
         state.writes.extend((call != Call::Get).then_some(call));
         state.note(format_args!("replica {}: {call:?} {} {}", self.replica, request.name, Body(&request.verb)));
+        (state.refusal)(call, &request.verb).map_or(Ok(()), Err)?;
         if let ("Event", Verb::Create(event)) = (request.collection.kind.as_str(), &request.verb) {
             state.check_event(event);
             return Ok(String::new());

@@ -9,6 +9,7 @@ mod cluster;
 mod faults;
 mod invariants;
 mod kinds;
+mod mishaps;
 mod provider;
 mod replica;
 mod schedule;

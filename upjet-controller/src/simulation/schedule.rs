@@ -37,6 +37,7 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
         let position = seed as usize % Identity::ALL.len();
         let world = World::new(Identity::ALL[position], seed);
         world.state().sabotage = sabotage;
+        world.state().resends = seed.is_multiple_of(2);
         world.state().trace = traced.then(Vec::new);
         let mut simulation = Simulation::new(world.clone(), CATALOGS[position].clone());
         simulation.draw();

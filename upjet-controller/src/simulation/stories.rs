@@ -17,22 +17,22 @@ use super::{
 };
 use crate::{InMemory, api::Verb, secrets};
 
-const MOMENT: Duration = Duration::from_secs(5);
+pub(super) const MOMENT: Duration = Duration::from_secs(5);
 
 impl Simulation {
-    fn with(identity: Identity, settings: Settings) -> Self {
+    pub(super) fn with(identity: Identity, settings: Settings) -> Self {
         fastrand::seed(0);
         Self::new(World::new(identity, 0), identity.catalog(1, settings, Hooks::default()))
     }
 
-    async fn created(identity: Identity) -> Self {
+    pub(super) async fn created(identity: Identity) -> Self {
         let mut simulation = Self::with(identity, identity.settings());
         simulation.perform(Action::Create).await;
         assert_eq!(simulation.check_end(), Ok(()));
         simulation
     }
 
-    async fn perform(&mut self, action: Action) {
+    pub(super) async fn perform(&mut self, action: Action) {
         self.user.story.push_back(action);
         self.act();
         self.run_for(MOMENT).await;
@@ -45,15 +45,15 @@ impl Simulation {
         self.run_for(2 * POLL).await;
     }
 
-    fn complaint(&self) -> String {
+    pub(super) fn complaint(&self) -> String {
         complaint(&self.object().expect("the object"))
     }
 
-    fn creates(&self) -> usize {
+    pub(super) fn creates(&self) -> usize {
         self.world.state().cloud.resources.len()
     }
 
-    async fn assert_deletes(&mut self, why: &str) {
+    pub(super) async fn assert_deletes(&mut self, why: &str) {
         self.perform(Action::Delete).await;
         self.run_for(POLL).await;
         assert_eq!(self.object(), None, "{why}");

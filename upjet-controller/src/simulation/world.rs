@@ -13,7 +13,10 @@ use super::{
     invariants::Violation,
     kinds::Identity,
 };
-use crate::{api::memory::MemoryApi, engine::Clock};
+use crate::{
+    api::{ApiError, Verb, memory::MemoryApi},
+    engine::Clock,
+};
 
 /// No schedule comes near this many steps unless the controller spins.
 const MAX_STEPS: usize = 20_000;
@@ -40,6 +43,10 @@ pub(super) struct State {
     pub raised: Option<Fault>,
     /// Watch events arrive in the middle of a reconcile, and not only while it waits.
     pub prompt_watch: bool,
+    /// A request that took effect and timed out is sent again, as kube's client does.
+    pub resends: bool,
+    /// The API server's answer to a request that it does not admit.
+    pub refusal: fn(Call, &Verb) -> Option<ApiError>,
     pub sabotage: Option<Sabotage>,
     /// Every request that could change the cluster or the cloud.
     pub writes: Vec<Call>,
@@ -65,6 +72,8 @@ impl World {
             struck: Vec::new(),
             raised: None,
             prompt_watch: false,
+            resends: false,
+            refusal: |_, _| None,
             sabotage: None,
             writes: Vec::new(),
             events: Vec::new(),

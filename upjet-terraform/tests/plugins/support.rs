@@ -119,7 +119,8 @@ pub(crate) async fn interrupt(plugin: &Plugin, apply: JoinHandle<Applied>) -> Re
     };
     eventually("the Apply returns", stop).await?;
     let error = apply.await?.error.expect("an interrupted Apply fails");
-    assert!(!error.is_uncertain() && error.to_string().contains("context canceled"), "{error}");
+    // It returns no state, which does not show that nothing was made.
+    assert!(error.is_uncertain() && error.to_string().contains("context canceled"), "{error}");
     Ok(())
 }
 
