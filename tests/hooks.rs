@@ -6,8 +6,8 @@ use std::{fs, path::PathBuf};
 
 use tempfile::TempDir;
 use upjet::{
-    Change, Definition, Error, InMemory, Json, LateInit, Managed, Path, PluginSource, Settings, Terraformed, Type,
-    Value, json,
+    Change, Definition, Error, InMemory, Json, LateInit, Lookup, Managed, Path, PluginSource, Settings, Terraformed,
+    Type, Value, json,
 };
 use upjet_testkit::{Group, condition, plugin};
 
@@ -43,6 +43,11 @@ impl Terraformed for File {
         let lines = state.get("content").as_str().unwrap_or_default().lines().count();
         state.insert("line_count", lines as i64);
         Ok(())
+    }
+
+    async fn lookup(interrupted: Lookup) -> upjet::Result<Option<String>> {
+        let file = interrupted.config.get("filename").as_str().unwrap_or_default();
+        Ok(fs::read_to_string(format!("{file}.id")).ok())
     }
 }
 
@@ -119,5 +124,30 @@ async fn the_late_init_filter_keeps_a_value_out_of_the_spec() -> Result {
     let (spec, observed) = (&file["spec"]["forProvider"], &file["status"]["atProvider"]);
     assert_eq!((&observed["filePermission"], &observed["directoryPermission"]), (&json!("0777"), &json!("0777")));
     assert_eq!((&spec["filePermission"], spec.get("directoryPermission")), (&json!("0777"), None));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_interrupted_create_is_adopted_once_the_lookup_finds_its_resource() -> Result {
+    let (before, after) = (Files::start().await?, Files::start().await?);
+    let made = before.apply("note", Some("hello")).await?;
+    let annotations = json!({"crossplane.io/external-create-pending": "2024-01-01T00:00:00Z"});
+    let metadata = json!({"name": "note", "annotations": annotations});
+    let interrupted =
+        json!({"apiVersion": made["apiVersion"], "kind": "File", "metadata": metadata, "spec": made["spec"]});
+    after.cluster.apply(interrupted)?;
+    let reconciled = async || {
+        after.cluster.settle().await;
+        after.cluster.get("File", "note").unwrap_or_default()
+    };
+    let stopped = condition(&reconciled().await, "Synced")["message"].to_string();
+    assert!(stopped.contains("cannot determine creation result"), "{stopped}");
+
+    let id = made["status"]["atProvider"]["id"].as_str().ok_or("no ID")?;
+    fs::write(before.path("note.id"), id)?;
+    let adopted = reconciled().await;
+    assert_eq!(adopted["metadata"]["annotations"]["crossplane.io/external-name"], id, "{adopted}");
+    assert_eq!(condition(&adopted, "Ready")["status"], "True", "{adopted}");
+    assert!(after.cluster.events().iter().all(|event| !event.starts_with("CreatedExternalResource")));
     Ok(())
 }

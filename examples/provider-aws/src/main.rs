@@ -3,7 +3,10 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use upjet::{Definition, Options, SetupError, program};
+use upjet::{
+    Definition, SetupError,
+    program::{self, Invocation},
+};
 
 /// Serves the CRDs of the Go AWS provider.
 #[derive(Parser)]
@@ -13,30 +16,18 @@ struct Arguments {
     #[arg(long, value_name = "FILE", default_value = "provider.yaml")]
     config: PathBuf,
     #[command(flatten)]
-    options: Options,
+    invocation: Invocation,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    program::exit_code(serve(Arguments::parse()).await)
+    program::exit_code(run(Arguments::parse()).await)
 }
 
-async fn serve(Arguments { config, mut options }: Arguments) -> Result<(), SetupError> {
-    let skip_default_tags = options.take_skip_default_tags();
-    options.plugin_env.extend(provider_aws::IDENTITY_VARIABLES.map(String::from));
+async fn run(Arguments { config, mut invocation }: Arguments) -> Result<(), SetupError> {
+    let skip_default_tags = invocation.options.take_skip_default_tags();
+    invocation.options.plugin_env.extend(provider_aws::IDENTITY_VARIABLES.map(String::from));
     let definition = provider_aws::with_configs(Definition::from_file(config)?);
     let definition = if skip_default_tags { definition } else { provider_aws::with_default_tags(definition) };
-    definition.serve(&options).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn takes_its_own_flags_and_those_of_run() {
-        let flags = ["provider-aws", "--config", "aws.yaml", "--poll", "1m", "--skip-default-tags"];
-        let Arguments { config, mut options } = Arguments::parse_from(flags);
-        assert_eq!((config, options.poll.as_secs(), options.take_skip_default_tags()), ("aws.yaml".into(), 60, true));
-    }
+    definition.execute(invocation).await
 }

@@ -26,14 +26,14 @@ async fn arguments_that_exclude_each_other_are_not_both_copied() -> Result {
 
 #[tokio::test]
 async fn adoption_copies_only_what_an_update_would_wipe() -> Result {
-    let spec = adopt_and_add_to(Aws::shared().await?, "inherited-needed").await?;
+    let spec = adopt_and_add_to(Aws::start("needed").await?, "inherited-needed").await?;
     assert_eq!(spec, json!({"assumeRolePolicy": trust_policy(), "description": "theirs", "maxSessionDuration": 7200}));
     Ok(())
 }
 
 #[tokio::test]
 async fn adoption_that_copies_all_still_leaves_attachments_and_rules_to_others() -> Result {
-    let spec = adopt_and_add_to(Aws::late_init_all().await?, "inherited-all").await?;
+    let spec = adopt_and_add_to(Aws::start("all").await?, "inherited-all").await?;
     assert_eq!(
         (&spec["description"], &spec["path"], spec.get("managedPolicyArns")),
         (&json!("theirs"), &json!("/"), None)
@@ -42,9 +42,9 @@ async fn adoption_that_copies_all_still_leaves_attachments_and_rules_to_others()
 }
 
 /// Adopts a role and a security group with minimal specs, adds a policy and a rule through objects of their own, and
-/// asserts that nothing else is written. Returns the role's `forProvider`.
-async fn adopt_and_add_to(aws: &Aws, name: &str) -> Result<serde_json::Value> {
-    let Aws { rig, moto, proxy } = aws;
+/// asserts that nothing else is written, even after a restart. Returns the role's `forProvider`.
+async fn adopt_and_add_to(mut aws: Aws, name: &str) -> Result<serde_json::Value> {
+    let Aws { rig, moto, proxy } = &aws;
     let (trust, vpc) = (trust_policy(), aws.vpc().await?);
     let (old, new) = (aws.policy(&format!("{name}-old")).await?, aws.policy(&format!("{name}-new")).await?);
     let settings = [("AssumeRolePolicyDocument", &*trust), ("Description", "theirs"), ("MaxSessionDuration", "7200")];
@@ -73,8 +73,10 @@ async fn adopt_and_add_to(aws: &Aws, name: &str) -> Result<serde_json::Value> {
             |it: &serde_json::Value| it["status"]["atProvider"][field].as_array().is_some_and(|all| all.len() == 2);
         rig.cluster.wait_until(object, &format!("two of {field}"), has_both).await?;
     }
-    aws.finish(&[&role, &group, &attachment, &rule]).await?;
+    rig.settled(&attachment).await?;
+    rig.settled(&rule).await?;
+    aws.rig.assert_silence(&[&role, &group, &attachment, &rule]).await?;
     assert_eq!(aws.writes(mark, name), ["AttachRolePolicy"]);
     assert_eq!(aws.writes(mark, id), ["AuthorizeSecurityGroupIngress"]);
-    Ok(rig.cluster.get(&role).await?["spec"]["forProvider"].take())
+    Ok(aws.rig.cluster.get(&role).await?["spec"]["forProvider"].take())
 }

@@ -30,22 +30,28 @@ impl Aws {
     /// The provider with `lateInit: needed`, which is the default.
     pub(crate) async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Aws> = OnceCell::const_new();
-        SHARED.get_or_try_init(|| Self::start("needed")).await
+        SHARED.get_or_try_init(|| Self::start_shared("needed")).await
     }
 
     /// The provider with `lateInit: all`.
     pub(crate) async fn late_init_all() -> Result<&'static Self> {
         static SHARED: OnceCell<Aws> = OnceCell::const_new();
-        SHARED.get_or_try_init(|| Self::start("all")).await
+        SHARED.get_or_try_init(|| Self::start_shared("all")).await
     }
 
-    async fn start(mode: &str) -> Result<Self> {
+    /// A provider with this `lateInit` for one test alone, which may restart it.
+    pub(crate) async fn start(mode: &str) -> Result<Self> {
         let moto = Moto::shared().await?;
         let proxy = Proxy::start(moto).await?;
         let rig = provider("aws", &KINDS.replace("MODE", mode)).credentials(proxy.provider_config()).start().await?;
-        // A static is never dropped, and the controller has read its definition.
-        std::fs::remove_dir_all(rig.dir.path())?;
         Ok(Self { rig, moto, proxy })
+    }
+
+    async fn start_shared(mode: &str) -> Result<Self> {
+        let aws = Self::start(mode).await?;
+        // A static is never dropped, and the controller has read its definition.
+        std::fs::remove_dir_all(aws.rig.dir.path())?;
+        Ok(aws)
     }
 
     /// The manifest of a role, with a trust policy unless `spec` has one.

@@ -11,15 +11,15 @@ use crate::{
 
 #[tokio::test]
 async fn a_list_in_for_provider_takes_the_place_of_a_longer_initial_one() -> Result {
-    let (rig, server) = postgres("").await?;
+    let (mut rig, server) = postgres("").await?;
     let spec = json!({"forProvider": {}, "initProvider": {"searchPath": ["one", "two", "three"]}});
     let role = rig.create(&rig.manifest("postgresql/Role", "searcher", spec)).await?;
     let path = || server.sql("SELECT unnest(rolconfig) FROM pg_roles WHERE rolname = 'searcher'");
     assert_eq!(path().await?.trim(), "search_path=one, two, three");
 
     let mark = server.mark();
-    rig.edit(&role, json!({"searchPath": ["two"]})).await?;
-    assert_unchanged(&rig, &[&role]).await?;
+    rig.settled(&rig.edit(&role, json!({"searchPath": ["two"]})).await?).await?;
+    rig.assert_silence(&[&role]).await?;
     assert_eq!(path().await?.trim(), "search_path=two");
     let writes = server.writes_since(mark)?;
     let updates = writes.iter().filter(|write| write.sql.contains(r#""searcher" SET search_path"#));
@@ -53,8 +53,9 @@ async fn a_set_in_for_provider_wins_whole_whatever_the_order() -> Result {
 }
 
 #[tokio::test]
-async fn initial_values_changed_from_outside_survive_polls_and_other_updates() -> Result {
-    let aws @ Aws { rig, proxy, .. } = Aws::shared().await?;
+async fn initial_values_changed_from_outside_survive_polls_other_updates_and_a_restart() -> Result {
+    let mut aws = Aws::start("needed").await?;
+    let Aws { rig, proxy, .. } = &aws;
     let spec = json!({"initProvider": {"tags": {"stage": "initial"}, "maxSessionDuration": 7200}});
     let role = rig.create(&aws.role("handed-over", spec)).await?;
     let created = aws.iam("GetRole", "handed-over", &[]).await?;
@@ -73,7 +74,7 @@ async fn initial_values_changed_from_outside_survive_polls_and_other_updates() -
         (&observed["maxSessionDuration"], &observed["tags"], &observed["tagsAll"]),
         (&json!(9000), &tags, &tags)
     );
-    aws.finish(&[&role]).await?;
+    aws.rig.assert_silence(&[&role]).await?;
     assert_eq!(aws.writes(mark, "handed-over"), ["TagRole"]);
     Ok(())
 }

@@ -3,12 +3,17 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    sync::Arc,
 };
 
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
-use upjet::{Options, crd::Endpoint};
-use upjet_testkit::{Cluster, Mark, Moto, Proxy, eventually, free_port};
+use upjet::{
+    Options, PluginSource, Provider,
+    crd::Endpoint,
+    model::{Credentials, Instance},
+};
+use upjet_testkit::{Cluster, Moto, Proxy, eventually, free_port};
 
 use crate::{
     Result,
@@ -35,6 +40,15 @@ const EXAMPLES: [&str; 16] = [
     "ssm/cluster/v1beta1/parameter",
     "iam/namespaced/v1beta1/accountalias",
 ];
+/// These go first, so that it is not the deletion of their parent that removes them.
+const PARTS: [&str; 6] = [
+    "BucketPublicAccessBlock",
+    "RolePolicy",
+    "RolePolicyAttachment",
+    "Route",
+    "RouteTableAssociation",
+    "SecurityGroupRule",
+];
 const STATE: &str = "upjet.rs/state";
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,7 +58,9 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     };
     let (cluster, moto, certificates) = (Cluster::shared().await?, Moto::shared().await?, TempDir::new()?);
     let (proxy, mut options) = (Proxy::start(moto).await?, running::options(cluster).await?);
-    let manifests = manifests(upstream)?;
+    // The audit log records this user, and no other test here runs as it.
+    options.kubeconfig = Some(cluster.controller_kubeconfig().into());
+    let (start, manifests) = (cluster.mark(), manifests(upstream)?);
     install_crds(cluster, upstream, &manifests, &webhook(&mut options, &certificates)?).await?;
     running::configure(cluster, &upstream.catalog.root_group, &proxy).await?;
     let provider = Running::start(&upstream.definition, &options)?;
@@ -60,6 +76,7 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     assert!(kinds.len() >= 20);
     all(cluster, &objects, "settled", is_settled).await?;
     check_conversion(cluster, &manifests, &objects).await?;
+    assert!(cluster.writes_since(start)?.len() >= objects.len(), "silence proves nothing unless writes are seen");
 
     polls(&proxy, 1).await?;
     let (ours, theirs) = (cluster.mark(), proxy.mark());
@@ -67,7 +84,7 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     provider.stop().await?;
     let provider = Running::start(&upstream.definition, &options)?;
     polls(&proxy, 2).await?;
-    assert_silence(cluster, ours)?;
+    assert_eq!(cluster.writes_since(ours)?, []);
 
     // Without our stored state, the objects are as the Go provider leaves them.
     provider.stop().await?;
@@ -78,19 +95,40 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     all(cluster, &objects, "adopted", |it| is_settled(it) && it["metadata"]["annotations"][STATE].is_string()).await?;
     assert_eq!(proxy.writes_since(theirs), []);
 
-    // Unlike AWS, moto deletes a policy that is attached, and then cannot detach it.
-    let (attachments, rest): (Vec<_>, _) = objects.iter().partition(|it| it["kind"] == "RolePolicyAttachment");
-    for wave in [attachments, rest] {
-        for object in &wave {
+    delete_all(cluster, upstream, moto, &objects).await?;
+    provider.stop().await
+}
+
+/// Deletes the objects. A plugin process of the test's own must find each resource before, and none afterwards.
+async fn delete_all(cluster: &Cluster, upstream: &Upstream, moto: &Moto, objects: &[Json]) -> Result {
+    let plugin = PluginSource::from("hashicorp/aws").open(&upstream::options().await?)?;
+    let session = plugin.configure(&Arc::new(Credentials::new(moto.provider_config()))).await?;
+    let exists = async |object: &Json| -> Result<bool> {
+        let mut kinds = upstream.catalog.scoped_kinds().filter(|(kind, _)| object["kind"] == kind.name);
+        let found = kinds.find(|(kind, scope)| upstream.catalog.group(kind, *scope) == api_version(object).0);
+        let (kind, _) = found.ok_or("its kind is not served")?;
+        let mut state = kind.layout.read_status(&kind.convert(object.clone(), &kind.version)?["status"]["atProvider"]);
+        kind.schema.block().complete(&mut state);
+        Ok(!session.read(&kind.schema, &Instance::new(state)).await?.state.is_null())
+    };
+    let (parts, rest): (Vec<_>, _) = objects.iter().partition(|it| PARTS.iter().any(|kind| it["kind"] == *kind));
+    for wave in [parts, rest] {
+        let mut last_seen = Vec::new();
+        for object in wave {
+            let object = cluster.get(object).await?;
+            assert!(exists(&object).await?, "no resource for {object}");
+            last_seen.push(object);
+        }
+        for object in &last_seen {
             cluster.delete(object).await?;
         }
-        for object in wave {
+        for object in &last_seen {
             cluster.wait_gone(object).await?;
+            assert!(!exists(object).await?, "the resource outlived {object}");
         }
     }
-    assert!(!moto.query("iam", "ListRoles", &[]).await?.contains("sample-role"));
-    assert_eq!(moto.s3("HEAD", "/example-random", "").await?.status, 404);
-    provider.stop().await
+    plugin.shutdown().await;
+    Ok(())
 }
 
 /// Examples repeat what they depend on; the first of each name is taken.
@@ -165,11 +203,4 @@ async fn polls(proxy: &Proxy, count: usize) -> Result {
     let actions = ["GetTopicAttributes", "GetRolePolicy", "DescribeRepositories", "DescribeLogGroups", "GetParameter"];
     let probe = || async { actions.iter().find(|action| reads(action) < count).map_or(Ok(()), Err) };
     Ok(eventually("more polls", probe).await?)
-}
-
-fn assert_silence(cluster: &Cluster, since: Mark) -> Result {
-    let mut writes = cluster.writes_since(since)?;
-    writes.retain(|write| write.uri.contains("upbound.io") || write.name.starts_with("upjet"));
-    assert_eq!(writes, []);
-    Ok(())
 }

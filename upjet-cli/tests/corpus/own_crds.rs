@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use upjet::{Definition, yaml};
-use upjet_testkit::{Cluster, Moto, Proxy, condition};
+use upjet_testkit::{Cluster, Moto, Proxy, When, condition};
 
 use crate::{
     Result,
@@ -11,28 +11,45 @@ use crate::{
     upstream,
 };
 
-/// A policy's ID is its ARN, which nothing in its CRD tells.
+/// A policy's ID is its ARN, a role's is its name, and an inline policy's joins two names. No CRD tells which.
 const DEFINITION: &str = "
 name: provider-own
 rootGroup: own.example.org
 terraform: {source: hashicorp/aws}
 resources:
   aws_iam_policy: {group: access, kind: Policy, version: v1, externalName: {argument: name}}
+  aws_iam_role: {group: access, kind: Role, version: v1, externalName: {argument: name}}
+  aws_iam_role_policy: {group: access, kind: RolePolicy, version: v1, externalName: {argument: name}}
 ";
 
-fn policy(name: &str, annotations: Json) -> Json {
-    let document =
-        json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "*"}]});
+fn manifest(kind: &str, name: &str, arguments: Json) -> Json {
     json!({
         "apiVersion": "access.own.example.org/v1",
-        "kind": "Policy",
-        "metadata": {"name": name, "annotations": annotations},
-        "spec": {"forProvider": {"policy": document.to_string()}},
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": {"forProvider": arguments},
     })
 }
 
+fn document(statement: Json) -> String {
+    json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()
+}
+
+fn permissions() -> String {
+    document(json!({"Effect": "Allow", "Action": "s3:*", "Resource": "*"}))
+}
+
+fn policy(name: &str) -> Json {
+    manifest("Policy", name, json!({"policy": permissions()}))
+}
+
+async fn failure(cluster: &Cluster, object: &Json, text: &str) -> Result<Json> {
+    let says_so = |it: &Json| condition(it, "Synced")["message"].as_str().is_some_and(|it| it.contains(text));
+    Ok(cluster.wait_until(object, &format!("a failure that says {text:?}"), says_so).await?)
+}
+
 #[tokio::test(flavor = "multi_thread")]
-async fn a_resource_of_uncertain_identity_is_not_created_again() -> Result {
+async fn a_resource_of_uncertain_identity_is_not_created_while_it_may_exist() -> Result {
     let (cluster, proxy) = (Cluster::shared().await?, Proxy::start(Moto::shared().await?).await?);
     let (options, dir) = (running::options(cluster).await?, TempDir::new()?);
     let resolved = provider_aws::with_configs(Definition::from_yaml(DEFINITION)?).resolve(&options).await?;
@@ -41,19 +58,46 @@ async fn a_resource_of_uncertain_identity_is_not_created_again() -> Result {
     std::fs::write(dir.path().join("crds.yaml"), &crds)?;
     cluster.apply(&crds).await?;
     running::configure(cluster, "own.example.org", &proxy).await?;
-    let start = proxy.mark();
     let provider = Running::start(&upstream::init(dir.path()).await?.0, &options)?;
 
-    let new = cluster.apply_value(&policy("own-new", json!({}))).await?;
-    let restored = policy("own-restored", json!({"crossplane.io/external-create-succeeded": "2024-01-01T00:00:00Z"}));
-    let restored = cluster.apply_value(&restored).await?;
+    signs_of_an_earlier_resource_stop_a_create(cluster, &proxy).await?;
+    a_refused_read_stops_a_create_and_a_malformed_id_does_not(cluster, &proxy).await?;
+    provider.stop().await
+}
+
+async fn signs_of_an_earlier_resource_stop_a_create(cluster: &Cluster, proxy: &Proxy) -> Result {
+    let (start, mut restored, mut held) = (proxy.mark(), policy("own-old-restored"), policy("own-old-held"));
+    restored["metadata"]["annotations"] = json!({"crossplane.io/external-create-succeeded": "2024-01-01T00:00:00Z"});
+    held["metadata"]["finalizers"] = json!(["finalizer.managedresource.crossplane.io"]);
+    let new = cluster.apply_value(&policy("own-new")).await?;
+    for old in [&restored, &held] {
+        failure(cluster, &cluster.apply_value(old).await?, "uncertain").await?;
+    }
     let new = cluster.wait_until(&new, "the new policy", is_settled).await?;
     assert_eq!(new["status"]["atProvider"]["tags"]["crossplane-kind"], "policy.access.own.example.org");
-    let stopped = |it: &Json| condition(it, "Synced")["message"].as_str().is_some_and(|it| it.contains("uncertain"));
-    cluster.wait_until(&restored, "the refusal", stopped).await?;
-    assert!(proxy.writes_since(start).iter().all(|call| !call.body.contains("own-restored")));
+    assert!(proxy.writes_since(start).iter().all(|call| !call.body.contains("own-old")));
 
     cluster.patch(&restored, json!({"metadata": {"annotations": {"upjet.rs/allow-create": "true"}}})).await?;
     cluster.wait_until(&restored, "the permitted create", is_settled).await?;
-    provider.stop().await
+    Ok(())
+}
+
+async fn a_refused_read_stops_a_create_and_a_malformed_id_does_not(cluster: &Cluster, proxy: &Proxy) -> Result {
+    let trust =
+        document(json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}));
+    let parameters = [("RoleName", "own-hidden"), ("AssumeRolePolicyDocument", &trust)];
+    Moto::shared().await?.query("iam", "CreateRole", &parameters).await?;
+    let (start, refusal) = (proxy.mark(), proxy.fail(When::action("GetRole"), 403, "AccessDenied", "not authorized"));
+    let role = cluster.apply_value(&manifest("Role", "own-hidden", json!({"assumeRolePolicy": trust}))).await?;
+    let failed = failure(cluster, &role, "failed").await?;
+    assert_eq!(proxy.writes_since(start), [], "{failed}");
+    failure(cluster, &role, "AccessDenied").await?;
+    refusal.release();
+    cluster.wait_until(&role, "the adoption", is_settled).await?;
+    assert!(proxy.writes_since(start).iter().all(|call| call.action != "CreateRole"));
+
+    let inline = manifest("RolePolicy", "own-inline", json!({"role": "own-hidden", "policy": permissions()}));
+    let inline = cluster.wait_until(&cluster.apply_value(&inline).await?, "the inline policy", is_settled).await?;
+    assert_eq!(inline["status"]["atProvider"]["id"], "own-hidden:own-inline");
+    Ok(())
 }

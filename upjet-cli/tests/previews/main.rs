@@ -88,6 +88,8 @@ resources:
         &["spec.forProvider.connectionLimit: "],
     );
     assert_says(&plan(&rig, &[&role("bad", json!({"conectionLimit": 1}))])?, 1, &["no argument `conectionLimit`"]);
+    let unquoted = plan(&rig, &[&role("bad", json!({"roles": ["a", 1.10]}))])?;
+    assert_eq!(unquoted.errors, "error: Role bad: spec.forProvider.roles[1]: it must be text; quote it\n");
     assert_says(
         &plan(&rig, &[&database("bad", json!({"ownerRef": {"name": "nobody"}}))])?,
         1,

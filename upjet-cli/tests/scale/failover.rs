@@ -102,6 +102,31 @@ async fn a_leader_frozen_past_its_lease_records_its_creates_and_starts_nothing()
 }
 
 #[tokio::test]
+async fn a_shard_frozen_past_its_lease_records_its_creates_and_repeats_none_of_the_others() -> Result {
+    let (scene, hold) = MidCreate::start(&["--sharding", "--lease-duration=8s"]).await?;
+    let (rig, successor) = (&scene.rig, scene.rig.replica().await?);
+    successor.wait_for_output("replicas=2").await?;
+    rig.controller.wait_for_output("replicas=2").await?;
+    rig.controller.signal(Signal::Stop)?;
+    // The frozen replica will first hear of its share of these as objects that nobody has created.
+    let rest = scene.apply_the_rest().await?;
+    all(rig, &scene.held, is_unconfirmed).await?;
+    all(rig, &rest, is_ready).await?;
+    hold.release();
+    rig.controller.signal(Signal::Cont)?;
+
+    for vpc in all(rig, &scene.held, is_ready).await? {
+        assert!(annotation(&vpc, EXTERNAL_NAME).starts_with("vpc-"), "{vpc}");
+    }
+    let has_rejoined = || async { Ok(rest.iter().any(|vpc| logged(&rig.controller, vpc, " reconciled ") > 0)) };
+    until("the resumed replica to take a share again", has_rejoined).await?;
+    all(rig, &rest, is_ready).await?;
+    assert!(rest.iter().all(|vpc| logged(&rig.controller, vpc, CREATED) == 0), "{}", rig.controller.output());
+    scene.assert_no_duplicate();
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_leaving_shard_hands_over_at_once_all_but_what_it_is_still_creating() -> Result {
     let (scene, hold) = MidCreate::start(&["--sharding"]).await?;
     let (rig, successor) = (&scene.rig, scene.rig.replica().await?);

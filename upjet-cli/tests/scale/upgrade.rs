@@ -11,9 +11,9 @@ use upjet::{
     crd::incompatibilities,
     model::{Applied, Credentials, Instance, Plan, ProviderSchema, Schema, Selection, Session},
 };
-use upjet_testkit::{Cluster, condition, object};
+use upjet_testkit::{Cluster, Signal, condition, object};
 
-use crate::support::{Result, annotation};
+use crate::support::{Result, annotation, provider};
 
 const TYPE: &str = "tickets_ticket";
 const STATE: &str = "upjet.rs/state";
@@ -121,5 +121,26 @@ async fn stored_state_is_upgraded_by_the_provider_and_the_change_to_the_crd_is_k
     let refused = old.serve_until(&manifests, |ticket| condition(ticket, "Synced")["status"] == "False").await?;
     assert_eq!(annotation(&refused, STATE), annotation(&upgraded, STATE), "going back must not damage the state");
     assert_eq!(applies.load(Relaxed), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_real_plugin_upgrades_the_state_of_its_earlier_release() -> Result {
+    let mut rig = provider("random", "resources: {random_string: {}}").start().await?;
+    let string = rig.settled(&rig.apply("random/String", "old", json!({"length": 12})).await?).await?;
+    rig.stop(Signal::Term).await?;
+    let stored = |object: &Json| serde_json::from_str::<Json>(annotation(object, STATE));
+    let (current, mut earlier) = (stored(&string)?, stored(&string)?);
+    // Version 2 added `numeric`, which the plugin fills from `number`. Without it, the plan would replace the string.
+    earlier["data"]["schemaVersion"] = 1.into();
+    let removed = earlier["data"]["state"].as_object_mut().and_then(|state| state.remove("numeric"));
+    assert_eq!((removed, &current["data"]["schemaVersion"]), (Some(json!(true)), &json!(2)));
+    rig.annotate(&string, STATE, earlier.to_string()).await?;
+
+    rig.resume().await?;
+    let is_upgraded = |it: &Json| stored(it).is_ok_and(|state| state["data"]["schemaVersion"] == 2);
+    let upgraded = rig.settled(&rig.cluster.wait_until(&string, "the upgrade", is_upgraded).await?).await?;
+    assert_eq!(stored(&upgraded)?["data"]["state"], current["data"]["state"]);
+    assert_eq!(upgraded["status"]["atProvider"], string["status"]["atProvider"]);
     Ok(())
 }

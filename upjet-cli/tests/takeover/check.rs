@@ -13,6 +13,7 @@ resources:
     externalName: {argument: name}
     references: {owner: {type: postgresql_role}}
 ";
+const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
 
 /// The exit code, and all that was printed.
 fn check(rig: &Rig, sources: &[Value]) -> Result<(Option<i32>, String)> {
@@ -75,10 +76,17 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
     assert_says(check(&rig, &[])?, 2, &live);
 
     rig.secret("credentials", json!({"json": "[default]"})).await?;
-    assert_says(check(&rig, &[])?, 1, &["steady: error"]);
+    assert_says(check(&rig, &[])?, 1, &["steady: error", "not valid JSON", OTHER_FORM]);
     let mut secret = object("v1", "Secret", &rig.namespace, "local");
     secret["stringData"] = json!({"json": postgres.provider_config().to_string()});
     let mut config = object(&format!("{}.example.org/v1beta1", rig.namespace), "ProviderConfig", "", "default");
+    for (spec, cause) in [
+        (json!({"credentials": {"source": "IRSA"}}), "IRSA"),
+        (json!({"credentials": {"source": "None"}, "assumeRoleChain": [{}]}), "spec.assumeRoleChain"),
+    ] {
+        config["spec"] = spec;
+        assert_says(check(&rig, std::slice::from_ref(&config))?, 1, &[cause, OTHER_FORM]);
+    }
     let secret_ref = json!({"namespace": rig.namespace, "name": "local", "key": "json"});
     config["spec"] = json!({"credentials": {"source": "Secret", "secretRef": secret_ref}});
     assert_says(check(&rig, &[secret, config])?, 2, &live);

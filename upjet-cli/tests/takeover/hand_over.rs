@@ -27,6 +27,15 @@ fn start_go(cluster: &Cluster) -> Result<Process> {
     Ok(Process::spawn(command)?)
 }
 
+/// What `upjet init` makes of the Go provider's CRDs.
+fn inferred_definition() -> Result<Vec<u8>> {
+    let mut init = Command::new(env!("CARGO_BIN_EXE_upjet"));
+    init.args("init --source upjet/peer --plugin-dir plugins --from-crds crds".split(' '));
+    let output = init.current_dir(in_repository("target/peer")).output()?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
+}
+
 /// A rig whose controller is the Go provider, on its own CRDs.
 async fn go_rig(backend: &Backend) -> Result<Rig> {
     let (cluster, dir) = (Cluster::shared().await?, TempDir::new()?);
@@ -34,7 +43,7 @@ async fn go_rig(backend: &Backend) -> Result<Rig> {
     for crd in crds.map_err(|error| format!("run benches/peer/build first: {error}"))? {
         cluster.apply(&std::fs::read_to_string(crd?.path())?).await?;
     }
-    std::fs::copy(in_repository("benches/peer/provider.yaml"), dir.path().join("provider.yaml"))?;
+    std::fs::write(dir.path().join("provider.yaml"), inferred_definition()?)?;
     let flags = "--poll 1s --namespace peer --metrics-bind-address 0 --health-probe-bind-addr 0";
     let rig = Rig {
         cluster,

@@ -26,6 +26,8 @@ pub struct Call {
     pub action: String,
     /// The access key ID, which tells provider configs apart.
     pub access_key: String,
+    /// The region it was signed for.
+    pub region: String,
     /// The path and query.
     pub path: String,
     /// The body as text.
@@ -45,7 +47,7 @@ impl Call {
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let scope = header("authorization").split_once("Credential=").unwrap_or_default().1;
         let part = |index| scope.split('/').nth(index).unwrap_or_default().to_owned();
-        let (access_key, service) = (part(0), part(3));
+        let (access_key, region, service) = (part(0), part(2), part(3));
         let body = String::from_utf8_lossy(request.body()).into_owned();
         let is_form = header("content-type").starts_with("application/x-www-form-urlencoded");
         let (style, action) = match (header("x-amz-target").rsplit_once('.'), parameter(&body, "Action")) {
@@ -59,7 +61,7 @@ impl Call {
             Style::Query | Style::Json => !READING_VERBS.iter().any(|verb| action.starts_with(verb)),
         };
         let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
-        Self { service, action, access_key, path, body, is_write, style }
+        Self { service, action, access_key, region, path, body, is_write, style }
     }
 
     /// The error that this call's service would send.
