@@ -1,6 +1,6 @@
 //! The pure work of one reconcile: comparing, encoding and caching state.
 
-use std::hint::black_box;
+use std::{hint::black_box, thread, time::Instant};
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use upjet_core::{
@@ -114,6 +114,30 @@ fn cache(criterion: &mut Criterion) {
     (0..10_000).for_each(|uid| put(&uid.to_string()));
     criterion.bench_function("cache/pack_and_put", |bencher| bencher.iter(|| put(black_box("7"))));
     criterion.bench_function("cache/get", |bencher| bencher.iter(|| cache.get(black_box("7")).unwrap()));
+
+    // One put for each nine gets, all over the cache.
+    let uids: Vec<_> = (0..10_000).map(|uid| uid.to_string()).collect();
+    let mixed = |count: u64| {
+        for turn in 0..count {
+            let uid = &uids[fastrand::usize(..uids.len())];
+            let entry = black_box(cache.get(uid).unwrap());
+            if turn % 10 == 0 {
+                cache.put(uid, Cached::clone(&entry));
+            }
+        }
+    };
+    let mut group = criterion.benchmark_group("cache/threads");
+    for threads in [1, 2, 4, 8] {
+        group.throughput(Throughput::Elements(threads));
+        group.bench_function(BenchmarkId::from_parameter(threads), |bencher| {
+            bencher.iter_custom(|count| {
+                let began = Instant::now();
+                thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(|| mixed(count))));
+                began.elapsed()
+            });
+        });
+    }
+    group.finish();
 }
 
 criterion_group!(benches, typical, growth, codec, cache);

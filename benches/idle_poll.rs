@@ -11,31 +11,25 @@ use std::{
     time::Duration,
 };
 
-use support::Result;
-use upjet::{Definition, ExternalName, Json, Options, Settings, json};
-use upjet_testkit::{
-    Cluster, Group, Mark, Moto, Process, Proxy, Usage, condition, eventually_within, object, plugin_dir, program,
+use support::{
+    Result,
+    aws::{self, TRUST_POLICY},
 };
+use upjet::{Json, Options, json};
+use upjet_testkit::{Cluster, Group, Mark, Moto, Process, Proxy, Usage, plugin_dir, program};
 
 const ROLES: usize = 1000;
 const POLL: Duration = Duration::from_secs(45);
 const PLANS: u32 = 3;
-const API_VERSION: &str = "iam.aws.example.org/v1alpha1";
-const TRUST_POLICY: &str = r#"{"Statement":[{"Action":"sts:AssumeRole","Effect":"Allow","Principal":{"Service":"ec2.amazonaws.com"}}],"Version":"2012-10-17"}"#;
 
 const RATIO_TARGET: f64 = 100.0;
 const MEMORY_TARGET_MB: f64 = 50.0;
 const WRITES_TARGET: f64 = 6.0;
 
-fn definition() -> Definition {
-    let role = Settings::new().external_name(ExternalName::argument("name"));
-    Definition::new("provider-aws", "aws.example.org").plugin("hashicorp/aws").resource_named("aws_iam_role", role)
-}
-
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     if support::is_controller() {
-        return Ok(definition().main().await);
+        return Ok(aws::roles().main().await);
     }
     let (cluster, moto, plugins) = (Cluster::start().await?, Moto::start().await?, plugin_dir(Group::Aws).await?);
     let proxy = Proxy::start(&moto).await?;
@@ -43,7 +37,7 @@ async fn main() -> Result<ExitCode> {
 
     let mut options = Options::default();
     options.plugin_dir = Some(plugins.clone());
-    support::install(&cluster, definition(), &options, proxy.provider_config()).await?;
+    support::install(&cluster, aws::roles(), &options, proxy.provider_config()).await?;
     let flags = [format!("--poll={POLL:?}"), format!("--plugin-dir={}", plugins.display())];
     let controller = support::controller(&cluster, &[&flags[0], &flags[1]])?;
     controller.wait_for_output("serving").await?;
@@ -51,14 +45,14 @@ async fn main() -> Result<ExitCode> {
     create_roles(&cluster).await?;
     let writes = writes_per_role(&cluster, start)?;
 
-    let (api, aws, before) = (cluster.mark(), proxy.mark(), usage(&controller)?);
+    let (api, cloud, before) = (cluster.mark(), proxy.mark(), usage(&controller)?);
     tokio::time::sleep(POLL).await;
     let after = usage(&controller)?;
-    let polls = proxy.calls_since(aws).iter().filter(|call| call.action == "GetRole").count() as u32;
+    let polls = proxy.calls_since(cloud).iter().filter(|call| call.action == "GetRole").count() as u32;
     let [ours, plugin] = [0, 1].map(|process| (after[process].cpu - before[process].cpu) / polls.max(1));
     let ratio = peer.as_secs_f64() / (ours + plugin).as_secs_f64();
     let [memory, plugin_memory] = after.map(|usage| usage.rss_bytes as f64 / 1e6);
-    let at_rest = cluster.writes_since(api)?.len() + proxy.writes_since(aws).len();
+    let at_rest = cluster.writes_since(api)?.len() + proxy.writes_since(cloud).len();
 
     println!(
         "CPU per idle poll: {:.2?} (controller {ours:.2?}, plugin {plugin:.2?}), over {polls} polls",
@@ -75,18 +69,10 @@ async fn main() -> Result<ExitCode> {
 
 async fn create_roles(cluster: &Cluster) -> Result {
     for number in 0..ROLES {
-        let mut role = object(API_VERSION, "Role", "", &format!("role{number}"));
-        role["spec"] = json!({"forProvider": {"assumeRolePolicy": TRUST_POLICY, "tags": {"team": "platform"}}});
-        cluster.apply_value(&role).await?;
+        cluster.apply_value(&aws::role(&format!("role{number}"))).await?;
     }
-    let all_ready = || async {
-        // Listing them is costly, and the last write that they cause follows within this time.
-        tokio::time::sleep(Duration::from_secs(5)).await;
-        let roles = cluster.list(API_VERSION, "Role", "").await?;
-        let waiting = roles.iter().filter(|role| condition(role, "UpToDate")["status"] != "True").count();
-        if waiting == 0 { Result::Ok(()) } else { Err(format!("{waiting} are not ready").into()) }
-    };
-    eventually_within(Duration::from_secs(900), "every role", all_ready).await?;
+    // Listing them is costly, and the last write that they cause follows within this time.
+    aws::roles_up_to_date(cluster, Duration::from_secs(5)).await?;
     tokio::time::sleep(Duration::from_secs(5)).await;
     Ok(())
 }
@@ -125,17 +111,9 @@ async fn tofu_plan_cpu(plugins: &Path, provider: Json) -> Result<Duration> {
     };
     run(&["init", &format!("-plugin-dir={}", plugins.display())]).await?;
     run(&["apply", "-auto-approve"]).await?;
-    let before = finished_children_cpu()?;
+    let before = support::finished_children_cpu(std::process::id())?;
     for _ in 0..PLANS {
         run(&["plan", "-detailed-exitcode"]).await?;
     }
-    Ok((finished_children_cpu()? - before) / PLANS)
-}
-
-/// The user and system time of every descendant that has been waited for.
-fn finished_children_cpu() -> Result<Duration> {
-    let stat = std::fs::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit_once(") ").ok_or("malformed")?.1.split(' ').skip(13).take(2);
-    // Linux reports these in hundredths of a second.
-    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<std::result::Result<u64, _>>()?))
+    Ok((support::finished_children_cpu(std::process::id())? - before) / PLANS)
 }

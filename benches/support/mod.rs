@@ -1,6 +1,10 @@
 //! Runs a benchmark's own program again as the controller, so that it can be measured as a process.
 
-use std::process::Command;
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+pub(crate) mod aws;
+
+use std::{process::Command, time::Duration};
 
 use upjet::{Definition, Json, Options, json};
 use upjet_testkit::{Cluster, Process, object};
@@ -32,4 +36,12 @@ pub(crate) fn controller(cluster: &Cluster, flags: &[&str]) -> Result<Process> {
     command.env(CONTROLLER, "1").arg("--kubeconfig").arg(cluster.controller_kubeconfig());
     command.args(["--metrics-bind-address=0", "--health-probe-bind-addr=0"]).args(flags);
     Ok(Process::spawn(command)?)
+}
+
+/// The user and system time of every descendant that process `pid` has waited for.
+pub(crate) fn finished_children_cpu(pid: u32) -> Result<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(") ").ok_or("malformed")?.1.split(' ').skip(13).take(2);
+    // Linux reports these in hundredths of a second.
+    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<std::result::Result<u64, _>>()?))
 }

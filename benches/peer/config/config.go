@@ -31,6 +31,8 @@ func Provider(root string) *config.Provider {
 	)
 	provider.AddResourceConfigurator(terraform.Network, func(r *config.Resource) {
 		r.ExternalName = config.IdentifierFromProvider
+		// Its operations are instant, and async ones cost more reconciles and writes.
+		r.UseAsync = false
 	})
 	provider.AddResourceConfigurator(terraform.Database, func(r *config.Resource) {
 		r.References["network_id"] = config.Reference{TerraformName: terraform.Network}

@@ -70,6 +70,6 @@ func countUsers(manager ctrl.Manager, o controller.Options, kind schema.GroupVer
 		Named(providerconfig.ControllerName(kind.GroupKind().String())).
 		WithOptions(o.ForControllerRuntime()).
 		For(config).
-		Watches(usage, &resource.EnqueueRequestForProviderConfig{}).
+		Watches(usage, inWaves(&resource.EnqueueRequestForProviderConfig{})).
 		Complete(providerconfig.NewReconciler(manager, kinds, providerconfig.WithLogger(o.Logger)))
 }

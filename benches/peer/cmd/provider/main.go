@@ -15,6 +15,7 @@ import (
 	"github.com/crossplane/upjet/v2/pkg/controller"
 	"github.com/go-logr/logr"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	clusterapis "upjet.rs/peer/apis/cluster"
@@ -53,6 +54,7 @@ func run() error {
 		return err
 	}
 	manager, err := ctrl.NewManager(ratelimiter.LimitRESTConfig(rest, *rate), ctrl.Options{
+		Cache:   cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
 		Metrics: metrics.Options{BindAddress: *metricsAddress},
 	})
 	if err != nil {
