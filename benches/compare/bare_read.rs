@@ -54,7 +54,7 @@ async fn plugin_cpu(credentials: Credentials, id: &str) -> Result<Duration> {
         for _ in 0..READS / WORKERS as u32 {
             session.read(&schema, &current).await?;
         }
-        upjet::Result::Ok(())
+        Ok::<_, upjet::Error>(())
     };
     // A process's finished children count once they are waited for, and the start is small beside the reads.
     let before = support::finished_children_cpu(std::process::id())?;

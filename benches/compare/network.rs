@@ -15,8 +15,7 @@ use upjet::{Native, Result, Terraformed};
 #[upjet(type = "peer_cloud_network", group = "cloud")]
 pub(crate) struct Network {
     #[upjet(computed)]
-    #[serde(default)]
-    id: String,
+    id: Option<String>,
     #[upjet(replace)]
     cidr: String,
     description: Option<String>,
@@ -37,13 +36,13 @@ impl Native for Network {
     type Config = Backend;
 
     async fn create(&mut self, backend: &Backend) -> Result<()> {
-        (self.id, self.zone) = (format!("net-{:012x}", fastrand::u64(..1 << 48)), "zone-a".into());
+        (self.id, self.zone) = (Some(format!("net-{:012x}", fastrand::u64(..1 << 48))), "zone-a".into());
         backend.write("create", self)
     }
 
     async fn read(self, backend: &Backend) -> Result<Option<Self>> {
-        match fs::read(backend.call("read", &self.id)?) {
-            Ok(text) => Ok(Some(serde_json::from_slice(&text)?)),
+        match fs::read(backend.call("read", &self)?) {
+            Ok(text) => Ok(Some(Self { id: self.id, ..serde_json::from_slice(&text)? })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -54,13 +53,14 @@ impl Native for Network {
     }
 
     async fn delete(&self, backend: &Backend) -> Result<()> {
-        Ok(fs::remove_file(backend.call("delete", &self.id)?)?)
+        Ok(fs::remove_file(backend.call("delete", self)?)?)
     }
 }
 
 impl Backend {
     /// Logs a call and returns the path of the resource's file.
-    fn call(&self, verb: &str, id: &str) -> Result<PathBuf> {
+    fn call(&self, verb: &str, network: &Network) -> Result<PathBuf> {
+        let id = network.id.as_deref().unwrap_or_default();
         // One process serves one directory.
         static CALLS: OnceLock<File> = OnceLock::new();
         let open = || File::options().append(true).open(self.directory.join("calls")).expect("the cloud has a log");
@@ -69,9 +69,11 @@ impl Backend {
     }
 
     fn write(&self, verb: &str, network: &Network) -> Result<()> {
-        let path = self.call(verb, &network.id)?;
+        let path = self.call(verb, network)?;
         let draft = path.with_extension("json.new");
-        fs::write(&draft, serde_json::to_vec(network)?)?;
+        let mut fields = serde_json::to_value(network)?;
+        fields.as_object_mut().map(|fields| fields.remove("id"));
+        fs::write(&draft, fields.to_string())?;
         Ok(fs::rename(draft, path)?)
     }
 }
