@@ -133,8 +133,10 @@ async fn an_interrupted_create_is_adopted_once_the_lookup_finds_its_resource() -
     let made = before.apply("note", Some("hello")).await?;
     let annotations = json!({"crossplane.io/external-create-pending": "2024-01-01T00:00:00Z"});
     let metadata = json!({"name": "note", "annotations": annotations});
-    let interrupted =
+    let mut interrupted =
         json!({"apiVersion": made["apiVersion"], "kind": "File", "metadata": metadata, "spec": made["spec"]});
+    // This type has no importer and reads nothing back, so its state is only what the spec says.
+    interrupted["spec"]["forProvider"]["directoryPermission"] = "0777".into();
     after.cluster.apply(interrupted)?;
     let reconciled = async || {
         after.cluster.settle().await;

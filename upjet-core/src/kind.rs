@@ -1,6 +1,6 @@
 //! One served kind: a schema, an author's settings and hooks, and what follows from them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     Hooks, Schema, Scope, Settings, Template, Value, json,
@@ -10,6 +10,7 @@ use crate::{
 };
 
 const LOGICAL_PROVIDERS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
+const CREATION_GRACE: Duration = Duration::from_secs(30);
 
 /// Whether a kind manages something or only reads it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -107,6 +108,13 @@ impl Kind {
     /// The Terraform type name.
     pub fn type_name(&self) -> &str {
         self.schema.name()
+    }
+
+    /// How long the backend may hide a new resource.
+    #[doc(hidden)]
+    pub fn creation_grace(&self) -> Duration {
+        let hides_nothing = self.logical || self.type_name().starts_with("local_");
+        self.settings.creation_grace.unwrap_or(if hides_nothing { Duration::ZERO } else { CREATION_GRACE })
     }
 
     /// The author's defaults, with their templates rendered by `value_of`.

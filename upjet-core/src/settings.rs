@@ -115,6 +115,9 @@ pub struct Settings {
     /// Store the whole state, because reading the resource cannot rebuild it.
     #[serde(skip_serializing_if = "is_default")]
     pub persist_state: bool,
+    /// How long the backend may hide a new resource; 30 seconds by default, and none for the local provider.
+    #[serde(with = "duration_text", skip_serializing_if = "is_default")]
+    pub creation_grace: Option<Duration>,
     /// How to find the resource when a create was interrupted.
     #[serde(skip_serializing_if = "is_default")]
     pub lookup: Option<LookupQuery>,
@@ -276,6 +279,8 @@ impl Settings {
         logical(logical: bool) |this| this.logical = Some(logical);
         /// Stores the whole state.
         persist_state() |this| this.persist_state = true;
+        /// Sets how long the backend may hide a new resource, which until then is not made again.
+        creation_grace(grace: Duration) |this| this.creation_grace = Some(grace);
         /// Sets how to find the resource when a create was interrupted.
         lookup(query: LookupQuery) |this| this.lookup = Some(query);
     }

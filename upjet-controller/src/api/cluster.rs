@@ -11,6 +11,7 @@ use kube::{
 use super::{Api, ApiError, Request, Verb};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const TOO_LARGE: [&str; 2] = ["etcdserver: request is too large", "trying to send message larger than max"];
 
 pub(crate) struct ClusterApi(pub kube::Client);
 
@@ -34,6 +35,10 @@ impl Api for ClusterApi {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
+            // The API server passes on etcd's refusal of a large object as an error of its own.
+            kube::Error::Api(status) if TOO_LARGE.iter().any(|words| status.message.contains(words)) => {
+                Self::status(413, status.message)
+            }
             kube::Error::Api(status) => Self::status(status.code, status.message),
             other => Self::lost(upjet_core::Error::from(other).to_string()),
         }

@@ -3,16 +3,19 @@
 use upjet_core::{Desired, Error, Kind, Origin, Purpose, Result, Value, managed::annotation};
 
 /// How providers and clouds say that an ID is malformed. A diagnostic has no code, so its words are all there is.
-const WRONG_FORM: [&str; 12] = [
+const WRONG_FORM: [&str; 15] = [
     "arn: invalid",
+    "be in the form",
+    "be of the form",
+    "expected format",
     "expected id ",
     "id.malformed",
     "invalid arn",
     "invalid format",
+    "invalid id ",
     "invalidarn",
     "invalidinput",
     "invalidparameter",
-    "unexpected format",
     "validationerror",
     "validationexception",
     "wrong format",

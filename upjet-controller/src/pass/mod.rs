@@ -37,8 +37,6 @@ use crate::{
     store::{Uid, trigger},
 };
 
-/// How long a cloud may take to show what it has created.
-const CREATION_GRACE_SECONDS: i64 = 30;
 /// So that a mistyped annotation cannot make a hot loop.
 const MIN_POLL: Duration = Duration::from_secs(1);
 
@@ -217,16 +215,14 @@ impl<'a> Pass<'a> {
         // A pending create clears both, so after a failed one they are of what it left behind.
         let has_identity = !matches!(work.desired.stored, upjet_core::Stored::Nothing)
             || (object.external_name().is_some() && !kind.settings.external_name.is_seeded());
-        let age = decide::made_at(object, has_identity).map(|time| self.observed_at.as_second() - time.as_second());
+        let age = decide::made_at(object, has_identity).map(|time| self.observed_at.duration_since(time));
         Facts {
             policies: work.policies,
             deleting: work.desired.object.is_deleting(),
             origin,
             absence_is_proof: kind.logical || kind.settings.external_name.is_deterministic(),
-            just_created: !(self.memory.grace_is_over
-                || kind.logical
-                || object.annotation(annotation::REPLACING).is_some())
-                && age.is_some_and(|age| age.abs() < CREATION_GRACE_SECONDS),
+            just_created: !(self.memory.grace_is_over || object.annotation(annotation::REPLACING).is_some())
+                && age.is_some_and(|age| age.unsigned_abs() < kind.creation_grace()),
             seen: match &seen.replacement {
                 _ if !seen.exists() => Seen::Absent,
                 _ if seen.error.is_some() => Seen::Unjudged,

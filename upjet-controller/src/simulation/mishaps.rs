@@ -96,6 +96,17 @@ async fn a_new_resource_that_was_seen_and_is_hidden_again_is_waited_for() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_author_says_how_long_a_new_resource_may_hide() {
+    for (grace, creates) in [(10 * POLL, 1), (MOMENT, 2)] {
+        let mut simulation = Simulation::with(Identity::Assigned, Identity::Assigned.settings().creation_grace(grace));
+        simulation.perform(Action::Create).await;
+        simulation.world.state().cloud.resources[0].visible_from = Instant::now() + 5 * POLL;
+        simulation.run_for(4 * POLL).await;
+        assert_eq!(simulation.creates(), creates, "{grace:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_resource_that_we_destroyed_is_not_waited_for() {
     let mut simulation = Simulation::created(Identity::Assigned).await;
     simulation.world.state().scripted = Some((Call::WriteFinalizer, Side::Before, Fault::Error));
