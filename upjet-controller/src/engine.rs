@@ -260,7 +260,7 @@ impl Engine {
                 (None, _) => _ = schedule.remove(&uid),
                 (Some(entry), _) if trigger(&entry.object) != handled => schedule.wake(&uid, Priority::Urgent),
                 (_, Some(Duration::ZERO)) => schedule.wake(&uid, Priority::Urgent),
-                (_, Some(delay)) => schedule.wake_at(&uid, Instant::now() + delay),
+                (_, Some(delay)) => schedule.wake_after(&uid, Instant::now(), delay),
                 (_, None) => {}
             }
         });

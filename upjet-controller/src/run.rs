@@ -130,16 +130,24 @@ async fn serve(engine: &Arc<Engine>, elector: Option<Elector>, client: kube::Cli
     let accountant = engine.clone();
     background.spawn(async move { account_for_usage(&accountant).await });
     let reconciles = TaskTracker::new();
-    while let Some(uid) = engine.shutdown.run_until_cancelled(engine.queue.next()).await {
-        let engine = engine.clone();
-        reconciles.spawn(async move { engine.reconcile(uid).await });
-    }
+    // As a task, it shares a thread with the reconciles. Our caller's thread would have to be woken for each one.
+    let mut dispatcher = JoinSet::new();
+    dispatcher.spawn(dispatch(engine.clone(), reconciles.clone()));
+    dispatcher.join_all().await;
 
     // Operations that were given up on may still be running, so their Leases are left to expire.
     drain(engine, reconciles).await?;
     drained.cancel();
     leases.join_next().await;
     Ok(())
+}
+
+/// Starts each reconcile as its turn comes, until the shutdown.
+async fn dispatch(engine: Arc<Engine>, reconciles: TaskTracker) {
+    while let Some(uid) = engine.shutdown.run_until_cancelled(engine.queue.next()).await {
+        let engine = engine.clone();
+        reconciles.spawn(async move { engine.reconcile(uid).await });
+    }
 }
 
 /// Starts every watch. The tracker empties once they have all listed their objects.

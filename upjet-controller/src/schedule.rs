@@ -16,6 +16,9 @@ use crate::store::Uid;
 /// Bounds memory and connections when there are very many lanes.
 const MAX_WORKERS: usize = 512;
 const BURST_SECONDS: u32 = 10;
+/// A wait may last longer by one part in this many, and by no more than [`MAX_SLACK_MS`].
+const SLACK_SHARE: u32 = 64;
+const MAX_SLACK_MS: u128 = 1024;
 
 /// Identifies a provider config.
 pub(crate) type LaneId = Digest;
@@ -38,6 +41,8 @@ pub(crate) struct Schedule {
     limits: Limits,
     items: HashMap<Uid, Item>,
     timers: BTreeSet<(Instant, Uid)>,
+    /// Where the grid that waits end on begins.
+    epoch: Option<Instant>,
     lanes: HashMap<LaneId, Lane>,
     /// The lanes with queued work, in the order of their turns.
     turns: VecDeque<LaneId>,
@@ -87,6 +92,7 @@ impl Schedule {
             limits,
             items: HashMap::new(),
             timers: BTreeSet::new(),
+            epoch: None,
             lanes: HashMap::new(),
             turns: VecDeque::new(),
             workers: 0,
@@ -140,8 +146,17 @@ impl Schedule {
         }
     }
 
-    /// Queues an idle object as a poll at `due`.
-    pub(crate) fn wake_at(&mut self, uid: &Uid, due: Instant) {
+    /// Queues an idle object as a poll after `delay`, or a little later so that it goes with others: waking a sleeping
+    /// process costs several times as much as a poll.
+    pub(crate) fn wake_after(&mut self, uid: &Uid, now: Instant, delay: Duration) {
+        let epoch = *self.epoch.get_or_insert(now);
+        // Powers of two, so that waits of different lengths end together too.
+        let grain_ms = 1_u128 << (delay / SLACK_SHARE).as_millis().clamp(1, MAX_SLACK_MS).ilog2();
+        let wait = (now.saturating_duration_since(epoch) + delay).as_nanos().next_multiple_of(grain_ms * 1_000_000);
+        self.wake_at(uid, epoch + Duration::from_nanos_u128(wait));
+    }
+
+    fn wake_at(&mut self, uid: &Uid, due: Instant) {
         if let Some(item) = self.items.get_mut(uid).filter(|item| item.state == State::Idle) {
             item.state = State::Waiting(due);
             self.timers.insert((due, uid.clone()));
@@ -320,6 +335,25 @@ mod tests {
         }
         let seconds = [0, 1, 2].map(|second| started(&mut schedule, now + Duration::from_secs(second)).concat());
         assert_eq!(seconds, ["ace", "b", "d"]);
+    }
+
+    #[test]
+    fn polls_come_due_together_never_early_and_hardly_late() {
+        let limits = Limits { rate: 9999, workers: 9999, operations: 9999 };
+        let (mut schedule, start, poll) = (Schedule::new(limits), Instant::now(), Duration::from_secs(60));
+        let asked_at = |uid: &str| start + Duration::from_millis(10) * uid.parse().unwrap();
+        for uid in (0..500).map(|number| Uid::from(number.to_string())) {
+            schedule.assign(&uid, Digest::default());
+            schedule.wake_after(&uid, asked_at(&uid), poll);
+        }
+        let (mut now, mut batches) = (start, Vec::new());
+        while let Next::Sleep(Some(until)) = schedule.next(now) {
+            now = until;
+            batches.push(started(&mut schedule, now));
+            let waits = batches.last().unwrap().iter().map(|uid| now - asked_at(uid));
+            waits.for_each(|wait| assert!((poll..poll + poll / SLACK_SHARE).contains(&wait), "{wait:?}"));
+        }
+        assert_eq!((batches.concat().len(), batches.len()), (500, 10));
     }
 
     #[test]
