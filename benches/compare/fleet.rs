@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, PostParams, ResourceExt};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams, ResourceExt};
 use kube_runtime::{WatchStreamExt, watcher};
 use upjet::{Json, json};
 use upjet_testkit::{Cluster, Mark, Request, condition, object};
@@ -62,7 +62,9 @@ impl Fleet {
     }
 
     pub(crate) async fn describe(&self, number: usize, description: &str) -> Result {
-        self.cluster.patch(&network(number), json!({"spec": {"forProvider": {"description": description}}})).await?;
+        // `Cluster::patch` opens a connection each time, which would add 40 ms to the delay that we measure.
+        let patch = Patch::Merge(json!({"spec": {"forProvider": {"description": description}}}));
+        self.api.patch(&format!("network-{number}"), &PatchParams::default(), &patch).await?;
         Ok(())
     }
 
