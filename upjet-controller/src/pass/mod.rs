@@ -44,7 +44,7 @@ const MIN_POLL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Memory {
     /// What the object depends on.
-    pub topics: Vec<Topic>,
+    pub topics: Box<[Topic]>,
     failures: u32,
     guard: Option<Box<Guard>>,
     /// Since the last create, the resource was destroyed, or seen under a name that no second one can take.
@@ -58,7 +58,7 @@ pub(crate) struct Memory {
     /// The status last wanted, together with how the API server stored it.
     status: Digest,
     /// The warnings and notices last emitted, which are not repeated.
-    notices: Vec<Digest>,
+    notices: Box<[Digest]>,
     timeline: measure::Timeline,
 }
 
@@ -142,7 +142,7 @@ impl<'a> Pass<'a> {
         for topic in self.memory.topics.iter().filter(|topic| !self.topics.contains(topic)) {
             self.engine.unsubscribe(*topic, &self.uid);
         }
-        self.memory.topics = std::mem::take(&mut self.topics);
+        self.memory.topics = self.topics.as_slice().into();
         self.memory.failures = if again == Again::Backoff { self.memory.failures.saturating_add(1) } else { 0 };
         let delay = match again {
             Again::Never => None,

@@ -1,6 +1,6 @@
 //! Object metadata, decoded into the little that a controller needs.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt, iter};
 
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -44,18 +44,39 @@ pub struct Metadata {
 }
 
 /// Labels or annotations, in name order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pairs(Box<[(Box<str>, Box<str>)]>);
+// One allocation, in which each name and value follows its length and a colon, for every object is kept in memory.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Pairs(Box<str>);
 
 impl Pairs {
+    fn pack(pairs: &BTreeMap<Box<str>, Box<str>>) -> Self {
+        let texts = pairs.iter().flat_map(|(name, value)| [name, value]);
+        let packed: String = texts.map(|text| format!("{}:{text}", text.len())).collect();
+        // Shrinking the string in place would leave a hole beside it.
+        Self(packed.as_str().into())
+    }
+
     /// The value under `name`.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.binary_search_by(|(key, _)| (**key).cmp(name)).ok().map(|position| &*self.0[position].1)
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 
     /// Every name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
+        let mut rest = &*self.0;
+        let mut next_text = move || {
+            let (length, tail) = rest.split_once(':')?;
+            let text;
+            (text, rest) = tail.split_at_checked(length.parse().ok()?)?;
+            Some(text)
+        };
+        iter::from_fn(move || Some((next_text()?, next_text()?)))
+    }
+}
+
+impl fmt::Debug for Pairs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -119,8 +140,8 @@ impl From<Wire> for Metadata {
             generation: wire.generation,
             created: wire.creation_timestamp.unwrap_or_default(),
             deleted: wire.deletion_timestamp,
-            labels: Pairs(wire.labels.into_iter().collect()),
-            annotations: Pairs(wire.annotations.into_iter().collect()),
+            labels: Pairs::pack(&wire.labels),
+            annotations: Pairs::pack(&wire.annotations),
             controller: wire.owner_references.into_iter().find(|owner| owner.controller).map(|owner| owner.uid),
         }
     }

@@ -67,6 +67,14 @@ fn decoding_keeps_the_controller_and_drops_kubectls_copy() {
 }
 
 #[test]
+fn labels_keep_any_text() {
+    let pairs = [("", "3:a"), ("1:", ""), ("a", "é:\0\n"), ("b", "12"), ("ü", "b")];
+    let labels = object(json!({"labels": std::collections::BTreeMap::from(pairs)})).metadata.labels;
+    assert_eq!(Vec::from_iter(labels.iter()), pairs);
+    assert_eq!(["1:", "b", "12"].map(|name| labels.get(name)), [Some(""), Some("12"), None]);
+}
+
+#[test]
 fn the_latest_create_annotation_tells_the_origin() {
     let [never, early, late] = ["", "2020-01-01T00:00:00Z", "2020-01-01T00:00:01Z"];
     for (pending, succeeded, failed, origin) in [
