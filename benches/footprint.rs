@@ -32,7 +32,10 @@ const TYPES: &str = "types";
 
 fn many_kinds<'a>(types: impl IntoIterator<Item = &'a str>) -> Definition {
     let definition = Definition::new("provider-aws", "aws.example.org").plugin("hashicorp/aws");
-    types.into_iter().fold(definition, |definition, name| definition.resource_named(name, Settings::new()))
+    // Some types, such as `…_tag` and `…_tags`, would share a plural.
+    types.into_iter().enumerate().fold(definition, |definition, (number, name)| {
+        definition.resource_named(name, Settings::new().kind(&format!("Kind{number}")))
+    })
 }
 
 #[tokio::main]

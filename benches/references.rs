@@ -34,6 +34,8 @@ async fn main() -> Result<ExitCode> {
     let controller = support::controller(&cluster, &[&format!("--plugin-dir={}", plugins.display())])?;
     controller.wait_for_output("serving").await?;
 
+    // For seconds after a CRD is installed, the API server holds creates back and turns watches away.
+    chain(&cluster, ROUNDS).await?;
     let mut delays = Vec::new();
     for round in 0..ROUNDS {
         delays.push(chain(&cluster, round).await?.saturating_sub(CREATE * (LINKS + 1)));
