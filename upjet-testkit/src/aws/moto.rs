@@ -2,16 +2,22 @@ use std::process::Command;
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use serde_json::Value;
+use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::REGION;
-use crate::{Group, Process, Response, Result, free_port, net, program};
+use crate::{Group, Process, Response, Result, free_port, net, program, scratch};
+
+/// The emulator serves each call on a thread, over unlocked state, and answers 500 when one call changes what another
+/// is going through. With this, Python changes threads only where one waits for I/O.
+const WHOLE_CALLS: &str = "import sys; sys.setswitchinterval(60)";
 
 /// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region `us-east-1`.
 #[derive(Debug)]
 pub struct Moto {
     url: String,
     _process: Process,
+    _startup: TempDir,
 }
 
 impl Moto {
@@ -30,14 +36,17 @@ impl Moto {
         let mut command = Command::new(program(Group::Aws, "moto_server").await?);
         let port = free_port()?.to_string();
         let url = format!("http://127.0.0.1:{port}");
+        let startup = scratch::dir("moto")?;
+        scratch::write(&startup.path().join("sitecustomize.py"), WHOLE_CALLS)?;
         command
             .args(["--host", "127.0.0.1", "--port", &port])
+            .env("PYTHONPATH", startup.path())
             .envs([("MOTO_IAM_LOAD_MANAGED_POLICIES", "true"), ("AWS_EC2_METADATA_DISABLED", "true")])
             // Some emulated services call out, for example to deliver a notification.
             .envs([("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "127.0.0.1")]);
         let process = Process::spawn(command)?;
         process.wait_for_output("Running on").await?;
-        Ok(Self { url, _process: process })
+        Ok(Self { url, _process: process, _startup: startup })
     }
 
     /// `http://127.0.0.1:<port>`.

@@ -3,12 +3,41 @@
 use std::{fs, process::Command, time::Duration};
 
 use serde_json::json;
+use tokio::task::JoinSet;
 use upjet_testkit::{Call, Group, Mark, Moto, Process, Proxy, Result, TIMEOUT, When, http_get, plugin_dir, program};
 
 /// A new bucket, and its URL through `proxy`.
 async fn bucket(moto: &Moto, proxy: &Proxy, name: &str) -> Result<String> {
     assert_eq!(moto.s3("PUT", &format!("/{name}"), "").await?.status, 200);
     Ok(format!("{}/{name}", proxy.url()))
+}
+
+#[tokio::test]
+async fn calls_made_at_once_do_not_disturb_each_other() -> Result<()> {
+    let moto = Moto::shared().await?;
+    moto.query("iam", "CreateRole", &[("RoleName", "crowded"), ("AssumeRolePolicyDocument", "{}")]).await?;
+    let mut callers = JoinSet::new();
+    for caller in 0..4 {
+        callers.spawn(async move {
+            let statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"});
+            let document = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
+            for name in (0..50).map(|round| format!("crowded-{caller}-{round}")) {
+                moto.query("iam", "CreatePolicy", &[("PolicyName", &name), ("PolicyDocument", &document)]).await?;
+            }
+            Ok(())
+        });
+        // To attach a policy, the emulator goes through all of them. Padding moves that across a thread's time slice.
+        callers.spawn(async move {
+            let padding: Vec<_> = (0..500).map(|index| format!("P{index}")).collect();
+            let mut parameters = vec![("RoleName", "crowded"), ("PolicyArn", "arn:aws:iam::aws:policy/ReadOnlyAccess")];
+            for names in padding.chunks(10) {
+                moto.query("iam", "AttachRolePolicy", &parameters).await?;
+                parameters.extend(names.iter().map(|name| (name.as_str(), "x")));
+            }
+            Ok(())
+        });
+    }
+    callers.join_all().await.into_iter().collect()
 }
 
 #[tokio::test]
