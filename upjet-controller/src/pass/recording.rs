@@ -19,6 +19,8 @@ use crate::{
 
 /// How long the wait between attempts to store a result can grow.
 const STORE_RETRY: Duration = Duration::from_secs(5);
+/// How often a result may be forbidden before that counts. A starting API server forbids all until it has its roles.
+const FORBIDDEN_RETRIES: u32 = 5;
 
 impl Pass<'_> {
     pub(super) fn has_unrecorded(&self, work: &Work, seen: &Observation) -> bool {
@@ -69,6 +71,7 @@ impl Pass<'_> {
         outcome: &Outcome,
     ) -> Result<(), Halt> {
         let _unfinished = self.engine.operations.begin(&self.uid);
+        let mut forbidden = 0;
         for attempt in 0.. {
             let recheck = attempt > 0 || !self.engine.ownership.owns(&self.uid);
             match self.try_store(envelope, annotations.clone(), outcome, recheck).await {
@@ -78,6 +81,10 @@ impl Pass<'_> {
                         .as_ref()
                         .map_or(work.desired.stored.clone(), |it| Stored::Found(it.json.get().into()));
                     return stored.map_err(Stage::Store.failed());
+                }
+                Err(error) if error.is_forbidden() && forbidden < FORBIDDEN_RETRIES => {
+                    forbidden += 1;
+                    tokio::time::sleep(backoff(forbidden, STORE_RETRY)).await;
                 }
                 Err(error) if error.is_permanent() => {
                     tracing::error!(%error, external_name = outcome.external_name, "cannot record the result of an operation");

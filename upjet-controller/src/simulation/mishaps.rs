@@ -149,6 +149,21 @@ async fn a_key_that_only_the_create_returns_is_kept_until_it_can_be_written() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_result_outlasts_an_api_server_that_has_not_loaded_its_roles() {
+    let mut simulation = Simulation::with(Identity::Assigned, Identity::Assigned.settings());
+    simulation.world.state().cloud.apply_time = MOMENT + MOMENT / 2;
+    simulation.perform(Action::Create).await;
+    simulation.world.state().refusal = |_, _| Some(ApiError::status(403, "forbidden"));
+    simulation.run_for(MOMENT).await;
+    // No later pass will find the result in memory.
+    simulation.replicas[0].engine.shutdown.cancel();
+    simulation.world.state().refusal = |_, _| None;
+    simulation.run_for(MOMENT).await;
+    let annotations = &simulation.object().unwrap()["metadata"]["annotations"];
+    assert!(annotations[annotation::EXTERNAL_NAME].is_string(), "{annotations}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_copy_of_a_manifest_neither_changes_nor_deletes_the_originals_resource() {
     for identity in [Identity::Assigned, Identity::Named, Identity::SecretOutput] {
         let mut simulation = Simulation::created(identity).await;
