@@ -178,8 +178,10 @@ impl Process {
     pub fn children(&self) -> Vec<u32> {
         let parent = u64::from(self.pid());
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(|&pid| Stat::read(pid).is_some_and(|stat| stat.parent == parent)).collect()
+        // Listing first keeps a child and the one that replaces it from both being counted.
+        let mut pids: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        pids.retain(|&pid| Stat::read(pid).is_some_and(|stat| stat.parent == parent));
+        pids
     }
 
     /// Its CPU time and memory.

@@ -32,4 +32,6 @@ pub(crate) async fn reconcile(client: kube::Client, namespace: &str, name: &str,
 pub(crate) async fn prepare(cluster: &Cluster, namespace: &str) {
     cluster.apply(CRD).await.unwrap();
     cluster.apply_value(&object("v1", "Namespace", "", namespace)).await.unwrap();
+    // Discovery lists a kind a moment after it is established. This waits for that.
+    cluster.list("test.example.org/v1", "Widget", namespace).await.unwrap();
 }

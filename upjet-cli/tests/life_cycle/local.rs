@@ -55,7 +55,9 @@ async fn resources_that_exist_only_in_their_state_keep_their_values() -> Result 
 #[tokio::test]
 async fn a_resource_is_ready_after_six_writes() -> Result {
     let rig = provider("random", "resources: {random_pet: {}}").start().await?;
-    rig.settled(&rig.apply("random/Pet", "first", json!({})).await?).await?;
+    let first = rig.settled(&rig.apply("random/Pet", "first", json!({})).await?).await?;
+    // Its event follows its status.
+    rig.polls(&[&first], 1).await?;
     rig.quiesce().await?;
     let mark = rig.cluster.mark();
     let pet = rig.settled(&rig.apply("random/Pet", "second", json!({})).await?).await?;
@@ -92,7 +94,7 @@ async fn a_slow_create_holds_no_worker_and_a_shutdown_waits_for_it() -> Result {
         .flags(&["--max-concurrent-reconciles", "1"])
         .start()
         .await?;
-    let slow = rig.apply("time/Sleep", "slow", json!({"createDuration": "10s"})).await?;
+    let slow = rig.apply("time/Sleep", "slow", json!({"createDuration": "15s"})).await?;
     rig.cluster.wait_until(&slow, "Creating", |slow| condition(slow, "Ready")["reason"] == "Creating").await?;
 
     rig.settled(&rig.apply("time/Static", "quick", json!({})).await?).await?;
@@ -109,7 +111,7 @@ async fn a_slow_create_holds_no_worker_and_a_shutdown_waits_for_it() -> Result {
 #[tokio::test]
 async fn an_overdue_create_is_reported_and_left_to_finish() -> Result {
     let rig = provider("time", "resources: {time_sleep: {timeouts: {create: 1s}, async: false}}").start().await?;
-    let slow = rig.apply("time/Sleep", "slow", json!({"createDuration": "4s"})).await?;
+    let slow = rig.apply("time/Sleep", "slow", json!({"createDuration": "8s"})).await?;
     rig.failure(&slow, "the create is overdue").await?;
     assert!(condition(&rig.settled(&slow).await?, "LastAsyncOperation").is_null(), "a sync kind has no such condition");
     Ok(())

@@ -28,7 +28,7 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
     let rig = provider("time", "resources: {time_sleep: {}}").poll("1h").start().await?;
     let cluster = rig.cluster;
     for (how, list) in [("applied", THEIRS.to_vec()), ("patched", [&THEIRS[..], &[OURS]].concat())] {
-        let mut sleep = rig.manifest("time/Sleep", how, json!({"forProvider": {"destroyDuration": "4s"}}));
+        let mut sleep = rig.manifest("time/Sleep", how, json!({"forProvider": {"destroyDuration": "8s"}}));
         sleep["metadata"]["annotations"] = json!({PAUSED: "true"});
         cluster.apply_value(&sleep).await?;
         cluster.patch(&sleep, finalizers(list)).await?;

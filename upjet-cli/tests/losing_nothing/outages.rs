@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use upjet_testkit::{Cluster, Signal, eventually};
+use upjet_testkit::{Cluster, Signal, condition, eventually};
 
 use crate::{
     PENDING, SUCCEEDED, name, scaled,
@@ -89,7 +89,11 @@ async fn results_obtained_while_the_api_server_is_down_are_recorded_when_it_retu
     let cluster = OWN.get_or_try_init(Cluster::start).await?;
     let rig = sleeper().on(cluster).start().await?;
     let earlier = quick_sleep(&rig, "earlier").await?;
-    let sleeps = begin_sleeps(&rig, 10, "6s").await?;
+    let sleeps = begin_sleeps(&rig, 10, "12s").await?;
+    // A create whose marker is stored has not begun until the controller has heard so.
+    for sleep in &sleeps {
+        cluster.wait_until(sleep, "Creating", |it| condition(it, "Ready")["reason"] == "Creating").await?;
+    }
 
     cluster.stop_api_server().await;
     cluster.compact().await?;

@@ -134,6 +134,8 @@ async fn a_cycle_is_named_and_rests_until_an_optional_reference_breaks_it() -> R
         rig.failure(&hen, &format!("cycle: {hen_name} -> {egg_name} -> {hen_name}")).await?;
         rig.failure(&egg, &format!("cycle: {egg_name} -> {hen_name} -> {egg_name}")).await?;
 
+        // A status can be read before its write is in the audit log.
+        rig.polls(&[&hen, &egg], 1).await?;
         let mark = rig.cluster.mark();
         rig.polls(&[&hen, &egg], 1).await?;
         let mut writes = rig.writes_since(mark)?;

@@ -109,7 +109,8 @@ async fn a_shard_frozen_past_its_lease_records_its_creates_and_repeats_none_of_t
     rig.controller.wait_for_output("replicas=2").await?;
     rig.controller.signal(Signal::Stop)?;
     // The frozen replica will first hear of its share of these as objects that nobody has created.
-    let rest = scene.apply_the_rest().await?;
+    // Shares are drawn by chance, so it takes this many to be sure that it has one.
+    let rest = scene.apply(HELD..scaled(26, 200)).await?;
     all(rig, &scene.held, is_unconfirmed).await?;
     all(rig, &rest, is_ready).await?;
     hold.release();
