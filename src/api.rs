@@ -11,26 +11,43 @@ use crate::{Json, Settings, Terraformed};
 
 /// A kind whose names and fields are known when compiling.
 pub trait Typed: Terraformed {
-    /// `spec.forProvider` and `spec.initProvider`.
-    type Parameters: Clone + Debug + Default + Serialize + DeserializeOwned;
-    /// `status.atProvider`.
-    type Observation: Clone + Debug + Default + Serialize + DeserializeOwned;
+    /// `spec.forProvider` and `spec.initProvider` of cluster-scoped objects.
+    type Parameters: Fields;
+    /// `status.atProvider` of cluster-scoped objects.
+    type Observation: Fields;
+    /// The parameters of namespaced objects. Only the `namespaced` setting makes the scopes differ.
+    type NamespacedParameters: Fields;
+    /// The observation of namespaced objects.
+    type NamespacedObservation: Fields;
     /// The API group of cluster-scoped objects.
     const CLUSTER_GROUP: &'static str;
     /// The API group of namespaced objects.
     const NAMESPACED_GROUP: &'static str;
-    /// The API version, without the group.
+    /// The API version of cluster-scoped objects, without the group.
     const VERSION: &'static str;
+    /// The API version of namespaced objects.
+    const NAMESPACED_VERSION: &'static str = Self::VERSION;
     /// The kind.
     const KIND: &'static str;
     /// The plural.
     const PLURAL: &'static str;
 }
 
+/// A struct that can hold a kind's parameters or observation.
+pub trait Fields: Clone + Debug + Default + Serialize + DeserializeOwned {}
+
+impl<T: Clone + Debug + Default + Serialize + DeserializeOwned> Fields for T {}
+
 /// [`Namespaced`] or [`Cluster`].
 pub trait Scope: kube::core::ResourceScope + sealed::Sealed {
+    /// The parameters of `K` in this scope.
+    type Parameters<K: Typed>: Fields;
+    /// The observation of `K` in this scope.
+    type Observation<K: Typed>: Fields;
     /// The API group of `K` in this scope.
     fn group<K: Typed>() -> &'static str;
+    /// The API version of `K` in this scope.
+    fn version<K: Typed>() -> &'static str;
 }
 
 mod sealed {
@@ -40,27 +57,41 @@ mod sealed {
 }
 
 impl Scope for Cluster {
+    type Parameters<K: Typed> = K::Parameters;
+    type Observation<K: Typed> = K::Observation;
+
     fn group<K: Typed>() -> &'static str {
         K::CLUSTER_GROUP
+    }
+
+    fn version<K: Typed>() -> &'static str {
+        K::VERSION
     }
 }
 
 impl Scope for Namespaced {
+    type Parameters<K: Typed> = K::NamespacedParameters;
+    type Observation<K: Typed> = K::NamespacedObservation;
+
     fn group<K: Typed>() -> &'static str {
         K::NAMESPACED_GROUP
+    }
+
+    fn version<K: Typed>() -> &'static str {
+        K::NAMESPACED_VERSION
     }
 }
 
 /// A managed resource of the kind `K`.
 #[derive(Deserialize)]
 #[serde(bound = "")]
-pub struct Object<K: Typed, S = Namespaced> {
+pub struct Object<K: Typed, S: Scope = Namespaced> {
     /// Its metadata.
     pub metadata: ObjectMeta,
     /// What it asks for.
-    pub spec: Spec<K::Parameters>,
+    pub spec: Spec<S::Parameters<K>>,
     /// What the controller saw.
-    pub status: Option<Status<K::Observation>>,
+    pub status: Option<Status<S::Observation<K>>>,
     #[serde(skip)]
     scope: PhantomData<fn() -> S>,
 }
@@ -154,9 +185,9 @@ pub struct Policy {
     pub resolve: Option<String>,
 }
 
-impl<K: Typed, S> Object<K, S> {
+impl<K: Typed, S: Scope> Object<K, S> {
     /// An object with this name that asks for `for_provider`.
-    pub fn new(name: impl Into<String>, for_provider: K::Parameters) -> Self {
+    pub fn new(name: impl Into<String>, for_provider: S::Parameters<K>) -> Self {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
         Self { metadata, spec: Spec { for_provider, ..Spec::default() }, status: None, scope: PhantomData }
     }
@@ -193,7 +224,7 @@ impl<K: Typed, S: Scope> kube::Resource for Object<K, S> {
     }
 
     fn version((): &()) -> Cow<'_, str> {
-        K::VERSION.into()
+        S::version::<K>().into()
     }
 
     fn plural((): &()) -> Cow<'_, str> {
@@ -222,7 +253,7 @@ impl<K: Typed, S: Scope> Serialize for Object<K, S> {
     }
 }
 
-impl<K: Typed, S> Clone for Object<K, S> {
+impl<K: Typed, S: Scope> Clone for Object<K, S> {
     fn clone(&self) -> Self {
         Self {
             metadata: self.metadata.clone(),
@@ -233,7 +264,7 @@ impl<K: Typed, S> Clone for Object<K, S> {
     }
 }
 
-impl<K: Typed, S> Debug for Object<K, S> {
+impl<K: Typed, S: Scope> Debug for Object<K, S> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { metadata, spec, status, scope: _ } = self;
         f.debug_struct(K::KIND).field("metadata", metadata).field("spec", spec).field("status", status).finish()

@@ -4,7 +4,10 @@ use std::process::Command;
 
 use upjet::{
     Json, Result, api, json,
-    kube::{Api, api::PostParams},
+    kube::{
+        Api,
+        api::{ListParams, PostParams},
+    },
     yaml,
 };
 use upjet_testkit::{Cluster, Process, Signal, TIMEOUT, eventually, object};
@@ -80,7 +83,10 @@ async fn check_tells_when_types_are_stale() {
 
 #[tokio::test]
 async fn run_serves_an_object_made_from_generated_types() -> Result<()> {
-    use types::random_pet::{Parameters, Pet};
+    use types::{
+        random_id::{ID, NamespacedParameters},
+        random_pet::{Parameters, Pet},
+    };
     let (cluster, project) = (Cluster::shared().await?, Project::new(PETS).await);
     let mut command =
         project.command(&["run", "--install-crds", "--metrics-bind-address=0", "--health-probe-bind-addr=0"]);
@@ -98,6 +104,17 @@ async fn run_serves_an_object_made_from_generated_types() -> Result<()> {
     let pet =
         eventually("Ready", || async { pets.get("rex").await.ok().filter(|pet| pet.holds("Ready")).ok_or(()) }).await?;
     assert_eq!(pet.status.unwrap().at_provider.id.unwrap().split('-').count(), 3);
+
+    // This kind has another version and other fields in each scope.
+    let ids: Api<api::Object<ID>> = Api::namespaced(cluster.client(), "default");
+    let id = api::Object::new("tag", NamespacedParameters { size: Some(4.into()), ..NamespacedParameters::default() });
+    eventually("the CRD", || ids.create(&params, &id)).await?;
+    let id =
+        eventually("Ready", || async { ids.get("tag").await.ok().filter(|id| id.holds("Ready")).ok_or(()) }).await?;
+    assert_eq!(id.status.unwrap().at_provider.hex.unwrap().len(), 8);
+    let cluster_ids: Api<api::Object<ID, api::Cluster>> = Api::all(cluster.client());
+    let everything = ListParams::default();
+    eventually("the CRD", || cluster_ids.list(&everything)).await?;
 
     controller.signal(Signal::Term)?;
     assert!(controller.wait(TIMEOUT).await?.success(), "{}", controller.output());

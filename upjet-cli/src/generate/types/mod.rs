@@ -8,6 +8,7 @@ mod tests;
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
@@ -83,9 +84,16 @@ pub fn add_kinds(definition: upjet::Definition) -> upjet::Definition {{
     ))
 }
 
-fn render_module(catalog: &Catalog, kind: &Kind, module: &str, marker: &str, mut structs: Structs) -> Result<String> {
-    structs.add_root(&kind.layout, Side::Parameters);
-    structs.add_root(&kind.layout, Side::Observation);
+fn render_module(
+    catalog: &Catalog,
+    kind: &Arc<Kind>,
+    module: &str,
+    marker: &str,
+    mut structs: Structs,
+) -> Result<String> {
+    let namespaced = kind.in_scope(Scope::Namespaced);
+    let [namespaced_parameters, namespaced_observation] =
+        [Side::Parameters, Side::Observation].map(|side| structs.add_root(&kind.layout, &namespaced.layout, side));
     Ok(format!(
         "\
 {doc}#[rustfmt::skip]
@@ -111,9 +119,12 @@ pub mod {module} {{
     impl api::Typed for {marker} {{
         type Parameters = Parameters;
         type Observation = Observation;
+        type NamespacedParameters = {namespaced_parameters};
+        type NamespacedObservation = {namespaced_observation};
         const CLUSTER_GROUP: &'static str = {cluster_group:?};
         const NAMESPACED_GROUP: &'static str = {namespaced_group:?};
         const VERSION: &'static str = {version:?};
+        const NAMESPACED_VERSION: &'static str = {namespaced_version:?};
         const KIND: &'static str = {name:?};
         const PLURAL: &'static str = {plural:?};
     }}
@@ -125,6 +136,7 @@ pub mod {module} {{
         cluster_group = catalog.group(kind, Scope::Cluster),
         namespaced_group = catalog.group(kind, Scope::Namespaced),
         version = kind.version,
+        namespaced_version = namespaced.version,
         name = kind.name,
         plural = kind.plural,
         structs = structs.finish(),

@@ -11,8 +11,19 @@ use upjet::{
 use super::source::{Names, doc_comment};
 
 /// Names that a kind's module already uses.
-const RESERVED: [&str; 9] =
-    ["BTreeMap", "Deserialize", "Json", "Observation", "Option", "Parameters", "Serialize", "String", "Vec"];
+const RESERVED: &[&str] = &[
+    "BTreeMap",
+    "Deserialize",
+    "Json",
+    "NamespacedObservation",
+    "NamespacedParameters",
+    "Observation",
+    "Option",
+    "Parameters",
+    "Serialize",
+    "String",
+    "Vec",
+];
 
 /// The spec's fields or the status's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,18 +48,26 @@ struct Field<'a> {
 
 impl Structs {
     pub(super) fn new() -> Self {
-        Self { names: Names::reserving(&RESERVED), known: BTreeMap::new(), code: String::new() }
+        Self { names: Names::reserving(RESERVED), known: BTreeMap::new(), code: String::new() }
     }
 
     pub(super) fn claim(&mut self, name: &str) -> String {
         self.names.claim(name)
     }
 
-    /// Adds the struct that is named after `side`, ahead of those inside it.
-    pub(super) fn add_root(&mut self, layout: &Layout, side: Side) {
+    /// Adds the struct that is named after `side`, ahead of those inside it. Returns the name of the one for namespaced
+    /// objects, which is the same unless their fields differ.
+    pub(super) fn add_root(&mut self, cluster: &Layout, namespaced: &Layout, side: Side) -> String {
         let at = self.code.len();
-        let body = self.body(layout, side);
-        self.code.insert_str(at, &declare(&format!("{side:?}"), &body));
+        let (mut name, body) = (format!("{side:?}"), self.body(cluster, side));
+        self.code.insert_str(at, &declare(&name, &body));
+        let at = self.code.len();
+        let namespaced_body = self.body(namespaced, side);
+        if namespaced_body != body {
+            name.insert_str(0, "Namespaced");
+            self.code.insert_str(at, &declare(&name, &namespaced_body));
+        }
+        name
     }
 
     pub(super) fn finish(self) -> String {
