@@ -40,8 +40,8 @@ impl Inferred {
         let checks: Vec<_> = notes.map(|note| format!("check: {}\n", one_line(&note))).collect();
         let left_out = self.left_out.iter().map(|reason| format!("left out: {}\n", one_line(reason)));
         let (kinds, to_check, missing) = (self.kinds.len(), checks.len(), self.left_out.len());
-        let total =
-            format!("{kinds} kinds, all with an uncertain form of ID; {to_check} to check; {missing} left out\n");
+        let kinds = if kinds == 1 { "1 kind,".to_owned() } else { format!("{kinds} kinds, all") };
+        let total = format!("{kinds} with an uncertain form of ID; {to_check} to check; {missing} left out\n");
         checks.into_iter().chain(left_out).chain([total]).collect()
     }
 }
