@@ -30,6 +30,8 @@ const TRANSPORT_CRATES: &[&str] = &[
 ];
 
 /// The flags of [`Definition::main`], to flatten into your own and pass to [`Definition::execute`].
+///
+/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe names for yours.
 #[derive(Args, Debug)]
 pub struct Invocation {
     #[command(flatten)]

@@ -58,7 +58,7 @@ struct Files {
 
 impl Files {
     async fn start() -> Result<Self> {
-        let source = PluginSource::Path(plugin(Group::Base, "local").await?);
+        let source = PluginSource::path(plugin(Group::Base, "local").await?);
         let definition = Definition::new("provider-files", "files.example.org").plugin(source).resource::<File>();
         Ok(Self { cluster: definition.in_memory().await?, dir: TempDir::new()? })
     }

@@ -88,7 +88,7 @@ impl Terraform {
         match (self.attach, self.path, self.source) {
             (Some(file), None, Some(source)) => Ok(PluginSource::Attached { source, file: beside_file(file) }),
             (Some(_), ..) => Err("`attach` goes with `source`, and not with `path`"),
-            (None, Some(binary), _) => Ok(PluginSource::Path(beside_file(binary))),
+            (None, Some(binary), _) => Ok(PluginSource::path(beside_file(binary))),
             (None, None, Some(source)) => Ok(PluginSource::Mirror { source, version: self.version }),
             (None, None, None) => Err("set `source` or `path`"),
         }

@@ -20,8 +20,12 @@ pub enum PluginSource {
         /// Its version; the newest by default.
         version: Option<String>,
     },
-    /// This binary.
-    Path(PathBuf),
+    /// One that is not in a mirror.
+    #[non_exhaustive]
+    Path {
+        /// Its binary.
+        binary: PathBuf,
+    },
     /// One that is running already, such as a sidecar.
     #[non_exhaustive]
     Attached {
@@ -38,6 +42,11 @@ impl PluginSource {
         Self::Mirror { source: source.into(), version: Some(version.into()) }
     }
 
+    /// This binary.
+    pub fn path(binary: impl Into<PathBuf>) -> Self {
+        Self::Path { binary: binary.into() }
+    }
+
     /// A running `source`, whose handshake line or `TF_REATTACH_PROVIDERS` value is in `file`.
     pub fn attached(source: impl Into<String>, file: impl Into<PathBuf>) -> Self {
         Self::Attached { source: source.into(), file: file.into() }
@@ -47,7 +56,7 @@ impl PluginSource {
     #[doc(hidden)]
     pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
         let found = match (self, &options.plugin_dir) {
-            (Self::Path(path), _) => Ok(path.clone()),
+            (Self::Path { binary }, _) => Ok(binary.clone()),
             (Self::Attached { source, .. }, _) => {
                 Err(Error::new(format!("{source} is attached to, so it has no binary here")))
             }

@@ -19,6 +19,7 @@ impl Resolved {
     /// Rewrites what is stored in an older version, and prints a line for each installed kind that has several.
     ///
     /// The provider must be running, because its webhook does the converting.
+    #[doc(hidden)]
     pub async fn migrate(&self, client: Client) -> Result<(), SetupError> {
         let catalog = self.catalog();
         for (kind, scope) in catalog.scoped_kinds().filter(|(kind, _)| !kind.spokes.is_empty()) {

@@ -9,6 +9,8 @@ use clap::{
 use upjet_core::managed::{Policies, Spec};
 
 /// How a provider runs. Parse it from the command line, or start from `Options::default()`.
+///
+/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe names for yours.
 #[derive(Clone, Debug, Parser)]
 #[non_exhaustive]
 pub struct Options {
@@ -128,7 +130,13 @@ pub(crate) struct GoFlags {
 
     #[arg(long, hide = true, env = "ENABLE_CHANGE_LOGS", switch = false)]
     enable_changelogs: bool,
-    #[arg(long, hide = true, env = "PROVIDER_SKIP_DEFAULT_TAGS", switch = false)]
+    #[arg(
+        id = "skip_default_tags",
+        long = "skip-default-tags",
+        hide = true,
+        env = "PROVIDER_SKIP_DEFAULT_TAGS",
+        switch = false
+    )]
     skip_default_tags: bool,
     #[arg(long, hide = true, env = "ENABLE_SECRET_CACHE", switch = true)]
     enable_secret_cache: bool,
@@ -188,6 +196,8 @@ impl Options {
     }
 
     /// Whether `--skip-default-tags` was passed, for a provider that honors it. One that does not ask gets a warning.
+    ///
+    /// The flag is hidden from `--help`. Its clap ID, for showing it, is `skip_default_tags`.
     pub fn take_skip_default_tags(&mut self) -> bool {
         std::mem::take(&mut self.go.skip_default_tags)
     }

@@ -57,8 +57,12 @@ pub enum RunError {
         cause: String,
     },
     /// A shutdown gave up on running operations.
-    #[error("{0} operations were still unrecorded at shutdown; their objects will say what to check")]
-    Abandoned(usize),
+    #[error("{operations} operations were still unrecorded at shutdown; their objects will say what to check")]
+    #[non_exhaustive]
+    Abandoned {
+        /// How many.
+        operations: usize,
+    },
 }
 
 /// A client for the cluster in `kubeconfig`, or else the one that the environment points to. It has answered once.
@@ -183,5 +187,5 @@ async fn drain(engine: &Engine, reconciles: TaskTracker) -> Result<(), RunError>
         futures::future::join_all(engine.providers.iter().map(|provider| provider.interrupt())).await;
         drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
     }
-    drained.map_err(|_| RunError::Abandoned(engine.operations.count()))
+    drained.map_err(|_| RunError::Abandoned { operations: engine.operations.count() })
 }

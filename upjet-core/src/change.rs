@@ -3,6 +3,8 @@
 use crate::{Path, Value};
 
 /// A value that an update would change.
+///
+/// `Debug` prints both values, which can be secret, so log only the path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {

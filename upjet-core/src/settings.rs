@@ -103,7 +103,7 @@ pub struct Settings {
     /// More fields for `status.atProvider`, which [`Terraformed::observe`](crate::Terraformed::observe) fills.
     #[serde(skip)]
     pub observations: BTreeMap<String, Type>,
-    /// How long each operation may take.
+    /// How long each operation should take.
     #[serde(skip_serializing_if = "is_default")]
     pub timeouts: Timeouts,
     /// Whether create, update and delete give up their worker while they run. They do by default.
@@ -187,6 +187,9 @@ pub enum LateInit {
 }
 
 /// Limits on each operation, which beat the provider's own defaults. In YAML they read `90s` or `1h 30m`.
+///
+/// A plugin gets them in the type's `timeouts` block, if it has one. The controller itself cuts off only a read: a
+/// create, update or delete that passes its limit is reported as overdue and left to finish.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -265,13 +268,13 @@ impl Settings {
         connection_detail(key: &str, value: Template) |this| this.connection_details.insert(key.into(), value);
         /// Adds a field to `status.atProvider`.
         observation(name: &str, ty: Type) |this| this.observations.insert(name.into(), ty);
-        /// Limits a create.
+        /// Sets the [timeout](Timeouts) of a create.
         create_timeout(limit: Duration) |this| this.timeouts.create = Some(limit);
         /// Limits reading and planning.
         read_timeout(limit: Duration) |this| this.timeouts.read = Some(limit);
-        /// Limits an update.
+        /// Sets the [timeout](Timeouts) of an update.
         update_timeout(limit: Duration) |this| this.timeouts.update = Some(limit);
-        /// Limits a delete.
+        /// Sets the [timeout](Timeouts) of a delete.
         delete_timeout(limit: Duration) |this| this.timeouts.delete = Some(limit);
         /// Sets whether create, update and delete give up their worker while they run.
         asynchronous(asynchronous: bool) |this| this.asynchronous = Some(asynchronous);

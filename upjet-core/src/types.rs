@@ -85,10 +85,10 @@ impl Type {
 }
 
 impl TryFrom<Json> for Type {
-    type Error = String;
+    type Error = crate::Error;
 
-    fn try_from(json: Json) -> Result<Self, String> {
-        Self::parse(&json).ok_or_else(|| format!("{json} is not a Terraform type"))
+    fn try_from(json: Json) -> crate::Result<Self> {
+        Self::parse(&json).ok_or_else(|| crate::Error::new(format!("{json} is not a Terraform type")))
     }
 }
 

@@ -46,6 +46,7 @@ impl From<Path> for Pattern {
     }
 }
 
+#[doc(hidden)]
 impl FromIterator<PatternStep> for Pattern {
     fn from_iter<I: IntoIterator<Item = PatternStep>>(steps: I) -> Self {
         Self(steps.into_iter().collect())
