@@ -18,6 +18,17 @@ use crate::support::{PETS, Project, stdout_of};
 #[expect(unreachable_pub, dead_code, reason = "generated code is written for a library")]
 mod types;
 
+/// What the fixture is generated from. Its IDs have another version and other fields in each scope.
+const TYPED: &str = "\
+name: provider-random
+rootGroup: random.example.org
+terraform:
+  source: hashicorp/random
+resources:
+  random_pet: {group: names}
+  random_id: {group: names, version: v1beta2, namespaced: {version: v1beta1, fields: {byte_length: {name: size}}}}
+";
+
 fn kubectl(cluster: &Cluster, project: &Project, arguments: &[&str]) -> String {
     let mut command = Command::new(cluster.kubectl());
     command.current_dir(project.dir()).arg("--cache-dir=cache").arg("--kubeconfig").arg(cluster.kubeconfig());
@@ -74,10 +85,10 @@ async fn kubectl_reads_our_strings_as_strings() -> Result<()> {
 
 #[tokio::test]
 async fn check_tells_when_types_are_stale() {
-    let project = Project::new(PETS).await;
+    let project = Project::new(TYPED).await;
     project.write("types.rs", include_str!("../fixtures/pet_types.rs"));
     assert_eq!(project.output(&["generate", "types", "--check", "types.rs"]), "");
-    project.write("provider.yaml", PETS.replace("names", "words"));
+    project.write("provider.yaml", TYPED.replace("group: names", "group: words"));
     project.assert_fails(&["generate", "types", "--check", "types.rs"], "types.rs is stale");
 }
 
@@ -87,7 +98,7 @@ async fn run_serves_an_object_made_from_generated_types() -> Result<()> {
         random_id::{ID, NamespacedParameters},
         random_pet::{Parameters, Pet},
     };
-    let (cluster, project) = (Cluster::shared().await?, Project::new(PETS).await);
+    let (cluster, project) = (Cluster::shared().await?, Project::new(TYPED).await);
     let mut command =
         project.command(&["run", "--install-crds", "--metrics-bind-address=0", "--health-probe-bind-addr=0"]);
     command.arg("--kubeconfig").arg(cluster.controller_kubeconfig());
@@ -105,7 +116,6 @@ async fn run_serves_an_object_made_from_generated_types() -> Result<()> {
         eventually("Ready", || async { pets.get("rex").await.ok().filter(|pet| pet.holds("Ready")).ok_or(()) }).await?;
     assert_eq!(pet.status.unwrap().at_provider.id.unwrap().split('-').count(), 3);
 
-    // This kind has another version and other fields in each scope.
     let ids: Api<api::Object<ID>> = Api::namespaced(cluster.client(), "default");
     let id = api::Object::new("tag", NamespacedParameters { size: Some(4.into()), ..NamespacedParameters::default() });
     eventually("the CRD", || ids.create(&params, &id)).await?;

@@ -16,7 +16,7 @@ terraform:
   source: hashicorp/random
 resources:
   random_pet: {group: names}
-  random_id: {group: names, version: v1beta2, namespaced: {version: v1beta1, fields: {byte_length: {name: size}}}}
+  random_id: {group: names}
 ";
 
 pub(crate) struct Project {
