@@ -12,7 +12,7 @@ use upjet::{
 };
 use upjet_testkit::{Cluster, Process, Signal, TIMEOUT, eventually, object};
 
-use crate::support::{PETS, Project, stdout_of};
+use crate::support::{Project, stdout_of};
 
 #[path = "../fixtures/pet_types.rs"]
 #[expect(unreachable_pub, dead_code, reason = "generated code is written for a library")]
