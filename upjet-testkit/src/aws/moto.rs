@@ -8,11 +8,28 @@ use tokio::sync::OnceCell;
 use super::REGION;
 use crate::{Group, Process, Response, Result, free_port, net, program, scratch};
 
-/// The emulator serves each call on a thread, over unlocked state, and answers 500 when one call changes what another
-/// is going through. With this, Python changes threads only where one waits for I/O.
-const WHOLE_CALLS: &str = "import sys; sys.setswitchinterval(60)";
+/// The emulator serves each call on a thread, over unlocked state, and answers 500 when two get in each other's way.
+/// This makes them take turns. The wait is bounded because the emulator can call itself.
+const ONE_CALL_AT_A_TIME: &str = "\
+import threading
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication as App
+
+turn, serve = threading.Lock(), App.__call__
+
+def serve_in_turn(*call):
+    has_turn = turn.acquire(timeout=45)
+    try:
+        return serve(*call)
+    finally:
+        if has_turn:
+            turn.release()
+
+App.__call__ = serve_in_turn
+";
 
 /// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region `us-east-1`.
+///
+/// It serves one call at a time, so a long poll holds up the others.
 #[derive(Debug)]
 pub struct Moto {
     url: String,
@@ -37,7 +54,7 @@ impl Moto {
         let port = free_port()?.to_string();
         let url = format!("http://127.0.0.1:{port}");
         let startup = scratch::dir("moto")?;
-        scratch::write(&startup.path().join("sitecustomize.py"), WHOLE_CALLS)?;
+        scratch::write(&startup.path().join("sitecustomize.py"), ONE_CALL_AT_A_TIME)?;
         command
             .args(["--host", "127.0.0.1", "--port", &port])
             .env("PYTHONPATH", startup.path())
