@@ -1,3 +1,4 @@
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use upjet_testkit::{condition, object};
 
@@ -20,13 +21,18 @@ async fn database_schema_and_grant(scope: Scope<'_>, name: &str) -> Result<[Valu
 async fn a_database_its_schema_and_a_grant_go_in_every_order() -> Result {
     let (rig, postgres) = sql().await?;
     let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
-    for (order, scope) in orders.into_iter().zip(scopes(rig).into_iter().cycle()) {
+    for scope in scopes(rig) {
         scope.apply("sql/Role", "reader", json!({})).await?;
+    }
+    let create_and_delete = async |(order, scope): ([usize; 3], Scope)| -> Result {
         let objects = database_schema_and_grant(scope, &format!("order-{}{}", order[0], order[1])).await?;
         for position in order {
             rig.remove(&objects[position]).await?;
         }
-    }
+        Ok(())
+    };
+    // All at once, because a new resource that went with its parent is waited for until its creation grace ends.
+    try_join_all(orders.into_iter().zip(scopes(rig).into_iter().cycle()).map(create_and_delete)).await?;
     assert_eq!(postgres.sql("SELECT datname FROM pg_database WHERE datname LIKE 'order-%'").await?, "");
     Ok(())
 }
