@@ -17,11 +17,6 @@ use upjet_testkit::object;
 const PENDING: &str = "crossplane.io/external-create-pending";
 const SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
 
-/// `full` if `UPJET_FULL_SCALE` is set, or else `quick`.
-fn scaled<T>(quick: T, full: T) -> T {
-    if std::env::var_os("UPJET_FULL_SCALE").is_some() { full } else { quick }
-}
-
 fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }

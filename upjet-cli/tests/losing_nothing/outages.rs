@@ -7,8 +7,8 @@ use tokio::sync::OnceCell;
 use upjet_testkit::{Cluster, Signal, condition, eventually};
 
 use crate::{
-    PENDING, SUCCEEDED, name, scaled,
-    support::{Result, Rig, Setup, annotation, provider, until},
+    PENDING, SUCCEEDED, name,
+    support::{Result, Rig, Setup, annotation, provider, scaled, until},
 };
 
 /// With no polls to fall back on, recovery must come from retries and watches.

@@ -3,10 +3,7 @@
 use serde_json::json;
 use upjet_testkit::{Postgres, Signal};
 
-use crate::{
-    scaled,
-    support::{Result, provider, until},
-};
+use crate::support::{Result, provider, scaled, until};
 
 const ROLES: &str = "resources: {postgresql_role: {externalName: {argument: name}}}";
 

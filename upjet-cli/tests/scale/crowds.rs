@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use upjet_testkit::{Call, Moto, Proxy, Signal, When, eventually_within, object};
 
 use crate::{
-    fleet::{METRICS, all, apply_under, is_ready, metric, patience, scaled},
-    support::{Result, provider, trust_policy},
+    fleet::{METRICS, all, apply_under, is_ready, metric, patience},
+    support::{Result, provider, scaled, trust_policy},
 };
 
 const MIB: usize = 1 << 20;

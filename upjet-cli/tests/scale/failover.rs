@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use upjet_testkit::{Mark, Moto, Proxy, Rule, Signal, TIMEOUT, When};
 
 use crate::{
-    fleet::{all, holder, is_ready, logged, name, renewals, scaled, shard_leases},
-    support::{EXTERNAL_NAME, Result, Rig, annotation, message, provider, until},
+    fleet::{all, holder, is_ready, logged, name, renewals, shard_leases},
+    support::{EXTERNAL_NAME, Result, Rig, annotation, message, provider, scaled, until},
 };
 
 /// Enough that some of them move when a second replica joins.

@@ -5,14 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use upjet_testkit::{Process, TIMEOUT, condition, eventually_within, http_get, object};
 
-use crate::support::{Result, Rig};
+use crate::support::{Result, Rig, scaled};
 
 pub(crate) const METRICS: [&str; 2] = ["--metrics-bind-address", "127.0.0.1:0"];
-
-/// `full` with `UPJET_FULL_SCALE=1`, and else `small`.
-pub(crate) fn scaled<T>(small: T, full: T) -> T {
-    if std::env::var("UPJET_FULL_SCALE").is_ok_and(|value| value == "1") { full } else { small }
-}
 
 /// How long to wait for work that grows with the scale.
 pub(crate) fn patience() -> Duration {

@@ -285,6 +285,11 @@ impl Drop for Rig {
     }
 }
 
+/// `full` with `UPJET_FULL_SCALE=1`, and else `small`.
+pub(crate) fn scaled<T>(small: T, full: T) -> T {
+    if std::env::var("UPJET_FULL_SCALE").is_ok_and(|value| value == "1") { full } else { small }
+}
+
 /// Waits until `holds` gives true.
 pub(crate) async fn until<F: Future<Output = Result<bool>>>(what: &str, holds: impl Fn() -> F) -> Result {
     Ok(eventually(what, || async { holds().await?.then_some(()).ok_or(Box::<dyn std::error::Error>::from("not yet")) })
