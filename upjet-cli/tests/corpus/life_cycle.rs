@@ -17,6 +17,7 @@ use upjet_testkit::{Cluster, Moto, Proxy, eventually, free_port};
 
 use crate::{
     Result,
+    polls::poll_of_each,
     running::{self, Running, is_settled},
     upstream::{self, Upstream, api_version, defines, items},
 };
@@ -78,12 +79,15 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     check_conversion(cluster, &manifests, &objects).await?;
     assert!(cluster.writes_since(start)?.len() >= objects.len(), "silence proves nothing unless writes are seen");
 
-    polls(&proxy, 1).await?;
+    // A role, route table, security group or bucket shows the parts that were attached to it only at its next poll.
+    poll_of_each(&objects).await?;
     let (ours, theirs) = (cluster.mark(), proxy.mark());
-    polls(&proxy, 1).await?;
+    poll_of_each(&objects).await?;
     provider.stop().await?;
     let provider = Running::start(&upstream.definition, &options)?;
-    polls(&proxy, 2).await?;
+    poll_of_each(&objects).await?;
+    poll_of_each(&objects).await?;
+    assert!(proxy.calls_since(theirs).len() >= 3 * objects.len(), "a poll reads the resource");
     assert_eq!(cluster.writes_since(ours)?, []);
 
     // Without our stored state, the objects are as the Go provider leaves them.
@@ -194,13 +198,4 @@ async fn all(cluster: &Cluster, objects: &[Json], what: &str, holds: impl Fn(&Js
         if waiting.is_empty() { Ok(()) } else { Err(waiting.join("\n")) }
     };
     Ok(eventually(&format!("every object to be {what}"), probe).await?)
-}
-
-/// Waits until resources of several services have each been read `count` more times.
-async fn polls(proxy: &Proxy, count: usize) -> Result {
-    let mark = proxy.mark();
-    let reads = |action: &str| proxy.calls_since(mark).iter().filter(|call| call.action == action).count();
-    let actions = ["GetTopicAttributes", "GetRolePolicy", "DescribeRepositories", "DescribeLogGroups", "GetParameter"];
-    let probe = || async { actions.iter().find(|action| reads(action) < count).map_or(Ok(()), Err) };
-    Ok(eventually("more polls", probe).await?)
 }

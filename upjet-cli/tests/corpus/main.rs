@@ -5,6 +5,7 @@
 mod examples;
 mod life_cycle;
 mod own_crds;
+mod polls;
 mod running;
 mod shapes;
 mod upstream;
