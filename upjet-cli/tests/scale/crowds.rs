@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use upjet_testkit::{Call, Moto, Proxy, Signal, When, eventually_within, object};
+use upjet_testkit::{Call, Moto, Process, Proxy, Signal, When, eventually_within, object};
 
 use crate::{
     fleet::{METRICS, all, apply_under, is_ready, metric, patience},
@@ -26,11 +26,18 @@ fn unrelated_crd(number: usize, description: &str) -> Value {
     crd
 }
 
+/// Leaves out the program's own pages, whose number depends on what the kernel has cached.
+fn heap_bytes(process: &Process) -> Result<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid()))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).ok_or("no RssAnon")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<usize>()? << 10)
+}
+
 #[tokio::test]
 async fn unrelated_secrets_and_crds_are_neither_fetched_nor_kept() -> Result {
     let mut rig = provider("random", "resources: {random_pet: {}}").start().await?;
     let pet = rig.settled(&rig.apply("random/Pet", "alone", json!({})).await?).await?;
-    let (before, mark) = (rig.controller.usage()?.rss_bytes, rig.cluster.mark());
+    let (before, mark) = (heap_bytes(&rig.controller)?, rig.cluster.mark());
     let (secrets, crds) = scaled((200, 20), (4000, 300));
     for number in 0..secrets {
         rig.secret(&format!("unrelated{number}"), json!({"data": "s".repeat(24 * MIB / secrets)})).await?;
@@ -41,12 +48,12 @@ async fn unrelated_secrets_and_crds_are_neither_fetched_nor_kept() -> Result {
 
     // They arrive by watch, and after a restart by list.
     rig.polls(&[&pet], 1).await?;
-    let watching = rig.controller.usage()?.rss_bytes;
+    let watching = heap_bytes(&rig.controller)?;
     rig.restart().await?;
     rig.polls(&[&pet], 1).await?;
-    let listed = rig.controller.usage()?.rss_bytes;
-    println!("resident bytes: {before} alone, {watching} after watching, {listed} after listing");
-    assert!(watching.max(listed) < before + 6 * MIB as u64, "32 MiB of other objects must not show");
+    let listed = heap_bytes(&rig.controller)?;
+    println!("heap bytes: {before} alone, {watching} after watching, {listed} after listing");
+    assert!(watching.max(listed) < before + 6 * MIB, "32 MiB of other objects must not show");
     let is_fetch =
         |it: &upjet_testkit::Request| it.verb == "get" && it.resource == "secrets" && it.name.starts_with("unrelated");
     assert_eq!(rig.cluster.requests_since(mark)?.into_iter().find(is_fetch), None);
@@ -77,9 +84,8 @@ async fn after_a_restart_new_work_goes_first_reads_are_spread_and_a_throttled_ac
     rig.stop(Signal::Term).await?;
     let throttle = proxy.fail(When::call(|call| call.access_key == "throttled"), 400, "Throttling", "Rate exceeded");
     rig.flags.extend([format!("--max-reconcile-rate={rate}"), "--max-concurrent-reconciles=2".into()]);
-    let mark = proxy.mark();
+    let (mark, resumed) = (proxy.mark(), Instant::now());
     rig.resume().await?;
-    let resumed = Instant::now();
     rig.settled(&rig.apply("iam/Role", "new", arguments).await?).await?;
     let probe =
         || async { Some(reread(proxy.calls_since(mark).iter()).len()).filter(|read| *read < each).map_or(Ok(()), Err) };
@@ -90,7 +96,11 @@ async fn after_a_restart_new_work_goes_first_reads_are_spread_and_a_throttled_ac
     println!("{each} roles were read again in {took:?}, {earlier} of them before the new one");
     assert!(earlier < each / 2, "{earlier} of {each} went before the new role");
     assert!(took > Duration::from_secs((each / rate) as u64), "the rate limit's burst would allow this, in {took:?}");
-    assert!(throttle.hits() > 0);
+
+    // The throttled account has a plugin process of its own, which may not even have started by now.
+    throttle.wait_hits(2).await?;
+    rig.annotate(&roles[0], "crossplane.io/reconcile-requested-at", "now").await?;
+    rig.cluster.wait_until(&roles[0], "a read", |role| role["status"]["lastHandledReconcileAt"] == "now").await?;
     assert_eq!(proxy.writes_since(mark).len(), 1, "only the new role is written");
     Ok(())
 }
