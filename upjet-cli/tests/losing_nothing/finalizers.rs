@@ -5,7 +5,7 @@ use upjet_testkit::condition;
 
 use crate::{
     name,
-    support::{Result, provider},
+    support::{Result, provider, until},
 };
 
 const OURS: &str = "finalizer.managedresource.crossplane.io";
@@ -27,7 +27,8 @@ fn finalizers(list: impl Into<Value>) -> Value {
 async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> Result {
     let rig = provider("time", "resources: {time_sleep: {}}").poll("1h").start().await?;
     let cluster = rig.cluster;
-    for (how, list) in [("applied", THEIRS.to_vec()), ("patched", [&THEIRS[..], &[OURS]].concat())] {
+    let ways = [("applied", THEIRS.to_vec()), ("patched", [&THEIRS[..], &[OURS]].concat())];
+    for (round, (how, list)) in ways.into_iter().enumerate() {
         let mut sleep = rig.manifest("time/Sleep", how, json!({"forProvider": {"destroyDuration": "8s"}}));
         sleep["metadata"]["annotations"] = json!({PAUSED: "true"});
         cluster.apply_value(&sleep).await?;
@@ -47,6 +48,9 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
         cluster.patch(&sleep, finalizers(Value::Null)).await?;
         cluster.wait_gone(&sleep).await?;
 
+        // A write can be read back before it is in the audit log.
+        let releases = || rig.controller.output().matches("released the object").count();
+        until("the answer to the release", || async { Ok(releases() > round) }).await?;
         let requests = cluster.requests_since(mark)?.into_iter();
         let requests =
             requests.filter(|it| it.name == name(&sleep) && it.resource == "sleeps" && it.subresource.is_empty());

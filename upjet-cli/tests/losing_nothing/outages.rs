@@ -92,7 +92,7 @@ async fn results_obtained_while_the_api_server_is_down_are_recorded_when_it_retu
     let sleeps = begin_sleeps(&rig, 10, "12s").await?;
     // A create whose marker is stored has not begun until the controller has heard so.
     for sleep in &sleeps {
-        cluster.wait_until(sleep, "Creating", |it| condition(it, "Ready")["reason"] == "Creating").await?;
+        cluster.wait_until(sleep, "a Ready condition", |it| condition(it, "Ready").is_object()).await?;
     }
 
     cluster.stop_api_server().await;

@@ -169,6 +169,8 @@ async fn a_rotated_login_lets_the_running_operation_finish_and_then_takes_over()
     let block = |login| postgres.provider_config_as(login, "open sesame");
     let rig = sql_provider("").await?.credentials(block("old_login")).start().await?;
     let [cluster, namespaced] = scopes(&rig);
+    // The rotation wakes this one, and the plugin that it then needs shows that the controller has heard.
+    cluster.create("sql/Role", "witness", json!({})).await?;
     let mark = postgres.mark();
     let sessions = |filter: &'static str| async move {
         Ok(!postgres.sql(&format!("SELECT pid FROM pg_stat_activity WHERE {filter}")).await?.is_empty())
@@ -183,6 +185,8 @@ async fn a_rotated_login_lets_the_running_operation_finish_and_then_takes_over()
         let old_plugins = rig.controller.children();
 
         rig.secret("credentials", json!({"json": block("new_login").to_string()})).await?;
+        let started = || rig.controller.children().iter().any(|plugin| !old_plugins.contains(plugin));
+        until("a plugin for the new login", || async { Ok(started()) }).await?;
         let later = namespaced.create("sql/Role", "later", json!({})).await?;
         postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'").await?;
         let slow = rig.settled(&slow).await?;

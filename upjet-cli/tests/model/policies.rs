@@ -77,15 +77,15 @@ async fn each_legal_set_lets_only_its_own_actions_reach_the_backend() -> Result 
     }
     for case in &cases {
         let (synced, up_to_date) = case.reasons();
+        let problem = if synced == "ReconcileError" { "observe failed: external resource does not exist" } else { "" };
         let concluded = |now: &Value| {
-            condition(now, "Synced")["reason"] == synced && condition(now, "UpToDate")["reason"].as_str() == up_to_date
+            condition(now, "Synced")["reason"] == synced
+                && message(now, "Synced") == problem
+                && condition(now, "UpToDate")["reason"].as_str() == up_to_date
         };
         let object = rig.cluster.wait_until(&case.object, &format!("{synced}, {up_to_date:?}"), concluded).await?;
         let late_initialized = object["spec"]["forProvider"]["createDatabase"] == true;
         assert_eq!(late_initialized, case.existed && case.allows('l'), "{object:#}");
-        if synced == "ReconcileError" {
-            assert_eq!(message(&object, "Synced"), "observe failed: external resource does not exist");
-        }
     }
     let settled = roles().await?;
     for case in &cases {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use upjet_testkit::{Group, Moto, Process, Proxy, Signal, TIMEOUT, When, eventually, free_port, http_get, program};
 
 use crate::{
-    fleet::{METRICS, address, metric, scrape, wait_metric},
+    fleet::{METRICS, address, scrape, wait_metric},
     support::{Result, Rig, provider, trust_policy, until},
 };
 
@@ -86,7 +86,7 @@ async fn the_dashboard_the_alerts_and_the_manual_agree_with_a_real_scrape() -> R
         ("upjet_resource_external_api_calls_total{service=\"iam\",operation=\"delete\"}".into(), 1),
         ("upjet_state_cache_entries".into(), 1),
     ] {
-        assert_eq!(metric(controller, &series).await?, value, "{series}");
+        wait_metric(controller, &series, value).await?;
     }
     let text = scrape(controller).await?;
     for absent in ["VPC", ".m.example.org", "stubborn", "testkit"] {

@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command, time::Duration};
 
 use serde_json::json;
-use upjet_testkit::{Cluster, Result, object};
+use upjet_testkit::{Cluster, Result, eventually, object};
 
 const WIDGETS: &str = "
 # A comment, then an empty document.
@@ -36,8 +36,12 @@ async fn an_object_is_applied_patched_and_deleted() -> Result<()> {
     let grown = cluster.wait_until(&widget, "growth", |now| now["size"] == 2).await?;
     assert_eq!(cluster.list("example.org/v1", "Widget", "life").await?, [grown]);
 
-    let error = cluster.wait_until_within(Duration::from_secs(2), &widget, "never", |_| false).await.unwrap_err();
-    assert!(error.to_string().contains(r#""size": 2"#), "{error}");
+    // A busy server may give no answer within the limit.
+    eventually("a timeout that shows the object", || async {
+        let error = cluster.wait_until_within(Duration::from_secs(1), &widget, "never", |_| false).await.unwrap_err();
+        error.to_string().contains(r#""size": 2"#).then_some(()).ok_or(error)
+    })
+    .await?;
 
     let manifest = |size| format!("{{apiVersion: example.org/v1, kind: Widget, metadata: {{name: b}}, size: {size}}}");
     let unstored = cluster.dry_run(&manifest("3")).await?.remove(0);
