@@ -84,8 +84,9 @@ async fn after_a_restart_new_work_goes_first_reads_are_spread_and_a_throttled_ac
     rig.stop(Signal::Term).await?;
     let throttle = proxy.fail(When::call(|call| call.access_key == "throttled"), 400, "Throttling", "Rate exceeded");
     rig.flags.extend([format!("--max-reconcile-rate={rate}"), "--max-concurrent-reconciles=2".into()]);
-    let (mark, resumed) = (proxy.mark(), Instant::now());
+    let mark = proxy.mark();
     rig.resume().await?;
+    let resumed = Instant::now();
     rig.settled(&rig.apply("iam/Role", "new", arguments).await?).await?;
     let probe =
         || async { Some(reread(proxy.calls_since(mark).iter()).len()).filter(|read| *read < each).map_or(Ok(()), Err) };
@@ -100,7 +101,9 @@ async fn after_a_restart_new_work_goes_first_reads_are_spread_and_a_throttled_ac
     // The throttled account has a plugin process of its own, which may not even have started by now.
     throttle.wait_hits(2).await?;
     rig.annotate(&roles[0], "crossplane.io/reconcile-requested-at", "now").await?;
-    rig.cluster.wait_until(&roles[0], "a read", |role| role["status"]["lastHandledReconcileAt"] == "now").await?;
+    let is_handled = |role: &Value| role["status"]["lastHandledReconcileAt"] == "now";
+    let read = rig.cluster.wait_until(&roles[0], "a read", is_handled).await?;
+    assert!(is_ready(&read), "{read}");
     assert_eq!(proxy.writes_since(mark).len(), 1, "only the new role is written");
     Ok(())
 }
