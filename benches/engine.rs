@@ -4,7 +4,8 @@ use std::{hint::black_box, thread, time::Instant};
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use upjet_core::{
-    Block, Digest, Field, Instance, Nested, Nesting, Schema, Shape, Step, Type, Value, layout::Pattern, msgpack,
+    Block, Digest, Field, Instance, Nested, Nesting, Schema, Shape, Step, Type, Value,
+    layout::Pattern, msgpack,
 };
 use upjet_diff::{changes, filter, hold, merge, proposed_state};
 use upjet_state::{Cached, StateCache};
@@ -27,23 +28,41 @@ impl Case {
             .field("uid", Field::computed(Type::String));
         let mut block = Block::new()
             .field("tags", Field::optional(Type::map(Type::String)))
-            .field("rule", Field::optional(Shape::Block(Nested::new(Nesting::Set, rule))));
-        let tagged = |value: &str| Value::map((0..tags).map(|index| (format!("key-{index}"), value.into())));
+            .field(
+                "rule",
+                Field::optional(Shape::Block(Nested::new(Nesting::Set, rule))),
+            );
+        let tagged =
+            |value: &str| Value::map((0..tags).map(|index| (format!("key-{index}"), value.into())));
         let rules = |member: &dyn Fn(i64) -> Value| {
-            Value::set((0..rules as i64).map(|port| Value::object([("port", port.into()), ("uid", member(port))])))
+            Value::set(
+                (0..rules as i64)
+                    .map(|port| Value::object([("port", port.into()), ("uid", member(port))])),
+            )
         };
-        let mut wanted = Value::object([("tags", Value::Map([].into())), ("rule", rules(&|_| Value::Null))]);
-        let mut prior =
-            Value::object([("tags", tagged("initial")), ("rule", rules(&|port| format!("rule-{port}").into()))]);
+        let mut wanted = Value::object([
+            ("tags", Value::Map([].into())),
+            ("rule", rules(&|_| Value::Null)),
+        ]);
+        let mut prior = Value::object([
+            ("tags", tagged("initial")),
+            ("rule", rules(&|port| format!("rule-{port}").into())),
+        ]);
         for index in 0..38 {
-            let (name, text) = (format!("attribute_{index}"), format!("arn:aws:iam::123456789012:role/{index}"));
+            let (name, text) = (
+                format!("attribute_{index}"),
+                format!("arn:aws:iam::123456789012:role/{index}"),
+            );
             if index % 2 == 0 {
                 wanted.insert(&name, text.as_str());
             }
             prior.insert(&name, if index == 0 { "drifted" } else { &text });
             block = block.field(name, Field::optional_computed(Type::String));
         }
-        prior.put(&[Step::Attribute("tags".into()), Step::Key("key-0".into())], "drifted".into());
+        prior.put(
+            &[Step::Attribute("tags".into()), Step::Key("key-0".into())],
+            "drifted".into(),
+        );
         block.complete(&mut prior);
         Self {
             schema: Schema::new("bench_thing", 0, block),
@@ -71,8 +90,17 @@ impl Case {
     /// Every step from the spec to the verdict, with a provider that plans what is proposed.
     fn compare(&self) {
         let mut merged = merge(self.schema.block(), &self.wanted, &self.initial);
-        hold(self.schema.block(), &mut merged.config, &self.prior, &merged.init_only);
-        self.verdict(&self.plan(merged.config.clone()), &merged.config, &merged.init_only);
+        hold(
+            self.schema.block(),
+            &mut merged.config,
+            &self.prior,
+            &merged.init_only,
+        );
+        self.verdict(
+            &self.plan(merged.config.clone()),
+            &merged.config,
+            &merged.init_only,
+        );
     }
 }
 
@@ -83,16 +111,22 @@ fn typical(criterion: &mut Criterion) {
     criterion.bench_function("typical/diff_and_filter", |bencher| {
         bencher.iter(|| case.verdict(black_box(&planned), &merged.config, &merged.init_only));
     });
-    criterion.bench_function("typical/spec_to_verdict", |bencher| bencher.iter(|| black_box(&case).compare()));
+    criterion.bench_function("typical/spec_to_verdict", |bencher| {
+        bencher.iter(|| black_box(&case).compare())
+    });
 }
 
 fn growth(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("growth");
     for size in SIZES {
         group.throughput(Throughput::Elements(size as u64));
-        for (name, case) in [("init_only_map", Case::new(size, 3)), ("set_of_blocks", Case::new(5, size))] {
-            group
-                .bench_with_input(BenchmarkId::new(name, size), &case, |bencher, case| bencher.iter(|| case.compare()));
+        for (name, case) in [
+            ("init_only_map", Case::new(size, 3)),
+            ("set_of_blocks", Case::new(5, size)),
+        ] {
+            group.bench_with_input(BenchmarkId::new(name, size), &case, |bencher, case| {
+                bencher.iter(|| case.compare())
+            });
         }
     }
     group.finish();
@@ -101,19 +135,30 @@ fn growth(criterion: &mut Criterion) {
 fn codec(criterion: &mut Criterion) {
     let Case { schema, prior, .. } = Case::typical();
     let bytes = msgpack::encode(schema.ty(), &prior).unwrap();
-    criterion
-        .bench_function("msgpack/encode", |bencher| bencher.iter(|| msgpack::encode(schema.ty(), &prior).unwrap()));
-    criterion
-        .bench_function("msgpack/decode", |bencher| bencher.iter(|| msgpack::decode(schema.ty(), &bytes).unwrap()));
+    criterion.bench_function("msgpack/encode", |bencher| {
+        bencher.iter(|| msgpack::encode(schema.ty(), &prior).unwrap())
+    });
+    criterion.bench_function("msgpack/decode", |bencher| {
+        bencher.iter(|| msgpack::decode(schema.ty(), &bytes).unwrap())
+    });
 }
 
 fn cache(criterion: &mut Criterion) {
     let Case { schema, prior, .. } = Case::typical();
     let (cache, instance) = (StateCache::default(), Instance::new(prior));
-    let put = |uid: &str| cache.put(uid, Cached::new(&schema, &instance, "name", Digest::default()).unwrap());
+    let put = |uid: &str| {
+        cache.put(
+            uid,
+            Cached::new(&schema, &instance, "name", Digest::default()).unwrap(),
+        )
+    };
     (0..10_000).for_each(|uid| put(&uid.to_string()));
-    criterion.bench_function("cache/pack_and_put", |bencher| bencher.iter(|| put(black_box("7"))));
-    criterion.bench_function("cache/get", |bencher| bencher.iter(|| cache.get(black_box("7")).unwrap()));
+    criterion.bench_function("cache/pack_and_put", |bencher| {
+        bencher.iter(|| put(black_box("7")))
+    });
+    criterion.bench_function("cache/get", |bencher| {
+        bencher.iter(|| cache.get(black_box("7")).unwrap())
+    });
 
     // One put for each nine gets, all over the cache.
     let uids: Vec<_> = (0..10_000).map(|uid| uid.to_string()).collect();

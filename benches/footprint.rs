@@ -33,21 +33,33 @@ const TYPES: &str = "types";
 fn many_kinds<'a>(types: impl IntoIterator<Item = &'a str>) -> Definition {
     let definition = Definition::new("provider-aws", "aws.example.org").plugin("hashicorp/aws");
     // Some types, such as `…_tag` and `…_tags`, would share a plural.
-    types.into_iter().enumerate().fold(definition, |definition, (number, name)| {
-        definition.resource_named(name, Settings::new().kind(&format!("Kind{number}")))
-    })
+    types
+        .into_iter()
+        .enumerate()
+        .fold(definition, |definition, (number, name)| {
+            definition.resource_named(name, Settings::new().kind(&format!("Kind{number}")))
+        })
 }
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     if support::is_controller() {
-        let kubeconfig = std::env::args().skip_while(|flag| flag != "--kubeconfig").nth(1).ok_or("no kubeconfig")?;
+        let kubeconfig = std::env::args()
+            .skip_while(|flag| flag != "--kubeconfig")
+            .nth(1)
+            .ok_or("no kubeconfig")?;
         let types = std::fs::read_to_string(Path::new(&kubeconfig).with_file_name(TYPES));
-        return Ok(types.map_or_else(|_| aws::roles(), |types| many_kinds(types.lines())).main().await);
+        return Ok(types
+            .map_or_else(|_| aws::roles(), |types| many_kinds(types.lines()))
+            .main()
+            .await);
     }
     let mut options = Options::default();
     options.plugin_dir = Some(plugin_dir(Group::Aws).await?);
-    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|word| word == part);
     if wanted("states") {
         states(&options).await?;
@@ -74,16 +86,36 @@ async fn states(options: &Options) -> Result {
     ];
     moto.query("iam", "CreateRole", &role).await?;
     let plugin = PluginSource::from("hashicorp/aws").open(options)?;
-    let schema = plugin.schema(&Selection::resources([ROLE])).await?.resources[ROLE].clone();
-    let session = plugin.configure(&Arc::new(Credentials::new(moto.provider_config()))).await?;
-    let instance = session.read(&schema, &session.import(&schema, name).await?).await?;
-    instance.state.get("arn").as_str().ok_or("the plugin did not find the role")?;
+    let schema = plugin
+        .schema(&Selection::resources([ROLE]))
+        .await?
+        .resources[ROLE]
+        .clone();
+    let session = plugin
+        .configure(&Arc::new(Credentials::new(moto.provider_config())))
+        .await?;
+    let instance = session
+        .read(&schema, &session.import(&schema, name).await?)
+        .await?;
+    instance
+        .state
+        .get("arn")
+        .as_str()
+        .ok_or("the plugin did not find the role")?;
 
-    let (cache, before) = (StateCache::default(), Usage::of(std::process::id())?.rss_bytes);
+    let (cache, before) = (
+        StateCache::default(),
+        Usage::of(std::process::id())?.rss_bytes,
+    );
     for number in 0..STATES {
-        cache.put(&format!("{number:036}"), Cached::new(&schema, &instance, name, Digest::default())?);
+        cache.put(
+            &format!("{number:036}"),
+            Cached::new(&schema, &instance, name, Digest::default())?,
+        );
     }
-    let grown = Usage::of(std::process::id())?.rss_bytes.saturating_sub(before);
+    let grown = Usage::of(std::process::id())?
+        .rss_bytes
+        .saturating_sub(before);
     let [held, grown] = [cache.bytes() as f64 / 1e6, grown as f64 / 1e6];
     println!("{STATES} role states: {held:.1} MB in the cache; the process grew by {grown:.1} MB");
     drop(session);
@@ -98,7 +130,8 @@ async fn configs(options: &Options, count: usize, max_plugins: usize) -> Result 
     support::install(&cluster, aws::roles(), options, proxy.provider_config()).await?;
     for name in (0..count).map(|number| format!("account{number}")) {
         let mut config = object("aws.example.org/v1beta1", "ProviderConfig", "", &name);
-        config["spec"] = json!({"credentials": {"source": "None"}, "configuration": proxy.provider_config()});
+        config["spec"] =
+            json!({"credentials": {"source": "None"}, "configuration": proxy.provider_config()});
         config["spec"]["configuration"]["secret_key"] = format!("fake-{name}").into();
         cluster.apply_value(&config).await?;
         let mut role = aws::role(&name);
@@ -112,7 +145,11 @@ async fn configs(options: &Options, count: usize, max_plugins: usize) -> Result 
 
     let (mark, before) = (proxy.mark(), cpu_with_plugins(&controller)?);
     tokio::time::sleep(2 * POLL).await;
-    let polls = proxy.calls_since(mark).iter().filter(|call| call.action == "GetRole").count();
+    let polls = proxy
+        .calls_since(mark)
+        .iter()
+        .filter(|call| call.action == "GetRole")
+        .count();
     let cpu = cpu_with_plugins(&controller)?.saturating_sub(before) / polls.max(1) as u32;
     println!(
         "{count} configs, --max-plugins={max_plugins}: Ready after {ready:.1?}; {:.0} MB in {} plugins and the \
@@ -128,10 +165,16 @@ async fn kinds(options: &Options) -> Result {
     let all = plugin.schema(&Selection::everything()).await?.resources;
     plugin.shutdown().await;
     // A few of these have schemas that no API server accepts.
-    let types: Vec<_> =
-        all.keys().map(String::as_str).filter(|name| !name.contains("quicksight") && !name.contains("waf")).collect();
+    let types: Vec<_> = all
+        .keys()
+        .map(String::as_str)
+        .filter(|name| !name.contains("quicksight") && !name.contains("waf"))
+        .collect();
     let types = &types[..KINDS];
-    let (cluster, resolved) = (Cluster::start().await?, many_kinds(types.iter().copied()).resolve(options).await?);
+    let (cluster, resolved) = (
+        Cluster::start().await?,
+        many_kinds(types.iter().copied()).resolve(options).await?,
+    );
     resolved.shutdown().await;
     let crds = resolved.crds()?;
     stream::iter(&crds)
@@ -141,7 +184,10 @@ async fn kinds(options: &Options) -> Result {
         .try_collect::<()>()
         .await?;
 
-    std::fs::write(cluster.controller_kubeconfig().with_file_name(TYPES), types.join("\n"))?;
+    std::fs::write(
+        cluster.controller_kubeconfig().with_file_name(TYPES),
+        types.join("\n"),
+    )?;
     let began = Instant::now();
     let controller = start(&cluster, options, 1)?;
     controller.wait_for_output("serving").await?;
@@ -159,21 +205,50 @@ async fn kinds(options: &Options) -> Result {
 }
 
 fn start(cluster: &Cluster, options: &Options, max_plugins: usize) -> Result<Process> {
-    let plugins = format!("--plugin-dir={}", options.plugin_dir.as_ref().ok_or("no plugins")?.display());
-    support::controller(cluster, &[&plugins, &format!("--poll={POLL:?}"), &format!("--max-plugins={max_plugins}")])
+    let plugins = format!(
+        "--plugin-dir={}",
+        options.plugin_dir.as_ref().ok_or("no plugins")?.display()
+    );
+    support::controller(
+        cluster,
+        &[
+            &plugins,
+            &format!("--poll={POLL:?}"),
+            &format!("--max-plugins={max_plugins}"),
+        ],
+    )
 }
 
 /// The CPU of the controller and of all its plugins, running or ended.
 fn cpu_with_plugins(controller: &Process) -> Result<Duration> {
-    let running = controller.children().into_iter().filter_map(|pid| Usage::of(pid).ok()).map(|usage| usage.cpu);
-    Ok(running.sum::<Duration>() + controller.usage()?.cpu + support::finished_children_cpu(controller.pid())?)
+    let running = controller
+        .children()
+        .into_iter()
+        .filter_map(|pid| Usage::of(pid).ok())
+        .map(|usage| usage.cpu);
+    Ok(running.sum::<Duration>()
+        + controller.usage()?.cpu
+        + support::finished_children_cpu(controller.pid())?)
 }
 
 /// Their memory, with the pages that processes share, such as the plugin's code, counted once.
 fn shared_megabytes(controller: &Process) -> f64 {
     let proportional_kib = |pid: u32| {
         let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-        rollup.split_once("Pss:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+        rollup
+            .split_once("Pss:")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse::<f64>()
+            .ok()
     };
-    controller.children().into_iter().chain([controller.pid()]).filter_map(proportional_kib).sum::<f64>() * 1024.0 / 1e6
+    controller
+        .children()
+        .into_iter()
+        .chain([controller.pid()])
+        .filter_map(proportional_kib)
+        .sum::<f64>()
+        * 1024.0
+        / 1e6
 }

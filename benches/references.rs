@@ -18,8 +18,13 @@ const TARGET: Duration = Duration::from_secs(2);
 
 /// Each sleep takes its duration from the one before.
 fn definition() -> Definition {
-    let sleep = Settings::new().reference("create_duration", Reference::to("time_sleep").attribute("create_duration"));
-    Definition::new("provider-time", "time.example.org").plugin("hashicorp/time").resource_named("time_sleep", sleep)
+    let sleep = Settings::new().reference(
+        "create_duration",
+        Reference::to("time_sleep").attribute("create_duration"),
+    );
+    Definition::new("provider-time", "time.example.org")
+        .plugin("hashicorp/time")
+        .resource_named("time_sleep", sleep)
 }
 
 #[tokio::main]
@@ -31,27 +36,41 @@ async fn main() -> Result<ExitCode> {
     let mut options = Options::default();
     options.plugin_dir = Some(plugins.clone());
     support::install(&cluster, definition(), &options, json!({})).await?;
-    let controller = support::controller(&cluster, &[&format!("--plugin-dir={}", plugins.display())])?;
+    let controller =
+        support::controller(&cluster, &[&format!("--plugin-dir={}", plugins.display())])?;
     controller.wait_for_output("serving").await?;
 
     // For seconds after a CRD is installed, the API server holds creates back and turns watches away.
     chain(&cluster, ROUNDS).await?;
     let mut delays = Vec::new();
     for round in 0..ROUNDS {
-        delays.push(chain(&cluster, round).await?.saturating_sub(CREATE * (LINKS + 1)));
+        delays.push(
+            chain(&cluster, round)
+                .await?
+                .saturating_sub(CREATE * (LINKS + 1)),
+        );
     }
     delays.sort();
     let (median, worst) = (delays[ROUNDS / 2], delays[ROUNDS - 1]);
     println!(
         "{LINKS} references beyond their creates: median {median:.0?}, worst of {ROUNDS} {worst:.0?} (target {TARGET:?})"
     );
-    Ok(if worst <= TARGET { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if worst <= TARGET {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// The time from the first apply until the last link is seen Ready. Dependants are applied before their targets.
 async fn chain(cluster: &Cluster, round: usize) -> Result<Duration> {
     let link = |number: u32| {
-        let mut sleep = object("time.time.example.org/v1alpha1", "Sleep", "", &format!("round{round}-{number}"));
+        let mut sleep = object(
+            "time.time.example.org/v1alpha1",
+            "Sleep",
+            "",
+            &format!("round{round}-{number}"),
+        );
         sleep["spec"]["forProvider"] = match number {
             0 => json!({"createDuration": format!("{CREATE:?}")}),
             _ => json!({"createDurationRef": {"name": format!("round{round}-{}", number - 1)}}),
@@ -62,6 +81,8 @@ async fn chain(cluster: &Cluster, round: usize) -> Result<Duration> {
     for number in (0..=LINKS).rev() {
         cluster.apply_value(&link(number)).await?;
     }
-    cluster.wait_condition(&link(LINKS), "Ready", "True").await?;
+    cluster
+        .wait_condition(&link(LINKS), "Ready", "True")
+        .await?;
     Ok(start.elapsed())
 }

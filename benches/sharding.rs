@@ -14,7 +14,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use support::Result;
 use tokio::{fs, time::sleep};
-use upjet::{Block, Definition, ExternalName, Field, Native, Options, Settings, Terraformed, Type, json};
+use upjet::{
+    Block, Definition, ExternalName, Field, Native, Options, Settings, Terraformed, Type, json,
+};
 use upjet_testkit::{Cluster, Process, Signal, eventually, object};
 
 const LATENCY: Duration = Duration::from_secs(1);
@@ -60,7 +62,9 @@ impl Native for Marker {
     async fn read(self, backend: &Backend) -> upjet::Result<Option<Self>> {
         println!("reading {}", self.name);
         sleep(LATENCY).await;
-        Ok(fs::try_exists(backend.directory.join(&self.name)).await?.then_some(self))
+        Ok(fs::try_exists(backend.directory.join(&self.name))
+            .await?
+            .then_some(self))
     }
 
     async fn delete(&self, backend: &Backend) -> upjet::Result<()> {
@@ -88,17 +92,38 @@ async fn main() -> Result<ExitCode> {
     println!("creates a second: {one:.1} with one replica, {three:.1} with three");
     println!("gain: {gain:.2} times (target {GAIN_TARGET})");
 
-    let all_created = || async { Some(created(backend.path())).filter(|count| *count < OBJECTS).map_or(Ok(()), Err) };
+    let all_created = || async {
+        Some(created(backend.path()))
+            .filter(|count| *count < OBJECTS)
+            .map_or(Ok(()), Err)
+    };
     eventually("every create", all_created).await?;
     let takeover = takeover(&third, &[&first, &second]).await?;
-    println!("takeover after a kill: {takeover:.1?} with a Lease of {LEASE:?} (target {TAKEOVER_TARGET:?})");
-    Ok(if gain >= GAIN_TARGET && takeover <= TAKEOVER_TARGET { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    println!(
+        "takeover after a kill: {takeover:.1?} with a Lease of {LEASE:?} (target {TAKEOVER_TARGET:?})"
+    );
+    Ok(if gain >= GAIN_TARGET && takeover <= TAKEOVER_TARGET {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 async fn fill(cluster: &Cluster, backend: &Path) -> Result {
-    support::install(cluster, definition(), &Options::default(), json!({"directory": backend})).await?;
+    support::install(
+        cluster,
+        definition(),
+        &Options::default(),
+        json!({"directory": backend}),
+    )
+    .await?;
     for number in 0..OBJECTS {
-        let mut marker = object("slow.slow.example.org/v1alpha1", "Marker", "", &format!("marker{number}"));
+        let mut marker = object(
+            "slow.slow.example.org/v1alpha1",
+            "Marker",
+            "",
+            &format!("marker{number}"),
+        );
         marker["spec"] = json!({"forProvider": {}});
         cluster.apply_value(&marker).await?;
     }
@@ -106,7 +131,10 @@ async fn fill(cluster: &Cluster, backend: &Path) -> Result {
 }
 
 fn replica(cluster: &Cluster) -> Result<Process> {
-    support::controller(cluster, &["--sharding", &format!("--lease-duration={LEASE:?}")])
+    support::controller(
+        cluster,
+        &["--sharding", &format!("--lease-duration={LEASE:?}")],
+    )
 }
 
 fn created(backend: &Path) -> usize {
@@ -116,7 +144,9 @@ fn created(backend: &Path) -> usize {
 /// Creates a second, once every replica is at work.
 async fn throughput(backend: &Path, replicas: &[&Process]) -> Result<f64> {
     for replica in replicas {
-        replica.wait_for_output("created the external resource").await?;
+        replica
+            .wait_for_output("created the external resource")
+            .await?;
     }
     // Creates come in waves at first, so the window opens between two.
     sleep(LATENCY / 2).await;
@@ -127,12 +157,24 @@ async fn throughput(backend: &Path, replicas: &[&Process]) -> Result<f64> {
 
 /// The time from the kill until every survivor has begun to read one of the victim's objects.
 async fn takeover(victim: &Process, survivors: &[&Process]) -> Result<Duration> {
-    let reads = |log: &str| log.lines().filter(|line| line.starts_with("reading ")).map(str::to_owned).collect();
-    let marks: Vec<_> = survivors.iter().map(|survivor| survivor.output().len()).collect();
+    let reads = |log: &str| {
+        log.lines()
+            .filter(|line| line.starts_with("reading "))
+            .map(str::to_owned)
+            .collect()
+    };
+    let marks: Vec<_> = survivors
+        .iter()
+        .map(|survivor| survivor.output().len())
+        .collect();
     let (share, killed): (HashSet<_>, _) = (reads(&victim.output()), Instant::now());
     victim.signal(Signal::Kill)?;
     for (survivor, mark) in survivors.iter().zip(marks) {
-        let resumed = || async { (!share.is_disjoint(&reads(&survivor.output()[mark..]))).then_some(()).ok_or("none") };
+        let resumed = || async {
+            (!share.is_disjoint(&reads(&survivor.output()[mark..])))
+                .then_some(())
+                .ok_or("none")
+        };
         eventually("a read from the victim's share", resumed).await?;
     }
     Ok(killed.elapsed())

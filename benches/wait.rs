@@ -30,14 +30,21 @@ async fn main() -> ExitCode {
         );
         met &= worst <= TARGET;
     }
-    if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if met {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 async fn measure(cluster: &Cluster, objects: usize) -> Vec<Duration> {
     let namespace = format!("wait-{objects}");
     widget::prepare(cluster, &namespace).await;
     let names: Vec<_> = (0..objects).map(|number| format!("w{number:04}")).collect();
-    let yaml: String = names.iter().map(|name| widget::widget(&namespace, name, 1)).collect();
+    let yaml: String = names
+        .iter()
+        .map(|name| widget::widget(&namespace, name, 1))
+        .collect();
     cluster.apply(&yaml).await.expect("the widgets");
     let client = cluster.client();
     for name in &names {
@@ -55,17 +62,24 @@ async fn round(cluster: &Cluster, manifests: &[Manifest], namespace: &str, last:
     let controller = cluster.client();
     widget::reconcile(controller.clone(), namespace, last, 1, Some("not yet")).await;
     let (sender, mut pending) = mpsc::unbounded_channel();
-    let applier = Applier::new(cluster.client()).timeout(TIMEOUT).on_event(move |event| {
-        if event.status == Status::Pending {
-            sender.send(()).expect("the receiver outlives the wait");
+    let applier = Applier::new(cluster.client())
+        .timeout(TIMEOUT)
+        .on_event(move |event| {
+            if event.status == Status::Pending {
+                sender.send(()).expect("the receiver outlives the wait");
+            }
+        });
+    let (report, turned_ready) = tokio::join!(
+        async { (applier.wait(manifests).await, Instant::now()) },
+        async {
+            tokio::time::timeout(TIMEOUT, pending.recv())
+                .await
+                .expect("the last widget is pending");
+            let start = Instant::now();
+            widget::reconcile(controller, namespace, last, 1, None).await;
+            start
         }
-    });
-    let (report, turned_ready) = tokio::join!(async { (applier.wait(manifests).await, Instant::now()) }, async {
-        tokio::time::timeout(TIMEOUT, pending.recv()).await.expect("the last widget is pending");
-        let start = Instant::now();
-        widget::reconcile(controller, namespace, last, 1, None).await;
-        start
-    });
+    );
     let (report, returned) = report;
     assert!(report.expect("a report").succeeded());
     returned - turned_ready

@@ -31,7 +31,11 @@ impl Native for Flag {
     }
 
     async fn read(self, _: &NoConfig) -> Result<Option<Self>> {
-        Ok(FLAGS.lock().await.get(&self.name).map(|&percent| Self { percent, ..self }))
+        Ok(FLAGS
+            .lock()
+            .await
+            .get(&self.name)
+            .map(|&percent| Self { percent, ..self }))
     }
 
     async fn update(&mut self, _prior: &Self, config: &NoConfig) -> Result<()> {
@@ -46,7 +50,10 @@ impl Native for Flag {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let cluster = Definition::new("provider-flags", "flags.example.org").native::<Flag>().in_memory().await?;
+    let cluster = Definition::new("provider-flags", "flags.example.org")
+        .native::<Flag>()
+        .in_memory()
+        .await?;
 
     cluster.apply(dark_mode(10))?;
     cluster.settle().await;
@@ -60,12 +67,18 @@ async fn main() -> Result<()> {
     cluster.apply(dark_mode(50))?;
     cluster.settle().await;
     println!("changed:  {:?}", FLAGS.lock().await);
-    println!("status:   {}", cluster.get("Flag", "dark-mode").unwrap_or_default()["status"]["atProvider"]);
+    println!(
+        "status:   {}",
+        cluster.get("Flag", "dark-mode").unwrap_or_default()["status"]["atProvider"]
+    );
 
     cluster.delete("Flag", "dark-mode");
     cluster.settle().await;
     println!("deleted:  {:?}", FLAGS.lock().await);
-    cluster.events().iter().for_each(|event| println!("event:    {event}"));
+    cluster
+        .events()
+        .iter()
+        .for_each(|event| println!("event:    {event}"));
     Ok(())
 }
 

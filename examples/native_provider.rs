@@ -20,7 +20,9 @@ use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 
 use serde::{Deserialize, Serialize};
 use tokio::fs;
-use upjet::{Block, Definition, Error, ExternalName, Field, Native, Result, Settings, Terraformed, Type};
+use upjet::{
+    Block, Definition, Error, ExternalName, Field, Native, Result, Settings, Terraformed, Type,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -44,8 +46,14 @@ impl Terraformed for Note {
     fn schema() -> Option<Block> {
         let fields = Block::new()
             .field("name", Field::required(Type::String).replaces())
-            .field("text", Field::required(Type::String).describe("What the note says."))
-            .field("words", Field::computed(Type::Number).describe("How long it is."));
+            .field(
+                "text",
+                Field::required(Type::String).describe("What the note says."),
+            )
+            .field(
+                "words",
+                Field::computed(Type::Number).describe("How long it is."),
+            );
         Some(fields.describe("A text file."))
     }
 }
@@ -59,7 +67,11 @@ impl Native for Note {
 
     async fn read(self, notebook: &Notebook) -> Result<Option<Self>> {
         match fs::read_to_string(notebook.path_of(&self)?).await {
-            Ok(text) => Ok(Some(Self { words: text.split_whitespace().count(), text, ..self })),
+            Ok(text) => Ok(Some(Self {
+                words: text.split_whitespace().count(),
+                text,
+                ..self
+            })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -86,5 +98,8 @@ impl Notebook {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    Definition::new("provider-notes", "notes.example.org").native::<Note>().main().await
+    Definition::new("provider-notes", "notes.example.org")
+        .native::<Note>()
+        .main()
+        .await
 }

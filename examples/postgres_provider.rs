@@ -18,8 +18,8 @@ use std::process::ExitCode;
 
 use serde::Deserialize;
 use upjet::{
-    Attribute, Block, ConfigSpec, ConnectionDetails, Definition, Error, ExternalName, Json, Managed, Reference, Result,
-    Settings, Terraformed, Type, Value, json,
+    Attribute, Block, ConfigSpec, ConnectionDetails, Definition, Error, ExternalName, Json,
+    Managed, Reference, Result, Settings, Terraformed, Type, Value, json,
 };
 
 /// The server to manage. The credentials hold just the password.
@@ -41,7 +41,8 @@ impl ConfigSpec for Server {
     }
 
     fn provider_block(self, password: Option<&[u8]>) -> Result<Json> {
-        let password = password.ok_or_else(|| Error::new("the credentials must hold the password"))?;
+        let password =
+            password.ok_or_else(|| Error::new("the credentials must hold the password"))?;
         Ok(json!({
             "host": self.host,
             "port": self.port.unwrap_or(5432),
@@ -58,7 +59,10 @@ impl Terraformed for Role {
     const TYPE: &'static str = "postgresql_role";
 
     fn settings() -> Settings {
-        Settings::new().group("sql").external_name(ExternalName::argument("name")).observation("privileged", Type::Bool)
+        Settings::new()
+            .group("sql")
+            .external_name(ExternalName::argument("name"))
+            .observation("privileged", Type::Bool)
     }
 
     /// A role with a password may log in, unless its spec says otherwise.
@@ -71,7 +75,9 @@ impl Terraformed for Role {
 
     /// Shows auditors at a glance which roles can hand out access.
     fn observe(state: &mut Value) -> Result<()> {
-        let privileged = ["superuser", "create_role"].iter().any(|name| *state.get(name) == Value::Bool(true));
+        let privileged = ["superuser", "create_role"]
+            .iter()
+            .any(|name| *state.get(name) == Value::Bool(true));
         state.insert("privileged", privileged);
         Ok(())
     }
@@ -79,7 +85,9 @@ impl Terraformed for Role {
     /// Publishes the keys that applications expect.
     fn connection_details(state: &Value) -> Result<ConnectionDetails> {
         let keys = [("username", "name"), ("password", "password")].into_iter();
-        Ok(keys.filter_map(|(key, field)| Some((key, state.get(field).as_str()?))).collect())
+        Ok(keys
+            .filter_map(|(key, field)| Some((key, state.get(field).as_str()?)))
+            .collect())
     }
 }
 

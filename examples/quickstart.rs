@@ -40,7 +40,13 @@ async fn run(arguments: Arguments) -> Result<()> {
     let stop = program::shutdown_signal()?;
     let dir = tempfile::tempdir()?;
     say("Starting etcd and kube-apiserver")?;
-    let Some(cluster) = stop.run_until_cancelled(Cluster::start()).await.transpose()? else { return Ok(()) };
+    let Some(cluster) = stop
+        .run_until_cancelled(Cluster::start())
+        .await
+        .transpose()?
+    else {
+        return Ok(());
+    };
 
     say("Starting the controller, which reads the plugin's schema and installs the CRDs")?;
     let mut options = Options::default();
@@ -59,7 +65,9 @@ async fn run(arguments: Arguments) -> Result<()> {
         },
         async {
             let _stop_the_controller = stop.drop_guard_ref();
-            stop.run_until_cancelled(tour(&cluster, dir.path(), arguments.keep)).await.transpose()
+            stop.run_until_cancelled(tour(&cluster, dir.path(), arguments.keep))
+                .await
+                .transpose()
         },
     );
     controller?;
@@ -68,17 +76,33 @@ async fn run(arguments: Arguments) -> Result<()> {
 }
 
 async fn tour(cluster: &Cluster, dir: &Path, keep: bool) -> Result<()> {
-    for crd in ["files.files.local.m.example.org", "clusterproviderconfigs.local.m.example.org"] {
-        let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", crd);
+    for crd in [
+        "files.files.local.m.example.org",
+        "clusterproviderconfigs.local.m.example.org",
+    ] {
+        let crd = object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "",
+            crd,
+        );
         cluster.wait_condition(&crd, "Established", "True").await?;
     }
-    let mut config = object("local.m.example.org/v1beta1", "ClusterProviderConfig", "", "default");
+    let mut config = object(
+        "local.m.example.org/v1beta1",
+        "ClusterProviderConfig",
+        "",
+        "default",
+    );
     config["spec"] = json!({"credentials": {"source": "None"}});
     cluster.apply_value(&config).await?;
 
     let path = dir.join("greeting.txt");
     let file = manifest(&path);
-    say(&format!("Applying this object:\n\n{}", upjet::yaml::to_string(&[&file])?))?;
+    say(&format!(
+        "Applying this object:\n\n{}",
+        upjet::yaml::to_string(&[&file])?
+    ))?;
     cluster.apply_value(&file).await?;
     let ready = cluster.wait_condition(&file, "Ready", "True").await?;
     say(&format!(
@@ -90,20 +114,42 @@ async fn tour(cluster: &Cluster, dir: &Path, keep: bool) -> Result<()> {
     say("Overwriting the file behind the controller's back")?;
     fs::write(&path, "vandalized")?;
     eventually("the repair", || async {
-        fs::read_to_string(&path).ok().filter(|text| text == GREETING).ok_or("damaged")
+        fs::read_to_string(&path)
+            .ok()
+            .filter(|text| text == GREETING)
+            .ok_or("damaged")
     })
     .await?;
-    say(&format!("Repaired at the next poll: it holds {:?} again", fs::read_to_string(&path)?))?;
+    say(&format!(
+        "Repaired at the next poll: it holds {:?} again",
+        fs::read_to_string(&path)?
+    ))?;
 
     say("Deleting the object")?;
     cluster.delete(&file).await?;
     cluster.wait_gone(&file).await?;
-    say(&format!("The object is gone, and the file {}", if path.exists() { "is still there" } else { "with it" }))?;
-    if keep { stay(cluster, dir, &file).await } else { Ok(()) }
+    say(&format!(
+        "The object is gone, and the file {}",
+        if path.exists() {
+            "is still there"
+        } else {
+            "with it"
+        }
+    ))?;
+    if keep {
+        stay(cluster, dir, &file).await
+    } else {
+        Ok(())
+    }
 }
 
 fn manifest(path: &Path) -> Json {
-    let mut file = object("files.local.m.example.org/v1alpha1", "File", "default", "greeting");
+    let mut file = object(
+        "files.local.m.example.org/v1alpha1",
+        "File",
+        "default",
+        "greeting",
+    );
     file["spec"] = json!({"forProvider": {"filename": path, "content": GREETING}});
     file
 }

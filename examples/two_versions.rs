@@ -6,7 +6,8 @@ use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
 use upjet::{
-    CancellationToken, Definition, Error, Json, Native, NoConfig, Options, Result, Settings, Terraformed, Type, Version,
+    CancellationToken, Definition, Error, Json, Native, NoConfig, Options, Result, Settings,
+    Terraformed, Type, Version,
 };
 use upjet_testkit::{Cluster, eventually, free_port, object};
 
@@ -29,7 +30,10 @@ fn versions_and_rules(settings: Settings) -> Settings {
         .renamed("service", "owner")
         .typed("port", Type::String)
         .lacks("protocol");
-    settings.also_serve("v1alpha1", first).defaulting(default_to_tcp).validating(refuse_low_ports)
+    settings
+        .also_serve("v1alpha1", first)
+        .defaulting(default_to_tcp)
+        .validating(refuse_low_ports)
 }
 
 fn default_to_tcp(reservation: &mut Json) -> Result<()> {
@@ -91,23 +95,46 @@ async fn main() -> Result<()> {
         let _stop_afterwards = shutdown.clone().drop_guard();
         tour(&cluster).await
     };
-    tokio::try_join!(async { Ok(provider.run(&options, shutdown.clone()).await?) }, tour).map(drop)
+    tokio::try_join!(
+        async { Ok(provider.run(&options, shutdown.clone()).await?) },
+        tour
+    )
+    .map(drop)
 }
 
 async fn tour(cluster: &Cluster) -> Result<()> {
     cluster.apply(CONFIG).await?;
     let low = OLD_MANIFEST.replace("8443", "443");
     // The provider is still installing its webhooks.
-    let refusal =
-        async || cluster.dry_run(&low).await.err().filter(|error| error.code() == Some(422)).ok_or("admitted");
-    println!("Port 443 is refused: {}", eventually("the rule to apply", refusal).await?);
+    let refusal = async || {
+        cluster
+            .dry_run(&low)
+            .await
+            .err()
+            .filter(|error| error.code() == Some(422))
+            .ok_or("admitted")
+    };
+    println!(
+        "Port 443 is refused: {}",
+        eventually("the rule to apply", refusal).await?
+    );
 
     let old = cluster.apply_one(OLD_MANIFEST).await?;
     let old = cluster.wait_condition(&old, "Ready", "True").await?;
-    let new = cluster.get(&object("net.ports.example.org/v1", "Reservation", "", "web")).await?;
+    let new = cluster
+        .get(&object(
+            "net.ports.example.org/v1",
+            "Reservation",
+            "",
+            "web",
+        ))
+        .await?;
     println!("Written as v1alpha1: {}", old["spec"]["forProvider"]);
     println!("Read as v1:          {}", new["spec"]["forProvider"]);
-    assert_eq!(new["spec"]["forProvider"], upjet::json!({"service": "shop", "port": 8443, "protocol": "tcp"}));
+    assert_eq!(
+        new["spec"]["forProvider"],
+        upjet::json!({"service": "shop", "port": 8443, "protocol": "tcp"})
+    );
     assert_eq!(old["status"]["atProvider"]["port"], "8443");
 
     cluster.delete(&old).await?;

@@ -188,8 +188,19 @@ pub struct Policy {
 impl<K: Typed, S: Scope> Object<K, S> {
     /// An object with this name that asks for `for_provider`.
     pub fn new(name: impl Into<String>, for_provider: S::Parameters<K>) -> Self {
-        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        Self { metadata, spec: Spec { for_provider, ..Spec::default() }, status: None, scope: PhantomData }
+        let metadata = ObjectMeta {
+            name: Some(name.into()),
+            ..ObjectMeta::default()
+        };
+        Self {
+            metadata,
+            spec: Spec {
+                for_provider,
+                ..Spec::default()
+            },
+            status: None,
+            scope: PhantomData,
+        }
     }
 
     /// Whether the condition of this type, such as `Ready`, is true.
@@ -202,12 +213,18 @@ impl<K: Typed, S: Scope> Object<K, S> {
 impl Ref {
     /// The object with this name.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// One key of the Secret with this name.
     pub fn secret_key(name: impl Into<String>, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..Self::named(name) }
+        Self {
+            key: Some(key.into()),
+            ..Self::named(name)
+        }
     }
 }
 
@@ -248,7 +265,9 @@ impl<K: Typed, S: Scope> Serialize for Object<K, S> {
         object.serialize_entry("kind", K::KIND)?;
         object.serialize_entry("metadata", &self.metadata)?;
         object.serialize_entry("spec", &self.spec)?;
-        self.status.iter().try_for_each(|status| object.serialize_entry("status", status))?;
+        self.status
+            .iter()
+            .try_for_each(|status| object.serialize_entry("status", status))?;
         object.end()
     }
 }
@@ -266,8 +285,17 @@ impl<K: Typed, S: Scope> Clone for Object<K, S> {
 
 impl<K: Typed, S: Scope> Debug for Object<K, S> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { metadata, spec, status, scope: _ } = self;
-        f.debug_struct(K::KIND).field("metadata", metadata).field("spec", spec).field("status", status).finish()
+        let Self {
+            metadata,
+            spec,
+            status,
+            scope: _,
+        } = self;
+        f.debug_struct(K::KIND)
+            .field("metadata", metadata)
+            .field("spec", spec)
+            .field("status", status)
+            .finish()
     }
 }
 
@@ -277,5 +305,6 @@ impl<K: Typed, S: Scope> Debug for Object<K, S> {
 ///
 /// If `entry` is not the settings of one type.
 pub fn settings(entry: Json) -> Settings {
-    serde_json::from_value(entry).expect("generated settings are valid; run `upjet generate types` again")
+    serde_json::from_value(entry)
+        .expect("generated settings are valid; run `upjet generate types` again")
 }

@@ -20,7 +20,11 @@ pub trait Attribute {
 
     /// The fields of a struct, as [`ConfigSpec::fields`](crate::ConfigSpec::fields) wants them.
     fn block() -> Block {
-        Self::field().shape.nested().map(|nested| nested.block.clone()).unwrap_or_default()
+        Self::field()
+            .shape
+            .nested()
+            .map(|nested| nested.block.clone())
+            .unwrap_or_default()
     }
 
     /// Adds what the fields inside say about themselves, such as references. Their names start with `prefix`.
@@ -91,6 +95,9 @@ fn collection(mut item: Field, nesting: Nesting, of: fn(Type) -> Type) -> Field 
 }
 
 pub(crate) fn any_inside(shape: &Shape, test: fn(&Field) -> bool) -> bool {
-    let mut fields = shape.nested().into_iter().flat_map(|nested| nested.block.fields.values());
+    let mut fields = shape
+        .nested()
+        .into_iter()
+        .flat_map(|nested| nested.block.fields.values());
     fields.any(|field| test(field) || any_inside(&field.shape, test))
 }

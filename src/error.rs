@@ -67,8 +67,13 @@ pub enum SetupError {
 /// `; did you mean ...?` with the name nearest to `given`, or nothing if none is near.
 pub(crate) fn suggestion<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let tolerance = given.len().div_ceil(3);
-    let comparable = names.into_iter().filter(|name| name.len().abs_diff(given.len()) <= tolerance);
-    match comparable.map(|name| (strsim::osa_distance(given, name), name)).min() {
+    let comparable = names
+        .into_iter()
+        .filter(|name| name.len().abs_diff(given.len()) <= tolerance);
+    match comparable
+        .map(|name| (strsim::osa_distance(given, name), name))
+        .min()
+    {
         Some((distance, name)) if distance <= tolerance => format!("; did you mean `{name}`?"),
         _ => String::new(),
     }

@@ -60,8 +60,9 @@ pub use upjet_controller::{InMemory, LogFormat, Options};
 pub use upjet_core as model;
 #[doc(inline)]
 pub use upjet_core::{
-    Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field, Lookup, Managed,
-    Observation, Outcome, Path, Provider, Result, Settings, Template, TenantKeys, Terraformed, Type, Value,
+    Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field,
+    Lookup, Managed, Observation, Outcome, Path, Provider, Result, Settings, Template, TenantKeys,
+    Terraformed, Type, Value,
     settings::{ExternalName, LateInit, LookupQuery, Reference, Version},
 };
 #[doc(hidden)]

@@ -8,7 +8,9 @@ use std::{
 use clap::{Args, Command, FromArgMatches};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, Metadata};
-use tracing_subscriber::{Layer, filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer, filter::filter_fn, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
 use upjet_controller::{LogFormat, connect};
 use upjet_crd::{DEFAULT_NAMESPACE, Installation};
 
@@ -64,13 +66,25 @@ impl Definition {
     /// `--print-crds` asks.
     pub async fn main(self) -> ExitCode {
         let about = format!("Runs the Crossplane provider {}", self.name());
-        let matches = Invocation::augment_args(Command::new("provider")).about(about).long_about(None).get_matches();
-        exit_code(self.execute(Invocation::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())).await)
+        let matches = Invocation::augment_args(Command::new("provider"))
+            .about(about)
+            .long_about(None)
+            .get_matches();
+        exit_code(
+            self.execute(
+                Invocation::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()),
+            )
+            .await,
+        )
     }
 
     /// [`main`](Self::main) for a program that has parsed the command line itself.
     pub async fn execute(self, Invocation { task, options }: Invocation) -> Result<(), SetupError> {
-        if task == Task::default() { self.serve(&options).await } else { self.perform(task, &options).await }
+        if task == Task::default() {
+            self.serve(&options).await
+        } else {
+            self.perform(task, &options).await
+        }
     }
 
     /// Sets up the process's logger, panic hook and limit on open files, and [runs](Self::run) until SIGTERM or SIGINT.
@@ -86,9 +100,19 @@ impl Definition {
         let namespace = options.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         let installation = Installation::new(resolved.catalog()).namespace(namespace);
         match task {
-            Task { migrate: true, .. } => resolved.migrate(connect(options.kubeconfig.as_deref()).await?).await,
-            Task { print_package: true, .. } => print(&resolved.package_yaml()?),
-            Task { print_deployment: Some(image), .. } => print(&yaml::to_string(&installation.manifests(&image))?),
+            Task { migrate: true, .. } => {
+                resolved
+                    .migrate(connect(options.kubeconfig.as_deref()).await?)
+                    .await
+            }
+            Task {
+                print_package: true,
+                ..
+            } => print(&resolved.package_yaml()?),
+            Task {
+                print_deployment: Some(image),
+                ..
+            } => print(&yaml::to_string(&installation.manifests(&image))?),
             _ => print(&resolved.crds_yaml(&installation.endpoint())?),
         }
     }
@@ -96,24 +120,40 @@ impl Definition {
 
 /// Logs to stderr as `options` say, unless the process already has a logger.
 pub fn init_logging(options: &Options) {
-    let level = if options.debug { Level::DEBUG } else { Level::INFO };
-    let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let level = if options.debug {
+        Level::DEBUG
+    } else {
+        Level::INFO
+    };
+    let layer = fmt::layer()
+        .with_writer(io::stderr)
+        .log_internal_errors(false);
     let layer = match options.log_format {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
         _ => layer.with_ansi(io::stderr().is_terminal()).boxed(),
     };
-    let filter = filter_fn(move |event| *event.level() <= level && !is_transport(event)).with_max_level_hint(level);
-    let _already_set = tracing_subscriber::registry().with(layer.with_filter(filter)).try_init();
+    let filter = filter_fn(move |event| *event.level() <= level && !is_transport(event))
+        .with_max_level_hint(level);
+    let _already_set = tracing_subscriber::registry()
+        .with(layer.with_filter(filter))
+        .try_init();
 }
 
 fn is_transport(event: &Metadata) -> bool {
-    event.target().split("::").next().is_some_and(|name| TRANSPORT_CRATES.contains(&name))
+    event
+        .target()
+        .split("::")
+        .next()
+        .is_some_and(|name| TRANSPORT_CRATES.contains(&name))
 }
 
 /// A token that SIGTERM or SIGINT cancels. From now on neither ends the process by itself.
 pub fn shutdown_signal() -> Result<CancellationToken, SetupError> {
     let listen = |kind| signal(kind).map_err(SetupError::Signals);
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+    );
     let token = CancellationToken::new();
     let shutdown = token.clone();
     tokio::spawn(async move {
@@ -129,7 +169,10 @@ pub fn shutdown_signal() -> Result<CancellationToken, SetupError> {
 /// Writes `text` to stdout. A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), SetupError> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(SetupError::Output(error)),
         _ => Ok(()),
     }
@@ -137,9 +180,15 @@ pub fn print(text: &str) -> Result<(), SetupError> {
 
 /// Success, or failure after one line on stderr that gives the cause.
 pub fn exit_code(result: Result<(), impl Into<Error>>) -> ExitCode {
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
     let text = error.into().to_string();
-    let parts: Vec<&str> = text.split(char::is_control).map(str::trim).filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> = text
+        .split(char::is_control)
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+        .collect();
     let _nowhere_to_report = writeln!(io::stderr(), "error: {}", parts.join(" "));
     ExitCode::FAILURE
 }

@@ -33,29 +33,48 @@ pub fn to_string<T: Serialize>(documents: &[T]) -> Result<String, SetupError> {
 }
 
 pub(crate) fn load(path: &Path, limit_mib: u64) -> Result<String, SetupError> {
-    let text =
-        File::open(path).map_err(LoadError::Io).and_then(|file| upjet_yaml::load(file, (limit_mib << 20) as usize));
+    let text = File::open(path)
+        .map_err(LoadError::Io)
+        .and_then(|file| upjet_yaml::load(file, (limit_mib << 20) as usize));
     text.map_err(|error| match error {
-        LoadError::Io(source) => SetupError::Read { path: path.into(), source },
+        LoadError::Io(source) => SetupError::Read {
+            path: path.into(),
+            source,
+        },
         LoadError::TooLarge => refuse(path, format!("it is larger than {limit_mib} MiB")),
         LoadError::NotUtf8(problem) => refuse(path, locate(problem)),
     })
 }
 
-pub(crate) fn parse<T: DeserializeOwned + Send>(path: &Path, text: &str) -> Result<Vec<T>, SetupError> {
+pub(crate) fn parse<T: DeserializeOwned + Send>(
+    path: &Path,
+    text: &str,
+) -> Result<Vec<T>, SetupError> {
     let text = upjet_yaml::separate_json(text.trim_start_matches('\u{feff}'));
-    Tally::default().documents(&text).map_err(|problem| refuse(path, locate(problem)))?;
+    Tally::default()
+        .documents(&text)
+        .map_err(|problem| refuse(path, locate(problem)))?;
     let parse = || {
         let mut options = upjet_yaml::options();
         // A word such as `no`, or a file mode such as `0644`, is far more likely to be meant as text.
-        (options.strict_booleans, options.leading_zero_numbers_as_strings) = (true, true);
-        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| refuse(path, explain(&error)))
+        (
+            options.strict_booleans,
+            options.leading_zero_numbers_as_strings,
+        ) = (true, true);
+        serde_saphyr::from_multiple_with_options(&text, options)
+            .map_err(|error| refuse(path, explain(&error)))
     };
-    upjet_yaml::with_stack(parse).map_err(|source| SetupError::Read { path: path.into(), source })?
+    upjet_yaml::with_stack(parse).map_err(|source| SetupError::Read {
+        path: path.into(),
+        source,
+    })?
 }
 
 fn refuse(path: &Path, problem: String) -> SetupError {
-    SetupError::File { path: path.into(), problem }
+    SetupError::File {
+        path: path.into(),
+        problem,
+    }
 }
 
 fn locate(Problem { line, cause, .. }: Problem) -> String {
@@ -64,17 +83,30 @@ fn locate(Problem { line, cause, .. }: Problem) -> String {
 
 fn explain(error: &Error) -> String {
     match error.without_snippet() {
-        Error::SerdeUnknownField { field, expected, location } => {
+        Error::SerdeUnknownField {
+            field,
+            expected,
+            location,
+        } => {
             let hint = match suggestion(field, expected.iter().copied()) {
                 none if none.is_empty() => format!("; the keys here are {}", expected.join(", ")),
                 hint => hint,
             };
             format!("unknown key `{field}` at line {}{hint}", location.line())
         }
-        Error::Unexpected { expected: "mapping start", location } => {
-            format!("line {}: expected keys with values, as in `key: value`", location.line())
+        Error::Unexpected {
+            expected: "mapping start",
+            location,
+        } => {
+            format!(
+                "line {}: expected keys with values, as in `key: value`",
+                location.line()
+            )
         }
-        Error::Unexpected { expected: "sequence start", location } => {
+        Error::Unexpected {
+            expected: "sequence start",
+            location,
+        } => {
             format!("line {}: expected a list, as in `[a, b]`", location.line())
         }
         _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),

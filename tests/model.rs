@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use serde::{Deserialize, Serialize};
 use upjet::{
-    Attribute, Block, ConfigSpec, ConnectionDetails, Definition, Error, InMemory, Json, Native, Result, TenantKeys,
-    Terraformed, Value, json,
+    Attribute, Block, ConfigSpec, ConnectionDetails, Definition, Error, InMemory, Json, Native,
+    Result, TenantKeys, Terraformed, Value, json,
 };
 use upjet_testkit::condition;
 
@@ -25,8 +25,11 @@ impl ConfigSpec for Account {
     }
 
     fn provider_block(self, credentials: Option<&[u8]>) -> Result<Json> {
-        let password = String::from_utf8_lossy(credentials.ok_or_else(|| Error::new("a password is needed"))?);
-        Ok(json!({"login": format!("{}:{password}:{}", self.user_name, self.second_factor.unwrap_or_default())}))
+        let password =
+            String::from_utf8_lossy(credentials.ok_or_else(|| Error::new("a password is needed"))?);
+        Ok(
+            json!({"login": format!("{}:{password}:{}", self.user_name, self.second_factor.unwrap_or_default())}),
+        )
     }
 }
 
@@ -45,11 +48,18 @@ struct Mailbox {
 }
 
 fn id(name: &str, config: &Value) -> Result<Option<String>> {
-    Ok(config.get("domain").as_str().map(|domain| format!("{domain}/{}", name.to_uppercase())))
+    Ok(config
+        .get("domain")
+        .as_str()
+        .map(|domain| format!("{domain}/{}", name.to_uppercase())))
 }
 
 fn external_name(state: &Value) -> Result<Option<String>> {
-    Ok(state.get("id").as_str().and_then(|id| id.split_once('/')).map(|(_, name)| name.to_lowercase()))
+    Ok(state
+        .get("id")
+        .as_str()
+        .and_then(|id| id.split_once('/'))
+        .map(|(_, name)| name.to_lowercase()))
 }
 
 fn details(state: &Value) -> Result<ConnectionDetails> {
@@ -61,13 +71,21 @@ impl Native for Mailbox {
 
     async fn create(&mut self, session: &Session) -> Result<()> {
         self.id = format!("{}/INBOX", self.domain);
-        MAILBOXES.lock().unwrap().insert(self.id.clone(), session.login.clone());
+        MAILBOXES
+            .lock()
+            .unwrap()
+            .insert(self.id.clone(), session.login.clone());
         Ok(())
     }
 
     async fn read(mut self, session: &Session) -> Result<Option<Self>> {
         self.domain = self.id.split('/').next().unwrap_or_default().into();
-        Ok(MAILBOXES.lock().unwrap().get_mut(&self.id).map(|login| login.clone_from(&session.login)).map(|()| self))
+        Ok(MAILBOXES
+            .lock()
+            .unwrap()
+            .get_mut(&self.id)
+            .map(|login| login.clone_from(&session.login))
+            .map(|()| self))
     }
 
     async fn delete(&self, _: &Session) -> Result<()> {
@@ -94,11 +112,24 @@ fn mailbox(root: &str, metadata: Json, spec: Json) -> Json {
 }
 
 async fn cluster() -> Result<InMemory> {
-    let provider = Definition::new("provider-post", "post.example.org").native::<Mailbox>().config_spec::<Account>();
-    let cluster = provider.tenant_keys(TenantKeys::new(&["login"], &[])).in_memory().await?;
+    let provider = Definition::new("provider-post", "post.example.org")
+        .native::<Mailbox>()
+        .config_spec::<Account>();
+    let cluster = provider
+        .tenant_keys(TenantKeys::new(&["login"], &[]))
+        .in_memory()
+        .await?;
     cluster.apply(secret("ops", "1111"))?;
-    cluster.apply(config("post.example.org", "ProviderConfig", json!({"name": "default"})))?;
-    cluster.apply(config("post.m.example.org", "ClusterProviderConfig", json!({"name": "default"})))?;
+    cluster.apply(config(
+        "post.example.org",
+        "ProviderConfig",
+        json!({"name": "default"}),
+    ))?;
+    cluster.apply(config(
+        "post.m.example.org",
+        "ClusterProviderConfig",
+        json!({"name": "default"}),
+    ))?;
     Ok(cluster)
 }
 
@@ -110,17 +141,40 @@ fn login_of(id: &str) -> Option<String> {
 async fn a_typed_config_reads_its_fields_and_follows_its_secrets() -> Result<()> {
     let cluster = cluster().await?;
     cluster.apply(secret("team", "7777"))?;
-    cluster.apply(config("post.m.example.org", "ProviderConfig", json!({"namespace": "team", "name": "own"})))?;
+    cluster.apply(config(
+        "post.m.example.org",
+        "ProviderConfig",
+        json!({"namespace": "team", "name": "own"}),
+    ))?;
     let spec = |domain| json!({"forProvider": {"domain": domain}});
     let mut tenant = spec("tenant");
     tenant["providerConfigRef"] = json!({"kind": "ProviderConfig", "name": "own"});
-    cluster.apply(mailbox("post.example.org", json!({"name": "a"}), spec("legacy")))?;
-    cluster.apply(mailbox("post.m.example.org", json!({"namespace": "team", "name": "b"}), spec("shared")))?;
-    cluster.apply(mailbox("post.m.example.org", json!({"namespace": "team", "name": "c"}), tenant))?;
-    let logins = || ["legacy/INBOX", "shared/INBOX", "tenant/INBOX"].map(|id| login_of(id).unwrap_or_default());
+    cluster.apply(mailbox(
+        "post.example.org",
+        json!({"name": "a"}),
+        spec("legacy"),
+    ))?;
+    cluster.apply(mailbox(
+        "post.m.example.org",
+        json!({"namespace": "team", "name": "b"}),
+        spec("shared"),
+    ))?;
+    cluster.apply(mailbox(
+        "post.m.example.org",
+        json!({"namespace": "team", "name": "c"}),
+        tenant,
+    ))?;
+    let logins = || {
+        ["legacy/INBOX", "shared/INBOX", "tenant/INBOX"].map(|id| login_of(id).unwrap_or_default())
+    };
 
     cluster.settle().await;
-    assert_eq!(logins(), ["ann:ops:1111", "ann:ops:1111", "ann:team:7777"], "{:#?}", cluster.events());
+    assert_eq!(
+        logins(),
+        ["ann:ops:1111", "ann:ops:1111", "ann:team:7777"],
+        "{:#?}",
+        cluster.events()
+    );
     cluster.apply(secret("ops", "2222"))?;
     cluster.settle().await;
     assert_eq!(logins(), ["ann:ops:2222", "ann:ops:2222", "ann:team:7777"]);
@@ -130,10 +184,18 @@ async fn a_typed_config_reads_its_fields_and_follows_its_secrets() -> Result<()>
 #[tokio::test]
 async fn a_typed_config_that_its_author_refuses_says_why() -> Result<()> {
     let cluster = cluster().await?;
-    let mut config = config("post.example.org", "ProviderConfig", json!({"name": "default"}));
+    let mut config = config(
+        "post.example.org",
+        "ProviderConfig",
+        json!({"name": "default"}),
+    );
     config["spec"]["credentials"] = json!({"source": "None"});
     cluster.apply(config)?;
-    cluster.apply(mailbox("post.example.org", json!({"name": "a"}), json!({"forProvider": {"domain": "refused"}})))?;
+    cluster.apply(mailbox(
+        "post.example.org",
+        json!({"name": "a"}),
+        json!({"forProvider": {"domain": "refused"}}),
+    ))?;
     cluster.settle().await;
     let mailbox = cluster.get("Mailbox", "a").unwrap();
     assert_eq!(
@@ -147,17 +209,33 @@ async fn a_typed_config_that_its_author_refuses_says_why() -> Result<()> {
 async fn hooks_map_between_the_name_and_the_id_and_add_connection_details() -> Result<()> {
     let cluster = cluster().await?;
     let spec = json!({"forProvider": {"domain": "hooked"}, "writeConnectionSecretToRef": {"name": "reach"}});
-    cluster.apply(mailbox("post.m.example.org", json!({"namespace": "team", "name": "made"}), spec))?;
+    cluster.apply(mailbox(
+        "post.m.example.org",
+        json!({"namespace": "team", "name": "made"}),
+        spec,
+    ))?;
     cluster.settle().await;
     let annotations = &cluster.get("Mailbox", "made").unwrap()["metadata"]["annotations"];
-    assert_eq!(annotations["crossplane.io/external-name"], "inbox", "{:#?}", cluster.events());
+    assert_eq!(
+        annotations["crossplane.io/external-name"],
+        "inbox",
+        "{:#?}",
+        cluster.events()
+    );
     let server = upjet::k8s_openapi::ByteString(b"hooked".into());
-    assert_eq!(cluster.get("Secret", "reach").unwrap()["data"], json!({"server": server}));
+    assert_eq!(
+        cluster.get("Secret", "reach").unwrap()["data"],
+        json!({"server": server})
+    );
 
-    let metadata = json!({"name": "found", "annotations": {"crossplane.io/external-name": "inbox"}});
+    let metadata =
+        json!({"name": "found", "annotations": {"crossplane.io/external-name": "inbox"}});
     let spec = json!({"forProvider": {"domain": "hooked"}, "managementPolicies": ["Observe"]});
     cluster.apply(mailbox("post.example.org", metadata, spec))?;
     cluster.settle().await;
-    assert_eq!(cluster.get("Mailbox", "found").unwrap()["status"]["atProvider"]["id"], "hooked/INBOX");
+    assert_eq!(
+        cluster.get("Mailbox", "found").unwrap()["status"]["atProvider"]["id"],
+        "hooked/INBOX"
+    );
     Ok(())
 }

@@ -29,7 +29,10 @@ pub(crate) async fn micros() -> Result<(f64, f64)> {
     });
     let mut network: Network = serde_json::from_value(fields)?;
     network.create(&backend).await?;
-    let id = serde_json::to_value(&network)?["id"].as_str().ok_or("no ID")?.to_owned();
+    let id = serde_json::to_value(&network)?["id"]
+        .as_str()
+        .ok_or("no ID")?
+        .to_owned();
 
     let before = Usage::of(std::process::id())?.cpu;
     for _ in 0..READS {
@@ -37,16 +40,25 @@ pub(crate) async fn micros() -> Result<(f64, f64)> {
     }
     let native = Usage::of(std::process::id())?.cpu - before;
     let per_read = |cpu: Duration| cpu.as_secs_f64() * 1e6 / f64::from(READS);
-    Ok((per_read(native), per_read(plugin_cpu(Credentials::new(block), &id).await?)))
+    Ok((
+        per_read(native),
+        per_read(plugin_cpu(Credentials::new(block), &id).await?),
+    ))
 }
 
 async fn plugin_cpu(credentials: Credentials, id: &str) -> Result<Duration> {
     let mut options = Options::default();
     options.plugin_dir = Some(built("plugins"));
     let plugin = PluginSource::from("upjet/peer").open(&options)?;
-    let schema = plugin.schema(&Selection::resources([Network::TYPE])).await?.resources[Network::TYPE].clone();
+    let schema = plugin
+        .schema(&Selection::resources([Network::TYPE]))
+        .await?
+        .resources[Network::TYPE]
+        .clone();
     let session = plugin.configure(&Arc::new(credentials)).await?;
-    let current: Instance = session.read(&schema, &session.import(&schema, id).await?).await?;
+    let current: Instance = session
+        .read(&schema, &session.import(&schema, id).await?)
+        .await?;
     if current.state.get("zone") != &Value::from("zone-a") {
         return Err("the plugin did not find the network".into());
     }

@@ -20,12 +20,22 @@ pub(crate) fn render(size: usize, columns: &[Column]) -> String {
     );
     for (panel, figure) in [POLL_CPU, MEMORY, READY, WRITES].into_iter().enumerate() {
         let (x, y) = (16 + panel % 2 * PANEL_WIDTH, 60 + panel / 2 * panel_height);
-        let most = columns.iter().map(|column| column.mean(figure)).fold(f64::MIN_POSITIVE, f64::max);
-        svg += &format!("<text x=\"{x}\" y=\"{y}\" font-weight=\"bold\">{}</text>\n", figure.0);
+        let most = columns
+            .iter()
+            .map(|column| column.mean(figure))
+            .fold(f64::MIN_POSITIVE, f64::max);
+        svg += &format!(
+            "<text x=\"{x}\" y=\"{y}\" font-weight=\"bold\">{}</text>\n",
+            figure.0
+        );
         for (row, column) in columns.iter().enumerate() {
             let (mean, y) = (column.mean(figure), y + ROW * (row + 1));
             let (left, top, length) = (x + 90, y - 13, (mean / most * LONGEST_BAR).ceil() as usize);
-            let colour = if column.side == Side::Go { "#8a94a0" } else { "#ce5a2b" };
+            let colour = if column.side == Side::Go {
+                "#8a94a0"
+            } else {
+                "#ce5a2b"
+            };
             let (title, end, label) = (column.side.title(), left + length + 6, rounded(mean));
             svg += &format!(
                 r#"<text x="{x}" y="{y}">{title}</text><rect x="{left}" y="{top}" width="{length}" height="17" fill="{colour}"/><text x="{end}" y="{y}">{label}</text>

@@ -33,7 +33,12 @@ impl Cloud {
         let directory = TempDir::new()?;
         let log = directory.path().join("calls");
         File::create(&log)?;
-        Ok(Self { directory, log: BufReader::new(File::open(log)?), line: String::new(), calls: Calls::default() })
+        Ok(Self {
+            directory,
+            log: BufReader::new(File::open(log)?),
+            line: String::new(),
+            calls: Calls::default(),
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -59,7 +64,11 @@ impl Cloud {
     }
 
     pub(crate) fn last_written(&self, id: &str) -> Result<SystemTime> {
-        Ok(self.path().join(format!("network.{id}.json")).metadata()?.modified()?)
+        Ok(self
+            .path()
+            .join(format!("network.{id}.json"))
+            .metadata()?
+            .modified()?)
     }
 
     fn catch_up(&mut self) -> Result {

@@ -55,7 +55,10 @@ async fn main() -> Result<ExitCode> {
         return Ok(side::definition(Side::of_this_process()).main().await);
     }
     let arguments = Arguments::parse();
-    if !Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peer/build")).status()?.success() {
+    if !Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peer/build"))
+        .status()?
+        .success()
+    {
         return Err("cannot build the peer".into());
     }
     match arguments.soak {
@@ -69,7 +72,14 @@ async fn compare(arguments: &Arguments) -> Result {
     let (native, plugin) = bare_read::micros().await?;
     println!("Limit: CPU per bare Read, µs: {native:.1} native, {plugin:.0} in the plugin\n");
     for &size in &arguments.sizes {
-        let mut columns: Vec<_> = arguments.sides.iter().map(|&side| Column { side, trials: Vec::new() }).collect();
+        let mut columns: Vec<_> = arguments
+            .sides
+            .iter()
+            .map(|&side| Column {
+                side,
+                trials: Vec::new(),
+            })
+            .collect();
         for _ in 0..arguments.rounds {
             for column in &mut columns {
                 let trial = Trial::run(column.side, size).await?;

@@ -36,13 +36,19 @@ impl Native for Network {
     type Config = Backend;
 
     async fn create(&mut self, backend: &Backend) -> Result<()> {
-        (self.id, self.zone) = (Some(format!("net-{:012x}", fastrand::u64(..1 << 48))), "zone-a".into());
+        (self.id, self.zone) = (
+            Some(format!("net-{:012x}", fastrand::u64(..1 << 48))),
+            "zone-a".into(),
+        );
         backend.write("create", self)
     }
 
     async fn read(self, backend: &Backend) -> Result<Option<Self>> {
         match fs::read(backend.call("read", &self)?) {
-            Ok(text) => Ok(Some(Self { id: self.id, ..serde_json::from_slice(&text)? })),
+            Ok(text) => Ok(Some(Self {
+                id: self.id,
+                ..serde_json::from_slice(&text)?
+            })),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -63,8 +69,15 @@ impl Backend {
         let id = network.id.as_deref().unwrap_or_default();
         // One process serves one directory.
         static CALLS: OnceLock<File> = OnceLock::new();
-        let open = || File::options().append(true).open(self.directory.join("calls")).expect("the cloud has a log");
-        CALLS.get_or_init(open).write_all(format!("{verb} network {id}\n").as_bytes())?;
+        let open = || {
+            File::options()
+                .append(true)
+                .open(self.directory.join("calls"))
+                .expect("the cloud has a log")
+        };
+        CALLS
+            .get_or_init(open)
+            .write_all(format!("{verb} network {id}\n").as_bytes())?;
         Ok(self.directory.join(format!("network.{id}.json")))
     }
 

@@ -44,7 +44,9 @@ pub(crate) struct Cost {
 
 /// A path among what `benches/peer/build` makes.
 pub(crate) fn built(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/peer").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target/peer")
+        .join(path)
 }
 
 /// Our provider for this side. Like the peer, it keeps its worker during an operation.
@@ -52,7 +54,9 @@ pub(crate) fn definition(side: Side) -> Definition {
     let definition = Definition::new("provider-peer", "peer.example.org");
     let definition = match side {
         Side::Native => definition.native::<Network>(),
-        _ => definition.plugin("upjet/peer").resource_named(Network::TYPE, Settings::new()),
+        _ => definition
+            .plugin("upjet/peer")
+            .resource_named(Network::TYPE, Settings::new()),
     };
     definition.each_resource(|_, settings| settings.asynchronous(false))
 }
@@ -68,7 +72,11 @@ impl Side {
 
     /// The side that [`Side::start`] started this process as.
     pub(crate) fn of_this_process() -> Self {
-        if std::env::args().any(|flag| flag.starts_with("--plugin-dir")) { Self::Plugin } else { Self::Native }
+        if std::env::args().any(|flag| flag.starts_with("--plugin-dir")) {
+            Self::Plugin
+        } else {
+            Self::Native
+        }
     }
 
     pub(crate) fn start(self, cluster: &Cluster, pace: Pace) -> Result<Process> {
@@ -79,11 +87,19 @@ impl Side {
         ];
         if self == Self::Go {
             let mut command = Command::new(built("provider"));
-            command.args(flags).arg("--kubeconfig").arg(cluster.controller_kubeconfig());
+            command
+                .args(flags)
+                .arg("--kubeconfig")
+                .arg(cluster.controller_kubeconfig());
             return Ok(Process::spawn(command)?);
         }
-        flags.extend((self == Self::Plugin).then(|| format!("--plugin-dir={}", built("plugins").display())));
-        support::controller(cluster, &flags.iter().map(String::as_str).collect::<Vec<_>>())
+        flags.extend(
+            (self == Self::Plugin).then(|| format!("--plugin-dir={}", built("plugins").display())),
+        );
+        support::controller(
+            cluster,
+            &flags.iter().map(String::as_str).collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -91,8 +107,12 @@ impl Cost {
     pub(crate) fn of(controller: &Process) -> Result<Self> {
         let megabytes = |usage: Usage| usage.rss_bytes as f64 / 1e6;
         let own = controller.usage()?;
-        let mut cost =
-            Self { cpu: own.cpu, own_cpu: own.cpu, megabytes: megabytes(own), own_megabytes: megabytes(own) };
+        let mut cost = Self {
+            cpu: own.cpu,
+            own_cpu: own.cpu,
+            megabytes: megabytes(own),
+            own_megabytes: megabytes(own),
+        };
         for plugin in controller.children() {
             let usage = Usage::of(plugin)?;
             cost.cpu += usage.cpu;

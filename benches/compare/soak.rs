@@ -9,7 +9,10 @@ use crate::{
 };
 
 const SIZE: usize = 1000;
-const PACE: Pace = Pace { poll: Duration::from_secs(5), reconciles_per_second: 400 };
+const PACE: Pace = Pace {
+    poll: Duration::from_secs(5),
+    reconciles_per_second: 400,
+};
 const SAMPLES: u32 = 10;
 
 pub(crate) async fn run(length: Duration) -> Result {
@@ -18,7 +21,9 @@ pub(crate) async fn run(length: Duration) -> Result {
     let controller = Side::Plugin.start(&fleet.cluster, PACE)?;
     fleet.ready().await?;
     fleet.cloud.take_calls()?;
-    println!("| Minute | Controller, MB | Plugin, MB | Reads | Updates | Creates |\n|---|---|---|---|---|---|");
+    println!(
+        "| Minute | Controller, MB | Plugin, MB | Reads | Updates | Creates |\n|---|---|---|---|---|---|"
+    );
     let (began, mut oldest) = (Instant::now(), 0);
     for sample in 1..=SAMPLES {
         while began.elapsed() < length * sample / SAMPLES {
@@ -29,9 +34,15 @@ pub(crate) async fn run(length: Duration) -> Result {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
         let (cost, calls) = (Cost::of(&controller)?, fleet.cloud.take_calls()?);
-        let (minute, plugin) = (began.elapsed().as_secs_f64() / 60.0, cost.megabytes - cost.own_megabytes);
+        let (minute, plugin) = (
+            began.elapsed().as_secs_f64() / 60.0,
+            cost.megabytes - cost.own_megabytes,
+        );
         let counts = format!("{} | {} | {}", calls.reads, calls.updates, calls.creates);
-        println!("| {minute:.0} | {:.1} | {plugin:.1} | {counts} |", cost.own_megabytes);
+        println!(
+            "| {minute:.0} | {:.1} | {plugin:.1} | {counts} |",
+            cost.own_megabytes
+        );
     }
     Ok(())
 }

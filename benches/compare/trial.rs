@@ -12,7 +12,10 @@ use crate::{
 };
 
 /// No polls and no rate limit, so that only the controller and the API server set the speed.
-const FLAT_OUT: Pace = Pace { poll: Duration::from_secs(7200), reconciles_per_second: 1_000_000 };
+const FLAT_OUT: Pace = Pace {
+    poll: Duration::from_secs(7200),
+    reconciles_per_second: 1_000_000,
+};
 /// As many as the peer keeps up with on two cores.
 const POLLS_PER_SECOND: usize = 200;
 /// The least that is measured, for CPU time comes in steps of 10 ms.
@@ -51,17 +54,33 @@ impl Trial {
         // We spread a restart's reads at half the rate limit, so this limit makes them even.
         let poll = Duration::from_secs_f64(size as f64 / POLLS_PER_SECOND as f64);
         fleet.cloud.take_calls()?;
-        let controller = side.start(&fleet.cluster, Pace { poll, reconciles_per_second: 2 * POLLS_PER_SECOND })?;
-        fleet.cloud.wait_for("the first pass", |calls| calls.seen.len() == size).await?;
+        let controller = side.start(
+            &fleet.cluster,
+            Pace {
+                poll,
+                reconciles_per_second: 2 * POLLS_PER_SECOND,
+            },
+        )?;
+        fleet
+            .cloud
+            .wait_for("the first pass", |calls| calls.seen.len() == size)
+            .await?;
         trial.poll(&mut fleet, || Cost::of(&controller)).await?;
         trial.edit(&mut fleet, &ids).await?;
         Ok(trial)
     }
 
-    async fn make_ready(&mut self, side: Side, fleet: &mut Fleet) -> Result<BTreeMap<String, String>> {
+    async fn make_ready(
+        &mut self,
+        side: Side,
+        fleet: &mut Fleet,
+    ) -> Result<BTreeMap<String, String>> {
         let (size, mark, began) = (fleet.size as f64, fleet.cluster.mark(), Instant::now());
         let controller = side.start(&fleet.cluster, FLAT_OUT)?;
-        let ids = fleet.ready().await.map_err(|error| format!("{error}\n{}", controller.output()))?;
+        let ids = fleet
+            .ready()
+            .await
+            .map_err(|error| format!("{error}\n{}", controller.output()))?;
         self.seconds_to_ready = began.elapsed().as_secs_f64();
         for write in fleet.settled_writes(mark).await? {
             let name = format!("{} {} {}", write.verb, write.resource, write.subresource);
@@ -69,15 +88,22 @@ impl Trial {
         }
         let (cost, calls) = (Cost::of(&controller)?, fleet.cloud.take_calls()?);
         self.cpu_ms_to_ready = cost.cpu.as_secs_f64() * 1e3 / size;
-        (self.megabytes_when_ready, self.reads_to_ready) = (cost.megabytes, calls.reads as f64 / size);
-        require(calls.creates == fleet.size && calls.updates == 0, "one create for each network, and no update")?;
+        (self.megabytes_when_ready, self.reads_to_ready) =
+            (cost.megabytes, calls.reads as f64 / size);
+        require(
+            calls.creates == fleet.size && calls.updates == 0,
+            "one create for each network, and no update",
+        )?;
         Ok(ids)
     }
 
     async fn restart(&mut self, side: Side, fleet: &mut Fleet) -> Result {
         let (size, began) = (fleet.size, Instant::now());
         let _controller = side.start(&fleet.cluster, FLAT_OUT)?;
-        fleet.cloud.wait_for("the first pass", |calls| calls.seen.len() == size).await?;
+        fleet
+            .cloud
+            .wait_for("the first pass", |calls| calls.seen.len() == size)
+            .await?;
         self.seconds_to_first_pass = began.elapsed().as_secs_f64();
         Ok(())
     }
@@ -87,7 +113,10 @@ impl Trial {
         let polls = fleet.size.max(MIN_POLLS);
         fleet.cloud.take_calls()?;
         let (mark, before, began) = (fleet.cluster.mark(), cost()?, Instant::now());
-        fleet.cloud.wait_for("the polls", |calls| calls.reads >= polls).await?;
+        fleet
+            .cloud
+            .wait_for("the polls", |calls| calls.reads >= polls)
+            .await?;
         let (after, calls, elapsed) = (cost()?, fleet.cloud.take_calls()?, began.elapsed());
         let per_read = |cpu: Duration| cpu.as_secs_f64() * 1e6 / calls.reads as f64;
         self.poll_micros = per_read(after.cpu - before.cpu);
@@ -96,10 +125,19 @@ impl Trial {
         (self.megabytes, self.own_megabytes) = (after.megabytes, after.own_megabytes);
 
         let rate = calls.reads as f64 / elapsed.as_secs_f64();
-        require((0.75..1.25).contains(&(rate / POLLS_PER_SECOND as f64)), &format!("the set pace, not {rate:.0}/s"))?;
+        require(
+            (0.75..1.25).contains(&(rate / POLLS_PER_SECOND as f64)),
+            &format!("the set pace, not {rate:.0}/s"),
+        )?;
         // Jitter moves a few polls past either end of the window.
-        require(calls.seen.len() * 100 >= fleet.size * 95, "reads of all the networks")?;
-        require(calls.creates + calls.updates == 0, "no change in the cloud at rest")
+        require(
+            calls.seen.len() * 100 >= fleet.size * 95,
+            "reads of all the networks",
+        )?;
+        require(
+            calls.creates + calls.updates == 0,
+            "no change in the cloud at rest",
+        )
     }
 
     /// From before an edit is sent until the backend has written its file.
@@ -110,12 +148,21 @@ impl Trial {
             fleet.describe(number, "edited").await?;
             tokio::time::sleep(EDIT_PAUSE).await;
         }
-        fleet.cloud.wait_for("the updates", |calls| calls.updates >= edits).await?;
+        fleet
+            .cloud
+            .wait_for("the updates", |calls| calls.updates >= edits)
+            .await?;
         tokio::time::sleep(Duration::from_millis(200)).await;
         let mut delays = Vec::new();
         for (id, sent) in sent {
             // A file's time lags the clock by up to one kernel tick.
-            delays.push(fleet.cloud.last_written(id)?.duration_since(sent).unwrap_or_default());
+            delays.push(
+                fleet
+                    .cloud
+                    .last_written(id)?
+                    .duration_since(sent)
+                    .unwrap_or_default(),
+            );
         }
         delays.sort();
         [self.edit_median_ms, self.edit_p99_ms] =
@@ -125,5 +172,9 @@ impl Trial {
 }
 
 fn require(holds: bool, expected: &str) -> Result {
-    if holds { Ok(()) } else { Err(format!("the trial is void: expected {expected}").into()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("the trial is void: expected {expected}").into())
+    }
 }

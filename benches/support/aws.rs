@@ -12,12 +12,15 @@ pub(crate) const TRUST_POLICY: &str = r#"{"Statement":[{"Action":"sts:AssumeRole
 
 pub(crate) fn roles() -> Definition {
     let role = Settings::new().external_name(ExternalName::argument("name"));
-    Definition::new("provider-aws", "aws.example.org").plugin("hashicorp/aws").resource_named("aws_iam_role", role)
+    Definition::new("provider-aws", "aws.example.org")
+        .plugin("hashicorp/aws")
+        .resource_named("aws_iam_role", role)
 }
 
 pub(crate) fn role(name: &str) -> Json {
     let mut role = object(API_VERSION, "Role", "", name);
-    role["spec"] = json!({"forProvider": {"assumeRolePolicy": TRUST_POLICY, "tags": {"team": "platform"}}});
+    role["spec"] =
+        json!({"forProvider": {"assumeRolePolicy": TRUST_POLICY, "tags": {"team": "platform"}}});
     role
 }
 
@@ -26,8 +29,15 @@ pub(crate) async fn roles_up_to_date(cluster: &Cluster, pause: Duration) -> Resu
     let all_ready = || async {
         tokio::time::sleep(pause).await;
         let roles = cluster.list(API_VERSION, "Role", "").await?;
-        let waiting = roles.iter().filter(|role| condition(role, "UpToDate")["status"] != "True").count();
-        if waiting == 0 { Result::Ok(()) } else { Err(format!("{waiting} are not ready").into()) }
+        let waiting = roles
+            .iter()
+            .filter(|role| condition(role, "UpToDate")["status"] != "True")
+            .count();
+        if waiting == 0 {
+            Result::Ok(())
+        } else {
+            Err(format!("{waiting} are not ready").into())
+        }
     };
     Ok(eventually_within(Duration::from_secs(900), "every role", all_ready).await?)
 }

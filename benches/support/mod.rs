@@ -19,10 +19,20 @@ pub(crate) fn is_controller() -> bool {
 }
 
 /// Installs the CRDs of `definition`, and a default provider config with this provider block.
-pub(crate) async fn install(cluster: &Cluster, definition: Definition, options: &Options, block: Json) -> Result {
+pub(crate) async fn install(
+    cluster: &Cluster,
+    definition: Definition,
+    options: &Options,
+    block: Json,
+) -> Result {
     let resolved = definition.resolve(options).await?;
     resolved.shutdown().await;
-    let mut config = object(&format!("{}/v1beta1", resolved.catalog().root_group), "ProviderConfig", "", "default");
+    let mut config = object(
+        &format!("{}/v1beta1", resolved.catalog().root_group),
+        "ProviderConfig",
+        "",
+        "default",
+    );
     config["spec"] = json!({"credentials": {"source": "None"}, "configuration": block});
     for manifest in resolved.crds()?.iter().chain([&config]) {
         cluster.apply_value(manifest).await?;
@@ -33,15 +43,30 @@ pub(crate) async fn install(cluster: &Cluster, definition: Definition, options: 
 /// Starts a controller with these flags.
 pub(crate) fn controller(cluster: &Cluster, flags: &[&str]) -> Result<Process> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.env(CONTROLLER, "1").arg("--kubeconfig").arg(cluster.controller_kubeconfig());
-    command.args(["--metrics-bind-address=0", "--health-probe-bind-addr=0"]).args(flags);
+    command
+        .env(CONTROLLER, "1")
+        .arg("--kubeconfig")
+        .arg(cluster.controller_kubeconfig());
+    command
+        .args(["--metrics-bind-address=0", "--health-probe-bind-addr=0"])
+        .args(flags);
     Ok(Process::spawn(command)?)
 }
 
 /// The user and system time of every descendant that process `pid` has waited for.
 pub(crate) fn finished_children_cpu(pid: u32) -> Result<Duration> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let fields = stat.rsplit_once(") ").ok_or("malformed")?.1.split(' ').skip(13).take(2);
+    let fields = stat
+        .rsplit_once(") ")
+        .ok_or("malformed")?
+        .1
+        .split(' ')
+        .skip(13)
+        .take(2);
     // Linux reports these in hundredths of a second.
-    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<std::result::Result<u64, _>>()?))
+    Ok(Duration::from_millis(
+        10 * fields
+            .map(str::parse::<u64>)
+            .sum::<std::result::Result<u64, _>>()?,
+    ))
 }

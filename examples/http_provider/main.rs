@@ -29,8 +29,8 @@ use hyper_util::{
 };
 use serde::Deserialize;
 use upjet::{
-    Connecter, Definition, Desired, Error, ExternalClient, Observation, Outcome, Result, Terraformed, Value,
-    async_trait,
+    Connecter, Definition, Desired, Error, ExternalClient, Observation, Outcome, Result,
+    Terraformed, Value, async_trait,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,8 +55,12 @@ struct LinkClient {
 impl Connecter for Links {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
         let endpoint = desired.credentials.expose()["endpoint"].as_str();
-        let endpoint = endpoint.ok_or_else(|| Error::new("the provider config must give an `endpoint`"))?;
-        Ok(Box::new(LinkClient { http: self.0.clone(), endpoint: endpoint.into() }))
+        let endpoint =
+            endpoint.ok_or_else(|| Error::new("the provider config must give an `endpoint`"))?;
+        Ok(Box::new(LinkClient {
+            http: self.0.clone(),
+            endpoint: endpoint.into(),
+        }))
     }
 }
 
@@ -74,27 +78,46 @@ impl ExternalClient for LinkClient {
     }
 
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
-        let code = self.send(Method::POST, desired, desired.parameters::<Link>()?.target).await?;
-        code.map(Outcome::named).ok_or_else(|| Error::new("the endpoint is not a link service"))
+        let code = self
+            .send(Method::POST, desired, desired.parameters::<Link>()?.target)
+            .await?;
+        code.map(Outcome::named)
+            .ok_or_else(|| Error::new("the endpoint is not a link service"))
     }
 
     async fn update(&mut self, desired: &Desired) -> Result<Outcome> {
-        self.send(Method::PUT, desired, desired.parameters::<Link>()?.target).await.map(|_| Outcome::done())
+        self.send(Method::PUT, desired, desired.parameters::<Link>()?.target)
+            .await
+            .map(|_| Outcome::done())
     }
 
     async fn delete(&mut self, desired: &Desired) -> Result<()> {
-        self.send(Method::DELETE, desired, String::new()).await.map(drop)
+        self.send(Method::DELETE, desired, String::new())
+            .await
+            .map(drop)
     }
 }
 
 impl LinkClient {
     /// The body of the answer, or `None` for "not found".
-    async fn send(&self, method: Method, desired: &Desired, body: String) -> Result<Option<String>> {
-        let code = desired.external_name.as_deref().filter(|_| method != Method::POST).unwrap_or_default();
+    async fn send(
+        &self,
+        method: Method,
+        desired: &Desired,
+        body: String,
+    ) -> Result<Option<String>> {
+        let code = desired
+            .external_name
+            .as_deref()
+            .filter(|_| method != Method::POST)
+            .unwrap_or_default();
         if !code.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Err(Error::new("the external name must be a link's code"));
         }
-        let request = Request::builder().method(method).uri(format!("{}/links/{code}", self.endpoint)).body(body)?;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/links/{code}", self.endpoint))
+            .body(body)?;
         let answer = tokio::time::timeout(TIMEOUT, self.exchange(request)).await;
         match answer.map_err(uncertain)?? {
             (StatusCode::OK, body) => Ok(Some(body)),
@@ -105,7 +128,13 @@ impl LinkClient {
 
     async fn exchange(&self, request: Request<String>) -> Result<(StatusCode, String)> {
         let response = self.http.request(request).await;
-        let response = response.map_err(|error| if error.is_connect() { error.into() } else { uncertain(error) })?;
+        let response = response.map_err(|error| {
+            if error.is_connect() {
+                error.into()
+            } else {
+                uncertain(error)
+            }
+        })?;
         let status = response.status();
         let body = response.collect().await.map_err(uncertain)?.to_bytes();
         Ok((status, String::from_utf8_lossy(&body).into_owned()))
@@ -126,5 +155,8 @@ async fn main() -> ExitCode {
         return upjet::program::exit_code(service::serve(port).await);
     }
     let links = Links(Client::builder(TokioExecutor::new()).build_http());
-    Definition::new("provider-links", "links.example.org").external::<Link>(links).main().await
+    Definition::new("provider-links", "links.example.org")
+        .external::<Link>(links)
+        .main()
+        .await
 }

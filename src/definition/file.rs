@@ -14,7 +14,11 @@ const FORMAT_VERSION: &str = "1";
 const LIMIT_MIB: u64 = 4;
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "keys such as name, rootGroup and terraform")]
+#[serde(
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "keys such as name, rootGroup and terraform"
+)]
 struct File {
     #[serde(rename = "formatVersion")]
     _checked_in_header: Option<String>,
@@ -57,18 +61,35 @@ impl Definition {
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self, SetupError> {
-        let fail = |problem: String| SetupError::File { path: path.into(), problem };
+        let fail = |problem: String| SetupError::File {
+            path: path.into(),
+            problem,
+        };
         // The version comes first, because a later format's keys would only look like mistakes.
-        let mut versions = yaml::parse::<Header>(path, text)?.into_iter().filter_map(|header| header.format_version);
+        let mut versions = yaml::parse::<Header>(path, text)?
+            .into_iter()
+            .filter_map(|header| header.format_version);
         if let Some(version) = versions.find(|version| version != FORMAT_VERSION) {
-            return Err(fail(format!("formatVersion is {version}, and this upjet reads only {FORMAT_VERSION}")));
+            return Err(fail(format!(
+                "formatVersion is {version}, and this upjet reads only {FORMAT_VERSION}"
+            )));
         }
         let file = match <[File; 1]>::try_from(yaml::parse(path, text)?) {
             Ok([file]) => file,
-            Err(files) if files.is_empty() => return Err(fail("it is empty; `upjet init` prints a start".into())),
-            Err(files) => return Err(fail(format!("it holds {} providers, and must hold one", files.len()))),
+            Err(files) if files.is_empty() => {
+                return Err(fail("it is empty; `upjet init` prints a start".into()));
+            }
+            Err(files) => {
+                return Err(fail(format!(
+                    "it holds {} providers, and must hold one",
+                    files.len()
+                )));
+            }
         };
-        let plugin = file.terraform.into_source(path).map_err(|problem| fail(format!("terraform: {problem}")))?;
+        let plugin = file
+            .terraform
+            .into_source(path)
+            .map_err(|problem| fail(format!("terraform: {problem}")))?;
         let mut definition = Self::new(file.name, file.root_group).plugin(plugin);
         definition.config.tenants = file.tenant_config;
         for (type_name, settings) in file.resources.into_iter().flatten() {
@@ -84,12 +105,24 @@ impl Definition {
 impl Terraform {
     fn into_source(self, file: &Path) -> Result<PluginSource, &'static str> {
         // Starting from `.` keeps a bare name from being looked up on PATH.
-        let beside_file = |name| Path::new(".").join(file.with_file_name("")).join(name).components().collect();
+        let beside_file = |name| {
+            Path::new(".")
+                .join(file.with_file_name(""))
+                .join(name)
+                .components()
+                .collect()
+        };
         match (self.attach, self.path, self.source) {
-            (Some(file), None, Some(source)) => Ok(PluginSource::Attached { source, file: beside_file(file) }),
+            (Some(file), None, Some(source)) => Ok(PluginSource::Attached {
+                source,
+                file: beside_file(file),
+            }),
             (Some(_), ..) => Err("`attach` goes with `source`, and not with `path`"),
             (None, Some(binary), _) => Ok(PluginSource::path(beside_file(binary))),
-            (None, None, Some(source)) => Ok(PluginSource::Mirror { source, version: self.version }),
+            (None, None, Some(source)) => Ok(PluginSource::Mirror {
+                source,
+                version: self.version,
+            }),
             (None, None, None) => Err("set `source` or `path`"),
         }
     }

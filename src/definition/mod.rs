@@ -77,18 +77,28 @@ impl Definition {
     #[cfg(feature = "plugin")]
     #[doc(hidden)]
     pub fn plugin_source(&self) -> Option<&PluginSource> {
-        if let Some(Source::Plugin(plugin)) = &self.source { Some(plugin) } else { None }
+        if let Some(Source::Plugin(plugin)) = &self.source {
+            Some(plugin)
+        } else {
+            None
+        }
     }
 
     /// Takes resource types and data sources from this plugin, such as `"hashicorp/aws"`.
     #[cfg(feature = "plugin")]
     pub fn plugin(self, plugin: impl Into<PluginSource>) -> Self {
-        Self { source: Some(Source::Plugin(plugin.into())), ..self }
+        Self {
+            source: Some(Source::Plugin(plugin.into())),
+            ..self
+        }
     }
 
     /// Takes resource types and data sources from `provider`: a plugin that you start or attach to yourself, or a fake.
     pub fn provider(self, provider: Arc<dyn Provider>) -> Self {
-        Self { source: Some(Source::Provider(provider)), ..self }
+        Self {
+            source: Some(Source::Provider(provider)),
+            ..self
+        }
     }
 
     /// Serves the plugin's resource type `T`.
@@ -106,12 +116,28 @@ impl Definition {
 
     /// Serves one of the plugin's resource types that needs no hooks.
     pub fn resource_named(self, type_name: &str, settings: Settings) -> Self {
-        self.add(Mode::Resource, type_name, Entry { settings, hooks: None, own: None })
+        self.add(
+            Mode::Resource,
+            type_name,
+            Entry {
+                settings,
+                hooks: None,
+                own: None,
+            },
+        )
     }
 
     /// Serves one of the plugin's data sources that needs no hooks.
     pub fn data_source_named(self, type_name: &str, settings: Settings) -> Self {
-        self.add(Mode::DataSource, type_name, Entry { settings, hooks: None, own: None })
+        self.add(
+            Mode::DataSource,
+            type_name,
+            Entry {
+                settings,
+                hooks: None,
+                own: None,
+            },
+        )
     }
 
     /// Serves `T` through its own create, read, update and delete.
@@ -129,7 +155,10 @@ impl Definition {
     pub fn external<T: Terraformed>(self, connecter: impl Connecter + 'static) -> Self {
         match own_schema::<T>() {
             Ok(block) => {
-                let own = (Arc::new(Schema::new(T::TYPE, 0, block)), Backend::External(Arc::new(connecter)));
+                let own = (
+                    Arc::new(Schema::new(T::TYPE, 0, block)),
+                    Backend::External(Arc::new(connecter)),
+                );
                 self.add(Mode::Resource, T::TYPE, Entry::of::<T>(Some(own)))
             }
             Err(mistake) => self.fail(mistake),
@@ -137,7 +166,10 @@ impl Definition {
     }
 
     /// Edits the settings of every resource type once its schema is known, for a rule that spans a whole provider.
-    pub fn each_resource(mut self, adjust: impl Fn(&Schema, Settings) -> Settings + Send + Sync + 'static) -> Self {
+    pub fn each_resource(
+        mut self,
+        adjust: impl Fn(&Schema, Settings) -> Settings + Send + Sync + 'static,
+    ) -> Self {
         self.adjustments.push(Box::new(adjust));
         self
     }
@@ -164,8 +196,12 @@ impl Definition {
             if earlier.own.is_some() || entry.own.is_some() {
                 return self.fail(DefinitionError::new(type_name, "it is listed twice"));
             }
-            if has_settings(&earlier) && has_settings(&entry) && earlier.settings != entry.settings {
-                return self.fail(DefinitionError::new(type_name, "it is listed twice, with different settings"));
+            if has_settings(&earlier) && has_settings(&entry) && earlier.settings != entry.settings
+            {
+                return self.fail(DefinitionError::new(
+                    type_name,
+                    "it is listed twice, with different settings",
+                ));
             }
             if has_settings(&earlier) {
                 entry.settings = earlier.settings;
@@ -184,12 +220,17 @@ impl Definition {
 
 impl Entry {
     fn of<T: Terraformed>(own: Option<(Arc<Schema>, Backend)>) -> Self {
-        Self { settings: T::settings(), hooks: Some(Hooks::of::<T>()), own }
+        Self {
+            settings: T::settings(),
+            hooks: Some(Hooks::of::<T>()),
+            own,
+        }
     }
 }
 
 fn own_schema<T: Terraformed>() -> Result<crate::Block, DefinitionError> {
-    let problem = "it has no fields; derive `Terraformed` on a struct with some, or implement `schema`";
+    let problem =
+        "it has no fields; derive `Terraformed` on a struct with some, or implement `schema`";
     T::schema().ok_or_else(|| DefinitionError::new(T::TYPE, problem))
 }
 

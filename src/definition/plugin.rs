@@ -39,17 +39,25 @@ pub enum PluginSource {
 impl PluginSource {
     /// Exactly this version of `source`, in `--plugin-dir`.
     pub fn pinned(source: impl Into<String>, version: impl Into<String>) -> Self {
-        Self::Mirror { source: source.into(), version: Some(version.into()) }
+        Self::Mirror {
+            source: source.into(),
+            version: Some(version.into()),
+        }
     }
 
     /// This binary.
     pub fn path(binary: impl Into<PathBuf>) -> Self {
-        Self::Path { binary: binary.into() }
+        Self::Path {
+            binary: binary.into(),
+        }
     }
 
     /// A running `source`, whose handshake line or `TF_REATTACH_PROVIDERS` value is in `file`.
     pub fn attached(source: impl Into<String>, file: impl Into<PathBuf>) -> Self {
-        Self::Attached { source: source.into(), file: file.into() }
+        Self::Attached {
+            source: source.into(),
+            file: file.into(),
+        }
     }
 
     /// The path of the binary.
@@ -57,15 +65,15 @@ impl PluginSource {
     pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
         let found = match (self, &options.plugin_dir) {
             (Self::Path { binary }, _) => Ok(binary.clone()),
-            (Self::Attached { source, .. }, _) => {
-                Err(Error::new(format!("{source} is attached to, so it has no binary here")))
-            }
+            (Self::Attached { source, .. }, _) => Err(Error::new(format!(
+                "{source} is attached to, so it has no binary here"
+            ))),
             (Self::Mirror { source, version }, Some(dir)) => {
                 upjet_terraform::find(dir, source, version.as_deref()).map_err(Error::from)
             }
-            (Self::Mirror { source, .. }, None) => {
-                Err(Error::new(format!("pass --plugin-dir, the directory that holds the plugin {source}")))
-            }
+            (Self::Mirror { source, .. }, None) => Err(Error::new(format!(
+                "pass --plugin-dir, the directory that holds the plugin {source}"
+            ))),
         };
         found.map_err(SetupError::Plugin)
     }
@@ -74,7 +82,9 @@ impl PluginSource {
     #[doc(hidden)]
     pub fn open(&self, options: &Options) -> Result<Plugin, SetupError> {
         Ok(match self {
-            Self::Attached { source, file } => Plugin::attach_file(file.clone(), source, plugin_options(options)),
+            Self::Attached { source, file } => {
+                Plugin::attach_file(file.clone(), source, plugin_options(options))
+            }
             _ => Plugin::new(self.locate(options)?, plugin_options(options)),
         })
     }
@@ -82,7 +92,10 @@ impl PluginSource {
 
 impl From<&str> for PluginSource {
     fn from(source: &str) -> Self {
-        Self::Mirror { source: source.into(), version: None }
+        Self::Mirror {
+            source: source.into(),
+            version: None,
+        }
     }
 }
 

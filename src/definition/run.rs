@@ -20,14 +20,27 @@ impl Definition {
     /// Runs the controller until `shutdown` is cancelled and running operations have finished.
     ///
     /// It touches neither the process's logger nor its signals, so a test can spawn it.
-    pub async fn run(self, options: &Options, shutdown: CancellationToken) -> Result<(), SetupError> {
-        let Some(resolved) = shutdown.run_until_cancelled(self.resolve(options)).await.transpose()? else {
+    pub async fn run(
+        self,
+        options: &Options,
+        shutdown: CancellationToken,
+    ) -> Result<(), SetupError> {
+        let Some(resolved) = shutdown
+            .run_until_cancelled(self.resolve(options))
+            .await
+            .transpose()?
+        else {
             return Ok(());
         };
-        match shutdown.run_until_cancelled(resolved.prepare_cluster(options)).await {
-            Some(Ok((client, webhooks))) => {
-                Ok(serve_beside(webhooks, upjet_controller::run(resolved.served(), options, client, shutdown)).await?)
-            }
+        match shutdown
+            .run_until_cancelled(resolved.prepare_cluster(options))
+            .await
+        {
+            Some(Ok((client, webhooks))) => Ok(serve_beside(
+                webhooks,
+                upjet_controller::run(resolved.served(), options, client, shutdown),
+            )
+            .await?),
             stopped => {
                 resolved.shutdown().await;
                 stopped.transpose().map(drop)
@@ -37,7 +50,9 @@ impl Definition {
 
     /// The real reconciler over an API server in memory, with default options. It needs no cluster.
     pub async fn in_memory(self) -> Result<InMemory, SetupError> {
-        Ok(InMemory::new(self.resolve(&Options::default()).await?.served()))
+        Ok(InMemory::new(
+            self.resolve(&Options::default()).await?.served(),
+        ))
     }
 }
 
@@ -45,14 +60,30 @@ impl Resolved {
     /// Creates or updates every CRD and webhook configuration by server-side apply, pointing at the webhooks that
     /// `options` describe. It does not wait for the CRDs to be established.
     pub async fn install_crds(&self, client: Client, options: &Options) -> Result<(), SetupError> {
-        let endpoint = self.endpoint(options, options.namespace.as_deref().unwrap_or(client.default_namespace()))?;
+        let endpoint = self.endpoint(
+            options,
+            options
+                .namespace
+                .as_deref()
+                .unwrap_or(client.default_namespace()),
+        )?;
         let crds = self.crds()?.into_iter().map(|crd| endpoint.connect(crd));
-        let objects: Vec<Json> = endpoint.admission(self.catalog()).into_iter().chain(crds).collect();
+        let objects: Vec<Json> = endpoint
+            .admission(self.catalog())
+            .into_iter()
+            .chain(crds)
+            .collect();
         let installs = stream::iter(objects).map(|object| install(client.clone(), object));
-        installs.buffer_unordered(INSTALLS_AT_ONCE).try_collect().await
+        installs
+            .buffer_unordered(INSTALLS_AT_ONCE)
+            .try_collect()
+            .await
     }
 
-    async fn prepare_cluster(&self, options: &Options) -> Result<(Client, Option<Server>), SetupError> {
+    async fn prepare_cluster(
+        &self,
+        options: &Options,
+    ) -> Result<(Client, Option<Server>), SetupError> {
         let webhooks = self.bind_webhooks(options).await?;
         let client = upjet_controller::connect(options.kubeconfig.as_deref()).await?;
         if options.install_crds {
@@ -64,18 +95,39 @@ impl Resolved {
 }
 
 async fn install(client: Client, object: Json) -> Result<(), SetupError> {
-    let [api_version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
-        .map(|text| text.as_str().unwrap_or_default());
+    let [api_version, kind, name] = [
+        &object["apiVersion"],
+        &object["kind"],
+        &object["metadata"]["name"],
+    ]
+    .map(|text| text.as_str().unwrap_or_default());
     let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let api =
-        Api::<DynamicObject>::all_with(client, &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
-    let (params, patch) = (PatchParams::apply(CRD_MANAGER).force(), Patch::Apply(&object));
-    let problem = match tokio::time::timeout(INSTALL_TIMEOUT, api.patch_metadata(name, &params, &patch)).await {
+    let api = Api::<DynamicObject>::all_with(
+        client,
+        &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)),
+    );
+    let (params, patch) = (
+        PatchParams::apply(CRD_MANAGER).force(),
+        Patch::Apply(&object),
+    );
+    let problem = match tokio::time::timeout(
+        INSTALL_TIMEOUT,
+        api.patch_metadata(name, &params, &patch),
+    )
+    .await
+    {
         Ok(Ok(_)) => return Ok(()),
         Ok(Err(kube::Error::Api(status))) => status.message,
         Ok(Err(error)) => Error::from(error).to_string(),
         Err(_) => format!("no answer in {INSTALL_TIMEOUT:?}"),
     };
-    let kind = if kind == "CustomResourceDefinition" { "CRD" } else { kind };
-    Err(SetupError::Install { name: format!("the {kind} {name}"), problem })
+    let kind = if kind == "CustomResourceDefinition" {
+        "CRD"
+    } else {
+        kind
+    };
+    Err(SetupError::Install {
+        name: format!("the {kind} {name}"),
+        problem,
+    })
 }

@@ -22,13 +22,23 @@ impl Resolved {
     #[doc(hidden)]
     pub async fn migrate(&self, client: Client) -> Result<(), SetupError> {
         let catalog = self.catalog();
-        for (kind, scope) in catalog.scoped_kinds().filter(|(kind, _)| !kind.spokes.is_empty()) {
+        for (kind, scope) in catalog
+            .scoped_kinds()
+            .filter(|(kind, _)| !kind.spokes.is_empty())
+        {
             let name = format!("{}.{}", kind.plural, catalog.group(kind, scope));
             let outcome = match upjet_webhook::migrate(&client, &name, &kind.version).await? {
                 None => "not installed".into(),
-                Some(done) if done.retired.is_empty() => format!("already stored in {}", kind.version),
+                Some(done) if done.retired.is_empty() => {
+                    format!("already stored in {}", kind.version)
+                }
                 Some(done) => {
-                    format!("rewrote {} in {}, retired {}", done.objects, kind.version, done.retired.join(", "))
+                    format!(
+                        "rewrote {} in {}, retired {}",
+                        done.objects,
+                        kind.version,
+                        done.retired.join(", ")
+                    )
                 }
             };
             program::print(&format!("{name}: {outcome}\n"))?;
@@ -41,5 +51,7 @@ impl Resolved {
 pub(super) fn to_stream(
     objects: impl Iterator<Item = Result<Json, upjet_crd::CrdError>>,
 ) -> Result<String, SetupError> {
-    objects.map(|object| Ok(format!("---\n{}", yaml::to_string(&[object?])?))).collect()
+    objects
+        .map(|object| Ok(format!("---\n{}", yaml::to_string(&[object?])?)))
+        .collect()
 }

@@ -5,7 +5,8 @@ use std::{marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use serde::Deserialize;
 use upjet_core::{
-    Applied, Credentials, DefinitionError, Instance, Plan, ProviderSchema, Schema, Selection, Session, Shape, json,
+    Applied, Credentials, DefinitionError, Instance, Plan, ProviderSchema, Schema, Selection,
+    Session, Shape, json,
 };
 
 use super::{Native, decode::decode, plan};
@@ -34,17 +35,37 @@ impl<T: Native> Adapter<T> {
         let fail = |problem: &str| Err(DefinitionError::new(T::TYPE, problem));
         let settings = T::settings();
         let naming = &settings.external_name;
-        let name = naming.argument.as_deref().or(naming.attribute.as_deref()).unwrap_or(ID);
-        let is_text = |name: &str| block.fields.get(name).map(|field| field.shape == Shape::Value(Type::String));
+        let name = naming
+            .argument
+            .as_deref()
+            .or(naming.attribute.as_deref())
+            .unwrap_or(ID);
+        let is_text = |name: &str| {
+            block
+                .fields
+                .get(name)
+                .map(|field| field.shape == Shape::Value(Type::String))
+        };
         if is_text(ID) == Some(false) || is_text(name) == Some(false) {
             return fail("`id` and the external name must be strings");
         }
         if is_text(name).is_none() && !naming.is_deterministic() {
-            return fail("nothing names it; add a computed `id`, or mark a field `#[upjet(external_name)]`");
+            return fail(
+                "nothing names it; add a computed `id`, or mark a field `#[upjet(external_name)]`",
+            );
         }
-        block.fields.entry(ID.into()).or_insert_with(|| Field::computed(Type::String));
-        let shape = Named { schema: Arc::new(Schema::new(T::TYPE, 0, block)), name: name.into() };
-        Ok(Self { shape: Arc::new(shape), resource: PhantomData })
+        block
+            .fields
+            .entry(ID.into())
+            .or_insert_with(|| Field::computed(Type::String));
+        let shape = Named {
+            schema: Arc::new(Schema::new(T::TYPE, 0, block)),
+            name: name.into(),
+        };
+        Ok(Self {
+            shape: Arc::new(shape),
+            resource: PhantomData,
+        })
     }
 
     pub(crate) fn schema(&self) -> Arc<Schema> {
@@ -63,8 +84,12 @@ impl<T: Native> Provider for Adapter<T> {
 
     async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>> {
         let config = T::Config::deserialize(credentials.expose());
-        let config = config.map_err(|error| Error::new(format!("the provider config is not valid: {error}")))?;
-        Ok(Arc::new(Configured::<T> { shape: self.shape.clone(), config }))
+        let config = config
+            .map_err(|error| Error::new(format!("the provider config is not valid: {error}")))?;
+        Ok(Arc::new(Configured::<T> {
+            shape: self.shape.clone(),
+            config,
+        }))
     }
 }
 
@@ -74,7 +99,9 @@ impl Named {
         let mut state = json::from_plain(self.schema.ty(), &resource?)?;
         self.schema.block().complete(&mut state);
         if state.get(ID).is_null() {
-            let known = [before.get(ID), state.get(&self.name)].into_iter().find_map(Value::as_str);
+            let known = [before.get(ID), state.get(&self.name)]
+                .into_iter()
+                .find_map(Value::as_str);
             state.insert(ID, known.map_or(Value::Null, Value::from));
         }
         Ok(state)
@@ -82,19 +109,27 @@ impl Named {
 
     /// Whether a create got far enough to assign the resource its name.
     fn was_assigned(&self, planned: &Value, state: &Value) -> bool {
-        !planned.get(&self.name).is_known() && state.get(&self.name).as_str().is_some_and(|name| !name.is_empty())
+        !planned.get(&self.name).is_known()
+            && state
+                .get(&self.name)
+                .as_str()
+                .is_some_and(|name| !name.is_empty())
     }
 }
 
 impl<T: Native> Configured<T> {
     fn instance(&self, resource: &T, before: &Value) -> Result<Instance> {
-        self.shape.state(serde_json::to_value(resource), before).map(Instance::new)
+        self.shape
+            .state(serde_json::to_value(resource), before)
+            .map(Instance::new)
     }
 
     async fn create(&self, planned: &Value) -> Result<Applied> {
         let mut resource: T = decode(planned)?;
         let result = resource.create(&self.config).await;
-        let instance = self.instance(&resource, planned).map_err(Error::uncertain)?;
+        let instance = self
+            .instance(&resource, planned)
+            .map_err(Error::uncertain)?;
         let assigned = self.shape.was_assigned(planned, &instance.state);
         match result {
             Err(error) if !assigned => Err(error),
@@ -103,7 +138,11 @@ impl<T: Native> Configured<T> {
                     && !planned.get(&self.shape.name).is_known()
                     && !T::settings().external_name.is_deterministic() =>
             {
-                Err(Error::new(format!("create succeeded without setting `{}`", self.shape.name)).uncertain())
+                Err(Error::new(format!(
+                    "create succeeded without setting `{}`",
+                    self.shape.name
+                ))
+                .uncertain())
             }
             result => Ok(Applied::new(instance, result.err())),
         }
@@ -116,7 +155,10 @@ impl<T: Native> Configured<T> {
     }
 
     async fn delete(&self, prior: &Value) -> Result<Instance> {
-        decode::<T>(prior)?.delete(&self.config).await.map(|()| Instance::default())
+        decode::<T>(prior)?
+            .delete(&self.config)
+            .await
+            .map(|()| Instance::default())
     }
 }
 
@@ -147,7 +189,13 @@ impl<T: Native> Session for Configured<T> {
         }
     }
 
-    async fn plan(&self, schema: &Schema, prior: &Instance, proposed: &Value, config: &Value) -> Result<Plan> {
+    async fn plan(
+        &self,
+        schema: &Schema,
+        prior: &Instance,
+        proposed: &Value,
+        config: &Value,
+    ) -> Result<Plan> {
         if config.is_null() {
             return Ok(Plan::default());
         }
@@ -156,13 +204,27 @@ impl<T: Native> Session for Configured<T> {
         Ok(plan::plan(schema.block(), &prior.state, planned, config))
     }
 
-    async fn apply(&self, _schema: &Schema, prior: &Value, planned: &Instance, _config: &Value) -> Applied {
+    async fn apply(
+        &self,
+        _schema: &Schema,
+        prior: &Value,
+        planned: &Instance,
+        _config: &Value,
+    ) -> Applied {
         let result = match (prior, &planned.state) {
-            (Value::Null, planned) => return self.create(planned).await.unwrap_or_else(|error| Err(error).into()),
+            (Value::Null, planned) => {
+                return self
+                    .create(planned)
+                    .await
+                    .unwrap_or_else(|error| Err(error).into());
+            }
             (prior, Value::Null) => self.delete(prior).await,
             (prior, planned) => self.update(prior, planned).await,
         };
-        result.map_or_else(|error| Applied::new(Instance::new(prior.clone()), Some(error)), |done| Ok(done).into())
+        result.map_or_else(
+            |error| Applied::new(Instance::new(prior.clone()), Some(error)),
+            |done| Ok(done).into(),
+        )
     }
 
     async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {

@@ -89,21 +89,33 @@ impl<'de> Deserializer<'de> for Decoder<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-        if self.is_unset() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_unset() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _name: &str, visitor: V) -> Result<V::Value, Failure> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
         visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         let items = self.0.elements().iter().enumerate();
-        visitor.visit_seq(Children::new(items.map(|(index, item)| (Step::Index(index), item))))
+        visitor.visit_seq(Children::new(
+            items.map(|(index, item)| (Step::Index(index), item)),
+        ))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         let entries = self.0.entries().into_iter().flatten();
-        visitor.visit_map(Children::new(entries.map(|(key, entry)| (Step::Key(key.clone()), entry))))
+        visitor.visit_map(Children::new(
+            entries.map(|(key, entry)| (Step::Key(key.clone()), entry)),
+        ))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -112,7 +124,11 @@ impl<'de> Deserializer<'de> for Decoder<'de> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Failure> {
-        visitor.visit_map(Children::new(fields.iter().map(|&name| (Step::Attribute(name.into()), self.0.get(name)))))
+        visitor.visit_map(Children::new(
+            fields
+                .iter()
+                .map(|&name| (Step::Attribute(name.into()), self.0.get(name))),
+        ))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -121,7 +137,11 @@ impl<'de> Deserializer<'de> for Decoder<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Failure> {
-        let name = self.0.as_str().or(variants.first().copied()).unwrap_or_default();
+        let name = self
+            .0
+            .as_str()
+            .or(variants.first().copied())
+            .unwrap_or_default();
         visitor.visit_enum(name.into_deserializer())
     }
 
@@ -140,28 +160,49 @@ impl<'de, I: Iterator<Item = (Step, &'de Value)>> Children<'de, I> {
     }
 }
 
-fn read_child<'de, S: DeserializeSeed<'de>>((step, value): (Step, &'de Value), seed: S) -> Result<S::Value, Failure> {
-    seed.deserialize(Decoder(value)).map_err(|Failure(error)| Failure(error.under(step)))
+fn read_child<'de, S: DeserializeSeed<'de>>(
+    (step, value): (Step, &'de Value),
+    seed: S,
+) -> Result<S::Value, Failure> {
+    seed.deserialize(Decoder(value))
+        .map_err(|Failure(error)| Failure(error.under(step)))
 }
 
 impl<'de, I: Iterator<Item = (Step, &'de Value)>> de::SeqAccess<'de> for Children<'de, I> {
     type Error = Failure;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Failure> {
-        self.rest.next().map(|child| read_child(child, seed)).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Failure> {
+        self.rest
+            .next()
+            .map(|child| read_child(child, seed))
+            .transpose()
     }
 }
 
 impl<'de, I: Iterator<Item = (Step, &'de Value)>> de::MapAccess<'de> for Children<'de, I> {
     type Error = Failure;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Failure> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Failure> {
         self.next = self.rest.next();
-        let Some((Step::Attribute(name) | Step::Key(name), _)) = &self.next else { return Ok(None) };
-        seed.deserialize(name.as_str().into_deserializer()).map(Some)
+        let Some((Step::Attribute(name) | Step::Key(name), _)) = &self.next else {
+            return Ok(None);
+        };
+        seed.deserialize(name.as_str().into_deserializer())
+            .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Failure> {
-        read_child(self.next.take().ok_or_else(|| Failure(Error::new("a value was read before its key")))?, seed)
+        read_child(
+            self.next
+                .take()
+                .ok_or_else(|| Failure(Error::new("a value was read before its key")))?,
+            seed,
+        )
     }
 }

@@ -34,7 +34,11 @@ pub trait Native: Terraformed + Serialize + DeserializeOwned {
     fn read(self, config: &Self::Config) -> impl Future<Output = Result<Option<Self>>> + Send;
 
     /// Changes the resource from `prior` to `self`. It can be left out if every argument is marked `replace`.
-    fn update(&mut self, _prior: &Self, _config: &Self::Config) -> impl Future<Output = Result<()>> + Send {
+    fn update(
+        &mut self,
+        _prior: &Self,
+        _config: &Self::Config,
+    ) -> impl Future<Output = Result<()>> + Send {
         async { Err(Error::new(format!("{} cannot be updated", Self::TYPE))) }
     }
 

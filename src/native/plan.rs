@@ -12,10 +12,17 @@ pub(super) fn check_required(block: &Block, config: &Value) -> Result<()> {
         if field.required && value.is_null() {
             errors.push(Error::at(Path::attribute(name), "it is required"));
         }
-        let Some(nested) = field.shape.nested() else { continue };
+        let Some(nested) = field.shape.nested() else {
+            continue;
+        };
         for (place, object) in objects(nested, value) {
             let error = check_required(&nested.block, object).err();
-            errors.extend(error.map(|error| place.into_iter().chain([step.clone()]).fold(error, Error::under)));
+            errors.extend(error.map(|error| {
+                place
+                    .into_iter()
+                    .chain([step.clone()])
+                    .fold(error, Error::under)
+            }));
         }
     }
     errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)
@@ -24,7 +31,11 @@ pub(super) fn check_required(block: &Block, config: &Value) -> Result<()> {
 /// The plan that ends in `planned`. A create leaves computed values to be chosen; an update keeps them.
 pub(super) fn plan(block: &Block, prior: &Value, mut planned: Value, config: &Value) -> Plan {
     if prior.is_null() {
-        for (name, _) in block.fields.iter().filter(|(name, field)| field.computed && config.get(name).is_null()) {
+        for (name, _) in block
+            .fields
+            .iter()
+            .filter(|(name, field)| field.computed && config.get(name).is_null())
+        {
             planned.insert(name, Value::Unknown);
         }
         return Plan::new(Instance::new(planned), Vec::new());
@@ -38,9 +49,18 @@ fn forcing_changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Path> {
     for (name, field) in &block.fields {
         let (before, after) = (prior.get(name), planned.get(name));
         match field.shape.nested() {
-            Some(nested) if !field.replaces && is_single(nested) && !before.is_null() && !after.is_null() => {
+            Some(nested)
+                if !field.replaces
+                    && is_single(nested)
+                    && !before.is_null()
+                    && !after.is_null() =>
+            {
                 let inside = forcing_changes(&nested.block, before, after);
-                paths.extend(inside.into_iter().map(|path| path.under(Step::Attribute(name.clone()))));
+                paths.extend(
+                    inside
+                        .into_iter()
+                        .map(|path| path.under(Step::Attribute(name.clone()))),
+                );
             }
             _ if before != after && forcing_part(field, before) != forcing_part(field, after) => {
                 paths.push(Path::attribute(name));
@@ -59,7 +79,13 @@ fn forcing_part(field: &Field, value: &Value) -> Value {
         _ => return Value::Null,
     };
     let of_object = |object: &Value| {
-        Value::object(nested.block.fields.iter().map(|(name, field)| (name, forcing_part(field, object.get(name)))))
+        Value::object(
+            nested
+                .block
+                .fields
+                .iter()
+                .map(|(name, field)| (name, forcing_part(field, object.get(name)))),
+        )
     };
     let mut value = value.clone();
     match is_single(nested) {
@@ -73,8 +99,16 @@ fn forcing_part(field: &Field, value: &Value) -> Value {
 fn objects<'a>(nested: &Nested, value: &'a Value) -> Vec<(Option<Step>, &'a Value)> {
     match value {
         Value::Object(_) if is_single(nested) => vec![(None, value)],
-        Value::Map(entries) => entries.iter().map(|(key, entry)| (Some(Step::Key(key.clone())), entry)).collect(),
-        _ => value.elements().iter().enumerate().map(|(index, item)| (Some(Step::Index(index)), item)).collect(),
+        Value::Map(entries) => entries
+            .iter()
+            .map(|(key, entry)| (Some(Step::Key(key.clone())), entry))
+            .collect(),
+        _ => value
+            .elements()
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (Some(Step::Index(index)), item))
+            .collect(),
     }
 }
 

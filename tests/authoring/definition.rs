@@ -1,7 +1,10 @@
 //! Putting a definition together, and the mistakes that resolving it reports.
 
 use serde::{Deserialize, Serialize};
-use upjet::{Definition, Native, NoConfig, Options, Path, Resolved, Result, Settings, SetupError, Terraformed, Value};
+use upjet::{
+    Definition, Native, NoConfig, Options, Path, Resolved, Result, Settings, SetupError,
+    Terraformed, Value,
+};
 use upjet_testkit::{Group, plugin_dir};
 
 const FILE: &str = "
@@ -45,10 +48,14 @@ async fn resolve(definition: Definition) -> Result<Resolved, SetupError> {
 
 #[tokio::test]
 async fn code_adds_hooks_and_kinds_to_a_file() {
-    let definition =
-        Definition::from_yaml(FILE).unwrap().resource::<PetHooks>().resource_named("random_id", Settings::new());
+    let definition = Definition::from_yaml(FILE)
+        .unwrap()
+        .resource::<PetHooks>()
+        .resource_named("random_id", Settings::new());
     let resolved = resolve(definition).await.unwrap();
-    let [id, pet] = resolved.catalog().kinds.as_slice() else { panic!("expected two kinds") };
+    let [id, pet] = resolved.catalog().kinds.as_slice() else {
+        panic!("expected two kinds")
+    };
     assert_eq!((id.name.as_str(), pet.name.as_str()), ("ID", "Animal"));
     assert!(!(pet.hooks.late_init)(&Path::default(), &Value::Null));
     resolved.shutdown().await;
@@ -60,10 +67,19 @@ async fn mistakes_are_reported_with_their_subject() {
     let file = || Definition::from_yaml(FILE).unwrap();
     for (definition, message) in [
         (empty(), "provider-test: it serves nothing"),
-        (empty().resource::<PetHooks>(), "random_pet: it needs a plugin"),
+        (
+            empty().resource::<PetHooks>(),
+            "random_pet: it needs a plugin",
+        ),
         (empty().native::<Nameless>(), "nameless: nothing names it"),
-        (file().resource_named("random_pet", Settings::new().kind("Beast")), "random_pet: it is listed twice"),
-        (file().data_source_named("random_id", Settings::new()), "random_id: the plugin has this only as a resource"),
+        (
+            file().resource_named("random_pet", Settings::new().kind("Beast")),
+            "random_pet: it is listed twice",
+        ),
+        (
+            file().data_source_named("random_id", Settings::new()),
+            "random_id: the plugin has this only as a resource",
+        ),
     ] {
         let error = resolve(definition).await.unwrap_err().to_string();
         assert!(error.starts_with(message), "{error}");

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use upjet::{
-    Attribute, Block, ConnectionDetails, ExternalName, Field, Lookup, Reference, Result, Settings, Terraformed, Type,
-    Value,
+    Attribute, Block, ConnectionDetails, ExternalName, Field, Lookup, Reference, Result, Settings,
+    Terraformed, Type, Value,
     model::{Hooks, Nested, Nesting, Shape},
 };
 
@@ -65,13 +65,27 @@ fn fields_become_the_schema() {
     let expected = Block::new()
         .describe("A firewall.\n\nIt guards a network.")
         .field("name", Field::required(Type::String).replaces())
-        .field("type", Field::optional(Type::String).replaces().describe("Where it runs."))
+        .field(
+            "type",
+            Field::optional(Type::String)
+                .replaces()
+                .describe("Where it runs."),
+        )
         .field("speed", Field::optional_computed(Type::Number))
         .field("token", Field::computed(Type::String).sensitive())
         .field("policy", Field::optional(Type::String))
-        .field("labels", Field::optional(Type::map(Type::set(Type::Number))))
-        .field("grid", Field::optional(Type::list(Type::list(rule.ty()))).sensitive())
-        .field("rules", Field::optional(Shape::Attributes(Nested::new(Nesting::List, rule))));
+        .field(
+            "labels",
+            Field::optional(Type::map(Type::set(Type::Number))),
+        )
+        .field(
+            "grid",
+            Field::optional(Type::list(Type::list(rule.ty()))).sensitive(),
+        )
+        .field(
+            "rules",
+            Field::optional(Shape::Attributes(Nested::new(Nesting::List, rule))),
+        );
     assert_eq!(WebFirewall::schema(), Some(expected));
 }
 
@@ -89,12 +103,20 @@ fn attributes_become_settings_and_hooks() {
         .ignore_changes("policy")
         .reference("rules.source", network.clone())
         .reference("grid.source", network);
-    assert_eq!((WebFirewall::TYPE, WebFirewall::settings()), ("web_firewall", expected));
-    let details = (Hooks::of::<WebFirewall>().connection_details)(&Value::object([("name", "wall".into())])).unwrap();
+    assert_eq!(
+        (WebFirewall::TYPE, WebFirewall::settings()),
+        ("web_firewall", expected)
+    );
+    let details =
+        (Hooks::of::<WebFirewall>().connection_details)(&Value::object([("name", "wall".into())]))
+            .unwrap();
     assert_eq!(details.expose("host"), Some(b"wall".as_slice()));
 }
 
 #[test]
 fn a_unit_struct_leaves_all_to_the_plugin() {
-    assert_eq!((Network::schema(), Network::settings()), (None, Settings::new()));
+    assert_eq!(
+        (Network::schema(), Network::settings()),
+        (None, Settings::new())
+    );
 }

@@ -4,29 +4,73 @@ use std::{fs, path::PathBuf, process::Command};
 
 use upjet::{Json, Result, json};
 use upjet_testkit::{
-    Cluster, Group, Postgres, Process, Signal, TIMEOUT, eventually, free_port, http_get, object, plugin_dir,
+    Cluster, Group, Postgres, Process, Signal, TIMEOUT, eventually, free_port, http_get, object,
+    plugin_dir,
 };
 
 fn example(name: &str) -> Command {
     // Selecting the workspace gives the features of `cargo test --workspace`, which has then built it already.
-    let arguments = ["build", "--workspace", "--message-format=json-render-diagnostics", "--example", name];
-    let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Json>().map(Result::unwrap);
-    Command::new(messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last().unwrap())
+    let arguments = [
+        "build",
+        "--workspace",
+        "--message-format=json-render-diagnostics",
+        "--example",
+        name,
+    ];
+    let output = Command::new(env!("CARGO"))
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let messages = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Json>()
+        .map(Result::unwrap);
+    Command::new(
+        messages
+            .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+            .last()
+            .unwrap(),
+    )
 }
 
 /// Starts a provider, and applies the manifests in its opening comment with `edits` made to them.
-async fn start(mut command: Command, source: &str, edits: &[(&str, &str)]) -> Result<(Process, Vec<Json>)> {
+async fn start(
+    mut command: Command,
+    source: &str,
+    edits: &[(&str, &str)],
+) -> Result<(Process, Vec<Json>)> {
     let cluster = Cluster::shared().await?;
-    command.args(["--install-crds", "--debug", "--poll=1s", "--metrics-bind-address=0", "--health-probe-bind-addr=0"]);
-    command.arg("--kubeconfig").arg(cluster.controller_kubeconfig());
+    command.args([
+        "--install-crds",
+        "--debug",
+        "--poll=1s",
+        "--metrics-bind-address=0",
+        "--health-probe-bind-addr=0",
+    ]);
+    command
+        .arg("--kubeconfig")
+        .arg(cluster.controller_kubeconfig());
     let provider = Process::spawn(command)?;
     provider.wait_for_output("installed the CRDs").await?;
-    let lines = source.lines().skip_while(|line| *line != "//! ```yaml").skip(1).take_while(|line| *line != "//! ```");
-    let yaml: String = lines.map(|line| format!("{}\n", &line["//! ".len()..])).collect();
-    let yaml = edits.iter().fold(yaml, |yaml, (from, to)| yaml.replace(from, to));
-    Ok((provider, eventually("the manifests", || cluster.apply(&yaml)).await?))
+    let lines = source
+        .lines()
+        .skip_while(|line| *line != "//! ```yaml")
+        .skip(1)
+        .take_while(|line| *line != "//! ```");
+    let yaml: String = lines
+        .map(|line| format!("{}\n", &line["//! ".len()..]))
+        .collect();
+    let yaml = edits
+        .iter()
+        .fold(yaml, |yaml, (from, to)| yaml.replace(from, to));
+    Ok((
+        provider,
+        eventually("the manifests", || cluster.apply(&yaml)).await?,
+    ))
 }
 
 async fn remove(cluster: &Cluster, object: &Json) -> Result<()> {
@@ -36,7 +80,11 @@ async fn remove(cluster: &Cluster, object: &Json) -> Result<()> {
 
 async fn stop(process: &Process, signal: Signal) -> Result<()> {
     process.signal(signal)?;
-    assert!(process.wait(TIMEOUT).await?.success(), "{}", process.output());
+    assert!(
+        process.wait(TIMEOUT).await?.success(),
+        "{}",
+        process.output()
+    );
     Ok(())
 }
 
@@ -48,21 +96,43 @@ async fn quickstart_tours_stays_up_and_cleans_up_after_ctrl_c() -> Result<()> {
     quickstart.wait_for_output("It is Ready").await?;
     quickstart.wait_for_output("Press Ctrl-C").await?;
     let output = quickstart.output();
-    assert!(output.contains("Repaired") && output.contains("and the file with it"), "{output}");
-    let kubeconfig = PathBuf::from(output.split("KUBECONFIG=\"").nth(1).unwrap().split('"').next().unwrap());
+    assert!(
+        output.contains("Repaired") && output.contains("and the file with it"),
+        "{output}"
+    );
+    let kubeconfig = PathBuf::from(
+        output
+            .split("KUBECONFIG=\"")
+            .nth(1)
+            .unwrap()
+            .split('"')
+            .next()
+            .unwrap(),
+    );
     let children = quickstart.children();
-    assert!(kubeconfig.exists() && children.len() >= 3, "etcd, the API server and the plugin: {children:?}");
+    assert!(
+        kubeconfig.exists() && children.len() >= 3,
+        "etcd, the API server and the plugin: {children:?}"
+    );
 
     stop(&quickstart, Signal::Int).await?;
     assert!(!kubeconfig.exists());
-    let runs = |pid: &&u32| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
-    Ok(eventually("its processes to end", || async { children.iter().find(runs).map_or(Ok(()), Err) }).await?)
+    let runs =
+        |pid: &&u32| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
+    Ok(eventually("its processes to end", || async {
+        children.iter().find(runs).map_or(Ok(()), Err)
+    })
+    .await?)
 }
 
 #[tokio::test]
 async fn in_memory_goes_through_a_life_cycle() -> Result<()> {
     let output = Process::run(example("in_memory")).await?;
-    for line in [r#"repaired: {"dark-mode": 10}"#, r#"changed:  {"dark-mode": 50}"#, "deleted:  {}"] {
+    for line in [
+        r#"repaired: {"dark-mode": 10}"#,
+        r#"changed:  {"dark-mode": 50}"#,
+        "deleted:  {}",
+    ] {
         assert!(output.contains(line), "{output}");
     }
     Ok(())
@@ -72,14 +142,25 @@ async fn in_memory_goes_through_a_life_cycle() -> Result<()> {
 async fn native_provider_keeps_a_file() -> Result<()> {
     let (cluster, dir) = (Cluster::shared().await?, tempfile::tempdir()?);
     let source = include_str!("../../examples/native_provider.rs");
-    let (provider, objects) =
-        start(example("native_provider"), source, &[("/tmp", dir.path().to_str().unwrap())]).await?;
+    let (provider, objects) = start(
+        example("native_provider"),
+        source,
+        &[("/tmp", dir.path().to_str().unwrap())],
+    )
+    .await?;
     let (note, file) = (&objects[1], dir.path().join("shopping.txt"));
-    assert_eq!(cluster.wait_condition(note, "Ready", "True").await?["status"]["atProvider"]["words"], 1);
+    assert_eq!(
+        cluster.wait_condition(note, "Ready", "True").await?["status"]["atProvider"]["words"],
+        1
+    );
 
     fs::write(&file, "beer")?;
-    eventually("the repair", || async { (fs::read_to_string(&file).unwrap() == "milk").then_some(()).ok_or(()) })
-        .await?;
+    eventually("the repair", || async {
+        (fs::read_to_string(&file).unwrap() == "milk")
+            .then_some(())
+            .ok_or(())
+    })
+    .await?;
     remove(cluster, note).await?;
     assert!(!file.exists());
     stop(&provider, Signal::Term).await
@@ -96,10 +177,22 @@ async fn http_provider_keeps_a_link() -> Result<()> {
     let (_provider, objects) = start(example("http_provider"), source, &[("8080", &port)]).await?;
     let (link, url) = (&objects[1], format!("http://127.0.0.1:{port}/links/1"));
     let ready = cluster.wait_condition(link, "Ready", "True").await?;
-    assert_eq!(ready["metadata"]["annotations"]["crossplane.io/external-name"], "1");
+    assert_eq!(
+        ready["metadata"]["annotations"]["crossplane.io/external-name"],
+        "1"
+    );
 
-    cluster.patch(link, json!({"spec": {"forProvider": {"target": "elsewhere"}}})).await?;
-    cluster.wait_until(link, "the update", |link| link["status"]["atProvider"]["target"] == "elsewhere").await?;
+    cluster
+        .patch(
+            link,
+            json!({"spec": {"forProvider": {"target": "elsewhere"}}}),
+        )
+        .await?;
+    cluster
+        .wait_until(link, "the update", |link| {
+            link["status"]["atProvider"]["target"] == "elsewhere"
+        })
+        .await?;
     assert_eq!(http_get(&url).await?.body, "elsewhere");
     remove(cluster, link).await?;
     assert_eq!(http_get(&url).await?.status, 404);
@@ -123,7 +216,10 @@ spec: {forProvider: {ownerRef: {name: app}}}
 #[tokio::test]
 async fn postgres_provider_runs_its_hooks_and_logs_no_secret() -> Result<()> {
     let (cluster, postgres) = (Cluster::shared().await?, Postgres::start().await?);
-    let admin = postgres.provider_config()["password"].as_str().unwrap().to_owned();
+    let admin = postgres.provider_config()["password"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let mut secret = object("v1", "Secret", "default", "admin");
     secret["stringData"] = json!({"password": admin, "app": "correct-horse"});
     let secret = cluster.apply_value(&secret).await?;
@@ -131,12 +227,22 @@ async fn postgres_provider_runs_its_hooks_and_logs_no_secret() -> Result<()> {
     let (mirror, installed) = (tempfile::tempdir()?, plugin_dir(Group::Postgres).await?);
     let host = mirror.path().join("registry.terraform.io");
     fs::create_dir(&host)?;
-    std::os::unix::fs::symlink(installed.join("registry.terraform.io/hashicorp"), host.join("cyrilgdn"))?;
+    std::os::unix::fs::symlink(
+        installed.join("registry.terraform.io/hashicorp"),
+        host.join("cyrilgdn"),
+    )?;
     let mut command = example("postgres_provider");
-    command.arg("--log-format=json").arg("--plugin-dir").arg(mirror.path());
+    command
+        .arg("--log-format=json")
+        .arg("--plugin-dir")
+        .arg(mirror.path());
     let server = format!("127.0.0.1\n  port: {}\n  plainText: true", postgres.port());
-    let (provider, _) =
-        start(command, include_str!("../../examples/postgres_provider.rs"), &[("db.example.org", &server)]).await?;
+    let (provider, _) = start(
+        command,
+        include_str!("../../examples/postgres_provider.rs"),
+        &[("db.example.org", &server)],
+    )
+    .await?;
 
     let objects = eventually("the manifests", || cluster.apply(ROLE_AND_DATABASE)).await?;
     cluster.wait_condition(&objects[1], "Ready", "True").await?;
@@ -146,17 +252,36 @@ async fn postgres_provider_runs_its_hooks_and_logs_no_secret() -> Result<()> {
     );
     let details = cluster.secret("default", "app").await?;
     let owned = "select datname from pg_database where pg_get_userbyid(datdba) = current_user";
-    assert_eq!(postgres.sql_as(&details["username"], &details["password"], owned).await?, "shop");
+    assert_eq!(
+        postgres
+            .sql_as(&details["username"], &details["password"], owned)
+            .await?,
+        "shop"
+    );
 
     remove(cluster, &objects[1]).await?;
     remove(cluster, &objects[0]).await?;
-    assert_eq!(postgres.sql("select count(*) from pg_roles where rolname = 'app'").await?, "0");
+    assert_eq!(
+        postgres
+            .sql("select count(*) from pg_roles where rolname = 'app'")
+            .await?,
+        "0"
+    );
     stop(&provider, Signal::Term).await?;
     for line in provider.output().lines() {
         let target = serde_json::from_str::<Json>(line)?["target"].to_string();
-        assert!(target.starts_with("\"upjet"), "only our own crates log: {line}");
         assert!(
-            [&admin, "correct-horse", secret["data"]["app"].as_str().unwrap()].iter().all(|it| !line.contains(*it))
+            target.starts_with("\"upjet"),
+            "only our own crates log: {line}"
+        );
+        assert!(
+            [
+                &admin,
+                "correct-horse",
+                secret["data"]["app"].as_str().unwrap()
+            ]
+            .iter()
+            .all(|it| !line.contains(*it))
         );
     }
     Ok(())

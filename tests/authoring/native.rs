@@ -6,7 +6,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use upjet::{Attribute, Definition, Error, InMemory, Json, Native, Path, Result, Terraformed, json};
+use upjet::{
+    Attribute, Definition, Error, InMemory, Json, Native, Path, Result, Terraformed, json,
+};
 use upjet_testkit::condition;
 
 /// Each test has a cloud of its own, which its provider config names.
@@ -59,7 +61,11 @@ impl Native for Disk {
     type Config = Account;
 
     fn validate(&self) -> Result<()> {
-        if self.size == 13 { Err(Error::at(Path::attribute("size"), "unlucky")) } else { Ok(()) }
+        if self.size == 13 {
+            Err(Error::at(Path::attribute("size"), "unlucky"))
+        } else {
+            Ok(())
+        }
     }
 
     async fn create(&mut self, account: &Account) -> Result<()> {
@@ -68,20 +74,37 @@ impl Native for Disk {
             self.id = format!("disk-{}", cloud.calls.len());
             self.tier.get_or_insert(Tier::Slow);
             let flaky = self.tags.contains("flaky");
-            cloud
-                .disks
-                .insert(self.id.clone(), if flaky { Self { tags: [].into(), ..self.clone() } } else { self.clone() });
-            if flaky { Err(Error::new("cannot tag the disk")) } else { Ok(()) }
+            cloud.disks.insert(
+                self.id.clone(),
+                if flaky {
+                    Self {
+                        tags: [].into(),
+                        ..self.clone()
+                    }
+                } else {
+                    self.clone()
+                },
+            );
+            if flaky {
+                Err(Error::new("cannot tag the disk"))
+            } else {
+                Ok(())
+            }
         })
     }
 
     async fn read(self, account: &Account) -> Result<Option<Self>> {
-        Ok(in_cloud(&account.cloud, |cloud| cloud.disks.get(&self.id).cloned()))
+        Ok(in_cloud(&account.cloud, |cloud| {
+            cloud.disks.get(&self.id).cloned()
+        }))
     }
 
     async fn update(&mut self, prior: &Self, account: &Account) -> Result<()> {
         in_cloud(&account.cloud, |cloud| {
-            cloud.calls.push(format!("update {} from {} to {}", self.id, prior.size, self.size));
+            cloud.calls.push(format!(
+                "update {} from {} to {}",
+                self.id, prior.size, self.size
+            ));
             cloud.disks.insert(self.id.clone(), self.clone());
         });
         Ok(())
@@ -103,7 +126,11 @@ struct World {
 
 impl World {
     async fn new(cloud: &'static str) -> Self {
-        let cluster = Definition::new("provider-test", "test.example.org").native::<Disk>().in_memory().await.unwrap();
+        let cluster = Definition::new("provider-test", "test.example.org")
+            .native::<Disk>()
+            .in_memory()
+            .await
+            .unwrap();
         let config = json!({
             "apiVersion": "test.example.org/v1beta1", "kind": "ProviderConfig", "metadata": {"name": "default"},
             "spec": {"credentials": {"source": "None"}, "configuration": {"cloud": cloud}},
@@ -113,7 +140,8 @@ impl World {
     }
 
     async fn want(&self, for_provider: Json) -> Json {
-        self.apply(json!({}), json!({"forProvider": for_provider})).await
+        self.apply(json!({}), json!({"forProvider": for_provider}))
+            .await
     }
 
     async fn apply(&self, annotations: Json, spec: Json) -> Json {
@@ -134,7 +162,9 @@ impl World {
 }
 
 fn problem(disk: &Json) -> &str {
-    condition(disk, "Synced")["message"].as_str().unwrap_or_default()
+    condition(disk, "Synced")["message"]
+        .as_str()
+        .unwrap_or_default()
 }
 
 #[tokio::test]
@@ -142,7 +172,10 @@ async fn it_is_created_left_alone_updated_in_place_and_deleted() {
     let world = World::new("life").await;
     let disk = world.want(json!({"size": 1})).await;
     assert_eq!(condition(&disk, "Ready")["status"], "True", "{disk:#}");
-    assert_eq!(disk["metadata"]["annotations"]["crossplane.io/external-name"], "disk-1");
+    assert_eq!(
+        disk["metadata"]["annotations"]["crossplane.io/external-name"],
+        "disk-1"
+    );
     assert_eq!(
         disk["status"]["atProvider"],
         json!({"id": "disk-1", "size": 1, "tier": "slow", "tags": [], "mounts": []})
@@ -152,22 +185,39 @@ async fn it_is_created_left_alone_updated_in_place_and_deleted() {
     world.want(json!({"size": 2, "tier": "fast"})).await;
     world.cluster.delete("Disk", "data");
     assert_eq!(world.poll().await, Json::Null);
-    assert_eq!(world.calls(), ["create", "update disk-1 from 1 to 2", "delete disk-1"]);
+    assert_eq!(
+        world.calls(),
+        ["create", "update disk-1 from 1 to 2", "delete disk-1"]
+    );
 }
 
 #[tokio::test]
 async fn only_a_field_marked_replace_needs_a_replacement() {
     let world = World::new("replace").await;
-    world.want(json!({"size": 1, "mounts": [{"device": "a"}]})).await;
-    world.want(json!({"size": 1, "mounts": [{"device": "a", "readOnly": true}]})).await;
-    let disk = world.want(json!({"size": 1, "mounts": [{"device": "b"}], "zone": "west"})).await;
-    assert!(problem(&disk).contains("mounts") && problem(&disk).contains("zone"), "{disk:#}");
+    world
+        .want(json!({"size": 1, "mounts": [{"device": "a"}]}))
+        .await;
+    world
+        .want(json!({"size": 1, "mounts": [{"device": "a", "readOnly": true}]}))
+        .await;
+    let disk = world
+        .want(json!({"size": 1, "mounts": [{"device": "b"}], "zone": "west"}))
+        .await;
+    assert!(
+        problem(&disk).contains("mounts") && problem(&disk).contains("zone"),
+        "{disk:#}"
+    );
     assert_eq!(world.calls(), ["create", "update disk-1 from 1 to 1"]);
 
     let allowed = json!({"upjet.rs/allow-replacement": "true"});
-    let disk = world.apply(allowed, json!({"forProvider": {"size": 1, "zone": "west"}})).await;
+    let disk = world
+        .apply(allowed, json!({"forProvider": {"size": 1, "zone": "west"}}))
+        .await;
     assert_eq!(world.calls()[2..], ["delete disk-1", "create"], "{disk:#}");
-    assert_eq!(disk["metadata"]["annotations"]["crossplane.io/external-name"], "disk-4");
+    assert_eq!(
+        disk["metadata"]["annotations"]["crossplane.io/external-name"],
+        "disk-4"
+    );
 }
 
 #[tokio::test]
@@ -175,16 +225,31 @@ async fn a_create_that_fails_half_way_is_finished_by_an_update() {
     let world = World::new("half").await;
     world.want(json!({"size": 1, "tags": ["flaky"]})).await;
     let disk = world.poll().await;
-    assert_eq!(world.calls(), ["create", "update disk-1 from 1 to 1"], "{disk:#}");
+    assert_eq!(
+        world.calls(),
+        ["create", "update disk-1 from 1 to 1"],
+        "{disk:#}"
+    );
     assert_eq!(disk["status"]["atProvider"]["tags"], json!(["flaky"]));
 }
 
 #[tokio::test]
 async fn an_existing_resource_is_observed_from_its_id_alone() {
     let world = World::new("import").await;
-    in_cloud("import", |cloud| cloud.disks.insert("old".into(), Disk { id: "old".into(), size: 7, ..Disk::default() }));
+    in_cloud("import", |cloud| {
+        cloud.disks.insert(
+            "old".into(),
+            Disk {
+                id: "old".into(),
+                size: 7,
+                ..Disk::default()
+            },
+        )
+    });
     let spec = json!({"managementPolicies": ["Observe"], "forProvider": {}});
-    let disk = world.apply(json!({"crossplane.io/external-name": "old"}), spec).await;
+    let disk = world
+        .apply(json!({"crossplane.io/external-name": "old"}), spec)
+        .await;
     assert_eq!(disk["status"]["atProvider"]["size"], 7, "{disk:#}");
     assert_eq!(world.calls(), [""; 0]);
 }
@@ -193,9 +258,15 @@ async fn an_existing_resource_is_observed_from_its_id_alone() {
 async fn bad_arguments_are_named_and_nothing_is_created() {
     for (for_provider, message) in [
         (json!({}), "size: it is required"),
-        (json!({"size": 1, "mounts": [{"device": "a"}, {}]}), "mounts[1].device: it is required"),
+        (
+            json!({"size": 1, "mounts": [{"device": "a"}, {}]}),
+            "mounts[1].device: it is required",
+        ),
         (json!({"size": 300}), "size: expected u8"),
-        (json!({"size": 1, "tier": "warp"}), "tier: expected one of slow, fast"),
+        (
+            json!({"size": 1, "tier": "warp"}),
+            "tier: expected one of slow, fast",
+        ),
         (json!({"size": 13}), "size: unlucky"),
     ] {
         let world = World::new("bad").await;

@@ -8,10 +8,10 @@ use upjet::apply;
 #[cfg(feature = "plugin")]
 use upjet::terraform;
 use upjet::{
-    Attribute, Block, CancellationToken, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error,
-    ExternalClient, ExternalName, Field, InMemory, Json, LateInit, LogFormat, Lookup, LookupQuery, Managed,
-    Observation, Options, Outcome, Path, Provider, Reference, Result, Settings, Template, TenantKeys, Terraformed,
-    Type, Value, Version,
+    Attribute, Block, CancellationToken, Change, ConfigSpec, Connecter, ConnectionDetails, Desired,
+    Error, ExternalClient, ExternalName, Field, InMemory, Json, LateInit, LogFormat, Lookup,
+    LookupQuery, Managed, Observation, Options, Outcome, Path, Provider, Reference, Result,
+    Settings, Template, TenantKeys, Terraformed, Type, Value, Version,
     api::{Cluster, Namespaced, Number},
     async_trait, diff,
     error::{CrdError, DefinitionError, MigrateError, RunError, WebhookError},

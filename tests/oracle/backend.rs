@@ -43,7 +43,10 @@ impl Backend {
     /// Makes a file drift. Other resources are left alone.
     pub(crate) fn overwrite(&self, trial: &Trial) -> Result {
         if let (Self::Files(_), Some(drifted)) = (self, &trial.drifted) {
-            std::fs::write(drifted["filename"].as_str().ok_or("no filename")?, "drifted")?;
+            std::fs::write(
+                drifted["filename"].as_str().ok_or("no filename")?,
+                "drifted",
+            )?;
         }
         Ok(())
     }
@@ -55,20 +58,36 @@ impl Backend {
             (Self::None, "key") => rcgen::KeyPair::generate()?.serialize_pem(),
             (Self::Files(dir), "path") => dir.path().join(name).display().to_string(),
             (Self::Postgres(server), "role" | "schema") => {
-                server.sql(&format!("CREATE {placeholder} {name}_{placeholder}")).await?;
+                server
+                    .sql(&format!("CREATE {placeholder} {name}_{placeholder}"))
+                    .await?;
                 format!("{name}_{placeholder}")
             }
-            (Self::Aws(moto), "bucket") => moto.s3("PUT", &format!("/{name}"), "").await.map(|_| name.into())?,
+            (Self::Aws(moto), "bucket") => moto
+                .s3("PUT", &format!("/{name}"), "")
+                .await
+                .map(|_| name.into())?,
             (Self::Aws(moto), "role") => {
-                moto.query("iam", "CreateRole", &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")]).await?;
+                moto.query(
+                    "iam",
+                    "CreateRole",
+                    &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")],
+                )
+                .await?;
                 name.into()
             }
-            (Self::Aws(moto), "vpc") => {
-                element(&moto.query("ec2", "CreateVpc", &[("CidrBlock", "10.0.0.0/16")]).await?, "vpcId")?
-            }
+            (Self::Aws(moto), "vpc") => element(
+                &moto
+                    .query("ec2", "CreateVpc", &[("CidrBlock", "10.0.0.0/16")])
+                    .await?,
+                "vpcId",
+            )?,
             (Self::Aws(moto), "group") => {
                 let names = [("GroupName", name), ("GroupDescription", name)];
-                element(&moto.query("ec2", "CreateSecurityGroup", &names).await?, "groupId")?
+                element(
+                    &moto.query("ec2", "CreateSecurityGroup", &names).await?,
+                    "groupId",
+                )?
             }
             _ => return Err(format!("<{placeholder}> stands for nothing").into()),
         })
@@ -76,5 +95,10 @@ impl Backend {
 }
 
 fn element(xml: &str, name: &str) -> Result<String> {
-    Ok(xml.split(&format!("<{name}>")).nth(1).and_then(|rest| rest.split('<').next()).ok_or(xml)?.into())
+    Ok(xml
+        .split(&format!("<{name}>"))
+        .nth(1)
+        .and_then(|rest| rest.split('<').next())
+        .ok_or(xml)?
+        .into())
 }

@@ -64,17 +64,39 @@ impl Trial {
         for (type_name, case) in &cases {
             let edited = patched(&case.config, &case.edit);
             let drifted = backend.can_drift().then(|| edited.clone());
-            let held = if backend.is_remote() { &case.config } else { &edited };
+            let held = if backend.is_remote() {
+                &case.config
+            } else {
+                &edited
+            };
             let held_drift = drifted.clone().filter(|_| backend.is_remote());
             let is_separate = case.remove.keys().all(|name| !case.edit.contains_key(name));
             for (step, drifted, wanted) in [
                 (Step::Nothing, None, Some(case.config.clone())),
                 (Step::Edit, None, Some(edited.clone())),
-                (Step::Remove, None, Some(patched(&case.config, &case.remove))),
-                (Step::Force, None, case.force.as_ref().map(|force| patched(&case.config, force))),
-                (Step::Drift, drifted.clone(), drifted.map(|_| case.config.clone())),
+                (
+                    Step::Remove,
+                    None,
+                    Some(patched(&case.config, &case.remove)),
+                ),
+                (
+                    Step::Force,
+                    None,
+                    case.force
+                        .as_ref()
+                        .map(|force| patched(&case.config, force)),
+                ),
+                (
+                    Step::Drift,
+                    drifted.clone(),
+                    drifted.map(|_| case.config.clone()),
+                ),
                 (Step::Initial, held_drift.clone(), Some(held.clone())),
-                (Step::InitialAndRemove, held_drift, is_separate.then(|| patched(held, &case.remove))),
+                (
+                    Step::InitialAndRemove,
+                    held_drift,
+                    is_separate.then(|| patched(held, &case.remove)),
+                ),
             ] {
                 let is_initial = matches!(step, Step::Initial | Step::InitialAndRemove);
                 let number = trials.len();
@@ -102,7 +124,14 @@ impl Trial {
             text = text.replace(&format!("<{placeholder}>"), value.trim_matches('"'));
         }
         let (created, drifted, wanted) = serde_json::from_str(&text)?;
-        Ok(Self { created, drifted, wanted, type_name: self.type_name.clone(), initial: self.initial.clone(), ..*self })
+        Ok(Self {
+            created,
+            drifted,
+            wanted,
+            type_name: self.type_name.clone(),
+            initial: self.initial.clone(),
+            ..*self
+        })
     }
 }
 

@@ -55,23 +55,40 @@ async fn time_verdicts_are_opentofus() -> Result {
 }
 
 async fn compare(plugin: &str, backend: Backend) -> Result {
-    let cases = std::fs::read_to_string(format!("{}/tests/oracle/cases/{plugin}.yaml", env!("CARGO_MANIFEST_DIR")))?;
+    let cases = std::fs::read_to_string(format!(
+        "{}/tests/oracle/cases/{plugin}.yaml",
+        env!("CARGO_MANIFEST_DIR")
+    ))?;
     let trials = Trial::all(&cases, &backend)?;
     let ours = Ours::start(plugin, &backend, &trials).await?;
-    let (verdicts, plans) = futures::join!(ours.verdicts(&trials), tofu::plan(plugin, &backend, &trials));
+    let (verdicts, plans) = futures::join!(
+        ours.verdicts(&trials),
+        tofu::plan(plugin, &backend, &trials)
+    );
     ours.stop().await;
 
     let mut problems = Vec::new();
     for ((trial, verdict), plan) in trials.iter().zip(verdicts).zip(plans?) {
         let theirs = plan::verdict(&ours.kind(trial).layout, &plan)?;
-        let report = format!("{} {:?}: ours {verdict:?}, OpenTofu's {theirs:?}", trial.type_name, trial.step);
+        let report = format!(
+            "{} {:?}: ours {verdict:?}, OpenTofu's {theirs:?}",
+            trial.type_name, trial.step
+        );
         println!("{report}");
         if trial.step.is_harmless() != (theirs == Verdict::Nothing) {
-            problems.push(format!("the case does not do what it is meant to: {report}\n{plan}"));
+            problems.push(format!(
+                "the case does not do what it is meant to: {report}\n{plan}"
+            ));
         } else if verdict.ok() != Some(theirs) {
             problems.push(format!("{report}\n{plan}"));
         }
     }
-    assert!(problems.is_empty(), "{} of {} trials:\n{}", problems.len(), trials.len(), problems.join("\n"));
+    assert!(
+        problems.is_empty(),
+        "{} of {} trials:\n{}",
+        problems.len(),
+        trials.len(),
+        problems.join("\n")
+    );
     Ok(())
 }

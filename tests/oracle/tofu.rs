@@ -36,24 +36,47 @@ pub(crate) async fn plan(plugin: &str, backend: &Backend, trials: &[Trial]) -> R
         // What an apply changes is drift, once the state from before it is back.
         let path = workspace.dir.path().join("terraform.tfstate");
         let state = fs::read(&path)?;
-        workspace.configure(&trials, |trial| (trial.drifted.as_ref().unwrap_or(&trial.created), &[]))?;
+        workspace.configure(&trials, |trial| {
+            (trial.drifted.as_ref().unwrap_or(&trial.created), &[])
+        })?;
         workspace.run(&apply).await?;
         fs::write(path, state)?;
     }
-    trials.iter().try_for_each(|trial| backend.overwrite(trial))?;
+    trials
+        .iter()
+        .try_for_each(|trial| backend.overwrite(trial))?;
 
     workspace.configure(&trials, |trial| (&trial.wanted, &trial.initial))?;
     workspace.run(&["plan", "-out=plan", PARALLELISM]).await?;
     let shown = workspace.run(&["show", "-json", "plan"]).await?;
-    let shown: Json = serde_json::from_str(shown.lines().find(|line| line.starts_with('{')).ok_or(&*shown)?)?;
-    let changes = shown["resource_changes"].as_array().ok_or("the plan lists no resources")?;
-    let change = |trial| changes.iter().find(|it| it["name"] == label(trial)).map(|it| it["change"].clone());
-    Ok(trials.iter().map(change).collect::<Option<_>>().ok_or("the plan lacks a resource")?)
+    let shown: Json = serde_json::from_str(
+        shown
+            .lines()
+            .find(|line| line.starts_with('{'))
+            .ok_or(&*shown)?,
+    )?;
+    let changes = shown["resource_changes"]
+        .as_array()
+        .ok_or("the plan lists no resources")?;
+    let change = |trial| {
+        changes
+            .iter()
+            .find(|it| it["name"] == label(trial))
+            .map(|it| it["change"].clone())
+    };
+    Ok(trials
+        .iter()
+        .map(change)
+        .collect::<Option<_>>()
+        .ok_or("the plan lacks a resource")?)
 }
 
 impl Workspace {
     async fn new(plugin: &str, backend: &Backend) -> Result<Self> {
-        let (dir, source) = (tempfile::tempdir()?, format!("registry.terraform.io/hashicorp/{plugin}"));
+        let (dir, source) = (
+            tempfile::tempdir()?,
+            format!("registry.terraform.io/hashicorp/{plugin}"),
+        );
         let binary = upjet_testkit::plugin(backend.group(), plugin).await?;
         // An override needs no `init` and no checksum of a large binary. Without `direct`, no registry is ever asked.
         let installation = format!(
@@ -66,11 +89,19 @@ impl Workspace {
             "terraform": {"required_providers": {plugin: {"source": source}}},
             "provider": {plugin: backend.provider_block()},
         });
-        Ok(Self { tofu: program(Group::Oracle, "tofu").await?, dir, preamble })
+        Ok(Self {
+            tofu: program(Group::Oracle, "tofu").await?,
+            dir,
+            preamble,
+        })
     }
 
     /// `choose` gives a trial's arguments, and those of them whose changes are ignored.
-    fn configure(&self, trials: &[Trial], choose: impl Fn(&Trial) -> (&Config, &[String])) -> Result {
+    fn configure(
+        &self,
+        trials: &[Trial],
+        choose: impl Fn(&Trial) -> (&Config, &[String]),
+    ) -> Result {
         let mut root = self.preamble.clone();
         for trial in trials {
             let (config, ignored) = choose(trial);
@@ -78,17 +109,33 @@ impl Workspace {
             *resource = config.clone().into();
             resource["lifecycle"] = json!({"ignore_changes": ignored});
         }
-        Ok(fs::write(self.dir.path().join("main.tf.json"), root.to_string())?)
+        Ok(fs::write(
+            self.dir.path().join("main.tf.json"),
+            root.to_string(),
+        )?)
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<String> {
         let (mut command, dir) = (Command::new(&self.tofu), self.dir.path());
-        command.arg(arguments[0]).arg("-no-color").args(&arguments[1..]).current_dir(dir).env_clear();
-        command.env("HOME", dir).env("TF_CLI_CONFIG_FILE", dir.join("tofurc"));
-        command.envs([("CHECKPOINT_DISABLE", "1"), ("AWS_EC2_METADATA_DISABLED", "true"), ("TF_INPUT", "0")]);
+        command
+            .arg(arguments[0])
+            .arg("-no-color")
+            .args(&arguments[1..])
+            .current_dir(dir)
+            .env_clear();
+        command
+            .env("HOME", dir)
+            .env("TF_CLI_CONFIG_FILE", dir.join("tofurc"));
+        command.envs([
+            ("CHECKPOINT_DISABLE", "1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("TF_INPUT", "0"),
+        ]);
         let process = Process::spawn(command)?;
         let (status, output) = (process.wait(RUN_LIMIT).await?, process.output());
-        let errors = output.find("Error: ").map_or(&*output, |start| &output[start..]);
+        let errors = output
+            .find("Error: ")
+            .map_or(&*output, |start| &output[start..]);
         assert!(status.success(), "tofu {}: {errors}", arguments[0]);
         Ok(output)
     }

@@ -112,10 +112,18 @@ impl Applier {
             return Err(Error::Empty);
         }
         if !is_dns_label(&self.namespace) {
-            return Err(Error::InvalidName { what: "namespace", name: self.namespace.clone() });
+            return Err(Error::InvalidName {
+                what: "namespace",
+                name: self.namespace.clone(),
+            });
         }
         let ledger = Ledger::new(&*self.listener, self.dry_run);
-        let mut run = Run { client: &self.client, namespace: &self.namespace, dry_run: self.dry_run, ledger };
+        let mut run = Run {
+            client: &self.client,
+            namespace: &self.namespace,
+            dry_run: self.dry_run,
+            ledger,
+        };
         let work = async {
             match job {
                 Job::Apply(set) => run.apply(manifests, set).await,
@@ -143,8 +151,17 @@ impl Applier {
 
 impl fmt::Debug for Applier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { namespace, timeout, dry_run, .. } = self;
+        let Self {
+            namespace,
+            timeout,
+            dry_run,
+            ..
+        } = self;
         let mut fields = f.debug_struct("Applier");
-        fields.field("namespace", namespace).field("timeout", timeout).field("dry_run", dry_run).finish_non_exhaustive()
+        fields
+            .field("namespace", namespace)
+            .field("timeout", timeout)
+            .field("dry_run", dry_run)
+            .finish_non_exhaustive()
     }
 }

@@ -13,7 +13,9 @@ pub enum Error {
     #[error(transparent)]
     Manifest(#[from] manifest::Error),
     /// Neither the cluster nor a CRD in the input defines a manifest's kind.
-    #[error("{origin}: the cluster does not serve {kind} in {api_version}; check the spelling, or install its CRD")]
+    #[error(
+        "{origin}: the cluster does not serve {kind} in {api_version}; check the spelling, or install its CRD"
+    )]
     #[non_exhaustive]
     UnknownKind {
         /// Where the manifest starts.
@@ -24,7 +26,9 @@ pub enum Error {
         kind: String,
     },
     /// The name of a set or of the default namespace is not a DNS label.
-    #[error("{name:?} cannot name a {what}: use 1 to 63 lower-case letters, digits and inner hyphens")]
+    #[error(
+        "{name:?} cannot name a {what}: use 1 to 63 lower-case letters, digits and inner hyphens"
+    )]
     #[non_exhaustive]
     InvalidName {
         /// `set` or `namespace`.
@@ -61,7 +65,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn cluster(action: impl Into<String>, cause: &kube::Error) -> Self {
-        Self::Cluster { action: action.into(), source: describe(cause).into() }
+        Self::Cluster {
+            action: action.into(),
+            source: describe(cause).into(),
+        }
     }
 }
 
@@ -79,5 +86,9 @@ pub(crate) fn describe(error: &kube::Error) -> String {
 
 /// The HTTP status, if the server answered.
 pub(crate) fn code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+    if let kube::Error::Api(status) = error {
+        Some(status.code)
+    } else {
+        None
+    }
 }

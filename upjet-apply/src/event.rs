@@ -84,7 +84,9 @@ impl Report {
 
     /// The objects that are pending, failed or skipped.
     pub fn unfinished(&self) -> impl Iterator<Item = &Event> {
-        self.objects.iter().filter(|object| !matches!(object.status, Status::Done | Status::Kept))
+        self.objects
+            .iter()
+            .filter(|object| !matches!(object.status, Status::Done | Status::Kept))
     }
 }
 
@@ -113,6 +115,10 @@ impl fmt::Display for Status {
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:6} {:7} {}: {}", self.action, self.status, self.object, self.message)
+        write!(
+            f,
+            "{:6} {:7} {}: {}",
+            self.action, self.status, self.object, self.message
+        )
     }
 }

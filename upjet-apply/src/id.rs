@@ -39,18 +39,30 @@ impl ObjectId {
     }
 
     pub(crate) fn of_namespace(name: &str) -> Self {
-        Self { group: String::new(), kind: "Namespace".into(), namespace: None, name: name.into() }
+        Self {
+            group: String::new(),
+            kind: "Namespace".into(),
+            namespace: None,
+            name: name.into(),
+        }
     }
 
     pub(crate) fn of_crd(plural: &str, group: &str) -> Self {
         let name = format!("{plural}.{group}");
-        Self { group: "apiextensions.k8s.io".into(), kind: "CustomResourceDefinition".into(), namespace: None, name }
+        Self {
+            group: "apiextensions.k8s.io".into(),
+            kind: "CustomResourceDefinition".into(),
+            namespace: None,
+            name,
+        }
     }
 
     /// Whether every part is safe in a URL path and on a terminal; if not, the manifest field at fault.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         let odd_name = matches!(&*self.name, "" | "." | "..")
-            || self.name.contains(|c: char| c.is_control() || c == '/' || c == '%');
+            || self
+                .name
+                .contains(|c: char| c.is_control() || c == '/' || c == '%');
         if !self.group.is_empty() && !self.group.split('.').all(is_dns_label) {
             Err("apiVersion")
         } else if !is_dns_label(&self.kind.to_ascii_lowercase()) {
@@ -80,7 +92,9 @@ impl fmt::Display for ObjectId {
 
 pub(crate) fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && !text.starts_with('-')
         && !text.ends_with('-')
 }

@@ -31,21 +31,36 @@ struct Member {
 }
 
 pub(crate) fn encode(inventory: &Inventory) -> String {
-    let objects = inventory.iter().map(|(id, uid)| Member { id: id.clone(), uid: uid.clone() }).collect();
-    serde_json::to_string(&Stored { version: VERSION, objects }).expect("it holds only strings")
+    let objects = inventory
+        .iter()
+        .map(|(id, uid)| Member {
+            id: id.clone(),
+            uid: uid.clone(),
+        })
+        .collect();
+    serde_json::to_string(&Stored {
+        version: VERSION,
+        objects,
+    })
+    .expect("it holds only strings")
 }
 
 pub(crate) fn decode(text: &str) -> Result<Inventory, String> {
     let damaged = |error| format!("it is damaged: {error}");
     let Header { version } = serde_json::from_str(text).map_err(damaged)?;
     if version != VERSION {
-        return Err(format!("it has format {version}, and this release reads format {VERSION}; upgrade upjet"));
+        return Err(format!(
+            "it has format {version}, and this release reads format {VERSION}; upgrade upjet"
+        ));
     }
     let stored: Stored = serde_json::from_str(text).map_err(damaged)?;
-    let members = stored.objects.into_iter().map(|Member { id, uid }| match id.check() {
-        Ok(()) => Ok((id, uid)),
-        Err(field) => Err(format!("it is damaged: a member has an invalid {field}")),
-    });
+    let members = stored
+        .objects
+        .into_iter()
+        .map(|Member { id, uid }| match id.check() {
+            Ok(()) => Ok((id, uid)),
+            Err(field) => Err(format!("it is damaged: a member has an invalid {field}")),
+        });
     members.collect()
 }
 
@@ -58,9 +73,15 @@ mod tests {
     #[test]
     fn reads_and_writes_format_1() {
         let inventory = decode(FORMAT_1).unwrap();
-        let members: Vec<_> = inventory.iter().map(|(id, uid)| (id.to_string(), uid.as_deref())).collect();
+        let members: Vec<_> = inventory
+            .iter()
+            .map(|(id, uid)| (id.to_string(), uid.as_deref()))
+            .collect();
         let want = [
-            ("Namespace team-a".to_owned(), Some("0b6f6d0e-6f0c-4c59-9a55-3f1d8f5a7c11")),
+            (
+                "Namespace team-a".to_owned(),
+                Some("0b6f6d0e-6f0c-4c59-9a55-3f1d8f5a7c11"),
+            ),
             ("Role.iam.aws.m.example.org team-a/reader".to_owned(), None),
         ];
         assert_eq!(members, want);
@@ -72,7 +93,10 @@ mod tests {
         for (text, want) in [
             (r#"{"version":2,"members":{}}"#, "format 2"),
             (r#"{"version":1}"#, "damaged"),
-            (r#"{"version":1,"objects":[{"group":"","kind":"Secret","namespace":"a/b","name":"c"}]}"#, "namespace"),
+            (
+                r#"{"version":1,"objects":[{"group":"","kind":"Secret","namespace":"a/b","name":"c"}]}"#,
+                "namespace",
+            ),
             ("", "damaged"),
         ] {
             let problem = decode(text).unwrap_err();

@@ -19,8 +19,14 @@ pub(crate) struct Kind {
 
 impl Kind {
     fn new(id: &ObjectId, version: &str, plural: &str, namespaced: bool) -> Self {
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(&id.group, version, &id.kind), plural);
-        Self { resource, namespaced }
+        let resource = ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(&id.group, version, &id.kind),
+            plural,
+        );
+        Self {
+            resource,
+            namespaced,
+        }
     }
 
     /// The kind of `manifest`, if `crd` serves it.
@@ -28,7 +34,10 @@ impl Kind {
         let (spec, id, version) = (&crd.object()["spec"], manifest.id(), manifest.version());
         let serves = spec["group"] == *id.group
             && spec["names"]["kind"] == *id.kind
-            && spec["versions"].as_array()?.iter().any(|one| one["name"] == version && one["served"] == true);
+            && spec["versions"]
+                .as_array()?
+                .iter()
+                .any(|one| one["name"] == version && one["served"] == true);
         let plural = spec["names"]["plural"].as_str()?;
         let well_named = serves && *crd.id() == ObjectId::of_crd(plural, &id.group);
         well_named.then(|| Self::new(id, version, plural, spec["scope"] == "Namespaced"))
@@ -37,7 +46,11 @@ impl Kind {
     /// The Namespace and the CRD that an object cannot exist without.
     pub(crate) fn foundations(&self, id: &ObjectId) -> impl Iterator<Item = ObjectId> {
         let crd = ObjectId::of_crd(&self.resource.plural, &id.group);
-        id.namespace.as_deref().map(ObjectId::of_namespace).into_iter().chain([crd])
+        id.namespace
+            .as_deref()
+            .map(ObjectId::of_namespace)
+            .into_iter()
+            .chain([crd])
     }
 
     pub(crate) fn api(&self, client: &Client, id: &ObjectId) -> Api<DynamicObject> {
@@ -57,11 +70,23 @@ pub(crate) struct Discovery<'a> {
 
 impl<'a> Discovery<'a> {
     pub(crate) fn new(client: &'a Client) -> Self {
-        Self { client, groups: None, resources: HashMap::new() }
+        Self {
+            client,
+            groups: None,
+            resources: HashMap::new(),
+        }
     }
 
-    pub(crate) async fn in_version(&mut self, id: &ObjectId, version: &str) -> Result<Option<Kind>, Error> {
-        let api_version = if id.group.is_empty() { version.to_owned() } else { format!("{}/{version}", id.group) };
+    pub(crate) async fn in_version(
+        &mut self,
+        id: &ObjectId,
+        version: &str,
+    ) -> Result<Option<Kind>, Error> {
+        let api_version = if id.group.is_empty() {
+            version.to_owned()
+        } else {
+            format!("{}/{version}", id.group)
+        };
         if !self.resources.contains_key(&api_version) {
             let listed = match &*id.group {
                 "" => self.client.list_core_api_resources(version).await,
@@ -70,11 +95,18 @@ impl<'a> Discovery<'a> {
             let resources = match listed {
                 Ok(list) => list.resources,
                 Err(error) if code(&error) == Some(404) => Vec::new(),
-                Err(error) => return Err(Error::cluster(format!("list the kinds of {api_version}"), &error)),
+                Err(error) => {
+                    return Err(Error::cluster(
+                        format!("list the kinds of {api_version}"),
+                        &error,
+                    ));
+                }
             };
             self.resources.insert(api_version.clone(), resources);
         }
-        let found = self.resources[&api_version].iter().find(|one| one.kind == id.kind && !one.name.contains('/'));
+        let found = self.resources[&api_version]
+            .iter()
+            .find(|one| one.kind == id.kind && !one.name.contains('/'));
         Ok(found.map(|found| Kind::new(id, version, &found.name, found.namespaced)))
     }
 
@@ -94,9 +126,16 @@ impl<'a> Discovery<'a> {
         }
         if self.groups.is_none() {
             let listed = self.client.list_api_groups().await;
-            self.groups = Some(listed.map_err(|error| Error::cluster("list the API groups", &error))?.groups);
+            self.groups = Some(
+                listed
+                    .map_err(|error| Error::cluster("list the API groups", &error))?
+                    .groups,
+            );
         }
         let named = self.groups.iter().flatten().filter(|one| one.name == group);
-        Ok(named.flat_map(|one| &one.versions).map(|one| one.version.clone()).collect())
+        Ok(named
+            .flat_map(|one| &one.versions)
+            .map(|one| one.version.clone())
+            .collect())
     }
 }

@@ -24,7 +24,10 @@ impl Row {
     /// Returns whether anything changed.
     fn set(&mut self, verdict: Verdict) -> bool {
         // Messages come from the cluster, and must not break lines or drive a terminal.
-        let printable = verdict.message.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let printable = verdict
+            .message
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c });
         let message: String = printable.take(MAX_MESSAGE_CHARS).collect();
         let changed = (self.state.status, &self.state.message) != (verdict.status, &message);
         (self.state.status, self.state.message) = (verdict.status, message);
@@ -34,15 +37,32 @@ impl Row {
 
 impl<'a> Ledger<'a> {
     pub(crate) fn new(listener: &'a Listener, dry_run: bool) -> Self {
-        Self { listener, dry_run, rows: Vec::new(), index: HashMap::new() }
+        Self {
+            listener,
+            dry_run,
+            rows: Vec::new(),
+            index: HashMap::new(),
+        }
     }
 
-    pub(crate) fn enroll<'i>(&mut self, action: Action, ids: impl IntoIterator<Item = &'i ObjectId>) {
+    pub(crate) fn enroll<'i>(
+        &mut self,
+        action: Action,
+        ids: impl IntoIterator<Item = &'i ObjectId>,
+    ) {
         for id in ids {
             let message = "the run ended before its turn".into();
-            let state = Event { action, object: id.clone(), status: Status::Skipped, message };
+            let state = Event {
+                action,
+                object: id.clone(),
+                status: Status::Skipped,
+                message,
+            };
             self.index.insert(id.clone(), self.rows.len());
-            self.rows.push(Row { state, had_wait_event: false });
+            self.rows.push(Row {
+                state,
+                had_wait_event: false,
+            });
         }
     }
 
@@ -56,7 +76,8 @@ impl<'a> Ledger<'a> {
 
     /// Notes that a request is on its way.
     pub(crate) fn started(&mut self, id: &ObjectId) {
-        self.row(id).set(Verdict::pending("the API server has not answered yet"));
+        self.row(id)
+            .set(Verdict::pending("the API server has not answered yet"));
     }
 
     /// Notes the result of an object's own action. Success is provisional until the wait confirms it.
@@ -66,7 +87,9 @@ impl<'a> Ledger<'a> {
         row.set(verdict);
         listener(&row.state);
         if row.state.status == Status::Done && !dry_run {
-            row.set(Verdict::pending("the request was accepted, but its result has not been seen yet"));
+            row.set(Verdict::pending(
+                "the request was accepted, but its result has not been seen yet",
+            ));
         }
     }
 
@@ -76,7 +99,10 @@ impl<'a> Ledger<'a> {
         let row = self.row(id);
         if row.set(verdict) || !row.had_wait_event {
             row.had_wait_event = true;
-            listener(&Event { action: Action::Wait, ..row.state.clone() });
+            listener(&Event {
+                action: Action::Wait,
+                ..row.state.clone()
+            });
         }
     }
 
@@ -88,13 +114,24 @@ impl<'a> Ledger<'a> {
     fn pass_over_row(&mut self, row: usize) {
         let row = &mut self.rows[row];
         if !self.dry_run && !std::mem::replace(&mut row.had_wait_event, true) {
-            let status = if row.state.status == Status::Pending { Status::Pending } else { Status::Skipped };
-            (self.listener)(&Event { action: Action::Wait, status, ..row.state.clone() });
+            let status = if row.state.status == Status::Pending {
+                Status::Pending
+            } else {
+                Status::Skipped
+            };
+            (self.listener)(&Event {
+                action: Action::Wait,
+                status,
+                ..row.state.clone()
+            });
         }
     }
 
     pub(crate) fn close(mut self, ending: Ending) -> Report {
         (0..self.rows.len()).for_each(|row| self.pass_over_row(row));
-        Report { ending, objects: self.rows.into_iter().map(|row| row.state).collect() }
+        Report {
+            ending,
+            objects: self.rows.into_iter().map(|row| row.state).collect(),
+        }
     }
 }

@@ -31,8 +31,16 @@ pub(crate) struct Answer {
 
 impl From<Verdict> for Answer {
     fn from(verdict: Verdict) -> Self {
-        let next = if verdict.status == Status::Done { Next::Known(verdict.clone()) } else { Next::Skip };
-        Self { verdict, next, uid: None }
+        let next = if verdict.status == Status::Done {
+            Next::Known(verdict.clone())
+        } else {
+            Next::Skip
+        };
+        Self {
+            verdict,
+            next,
+            uid: None,
+        }
     }
 }
 
@@ -43,9 +51,16 @@ pub(crate) struct Writer<'a> {
 
 impl Writer<'_> {
     /// `foundation_is_new` says that the same input creates the object's Namespace or CRD.
-    pub(crate) async fn apply(&self, target: &Target<'_>, owner: Option<&str>, foundation_is_new: bool) -> Answer {
+    pub(crate) async fn apply(
+        &self,
+        target: &Target<'_>,
+        owner: Option<&str>,
+        foundation_is_new: bool,
+    ) -> Answer {
         let api = target.kind.api(self.client, &target.id);
-        let mut params = PatchParams::apply(FIELD_MANAGER).force().validation_strict();
+        let mut params = PatchParams::apply(FIELD_MANAGER)
+            .force()
+            .validation_strict();
         params.dry_run = self.dry_run;
         let patch = Patch::Apply(body(target, owner));
         // The server takes a moment to serve a CRD's new version (404) or new fields (500).
@@ -54,36 +69,58 @@ impl Writer<'_> {
             Ok(_) if self.dry_run => Verdict::done("would be applied").into(),
             Ok(stored) => applied(target, &json!(stored)),
             Err(error) if self.dry_run && foundation_is_new && code(&error) == Some(404) => {
-                Verdict::done("would be applied; it cannot be checked before its Namespace or CRD exists").into()
+                Verdict::done(
+                    "would be applied; it cannot be checked before its Namespace or CRD exists",
+                )
+                .into()
             }
-            Err(error) => {
-                Verdict::failed(format!("{}: {}", target.manifest.origin(), refusal(&target.id, &error))).into()
-            }
+            Err(error) => Verdict::failed(format!(
+                "{}: {}",
+                target.manifest.origin(),
+                refusal(&target.id, &error)
+            ))
+            .into(),
         }
     }
 
     /// With a `claim`, removes the object only if that holds at the very moment of deletion.
     pub(crate) async fn remove(&self, doomed: &Doomed, claim: Option<Claim<'_>>) -> Answer {
-        let Some(kind) = &doomed.kind else { return Verdict::done("gone: the cluster has no such kind").into() };
+        let Some(kind) = &doomed.kind else {
+            return Verdict::done("gone: the cluster has no such kind").into();
+        };
         let (api, name) = (kind.api(self.client, &doomed.id), &doomed.id.name);
         let attempt = || async {
             let live = api.get_metadata(name).await?.metadata;
             if let Some(objection) = claim.and_then(|claim| claim.objection(&live)) {
                 return Ok(Verdict::new(Status::Kept, objection).into());
             }
-            let preconditions =
-                Preconditions { uid: live.uid.clone(), resource_version: claim.and(live.resource_version) };
+            let preconditions = Preconditions {
+                uid: live.uid.clone(),
+                resource_version: claim.and(live.resource_version),
+            };
             let mut params = DeleteParams::background().preconditions(preconditions);
             params.dry_run = self.dry_run;
             api.delete(name, &params).await?;
-            let verdict = Verdict::done(if self.dry_run { "would be deleted" } else { "deletion requested" });
-            let goal = Goal::Gone { uid: live.uid.unwrap_or_default() };
-            Ok(Answer { verdict, next: Next::Watch(kind.clone(), goal), uid: None })
+            let verdict = Verdict::done(if self.dry_run {
+                "would be deleted"
+            } else {
+                "deletion requested"
+            });
+            let goal = Goal::Gone {
+                uid: live.uid.unwrap_or_default(),
+            };
+            Ok(Answer {
+                verdict,
+                next: Next::Watch(kind.clone(), goal),
+                uid: None,
+            })
         };
-        retry(|code| code == 409, attempt).await.unwrap_or_else(|error| match code(&error) {
-            Some(404) => Verdict::done("already gone").into(),
-            _ => Verdict::failed(describe(&error)).into(),
-        })
+        retry(|code| code == 409, attempt)
+            .await
+            .unwrap_or_else(|error| match code(&error) {
+                Some(404) => Verdict::done("already gone").into(),
+                _ => Verdict::failed(describe(&error)).into(),
+            })
     }
 }
 
@@ -106,7 +143,10 @@ fn body(target: &Target<'_>, owner: Option<&str>) -> Value {
     let mut body = target.manifest.object().clone();
     let metadata = &mut body["metadata"];
     metadata["namespace"] = json!(target.id.namespace);
-    if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+    if let Some(annotations) = metadata
+        .get_mut("annotations")
+        .and_then(Value::as_object_mut)
+    {
         // A copy of a set's object is not a member of that set.
         annotations.remove(set::ANNOTATION);
     }
@@ -122,20 +162,36 @@ fn body(target: &Target<'_>, owner: Option<&str>) -> Value {
 
 fn applied(target: &Target<'_>, stored: &Value) -> Answer {
     let uid = uid_of(stored).to_owned();
-    let goal = Goal::Applied { uid: uid.clone(), generation: generation_of(stored) };
+    let goal = Goal::Applied {
+        uid: uid.clone(),
+        generation: generation_of(stored),
+    };
     let verdict = goal.judge(&target.id, Some(stored));
     // Plain data needs no watch, and so no right to list its neighbours, which matters for Secrets.
-    let plain_data = verdict.status == Status::Done && stored["status"].is_null() && stored["spec"].is_null();
-    let next = if plain_data { Next::Known(verdict) } else { Next::Watch(target.kind.clone(), goal) };
-    Answer { verdict: Verdict::done("applied"), next, uid: Some(uid) }
+    let plain_data =
+        verdict.status == Status::Done && stored["status"].is_null() && stored["spec"].is_null();
+    let next = if plain_data {
+        Next::Known(verdict)
+    } else {
+        Next::Watch(target.kind.clone(), goal)
+    };
+    Answer {
+        verdict: Verdict::done("applied"),
+        next,
+        uid: Some(uid),
+    }
 }
 
 /// The server quotes the values that it dislikes, so for a Secret only the fields at fault are passed on.
 fn refusal(id: &ObjectId, error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) if id.is_secret() && !matches!(status.code, 401 | 403 | 404 | 409) => {
+        kube::Error::Api(status)
+            if id.is_secret() && !matches!(status.code, 401 | 403 | 404 | 409) =>
+        {
             let causes = status.details.iter().flat_map(|details| &details.causes);
-            let fields: String = causes.map(|cause| format!(", {} at {}", cause.reason, cause.field)).collect();
+            let fields: String = causes
+                .map(|cause| format!(", {} at {}", cause.reason, cause.field))
+                .collect();
             format!(
                 "refused with status {}{fields}; the server's message may quote the Secret, and is withheld",
                 status.code

@@ -69,9 +69,14 @@ impl Store {
             members: Inventory::new(),
         };
         if let Some(stored) = store.fetch().await? {
-            let decoded = text(&stored).ok_or_else(|| format!("it has no {KEY}")).and_then(inventory::decode);
+            let decoded = text(&stored)
+                .ok_or_else(|| format!("it has no {KEY}"))
+                .and_then(inventory::decode);
             let config_map = format!("{namespace}/{}", store.name);
-            store.members = decoded.map_err(|problem| Error::Inventory { config_map, problem })?;
+            store.members = decoded.map_err(|problem| Error::Inventory {
+                config_map,
+                problem,
+            })?;
             store.stored = stored;
         }
         Ok(store)
@@ -90,7 +95,10 @@ impl Store {
         let mut map = self.stored.clone();
         map.metadata.name = Some(self.name.clone());
         map.data.get_or_insert_default().insert(KEY.into(), encoded);
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PostParams::default()
+        };
         let written = match self.exists() {
             true => self.api.replace(&self.name, &params, &map).await,
             false => self.api.create(&params, &map).await,
@@ -118,7 +126,9 @@ impl Store {
     }
 
     fn changed(&self) -> Error {
-        Error::SetChanged { set: self.owner.clone() }
+        Error::SetChanged {
+            set: self.owner.clone(),
+        }
     }
 }
 
@@ -133,6 +143,9 @@ mod tests {
     #[test]
     fn a_set_of_format_1_is_found_where_it_was_put() {
         let name = Set::new("app").unwrap().config_map();
-        assert_eq!([&name, KEY, ANNOTATION], ["upjet-set-app", "inventory.json", "upjet.rs/set"]);
+        assert_eq!(
+            [&name, KEY, ANNOTATION],
+            ["upjet-set-app", "inventory.json", "upjet.rs/set"]
+        );
     }
 }

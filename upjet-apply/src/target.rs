@@ -37,15 +37,29 @@ pub(crate) async fn to_apply<'a>(
     let crds = crds_by_kind(manifests);
     let mut targets = Vec::with_capacity(manifests.len());
     for manifest in manifests {
-        let defined = crds.get(&manifest.id().group_kind()).and_then(|crd| Kind::defined_by(crd, manifest));
+        let defined = crds
+            .get(&manifest.id().group_kind())
+            .and_then(|crd| Kind::defined_by(crd, manifest));
         let defined_here = defined.is_some();
         let kind = match defined {
             Some(kind) => kind,
-            None => discovery.in_version(manifest.id(), manifest.version()).await?.ok_or_else(|| unknown(manifest))?,
+            None => discovery
+                .in_version(manifest.id(), manifest.version())
+                .await?
+                .ok_or_else(|| unknown(manifest))?,
         };
-        targets.push(Target { id: place(manifest, &kind, namespace), kind, defined_here, manifest });
+        targets.push(Target {
+            id: place(manifest, &kind, namespace),
+            kind,
+            defined_here,
+            manifest,
+        });
     }
-    manifest::refuse_duplicates(targets.iter().map(|target| (&target.id, target.manifest.origin())))?;
+    manifest::refuse_duplicates(
+        targets
+            .iter()
+            .map(|target| (&target.id, target.manifest.origin())),
+    )?;
     targets.sort_by(|a, b| order::for_apply(&a.id, &b.id));
     Ok(targets)
 }
@@ -58,10 +72,18 @@ pub(crate) async fn to_delete(
     let mut doomed = Vec::with_capacity(manifests.len());
     for manifest in manifests {
         let kind = discovery.in_any_version(manifest.id()).await?;
-        let id = kind.as_ref().map_or_else(|| manifest.id().clone(), |kind| place(manifest, kind, namespace));
+        let id = kind.as_ref().map_or_else(
+            || manifest.id().clone(),
+            |kind| place(manifest, kind, namespace),
+        );
         doomed.push(Doomed { id, kind });
     }
-    manifest::refuse_duplicates(doomed.iter().zip(manifests).map(|(one, manifest)| (&one.id, manifest.origin())))?;
+    manifest::refuse_duplicates(
+        doomed
+            .iter()
+            .zip(manifests)
+            .map(|(one, manifest)| (&one.id, manifest.origin())),
+    )?;
     doomed.sort_by(|a, b| order::for_removal(&a.id, &b.id));
     Ok(doomed)
 }
@@ -70,20 +92,31 @@ fn crds_by_kind(manifests: &[Manifest]) -> HashMap<(&str, &str), &Manifest> {
     let crds = manifests.iter().filter(|manifest| manifest.id().is_crd());
     crds.filter_map(|crd| {
         let spec = &crd.object()["spec"];
-        Some(((spec["group"].as_str()?, spec["names"]["kind"].as_str()?), crd))
+        Some((
+            (spec["group"].as_str()?, spec["names"]["kind"].as_str()?),
+            crd,
+        ))
     })
     .collect()
 }
 
 fn place(manifest: &Manifest, kind: &Kind, default_namespace: &str) -> ObjectId {
     let id = manifest.id().clone();
-    ObjectId { namespace: kind.namespaced.then(|| id.namespace.unwrap_or_else(|| default_namespace.into())), ..id }
+    ObjectId {
+        namespace: kind
+            .namespaced
+            .then(|| id.namespace.unwrap_or_else(|| default_namespace.into())),
+        ..id
+    }
 }
 
 fn unknown(manifest: &Manifest) -> Error {
     Error::UnknownKind {
         origin: manifest.origin().clone(),
-        api_version: manifest.object()["apiVersion"].as_str().unwrap_or_default().into(),
+        api_version: manifest.object()["apiVersion"]
+            .as_str()
+            .unwrap_or_default()
+            .into(),
         kind: manifest.id().kind.clone(),
     }
 }

@@ -28,8 +28,11 @@ pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&Ob
     for news in join_all(watches.iter_mut().map(Watch::next)).await {
         first.extend(verdicts(news, |_| true));
     }
-    let mut pending: HashSet<_> =
-        first.iter().filter(|(_, v)| v.status == Status::Pending).map(|(&id, _)| id).collect();
+    let mut pending: HashSet<_> = first
+        .iter()
+        .filter(|(_, v)| v.status == Status::Pending)
+        .map(|(&id, _)| id)
+        .collect();
     for (id, next) in group {
         match (next, first.remove(id)) {
             (Next::Known(verdict), _) => ledger.observed(id, verdict.clone()),
@@ -40,7 +43,12 @@ pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&Ob
 
     let mut changes = stream::SelectAll::new();
     for watch in watches {
-        changes.push(stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed());
+        changes.push(
+            stream::unfold(watch, |mut watch| async {
+                Some((watch.next().await, watch))
+            })
+            .boxed(),
+        );
     }
     while !pending.is_empty()
         && let Some(news) = changes.next().await
@@ -57,10 +65,17 @@ pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&Ob
 }
 
 /// A lost watch says nothing against an object that has already settled.
-fn verdicts<'a>(news: News<'a>, unsettled: impl Fn(&ObjectId) -> bool) -> Vec<(&'a ObjectId, Verdict)> {
+fn verdicts<'a>(
+    news: News<'a>,
+    unsettled: impl Fn(&ObjectId) -> bool,
+) -> Vec<(&'a ObjectId, Verdict)> {
     match news {
         News::Seen(verdicts) => verdicts,
-        News::Lost(ids, why) => ids.into_iter().filter(|id| unsettled(id)).map(|id| (id, why.clone())).collect(),
+        News::Lost(ids, why) => ids
+            .into_iter()
+            .filter(|id| unsettled(id))
+            .map(|id| (id, why.clone()))
+            .collect(),
     }
 }
 
@@ -69,7 +84,10 @@ fn watches<'a>(client: &Client, group: &'a [(&ObjectId, Next)]) -> Vec<Watch<'a>
     for (id, next) in group {
         if let Next::Watch(kind, goal) = next {
             let key = (id.group_kind(), &kind.resource.version, &id.namespace);
-            watches.entry(key).or_insert_with(|| Watch::new(kind.api(client, id))).add(id, goal);
+            watches
+                .entry(key)
+                .or_insert_with(|| Watch::new(kind.api(client, id)))
+                .add(id, goal);
         }
     }
     watches.into_values().collect()

@@ -35,7 +35,14 @@ pub(crate) struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub(crate) fn new(api: Api<DynamicObject>) -> Self {
         let (goals, listed) = Default::default();
-        Self { api, goals, events: None, listed, has_listed: false, pause: Duration::ZERO }
+        Self {
+            api,
+            goals,
+            events: None,
+            listed,
+            has_listed: false,
+            pause: Duration::ZERO,
+        }
     }
 
     pub(crate) fn add(&mut self, id: &'a ObjectId, goal: &'a Goal) {
@@ -89,30 +96,47 @@ impl<'a> Watch<'a> {
     fn finish_list(&mut self) -> News<'a> {
         self.has_listed = true;
         let mut listed = std::mem::take(&mut self.listed);
-        let all =
-            self.goals.values().map(|&(id, goal)| (id, listed.remove(id).unwrap_or_else(|| goal.judge(id, None))));
+        let all = self.goals.values().map(|&(id, goal)| {
+            (
+                id,
+                listed.remove(id).unwrap_or_else(|| goal.judge(id, None)),
+            )
+        });
         News::Seen(all.collect())
     }
 
     /// Starts again from a fresh list, which is right whatever the server has forgotten.
     fn on_error(&mut self, error: watcher::Error) -> Option<News<'a>> {
-        use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+        use watcher::Error::{
+            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
+        };
         self.events = None;
         self.listed.clear();
         let (code, cause) = match &error {
-            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => (code(cause), describe(cause)),
+            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => {
+                (code(cause), describe(cause))
+            }
             WatchError(status) => (Some(status.code), status.message.clone()),
             NoResourceVersion => (Some(405), error.to_string()),
         };
-        self.pause = if code == Some(410) { RECONNECT_PAUSE / 20 } else { RECONNECT_PAUSE };
+        self.pause = if code == Some(410) {
+            RECONNECT_PAUSE / 20
+        } else {
+            RECONNECT_PAUSE
+        };
         let verdict = match code {
             Some(410) => return None,
             // The kind does not exist, and so neither do its objects.
             Some(404) => return Some(self.finish_list()),
             // Later on this may pass: a restarting server refuses requests until it has loaded its roles.
-            Some(401 | 403 | 405) if !self.has_listed => Verdict::failed(format!("cannot watch it: {cause}")),
+            Some(401 | 403 | 405) if !self.has_listed => {
+                Verdict::failed(format!("cannot watch it: {cause}"))
+            }
             _ => Verdict::pending(format!("cannot watch it, and will try again: {cause}")),
         };
-        Some(News::Lost(self.goals.values().map(|&(id, _)| id).collect(), verdict))
+        Some(News::Lost(
+            self.goals.values().map(|&(id, _)| id).collect(),
+            verdict,
+        ))
     }
 }

@@ -43,7 +43,10 @@ pub(crate) struct Live {
 
 impl Live {
     /// Runs `ask` with the provider and the cluster, and stops the plugin afterwards.
-    pub(crate) async fn preview<T>(self, ask: impl AsyncFnOnce(Previewer) -> Result<T>) -> Result<T> {
+    pub(crate) async fn preview<T>(
+        self,
+        ask: impl AsyncFnOnce(Previewer) -> Result<T>,
+    ) -> Result<T> {
         let mut options = self.config.plugins.options();
         (options.namespace, options.plugin_env) = (self.namespace, self.plugin_env);
         options.trust_namespaced_configs = self.trust_namespaced_configs;
@@ -60,7 +63,9 @@ impl Live {
 impl Config {
     /// The provider with its schemas. The caller shuts it down.
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
-        Ok(Definition::from_file(&self.config)?.resolve(&self.plugins.options()).await?)
+        Ok(Definition::from_file(&self.config)?
+            .resolve(&self.plugins.options())
+            .await?)
     }
 }
 

@@ -33,12 +33,19 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let mut request = ImportRequest::default();
-    (request.type_name, request.id, request.name) = (arguments.type_name, arguments.id, arguments.name);
+    (request.type_name, request.id, request.name) =
+        (arguments.type_name, arguments.id, arguments.name);
     (request.namespace, request.provider_config) = (arguments.into, arguments.provider_config);
     request.provider_config_kind = arguments.provider_config_kind;
-    let imported = arguments.live.preview(async |previewer| previewer.import(&request).await).await?;
+    let imported = arguments
+        .live
+        .preview(async |previewer| previewer.import(&request).await)
+        .await?;
     if imported.preview.action != Action::Nothing {
-        eprint!("warning: edit this manifest before you apply it. As it is:\n{}", plan::to_text(&imported.preview));
+        eprint!(
+            "warning: edit this manifest before you apply it. As it is:\n{}",
+            plan::to_text(&imported.preview)
+        );
     }
     Ok(program::print(&yaml::to_string(&[imported.manifest])?)?)
 }

@@ -56,20 +56,37 @@ struct Namer {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let plugin = PluginSource::from(arguments.source.as_str()).open(&arguments.plugins.options())?;
+    let plugin =
+        PluginSource::from(arguments.source.as_str()).open(&arguments.plugins.options())?;
     let schemas = plugin.schema(&Selection::everything()).await;
     plugin.shutdown().await;
     if let Some(folder) = &arguments.from_crds {
-        return from_crds::print(folder, &arguments.source, arguments.root_group, &schemas?.resources);
+        return from_crds::print(
+            folder,
+            &arguments.source,
+            arguments.root_group,
+            &schemas?.resources,
+        );
     }
-    Ok(program::print(&render(arguments.source, arguments.root_group, &schemas?)?)?)
+    Ok(program::print(&render(
+        arguments.source,
+        arguments.root_group,
+        &schemas?,
+    )?)?)
 }
 
 fn render(source: String, root_group: Option<String>, schemas: &ProviderSchema) -> Result<String> {
     let short = source.rsplit('/').next().unwrap_or_default().to_lowercase();
-    let (name, root_group) = (format!("provider-{short}"), root_group.unwrap_or(format!("{short}.example.org")));
+    let (name, root_group) = (
+        format!("provider-{short}"),
+        root_group.unwrap_or(format!("{short}.example.org")),
+    );
     let catalog = Catalog::new(&name, &root_group, Vec::new())?;
-    let mut namer = Namer { catalog, taken: BTreeSet::new(), left_out: Vec::new() };
+    let mut namer = Namer {
+        catalog,
+        taken: BTreeSet::new(),
+        left_out: Vec::new(),
+    };
     let file = File {
         format_version: 1,
         name,
@@ -78,12 +95,25 @@ fn render(source: String, root_group: Option<String>, schemas: &ProviderSchema) 
         resources: namer.name_all(Mode::Resource, &schemas.resources),
         data_sources: namer.name_all(Mode::DataSource, &schemas.data_sources),
     };
-    let comment = |reason: &String| format!("# Left out: {}\n", reason.replace(|c: char| !c.is_ascii_graphic(), " "));
-    Ok(format!("{ADVICE}{}{}", yaml::to_string(&[file])?, namer.left_out.iter().map(comment).collect::<String>()))
+    let comment = |reason: &String| {
+        format!(
+            "# Left out: {}\n",
+            reason.replace(|c: char| !c.is_ascii_graphic(), " ")
+        )
+    };
+    Ok(format!(
+        "{ADVICE}{}{}",
+        yaml::to_string(&[file])?,
+        namer.left_out.iter().map(comment).collect::<String>()
+    ))
 }
 
 impl Namer {
-    fn name_all(&mut self, mode: Mode, schemas: &BTreeMap<String, Arc<Schema>>) -> BTreeMap<String, Settings> {
+    fn name_all(
+        &mut self,
+        mode: Mode,
+        schemas: &BTreeMap<String, Arc<Schema>>,
+    ) -> BTreeMap<String, Settings> {
         let mut named = BTreeMap::new();
         for (type_name, schema) in schemas {
             match self.name(mode, schema) {
@@ -96,9 +126,13 @@ impl Namer {
 
     fn name(&mut self, mode: Mode, schema: &Arc<Schema>) -> Result<Settings> {
         let (group, kind) = names::group_and_kind(schema.name());
-        let claims = |kind: &str| [kind.to_lowercase(), names::plural(kind)].map(|name| (group.clone(), name));
+        let claims = |kind: &str| {
+            [kind.to_lowercase(), names::plural(kind)].map(|name| (group.clone(), name))
+        };
         let is_free = |kind: &String| claims(kind).iter().all(|claim| !self.taken.contains(claim));
-        let kind = candidates(mode, &group, kind).find(is_free).unwrap_or_default();
+        let kind = candidates(mode, &group, kind)
+            .find(is_free)
+            .unwrap_or_default();
         let settings = Settings::new().group(&group).kind(&kind);
         let checked = Kind::new(mode, schema.clone(), settings.clone(), Hooks::default())?;
         for scope in Scope::ALL {
@@ -112,9 +146,19 @@ impl Namer {
 /// Kinds for one type, best first.
 fn candidates(mode: Mode, group: &str, kind: String) -> impl Iterator<Item = String> {
     let qualified = format!("{}{kind}", group.to_upper_camel_case());
-    let base = if kind.starts_with(char::is_alphabetic) { kind } else { qualified.clone() };
-    let second = if mode == Mode::DataSource { format!("{base}Data") } else { qualified };
-    [base, second.clone()].into_iter().chain((2..).map(move |number| format!("{second}{number}")))
+    let base = if kind.starts_with(char::is_alphabetic) {
+        kind
+    } else {
+        qualified.clone()
+    };
+    let second = if mode == Mode::DataSource {
+        format!("{base}Data")
+    } else {
+        qualified
+    };
+    [base, second.clone()]
+        .into_iter()
+        .chain((2..).map(move |number| format!("{second}{number}")))
 }
 
 #[cfg(test)]
@@ -125,7 +169,15 @@ mod tests {
 
     fn schemas(names: &[&str]) -> BTreeMap<String, Arc<Schema>> {
         let block = Block::new().field("name", Field::required(Type::String));
-        names.iter().map(|&name| (name.to_owned(), Arc::new(Schema::new(name, 0, block.clone())))).collect()
+        names
+            .iter()
+            .map(|&name| {
+                (
+                    name.to_owned(),
+                    Arc::new(Schema::new(name, 0, block.clone())),
+                )
+            })
+            .collect()
     }
 
     #[test]
@@ -136,7 +188,10 @@ mod tests {
         provider.data_sources = schemas(&["aws_iam_role", "aws_iam_user"]);
         let text = render("hashicorp/aws".into(), None, &provider).unwrap();
 
-        let kinds: Vec<_> = text.lines().filter_map(|line| line.trim().strip_prefix("kind: ")).collect();
+        let kinds: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("kind: "))
+            .collect();
         assert_eq!(kinds, ["Iam2Fa", "Role", "IamRoles", "RoleData", "User"]);
         assert!(text.contains(&format!("# Left out: {endless}: ")), "{text}");
         drop(upjet::Definition::from_yaml(&text).unwrap());

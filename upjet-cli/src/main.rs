@@ -75,7 +75,9 @@ async fn main() -> ExitCode {
 fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
         // The usual code for a wrong command line would read as "there are changes".
-        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--detailed-exitcode") {
+        if error.use_stderr()
+            && std::env::args_os().any(|argument| argument == "--detailed-exitcode")
+        {
             _ = error.print();
             std::process::exit(1);
         }

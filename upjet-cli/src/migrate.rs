@@ -18,5 +18,7 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let provider = arguments.config.resolve().await?;
     provider.shutdown().await;
-    Ok(provider.migrate(upjet::controller::connect(arguments.kubeconfig.as_deref()).await?).await?)
+    Ok(provider
+        .migrate(upjet::controller::connect(arguments.kubeconfig.as_deref()).await?)
+        .await?)
 }

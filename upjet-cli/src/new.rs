@@ -15,7 +15,10 @@ const FILES: [(&str, &str); 7] = [
     ("example.yaml", include_str!("../templates/example.yaml.in")),
     ("src/lib.rs", include_str!("../templates/lib.rs.in")),
     ("src/main.rs", include_str!("../templates/main.rs.in")),
-    ("tests/life_cycle.rs", include_str!("../templates/life_cycle.rs.in")),
+    (
+        "tests/life_cycle.rs",
+        include_str!("../templates/life_cycle.rs.in"),
+    ),
 ];
 
 #[derive(clap::Args)]
@@ -35,8 +38,13 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let dir = &arguments.dir;
-    if dir.read_dir().is_ok_and(|mut entries| entries.any(|entry| !entry.is_ok_and(|it| it.file_name() == ".git"))) {
-        return Err(Error::new(format!("{} is not empty; choose a new directory", dir.display())));
+    if dir.read_dir().is_ok_and(|mut entries| {
+        entries.any(|entry| !entry.is_ok_and(|it| it.file_name() == ".git"))
+    }) {
+        return Err(Error::new(format!(
+            "{} is not empty; choose a new directory",
+            dir.display()
+        )));
     }
     let variables = variables(arguments)?;
     for (name, template) in FILES {
@@ -44,23 +52,41 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         write_new(&path, &fill(template, &variables))
             .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))?;
     }
-    Ok(program::print(&format!("Created {}. Run `cargo test` there to try it on a real API server.\n", dir.display()))?)
+    Ok(program::print(&format!(
+        "Created {}. Run `cargo test` there to try it on a real API server.\n",
+        dir.display()
+    ))?)
 }
 
 fn variables(arguments: &Arguments) -> Result<Vec<(&'static str, String)>> {
-    let name = std::path::absolute(&arguments.dir)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name = std::path::absolute(&arguments.dir)?
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(allowed) {
         let rule = "must start with a letter, and hold only lower-case letters, digits and dashes";
-        return Err(Error::new(format!("the directory's name, `{name}`, {rule}")));
+        return Err(Error::new(format!(
+            "the directory's name, `{name}`, {rule}"
+        )));
     }
     let short = name.strip_prefix("provider-").unwrap_or(&name);
-    let root_group = arguments.root_group.clone().unwrap_or(format!("{short}.example.org"));
+    let root_group = arguments
+        .root_group
+        .clone()
+        .unwrap_or(format!("{short}.example.org"));
     // The prefix also keeps the crate's name clear of keywords and of its own dependencies.
     let name = Catalog::new(&format!("provider-{short}"), &root_group, Vec::new())?.name;
     let (upjet, testkit) = dependencies(arguments)?;
     let library = name.replace('-', "_");
-    Ok(vec![("name", name), ("library", library), ("root_group", root_group), ("upjet", upjet), ("testkit", testkit)])
+    Ok(vec![
+        ("name", name),
+        ("library", library),
+        ("root_group", root_group),
+        ("upjet", upjet),
+        ("testkit", testkit),
+    ])
 }
 
 /// Where Cargo finds upjet and its test kit.
@@ -70,19 +96,34 @@ fn dependencies(arguments: &Arguments) -> Result<(String, String)> {
     if let Some(url) = &arguments.upjet_git {
         return Ok((entry("git", url), entry("git", url)));
     }
-    let root = arguments.upjet_path.clone().unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
-    let checkout = root.canonicalize().ok().filter(|root| root.join("upjet-testkit").is_dir());
+    let root = arguments
+        .upjet_path
+        .clone()
+        .unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    let checkout = root
+        .canonicalize()
+        .ok()
+        .filter(|root| root.join("upjet-testkit").is_dir());
     match checkout.as_deref().and_then(Path::to_str) {
-        Some(root) => Ok((entry("path", root), entry("path", &format!("{root}/upjet-testkit")))),
-        None => {
-            Err(Error::new(format!("{} is not a checkout of upjet; pass --upjet-path or --upjet-git", root.display())))
-        }
+        Some(root) => Ok((
+            entry("path", root),
+            entry("path", &format!("{root}/upjet-testkit")),
+        )),
+        None => Err(Error::new(format!(
+            "{} is not a checkout of upjet; pass --upjet-path or --upjet-git",
+            root.display()
+        ))),
     }
 }
 
 /// Replaces each `@name@`. What is put in is not looked at again.
 fn fill(template: &str, variables: &[(&str, String)]) -> String {
-    let value = |part| variables.iter().find(|(name, _)| *name == part).map_or(part, |(_, value)| value.as_str());
+    let value = |part| {
+        variables
+            .iter()
+            .find(|(name, _)| *name == part)
+            .map_or(part, |(_, value)| value.as_str())
+    };
     template.split('@').map(value).collect()
 }
 

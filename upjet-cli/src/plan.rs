@@ -33,24 +33,45 @@ pub(crate) struct Report {
     output: String,
 }
 
-pub(crate) async fn run(Arguments { filename, live, report }: Arguments) -> Result<ExitCode> {
+pub(crate) async fn run(
+    Arguments {
+        filename,
+        live,
+        report,
+    }: Arguments,
+) -> Result<ExitCode> {
     let manifests = read(&filename)?;
-    let previews = live.preview(async |previewer| previewer.plan(&manifests).await).await?;
+    let previews = live
+        .preview(async |previewer| previewer.plan(&manifests).await)
+        .await?;
     if previews.is_empty() {
-        return Err(Error::new("the input holds no managed resource of this provider"));
+        return Err(Error::new(
+            "the input holds no managed resource of this provider",
+        ));
     }
     report.print(&previews)
 }
 
 pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Json>> {
-    Ok(manifest::read(paths)?.iter().map(|manifest| manifest.object().clone()).collect())
+    Ok(manifest::read(paths)?
+        .iter()
+        .map(|manifest| manifest.object().clone())
+        .collect())
 }
 
 impl Report {
     pub(crate) fn print(&self, previews: &[Preview]) -> Result<ExitCode> {
-        let count = |action| previews.iter().filter(|preview| preview.action == action).count();
+        let count = |action| {
+            previews
+                .iter()
+                .filter(|preview| preview.action == action)
+                .count()
+        };
         if self.output == "json" {
-            program::print(&format!("{:#}\n", previews.iter().map(to_json).collect::<Json>()))?;
+            program::print(&format!(
+                "{:#}\n",
+                previews.iter().map(to_json).collect::<Json>()
+            ))?;
         } else {
             let actions = [
                 Action::Create,
@@ -66,12 +87,26 @@ impl Report {
                 .into_iter()
                 .filter(|action| count(*action) > 0)
                 .map(|it| format!("{} {}", count(it), wording(it).2));
-            let totals = totals.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "no objects".into());
-            program::print(&format!("{}\nPlan: {totals}.\n", previews.iter().map(to_text).collect::<String>()))?;
+            let totals = totals
+                .reduce(|all, next| format!("{all}, {next}"))
+                .unwrap_or_else(|| "no objects".into());
+            program::print(&format!(
+                "{}\nPlan: {totals}.\n",
+                previews.iter().map(to_text).collect::<String>()
+            ))?;
         }
-        match previews.iter().find(|preview| preview.action == Action::Failed) {
-            Some(failed) => Err(Error::new(format!("{}: {}", failed.object, failed.notes.join("; ")))),
-            None if self.detailed_exitcode && count(Action::Nothing) < previews.len() => Ok(ExitCode::from(2)),
+        match previews
+            .iter()
+            .find(|preview| preview.action == Action::Failed)
+        {
+            Some(failed) => Err(Error::new(format!(
+                "{}: {}",
+                failed.object,
+                failed.notes.join("; ")
+            ))),
+            None if self.detailed_exitcode && count(Action::Nothing) < previews.len() => {
+                Ok(ExitCode::from(2))
+            }
             None => Ok(ExitCode::SUCCESS),
         }
     }
@@ -95,11 +130,22 @@ pub(crate) fn to_text(preview: &Preview) -> String {
     let (sign, name, _) = wording(preview.action);
     let mut text = format!("{sign} {}: {name}\n", preview.object);
     for field in &preview.fields {
-        let from = if preview.action == Action::Create { String::new() } else { format!("{} -> ", field.from) };
-        let forces = if field.forces_replacement { " (forces replacement)" } else { "" };
+        let from = if preview.action == Action::Create {
+            String::new()
+        } else {
+            format!("{} -> ", field.from)
+        };
+        let forces = if field.forces_replacement {
+            " (forces replacement)"
+        } else {
+            ""
+        };
         _ = writeln!(text, "    {}: {from}{}{forces}", field.path, field.to);
     }
-    preview.notes.iter().for_each(|note| _ = writeln!(text, "    # {}", note.replace(char::is_control, " ")));
+    preview
+        .notes
+        .iter()
+        .for_each(|note| _ = writeln!(text, "    # {}", note.replace(char::is_control, " ")));
     text
 }
 

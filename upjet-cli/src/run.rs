@@ -14,5 +14,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    Ok(Definition::from_file(&arguments.config)?.serve(&arguments.options).await?)
+    Ok(Definition::from_file(&arguments.config)?
+        .serve(&arguments.options)
+        .await?)
 }

@@ -109,14 +109,24 @@ pub(crate) enum Refusal {
 }
 
 /// `policies` is `None` when they are illegal, which still lets the user pause the object.
-pub(crate) fn admit(object: &Managed, policies: Option<Policies>, ever_observed: bool) -> Admission {
+pub(crate) fn admit(
+    object: &Managed,
+    policies: Option<Policies>,
+    ever_observed: bool,
+) -> Admission {
     let may_exist = object.external_name().is_some()
         || ever_observed
         || matches!(object.origin(), Origin::Interrupted | Origin::Created);
     match policies {
         _ if object.is_deleting() && object.metadata.finalizer_index.is_none() => Admission::Ignore,
-        _ if object.is_marked(annotation::PAUSED) || policies.is_some_and(Policies::is_empty) => Admission::Pause,
-        Some(policies) if object.is_deleting() && !(policies.allow(Action::Delete) && may_exist) => Admission::Release,
+        _ if object.is_marked(annotation::PAUSED) || policies.is_some_and(Policies::is_empty) => {
+            Admission::Pause
+        }
+        Some(policies)
+            if object.is_deleting() && !(policies.allow(Action::Delete) && may_exist) =>
+        {
+            Admission::Release
+        }
         _ => Admission::Proceed,
     }
 }
@@ -144,7 +154,9 @@ pub(crate) fn next_step(facts: Facts) -> Step {
         Seen::InSync => Step::Finish(Verdict::InSync),
         Seen::Unjudged => Step::Finish(Verdict::Unjudged),
         _ if !facts.policies.allow(Action::Update) => Step::Finish(Verdict::UpdateForbidden),
-        Seen::Drifted if facts.done.updated || facts.held_back => Step::Finish(Verdict::StillDiffers),
+        Seen::Drifted if facts.done.updated || facts.held_back => {
+            Step::Finish(Verdict::StillDiffers)
+        }
         Seen::Drifted => Step::Update,
         Seen::Immutable { requested } => when_immutable(facts, requested),
     }
@@ -180,7 +192,9 @@ fn when_immutable(facts: Facts, requested: bool) -> Step {
 
 /// The wait after this many failures in a row: doubling from a second up to a minute, and never past the poll.
 pub(crate) fn backoff(failures: u32, poll: Duration) -> Duration {
-    Duration::from_secs(1 << failures.saturating_sub(1).min(6)).min(Duration::from_secs(60)).min(poll)
+    Duration::from_secs(1 << failures.saturating_sub(1).min(6))
+        .min(Duration::from_secs(60))
+        .min(poll)
 }
 
 /// `poll`, moved by up to 5% either way; `chance` is between 0 and 1.
@@ -204,34 +218,137 @@ mod tests {
         unrecorded: false,
         replaceable: false,
         held_back: false,
-        done: Done { created: false, updated: false, destroyed: false },
+        done: Done {
+            created: false,
+            updated: false,
+            destroyed: false,
+        },
     };
 
     #[test]
     fn never_risks_a_duplicate_a_leak_or_an_unwanted_change() {
         use {Step::*, Verdict::*};
-        let absent = Facts { seen: Seen::Absent, ..SETTLED };
-        let interrupted = Facts { origin: Origin::Interrupted, ..absent };
-        let drifted = Facts { seen: Seen::Drifted, ..SETTLED };
-        let immutable = Facts { seen: Seen::Immutable { requested: true }, replaceable: true, ..SETTLED };
+        let absent = Facts {
+            seen: Seen::Absent,
+            ..SETTLED
+        };
+        let interrupted = Facts {
+            origin: Origin::Interrupted,
+            ..absent
+        };
+        let drifted = Facts {
+            seen: Seen::Drifted,
+            ..SETTLED
+        };
+        let immutable = Facts {
+            seen: Seen::Immutable { requested: true },
+            replaceable: true,
+            ..SETTLED
+        };
         for (why, facts, step) in [
             ("a vanished resource is made again", absent, Create),
-            ("the finalizer comes before the resource", Facts { claimed: false, ..absent }, Claim),
-            ("it may already exist", interrupted, Finish(CreateUnconfirmed)),
-            ("deleting the object would leak it", Facts { deleting: true, ..interrupted }, Finish(CreateUnconfirmed)),
-            ("it was found at last", Facts { deleting: true, seen: Seen::InSync, ..interrupted }, Record),
-            ("its name would have found it", Facts { absence_is_proof: true, ..interrupted }, Create),
-            ("clouds show new things late", Facts { just_created: true, ..absent }, Finish(AwaitingExistence)),
-            ("observing creates nothing", Facts { policies: Policies::OBSERVE, ..absent }, Finish(Missing)),
-            ("observing changes nothing", Facts { policies: Policies::OBSERVE, ..drifted }, Finish(UpdateForbidden)),
-            ("late-init comes before the first update", Facts { unrecorded: true, ..drifted }, Record),
-            ("it is another object's", Facts { taken: true, ..drifted }, Finish(Taken)),
-            ("it is another object's to delete", Facts { taken: true, deleting: true, ..SETTLED }, Release),
+            (
+                "the finalizer comes before the resource",
+                Facts {
+                    claimed: false,
+                    ..absent
+                },
+                Claim,
+            ),
+            (
+                "it may already exist",
+                interrupted,
+                Finish(CreateUnconfirmed),
+            ),
+            (
+                "deleting the object would leak it",
+                Facts {
+                    deleting: true,
+                    ..interrupted
+                },
+                Finish(CreateUnconfirmed),
+            ),
+            (
+                "it was found at last",
+                Facts {
+                    deleting: true,
+                    seen: Seen::InSync,
+                    ..interrupted
+                },
+                Record,
+            ),
+            (
+                "its name would have found it",
+                Facts {
+                    absence_is_proof: true,
+                    ..interrupted
+                },
+                Create,
+            ),
+            (
+                "clouds show new things late",
+                Facts {
+                    just_created: true,
+                    ..absent
+                },
+                Finish(AwaitingExistence),
+            ),
+            (
+                "observing creates nothing",
+                Facts {
+                    policies: Policies::OBSERVE,
+                    ..absent
+                },
+                Finish(Missing),
+            ),
+            (
+                "observing changes nothing",
+                Facts {
+                    policies: Policies::OBSERVE,
+                    ..drifted
+                },
+                Finish(UpdateForbidden),
+            ),
+            (
+                "late-init comes before the first update",
+                Facts {
+                    unrecorded: true,
+                    ..drifted
+                },
+                Record,
+            ),
+            (
+                "it is another object's",
+                Facts {
+                    taken: true,
+                    ..drifted
+                },
+                Finish(Taken),
+            ),
+            (
+                "it is another object's to delete",
+                Facts {
+                    taken: true,
+                    deleting: true,
+                    ..SETTLED
+                },
+                Release,
+            ),
             ("the user asked for it", immutable, Replace),
-            ("no opt-in", Facts { replaceable: false, ..immutable }, Finish(ReplacementRefused(Refusal::NotAllowed))),
+            (
+                "no opt-in",
+                Facts {
+                    replaceable: false,
+                    ..immutable
+                },
+                Finish(ReplacementRefused(Refusal::NotAllowed)),
+            ),
             (
                 "drift never replaces",
-                Facts { seen: Seen::Immutable { requested: false }, ..immutable },
+                Facts {
+                    seen: Seen::Immutable { requested: false },
+                    ..immutable
+                },
                 Finish(ReplacementRefused(Refusal::NotRequested)),
             ),
         ] {
@@ -241,7 +358,9 @@ mod tests {
 
     #[test]
     fn retries_double_up_to_a_minute_or_the_poll() {
-        let waits = |poll| [1, 2, 3, 7, 900].map(|failures| backoff(failures, Duration::from_secs(poll)).as_secs());
+        let waits = |poll| {
+            [1, 2, 3, 7, 900].map(|failures| backoff(failures, Duration::from_secs(poll)).as_secs())
+        };
         assert_eq!((waits(600), waits(3)), ([1, 2, 4, 60, 60], [1, 2, 3, 3, 3]));
     }
 }

@@ -40,7 +40,10 @@ impl Worker {
 #[async_trait]
 impl Connecter for AsyncConnecter<'_> {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
-        Ok(Box::new(AsyncClient { inner: self.inner.connect(desired).await?, worker: self.worker.clone() }))
+        Ok(Box::new(AsyncClient {
+            inner: self.inner.connect(desired).await?,
+            worker: self.worker.clone(),
+        }))
     }
 }
 

@@ -40,21 +40,45 @@ struct Site {
 
 impl Purpose {
     fn name(self) -> &'static str {
-        if self == Self::Metrics { "metrics" } else { "probes" }
+        if self == Self::Metrics {
+            "metrics"
+        } else {
+            "probes"
+        }
     }
 }
 
 impl Endpoints {
     pub(crate) async fn bind(options: &Options) -> Result<Self, RunError> {
-        let metrics = listen(Purpose::Metrics, options.metrics_bind_address.as_deref(), ":8080").await?;
-        let probes = listen(Purpose::Probes, options.health_probe_bind_addr.as_deref(), ":8081").await?;
+        let metrics = listen(
+            Purpose::Metrics,
+            options.metrics_bind_address.as_deref(),
+            ":8080",
+        )
+        .await?;
+        let probes = listen(
+            Purpose::Probes,
+            options.health_probe_bind_addr.as_deref(),
+            ":8081",
+        )
+        .await?;
         Ok(Self(metrics.into_iter().chain(probes).collect()))
     }
 
     /// Answers until `tasks` is dropped. The replica is ready from the time that `started` is cancelled.
-    pub(crate) fn serve(self, engine: &Arc<Engine>, started: &CancellationToken, tasks: &mut JoinSet<()>) {
+    pub(crate) fn serve(
+        self,
+        engine: &Arc<Engine>,
+        started: &CancellationToken,
+        tasks: &mut JoinSet<()>,
+    ) {
         for (purpose, listener) in self.0 {
-            let site = Site { purpose, engine: engine.clone(), started: started.clone(), scraping: Semaphore::new(1) };
+            let site = Site {
+                purpose,
+                engine: engine.clone(),
+                started: started.clone(),
+                scraping: Semaphore::new(1),
+            };
             tasks.spawn(Arc::new(site).accept(listener));
         }
     }
@@ -71,7 +95,10 @@ async fn listen(
     if address == "0" {
         return Ok(None);
     }
-    match bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener))) {
+    match bind(address)
+        .await
+        .and_then(|listener| Ok((listener.local_addr()?, listener)))
+    {
         Ok((address, listener)) => {
             tracing::info!(%address, "listening for {what}");
             Ok(Some((purpose, listener)))
@@ -80,7 +107,11 @@ async fn listen(
             tracing::warn!(%error, address, "running without {what}");
             Ok(None)
         }
-        Err(error) => Err(RunError::Listen { what, address: address.into(), cause: error.to_string() }),
+        Err(error) => Err(RunError::Listen {
+            what,
+            address: address.into(),
+            cause: error.to_string(),
+        }),
     }
 }
 
@@ -88,8 +119,12 @@ async fn listen(
 async fn bind(address: &str) -> io::Result<TcpListener> {
     match address.strip_prefix(':').map(str::parse) {
         Some(Ok(port)) => {
-            let everywhere = [std::net::Ipv6Addr::UNSPECIFIED.into(), std::net::Ipv4Addr::UNSPECIFIED.into()];
-            TcpListener::bind(&everywhere.map(|host| std::net::SocketAddr::new(host, port))[..]).await
+            let everywhere = [
+                std::net::Ipv6Addr::UNSPECIFIED.into(),
+                std::net::Ipv4Addr::UNSPECIFIED.into(),
+            ];
+            TcpListener::bind(&everywhere.map(|host| std::net::SocketAddr::new(host, port))[..])
+                .await
         }
         _ => TcpListener::bind(address).await,
     }
@@ -118,10 +153,15 @@ impl Site {
             let (status, text) = site.answer(request.uri().path()).await;
             let mut response = Response::new(Full::<Bytes>::from(text));
             *response.status_mut() = status;
-            response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(prometheus_text::CONTENT_TYPE));
+            response.headers_mut().insert(
+                CONTENT_TYPE,
+                http::HeaderValue::from_static(prometheus_text::CONTENT_TYPE),
+            );
             Ok::<_, Infallible>(response)
         });
-        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
         _ = timeout(CONNECTION_LIMIT, connection).await;
     }
 
@@ -144,7 +184,10 @@ impl Site {
         let (_turn, engine) = (self.scraping.acquire().await, self.engine.clone());
         match spawn_blocking(move || engine.scrape()).await {
             Ok(text) => (StatusCode::OK, text),
-            Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "cannot gather the metrics".into()),
+            Err(_) => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "cannot gather the metrics".into(),
+            ),
         }
     }
 }
@@ -167,7 +210,11 @@ mod tests {
             (Some("8080"), "127.0.0.1:0", None),
         ] {
             let outcome = listen(Purpose::Metrics, asked, default).await;
-            assert_eq!(outcome.ok().map(|listener| listener.is_some()), listens, "{asked:?} or else {default}");
+            assert_eq!(
+                outcome.ok().map(|listener| listener.is_some()),
+                listens,
+                "{asked:?} or else {default}"
+            );
         }
     }
 }

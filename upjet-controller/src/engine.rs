@@ -92,19 +92,30 @@ pub(crate) fn table_topic(table: TableId, namespace: Option<&str>) -> Topic {
 /// Changes when what a reference can read from `object` does; `None` until it is ready.
 fn as_target(object: &Managed) -> Option<Digest> {
     let status = object.status();
-    status.holds("Ready").then(|| Digest::of((trigger(object), status.at_provider)))
+    status
+        .holds("Ready")
+        .then(|| Digest::of((trigger(object), status.at_provider)))
 }
 
 impl Engine {
     /// An engine on the system clock that owns every object.
-    pub(crate) fn new(served: Served, options: Options, namespace: String, api: Arc<dyn Api>) -> Self {
+    pub(crate) fn new(
+        served: Served,
+        options: Options,
+        namespace: String,
+        api: Arc<dyn Api>,
+    ) -> Self {
         let cache = Arc::new(StateCache::default());
         let mut tables = Vec::new();
         for (position, kind) in served.catalog.kinds.iter().enumerate() {
             for scope in Scope::ALL {
                 let kind = kind.in_scope(scope);
-                let collection =
-                    Collection::new(&served.catalog.group(kind, scope), &kind.version, &kind.name, &kind.plural);
+                let collection = Collection::new(
+                    &served.catalog.group(kind, scope),
+                    &kind.version,
+                    &kind.name,
+                    &kind.plural,
+                );
                 tables.push(Table {
                     id: TableId(tables.len()),
                     kind: kind.clone(),
@@ -155,7 +166,9 @@ impl Engine {
     }
 
     pub(crate) fn retire(&self, credentials: &Credentials) {
-        self.providers.iter().for_each(|provider| provider.retire(credentials));
+        self.providers
+            .iter()
+            .for_each(|provider| provider.retire(credentials));
     }
 
     /// How many objects hold our finalizer and name this config.
@@ -171,13 +184,21 @@ impl Engine {
     /// Takes in an object from the watch, and queues it if it changed in a way that matters.
     pub(crate) fn object_seen(&self, table: TableId, object: Managed) {
         if let Some(uid) = self.remember(table, Arc::new(object), Source::Watch) {
-            self.queue.edit(|schedule| schedule.wake(&uid, Priority::Urgent));
+            self.queue
+                .edit(|schedule| schedule.wake(&uid, Priority::Urgent));
         }
     }
 
     /// Stores an object. Returns its UID if it is ours, and new or changed while no reconcile was looking after it.
-    pub(crate) fn remember(&self, table: TableId, object: Arc<Managed>, source: Source) -> Option<Uid> {
-        let lane = ConfigKey::of(&object).map(|key| key.digest()).unwrap_or_default();
+    pub(crate) fn remember(
+        &self,
+        table: TableId,
+        object: Arc<Managed>,
+        source: Source,
+    ) -> Option<Uid> {
+        let lane = ConfigKey::of(&object)
+            .map(|key| key.digest())
+            .unwrap_or_default();
         let mut store = self.store.lock();
         let accepted = match source {
             Source::List => true,
@@ -191,19 +212,30 @@ impl Engine {
         drop(store);
         let metadata = &object.metadata;
         let namespace = metadata.namespace.as_deref();
-        let topics = [object_topic(table, namespace, &metadata.name), table_topic(table, namespace)];
+        let topics = [
+            object_topic(table, namespace, &metadata.name),
+            table_topic(table, namespace),
+        ];
         if topics.iter().any(|topic| self.queue.has_dependants(*topic))
             && as_target(&object).is_some_and(|new| old.as_deref().and_then(as_target) != Some(new))
         {
-            topics.into_iter().for_each(|topic| self.queue.publish_except(topic, &uid));
+            topics
+                .into_iter()
+                .for_each(|topic| self.queue.publish_except(topic, &uid));
         }
-        (idle && self.owns(&uid) && old.is_none_or(|old| trigger(&old) != trigger(&object))).then_some(uid)
+        (idle && self.owns(&uid) && old.is_none_or(|old| trigger(&old) != trigger(&object)))
+            .then_some(uid)
     }
 
     pub(crate) fn object_gone(&self, uid: &str) {
-        let Some((uid, entry)) = self.store.lock().remove(uid) else { return };
+        let Some((uid, entry)) = self.store.lock().remove(uid) else {
+            return;
+        };
         self.queue.edit(|schedule| schedule.remove(&uid));
-        self.queue.publish(table_topic(entry.table, entry.object.metadata.namespace.as_deref()));
+        self.queue.publish(table_topic(
+            entry.table,
+            entry.object.metadata.namespace.as_deref(),
+        ));
         // A running reconcile cleans up when it ends.
         if let Some(memory) = entry.memory {
             self.forget(entry.table, &uid, &memory);
@@ -218,14 +250,20 @@ impl Engine {
     }
 
     pub(crate) fn config_gone(&self, key: &ConfigKey) {
-        self.configs.remove(key).into_iter().for_each(|credentials| self.retire(&credentials));
+        self.configs
+            .remove(key)
+            .into_iter()
+            .for_each(|credentials| self.retire(&credentials));
         self.queue.publish(key.digest());
     }
 
     /// Reconciles an object that the queue handed out, and schedules its next turn.
     pub(crate) async fn reconcile(&self, uid: Uid) {
-        let borrowed =
-            self.store.lock().get_mut(&uid).and_then(|it| Some((it.table, it.object.clone(), it.memory.take()?)));
+        let borrowed = self
+            .store
+            .lock()
+            .get_mut(&uid)
+            .and_then(|it| Some((it.table, it.object.clone(), it.memory.take()?)));
         let Some((table, object, mut memory)) = borrowed else {
             return self.queue.edit(|schedule| {
                 schedule.finish(&uid);
@@ -237,8 +275,7 @@ impl Engine {
             let metadata = &object.metadata;
             let kind = &self.table(table).collection.kind;
             // In JSON logs, `name` is taken by the span itself.
-            let span =
-                tracing::info_span!("reconcile", %kind, namespace = metadata.namespace, object_name = metadata.name);
+            let span = tracing::info_span!("reconcile", %kind, namespace = metadata.namespace, object_name = metadata.name);
             let pass = Pass::new(self, self.table(table), uid.clone(), object, &mut memory);
             (delay, handled) = AssertUnwindSafe(pass.run())
                 .catch_unwind()
@@ -250,7 +287,10 @@ impl Engine {
         }
 
         let mut store = self.store.lock();
-        if store.get_mut(&uid).is_some_and(|entry| std::mem::take(&mut entry.moved)) {
+        if store
+            .get_mut(&uid)
+            .is_some_and(|entry| std::mem::take(&mut entry.moved))
+        {
             self.forget(table, &uid, &std::mem::take(&mut memory));
             delay = Some(Duration::ZERO);
         }
@@ -258,7 +298,9 @@ impl Engine {
             schedule.finish(&uid);
             match (store.get(&uid), delay) {
                 (None, _) => _ = schedule.remove(&uid),
-                (Some(entry), _) if trigger(&entry.object) != handled => schedule.wake(&uid, Priority::Urgent),
+                (Some(entry), _) if trigger(&entry.object) != handled => {
+                    schedule.wake(&uid, Priority::Urgent)
+                }
                 (_, Some(Duration::ZERO)) => schedule.wake(&uid, Priority::Urgent),
                 (_, Some(delay)) => schedule.wake_after(&uid, Instant::now(), delay),
                 (_, None) => {}
@@ -278,7 +320,10 @@ impl Engine {
     }
 
     pub(crate) fn forget(&self, table: TableId, uid: &Uid, memory: &Memory) {
-        memory.topics.iter().for_each(|topic| self.unsubscribe(*topic, uid));
+        memory
+            .topics
+            .iter()
+            .for_each(|topic| self.unsubscribe(*topic, uid));
         self.table(table).connecter.forget(uid);
     }
 }

@@ -15,17 +15,29 @@ pub(crate) struct Event {
 
 impl Event {
     pub(crate) fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: false, reason, message: message.into() }
+        Self {
+            warning: false,
+            reason,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: true, reason, message: message.into() }
+        Self {
+            warning: true,
+            reason,
+            message: message.into(),
+        }
     }
 }
 
 /// `text`, cut to at most `limit` bytes.
 pub(crate) fn shorten(text: &str, limit: usize) -> String {
-    if text.len() <= limit { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(limit - 3)]) }
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}...", &text[..text.floor_char_boundary(limit - 3)])
+    }
 }
 
 impl Engine {
@@ -35,7 +47,10 @@ impl Engine {
         let stem = subject["name"].as_str().unwrap_or_default();
         let stem = stem[..stem.floor_char_boundary(200)].trim_end_matches(['-', '.']);
         let name = format!("{stem}.{:x}{:04x}", now.as_microsecond(), fastrand::u16(..));
-        let namespace = subject["namespace"].as_str().unwrap_or("default").to_owned();
+        let namespace = subject["namespace"]
+            .as_str()
+            .unwrap_or("default")
+            .to_owned();
         let time = now.strftime("%FT%TZ").to_string();
         let body = json!({
             "apiVersion": "v1", "kind": "Event",
@@ -47,7 +62,14 @@ impl Engine {
             "source": {"component": source}, "reportingComponent": source,
             "firstTimestamp": time, "lastTimestamp": time, "count": 1,
         });
-        if let Err(error) = self.api.send(self.events.request(Verb::Create(body), Some(&namespace), &name)).await {
+        if let Err(error) = self
+            .api
+            .send(
+                self.events
+                    .request(Verb::Create(body), Some(&namespace), &name),
+            )
+            .await
+        {
             tracing::debug!(%error, reason = event.reason, "cannot record an event");
         }
     }

@@ -29,13 +29,27 @@ impl Guard {
         now: Instant,
         poll: Duration,
     ) -> Self {
-        let fresh = Self { inputs, tried: BTreeSet::new(), survivals: 0, retry_at: now };
-        let mut guard = history.filter(|history| history.inputs == inputs).unwrap_or(fresh);
-        guard.tried.extend(updated.iter().map(|change| change.path.clone()));
-        let survived = remaining.iter().any(|change| guard.tried.contains(&change.path));
+        let fresh = Self {
+            inputs,
+            tried: BTreeSet::new(),
+            survivals: 0,
+            retry_at: now,
+        };
+        let mut guard = history
+            .filter(|history| history.inputs == inputs)
+            .unwrap_or(fresh);
+        guard
+            .tried
+            .extend(updated.iter().map(|change| change.path.clone()));
+        let survived = remaining
+            .iter()
+            .any(|change| guard.tried.contains(&change.path));
         guard.survivals = if survived { guard.survivals + 1 } else { 0 };
         let doublings = guard.survivals.checked_sub(TRIPS_AT);
-        guard.retry_at = now + doublings.map_or(Duration::ZERO, |times| (FIRST_DELAY * (1 << times.min(24))).min(poll));
+        guard.retry_at = now
+            + doublings.map_or(Duration::ZERO, |times| {
+                (FIRST_DELAY * (1 << times.min(24))).min(poll)
+            });
         guard
     }
 
@@ -46,7 +60,11 @@ impl Guard {
 
     /// Whether these changes, for this configuration, are ones that updates have failed to make.
     pub(crate) fn is_tripped(&self, inputs: Digest, changes: &[Change]) -> bool {
-        self.has_tripped() && self.inputs == inputs && changes.iter().all(|change| self.tried.contains(&change.path))
+        self.has_tripped()
+            && self.inputs == inputs
+            && changes
+                .iter()
+                .all(|change| self.tried.contains(&change.path))
     }
 
     pub(crate) fn has_tripped(&self) -> bool {
@@ -64,7 +82,10 @@ mod tests {
     use super::*;
 
     fn changes(names: &[&str]) -> Vec<Change> {
-        names.iter().map(|name| Change::new(Path::attribute(*name), "observed", "wanted")).collect()
+        names
+            .iter()
+            .map(|name| Change::new(Path::attribute(*name), "observed", "wanted"))
+            .collect()
     }
 
     fn after(updates: &[(&str, &str)], now: Instant) -> Guard {
@@ -77,7 +98,10 @@ mod tests {
                 Duration::from_secs(30),
             ))
         };
-        updates.iter().fold(None, step).expect("at least one update")
+        updates
+            .iter()
+            .fold(None, step)
+            .expect("at least one update")
     }
 
     #[test]
@@ -91,14 +115,21 @@ mod tests {
     fn anything_new_is_acted_on_at_once() {
         let guard = after(&[("a", "a"); 2], Instant::now());
         assert!(guard.is_tripped(Digest::of(1), &changes(&["a"])));
-        assert!(!guard.is_tripped(Digest::of(1), &changes(&["a", "b"])), "another path differs");
-        assert!(!guard.is_tripped(Digest::of(2), &changes(&["a"])), "the configuration changed");
+        assert!(
+            !guard.is_tripped(Digest::of(1), &changes(&["a", "b"])),
+            "another path differs"
+        );
+        assert!(
+            !guard.is_tripped(Digest::of(2), &changes(&["a"])),
+            "the configuration changed"
+        );
     }
 
     #[test]
     fn two_fields_that_undo_each_other_trip_it_too() {
         assert!(
-            after(&[("a", "b"), ("b", "a"), ("a", "b")], Instant::now()).is_tripped(Digest::of(1), &changes(&["b"]))
+            after(&[("a", "b"), ("b", "a"), ("a", "b")], Instant::now())
+                .is_tripped(Digest::of(1), &changes(&["b"]))
         );
     }
 }

@@ -92,7 +92,12 @@ pub struct Options {
     pub health_probe_bind_addr: Option<String>,
 
     /// The port of the webhook server, which runs only if a kind needs it
-    #[arg(long, env = "WEBHOOK_PORT", default_value_t = 9443, value_name = "PORT")]
+    #[arg(
+        long,
+        env = "WEBHOOK_PORT",
+        default_value_t = 9443,
+        value_name = "PORT"
+    )]
     pub webhook_port: u16,
 
     /// The https:// URL of the webhook server, for --install-crds outside the cluster [default: the provider's Service]
@@ -156,7 +161,11 @@ trait Switch {
 
 impl Switch for Arg {
     fn switch(self, default: bool) -> Self {
-        let flag = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
+        let flag = self
+            .action(ArgAction::Set)
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true");
         flag.value_parser(BoolishValueParser::new())
             .default_value(if default { "true" } else { "false" })
             .value_name("BOOL")
@@ -169,8 +178,13 @@ impl Options {
     #[doc(hidden)]
     pub fn webhook_certs_dir(&self) -> Option<PathBuf> {
         let fallbacks = [&self.go.tls_server_certs_dir, &self.go.webhook_tls_cert_dir];
-        let named = self.certs_dir.as_ref().or(fallbacks.into_iter().flatten().find(|dir| !dir.is_empty()));
-        Some(named.map_or("/tls/server", String::as_str)).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+        let named = self
+            .certs_dir
+            .as_ref()
+            .or(fallbacks.into_iter().flatten().find(|dir| !dir.is_empty()));
+        Some(named.map_or("/tls/server", String::as_str))
+            .filter(|dir| !dir.is_empty())
+            .map(PathBuf::from)
     }
 
     pub(crate) fn elects_leader(&self) -> bool {
@@ -181,7 +195,11 @@ impl Options {
     pub(crate) fn policies_of(&self, spec: &mut Spec) -> upjet_core::Result<Policies> {
         if !self.honours_policies() {
             spec.init_provider = serde_json::Value::Null;
-            if let Some(names) = spec.management_policies.as_deref().filter(|names| *names != ["*"]) {
+            if let Some(names) = spec
+                .management_policies
+                .as_deref()
+                .filter(|names| *names != ["*"])
+            {
                 return Err(upjet_core::Error::new(format!(
                     "`spec.managementPolicies` is set to a non-default value but the feature is not enabled: [{}]",
                     names.join(" ")
@@ -205,11 +223,22 @@ impl Options {
     /// A warning for each feature of Go providers that was asked for and that this one lacks.
     pub(crate) fn unsupported(&self) -> impl Iterator<Item = &'static str> {
         let features = [
-            (self.go.enable_changelogs, "--enable-changelogs has no effect: changes are recorded as events"),
-            (self.go.skip_default_tags, "--skip-default-tags has no effect: the provider's definition sets tags"),
-            (!self.go.enable_secret_cache, "--enable-secret-cache=false has no effect: only Secrets in use are kept"),
+            (
+                self.go.enable_changelogs,
+                "--enable-changelogs has no effect: changes are recorded as events",
+            ),
+            (
+                self.go.skip_default_tags,
+                "--skip-default-tags has no effect: the provider's definition sets tags",
+            ),
+            (
+                !self.go.enable_secret_cache,
+                "--enable-secret-cache=false has no effect: only Secrets in use are kept",
+            ),
         ];
-        features.into_iter().filter_map(|(asked, warning)| asked.then_some(warning))
+        features
+            .into_iter()
+            .filter_map(|(asked, warning)| asked.then_some(warning))
     }
 }
 
@@ -227,7 +256,8 @@ pub enum LogFormat {
 impl Default for Options {
     /// The flags' defaults, whatever the environment says.
     fn default() -> Self {
-        let command = <Self as clap::CommandFactory>::command().mut_args(|argument| argument.env(None));
+        let command =
+            <Self as clap::CommandFactory>::command().mut_args(|argument| argument.env(None));
         <Self as clap::FromArgMatches>::from_arg_matches(&command.get_matches_from(["provider"]))
             .expect("the defaults are valid")
     }
@@ -241,13 +271,18 @@ fn positive_count() -> RangedU64ValueParser<usize> {
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let range = Duration::from_millis(1)..=Duration::from_hours(366 * 24);
-    range.contains(&duration).then_some(duration).ok_or_else(|| "must be between 1ms and a year".into())
+    range
+        .contains(&duration)
+        .then_some(duration)
+        .ok_or_else(|| "must be between 1ms and a year".into())
 }
 
 /// A Lease states its duration in whole seconds.
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let duration = positive_duration(text)?;
-    (duration.subsec_nanos() == 0).then_some(duration).ok_or_else(|| "must be a whole number of seconds".into())
+    (duration.subsec_nanos() == 0)
+        .then_some(duration)
+        .ok_or_else(|| "must be a whole number of seconds".into())
 }
 
 #[cfg(test)]
@@ -269,7 +304,10 @@ mod tests {
         )
         .unwrap();
         assert!(options.debug && options.elects_leader() && options.honours_policies());
-        assert_eq!((options.poll.as_secs(), options.max_reconcile_rate), (60, 7));
+        assert_eq!(
+            (options.poll.as_secs(), options.max_reconcile_rate),
+            (60, 7)
+        );
         assert_eq!(options.unsupported().count(), 1, "change logs");
     }
 
@@ -280,7 +318,10 @@ mod tests {
             "-l --no-leader-election --no-enable-management-policies",
         ] {
             let options = parse(flags).unwrap();
-            assert!(!options.elects_leader() && !options.honours_policies(), "{flags}");
+            assert!(
+                !options.elects_leader() && !options.honours_policies(),
+                "{flags}"
+            );
         }
     }
 
@@ -288,11 +329,21 @@ mod tests {
     fn the_certificate_folder_has_fallbacks_and_an_empty_flag_turns_webhooks_off() {
         for (flags, dir) in [
             ("", Some("/tls/server")),
-            ("--webhook-tls-cert-dir=/old --tls-server-certs-dir=", Some("/old")),
-            ("--webhook-tls-cert-dir=/old --tls-server-certs-dir=/new", Some("/new")),
+            (
+                "--webhook-tls-cert-dir=/old --tls-server-certs-dir=",
+                Some("/old"),
+            ),
+            (
+                "--webhook-tls-cert-dir=/old --tls-server-certs-dir=/new",
+                Some("/new"),
+            ),
             ("--certs-dir= --tls-server-certs-dir=/new", None),
         ] {
-            assert_eq!(parse(flags).unwrap().webhook_certs_dir(), dir.map(PathBuf::from), "{flags}");
+            assert_eq!(
+                parse(flags).unwrap().webhook_certs_dir(),
+                dir.map(PathBuf::from),
+                "{flags}"
+            );
         }
     }
 
@@ -300,7 +351,8 @@ mod tests {
     fn without_management_policies_only_the_default_is_served() {
         let options = parse("--enable-management-policies=false").unwrap();
         for (names, served) in [(&["*"][..], true), (&["Observe"], false), (&[], false)] {
-            let spec = serde_json::json!({"managementPolicies": names, "initProvider": {"size": 1}});
+            let spec =
+                serde_json::json!({"managementPolicies": names, "initProvider": {"size": 1}});
             let mut spec: Spec = serde_json::from_value(spec).unwrap();
             assert_eq!(options.policies_of(&mut spec).is_ok(), served, "{names:?}");
             assert!(spec.init_provider.is_null());
@@ -309,6 +361,11 @@ mod tests {
 
     #[test]
     fn a_lease_lasts_whole_seconds() {
-        assert!(parse("--lease-duration=1500ms").unwrap_err().to_string().contains("whole number of seconds"));
+        assert!(
+            parse("--lease-duration=1500ms")
+                .unwrap_err()
+                .to_string()
+                .contains("whole number of seconds")
+        );
     }
 }

@@ -18,7 +18,13 @@ pub fn prepare_process() {
 /// Each kind has two watches, and each watch a socket.
 fn raise_open_files_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    ) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
@@ -27,7 +33,10 @@ fn raise_open_files_limit() {
 fn withhold_contained_panics() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| match CONTAINED.try_get() {
-        Ok(()) => tracing::error!(location = panic.location().map(tracing::field::display), "recovering from a panic"),
+        Ok(()) => tracing::error!(
+            location = panic.location().map(tracing::field::display),
+            "recovering from a panic"
+        ),
         Err(_) => usual(panic),
     }));
 }

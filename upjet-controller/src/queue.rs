@@ -25,7 +25,11 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(limits: Limits) -> Self {
-        Self { schedule: Mutex::new(Schedule::new(limits)), changed: Notify::new(), dependants: Mutex::default() }
+        Self {
+            schedule: Mutex::new(Schedule::new(limits)),
+            changed: Notify::new(),
+            dependants: Mutex::default(),
+        }
     }
 
     pub(crate) fn edit<T>(&self, edit: impl FnOnce(&mut Schedule) -> T) -> T {
@@ -43,20 +47,28 @@ impl Queue {
         loop {
             match self.try_next() {
                 Next::Run(uid) => return uid,
-                Next::Sleep(Some(until)) => _ = tokio::time::timeout_at(until, self.changed.notified()).await,
+                Next::Sleep(Some(until)) => {
+                    _ = tokio::time::timeout_at(until, self.changed.notified()).await
+                }
                 Next::Sleep(None) => self.changed.notified().await,
             }
         }
     }
 
     pub(crate) fn subscribe(&self, topic: Topic, uid: &Uid) {
-        self.dependants.lock().entry(topic).or_default().insert(uid.clone());
+        self.dependants
+            .lock()
+            .entry(topic)
+            .or_default()
+            .insert(uid.clone());
     }
 
     /// Returns whether the topic has no dependants left.
     pub(crate) fn unsubscribe(&self, topic: Topic, uid: &Uid) -> bool {
         let mut dependants = self.dependants.lock();
-        let unused = dependants.get_mut(&topic).is_some_and(|uids| uids.remove(uid) && uids.is_empty());
+        let unused = dependants
+            .get_mut(&topic)
+            .is_some_and(|uids| uids.remove(uid) && uids.is_empty());
         unused && dependants.remove(&topic).is_some()
     }
 
@@ -71,9 +83,15 @@ impl Queue {
 
     /// Wakes the objects that depend on `topic`, but not the one whose change this is.
     pub(crate) fn publish_except(&self, topic: Topic, source: &str) {
-        let Some(mut uids) = self.dependants.lock().get(&topic).cloned() else { return };
+        let Some(mut uids) = self.dependants.lock().get(&topic).cloned() else {
+            return;
+        };
         uids.remove(source);
-        let priority = if uids.len() > MAX_URGENT_DEPENDANTS { Priority::Poll } else { Priority::Urgent };
+        let priority = if uids.len() > MAX_URGENT_DEPENDANTS {
+            Priority::Poll
+        } else {
+            Priority::Urgent
+        };
         self.edit(|schedule| uids.iter().for_each(|uid| schedule.wake(uid, priority)));
     }
 }

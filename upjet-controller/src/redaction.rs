@@ -9,7 +9,10 @@ pub(crate) fn of(kind: &Kind, desired: &Desired, state: &Value) -> Redaction {
     let mut redactor = Redactor::default();
     redactor.add_credentials(&desired.credentials);
     for value in [&desired.for_provider, &desired.init_provider, state] {
-        kind.layout.sensitive_values(value).into_iter().for_each(|(_, secret)| redactor.add_value(secret));
+        kind.layout
+            .sensitive_values(value)
+            .into_iter()
+            .for_each(|(_, secret)| redactor.add_value(secret));
     }
     Redaction(redactor)
 }
@@ -25,6 +28,10 @@ impl Redaction {
             .iter()
             .map(|diagnostic| Error::at(diagnostic.path.clone(), self.text(&diagnostic.message)));
         let redacted = parts.reduce(Error::and).unwrap_or_else(|| error.clone());
-        if error.is_uncertain() { redacted.uncertain() } else { redacted }
+        if error.is_uncertain() {
+            redacted.uncertain()
+        } else {
+            redacted
+        }
     }
 }

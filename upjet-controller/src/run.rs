@@ -57,7 +57,9 @@ pub enum RunError {
         cause: String,
     },
     /// A shutdown gave up on running operations.
-    #[error("{operations} operations were still unrecorded at shutdown; their objects will say what to check")]
+    #[error(
+        "{operations} operations were still unrecorded at shutdown; their objects will say what to check"
+    )]
     #[non_exhaustive]
     Abandoned {
         /// How many.
@@ -70,15 +72,25 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<kube::Client, RunError
     // Fails only if the program has chosen a provider already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let unusable = |cause: upjet_core::Error| RunError::Kubeconfig {
-        from: kubeconfig.map_or("a kubeconfig".into(), |path| format!("the kubeconfig {}", path.display())),
+        from: kubeconfig.map_or("a kubeconfig".into(), |path| {
+            format!("the kubeconfig {}", path.display())
+        }),
         // A YAML error goes on to quote the file, which holds credentials.
-        cause: cause.to_string().lines().next().unwrap_or_default().to_owned(),
+        cause: cause
+            .to_string()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
     };
     let config = async {
         upjet_core::Result::Ok(match kubeconfig {
             Some(path) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
-                    .await?
+                kube::Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(path)?,
+                    &KubeConfigOptions::default(),
+                )
+                .await?
             }
             None => kube::Config::infer().await?,
         })
@@ -88,8 +100,14 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<kube::Client, RunError
     let client = kube::Client::try_from(config).map_err(|error| unusable(error.into()))?;
     match timeout(CONNECT_TIMEOUT, client.apiserver_version()).await {
         Ok(Ok(_)) => Ok(client),
-        Ok(Err(error)) => Err(RunError::Unreachable { url, cause: ApiError::from(error).message }),
-        Err(_) => Err(RunError::Unreachable { url, cause: "no answer within 15s".into() }),
+        Ok(Err(error)) => Err(RunError::Unreachable {
+            url,
+            cause: ApiError::from(error).message,
+        }),
+        Err(_) => Err(RunError::Unreachable {
+            url,
+            cause: "no answer within 15s".into(),
+        }),
     }
 }
 
@@ -101,10 +119,18 @@ pub async fn run(
     client: kube::Client,
     shutdown: CancellationToken,
 ) -> Result<(), RunError> {
-    options.unsupported().for_each(|warning| tracing::warn!("{warning}"));
-    let namespace = options.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+    options
+        .unsupported()
+        .for_each(|warning| tracing::warn!("{warning}"));
+    let namespace = options
+        .namespace
+        .clone()
+        .unwrap_or_else(|| client.default_namespace().to_owned());
     let api = Arc::new(ClusterApi(client.clone()));
-    let mut engine = Engine { shutdown, ..Engine::new(served, options.clone(), namespace, api) };
+    let mut engine = Engine {
+        shutdown,
+        ..Engine::new(served, options.clone(), namespace, api)
+    };
     let tenure = (options.sharding || options.elects_leader()).then(Arc::<Tenure>::default);
     if let Some(tenure) = &tenure {
         engine.ownership = tenure.clone();
@@ -116,18 +142,30 @@ pub async fn run(
     outcome
 }
 
-async fn serve(engine: &Arc<Engine>, elector: Option<Elector>, client: kube::Client) -> Result<(), RunError> {
+async fn serve(
+    engine: &Arc<Engine>,
+    elector: Option<Elector>,
+    client: kube::Client,
+) -> Result<(), RunError> {
     let endpoints = Endpoints::bind(&engine.options).await?;
     let (mut background, listing) = start_watches(engine, client);
     let (started, drained) = (CancellationToken::new(), CancellationToken::new());
     endpoints.serve(engine, &started, &mut background);
-    match engine.shutdown.run_until_cancelled(timeout(LIST_TIMEOUT, listing.wait())).await {
+    match engine
+        .shutdown
+        .run_until_cancelled(timeout(LIST_TIMEOUT, listing.wait()))
+        .await
+    {
         None => return Ok(()),
         Some(Err(_)) => tracing::warn!("starting although some kinds could not be listed yet"),
         Some(Ok(())) => {}
     }
     started.cancel();
-    tracing::info!(provider = engine.catalog.name, kinds = engine.catalog.kinds.len(), "serving");
+    tracing::info!(
+        provider = engine.catalog.name,
+        kinds = engine.catalog.kinds.len(),
+        "serving"
+    );
 
     let mut leases = JoinSet::new();
     leases.extend(elector.map(|elector| elector.run(drained.clone())));
@@ -148,7 +186,11 @@ async fn serve(engine: &Arc<Engine>, elector: Option<Elector>, client: kube::Cli
 
 /// Starts each reconcile as its turn comes, until the shutdown.
 async fn dispatch(engine: Arc<Engine>, reconciles: TaskTracker) {
-    while let Some(uid) = engine.shutdown.run_until_cancelled(engine.queue.next()).await {
+    while let Some(uid) = engine
+        .shutdown
+        .run_until_cancelled(engine.queue.next())
+        .await
+    {
         let engine = engine.clone();
         reconciles.spawn(async move { engine.reconcile(uid).await });
     }
@@ -160,10 +202,23 @@ fn start_watches(engine: &Arc<Engine>, client: kube::Client) -> (JoinSet<()>, Ta
     let (publish, installed) = tokio::sync::watch::channel(None);
     let configs = ConfigKind::ALL.map(|kind| engine.configs.collection(kind));
     let usages = Scope::ALL.map(|scope| engine.configs.usage_collection(scope));
-    let collections = engine.tables.iter().map(|table| &table.collection).chain(configs).chain(usages);
-    tasks.spawn(watch::crds(client.clone(), collections.map(Collection::crd_name).collect(), publish));
+    let collections = engine
+        .tables
+        .iter()
+        .map(|table| &table.collection)
+        .chain(configs)
+        .chain(usages);
+    tasks.spawn(watch::crds(
+        client.clone(),
+        collections.map(Collection::crd_name).collect(),
+        publish,
+    ));
 
-    let watches = Watches { engine: engine.clone(), client, installed };
+    let watches = Watches {
+        engine: engine.clone(),
+        client,
+        installed,
+    };
     tasks.spawn(watches.clone().secrets(Some(listing.token())));
     for kind in ConfigKind::ALL {
         tasks.spawn(watches.clone().configs(kind, Some(listing.token())));
@@ -180,12 +235,21 @@ fn start_watches(engine: &Arc<Engine>, client: kube::Client) -> (JoinSet<()>, Ta
 
 async fn drain(engine: &Engine, reconciles: TaskTracker) -> Result<(), RunError> {
     reconciles.close();
-    tracing::info!(operations = engine.operations.count(), "shutting down once running operations are recorded");
+    tracing::info!(
+        operations = engine.operations.count(),
+        "shutting down once running operations are recorded"
+    );
     let mut drained = timeout(engine.options.shutdown_grace, reconciles.wait()).await;
     if drained.is_err() {
-        tracing::warn!(operations = engine.operations.count(), "interrupting operations to save what they have");
-        futures::future::join_all(engine.providers.iter().map(|provider| provider.interrupt())).await;
+        tracing::warn!(
+            operations = engine.operations.count(),
+            "interrupting operations to save what they have"
+        );
+        futures::future::join_all(engine.providers.iter().map(|provider| provider.interrupt()))
+            .await;
         drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
     }
-    drained.map_err(|_| RunError::Abandoned { operations: engine.operations.count() })
+    drained.map_err(|_| RunError::Abandoned {
+        operations: engine.operations.count(),
+    })
 }

@@ -28,13 +28,20 @@ impl Served {
     /// Serves every kind of `catalog`.
     pub fn new(catalog: Catalog, backend_of: impl Fn(&Kind) -> Backend) -> Self {
         let backends = catalog.kinds.iter().map(|kind| backend_of(kind)).collect();
-        Self { catalog, backends, lookup_schemas: BTreeMap::new() }
+        Self {
+            catalog,
+            backends,
+            lookup_schemas: BTreeMap::new(),
+        }
     }
 
     /// Supplies the schemas of the data sources that the kinds' lookups read.
     #[must_use]
     pub fn with_lookup_schemas(self, lookup_schemas: BTreeMap<String, Arc<Schema>>) -> Self {
-        Self { lookup_schemas, ..self }
+        Self {
+            lookup_schemas,
+            ..self
+        }
     }
 
     /// The catalog.
@@ -66,9 +73,17 @@ impl Served {
         match &self.backends[position] {
             Backend::External(connecter) => connecter.clone(),
             Backend::Terraform(provider) => {
-                let lookup =
-                    kind.settings.lookup.as_ref().and_then(|query| self.lookup_schemas.get(&query.data_source));
-                Arc::new(nofork::NoForkConnecter::new(kind.clone(), provider.clone(), cache.clone(), lookup.cloned()))
+                let lookup = kind
+                    .settings
+                    .lookup
+                    .as_ref()
+                    .and_then(|query| self.lookup_schemas.get(&query.data_source));
+                Arc::new(nofork::NoForkConnecter::new(
+                    kind.clone(),
+                    provider.clone(),
+                    cache.clone(),
+                    lookup.cloned(),
+                ))
             }
         }
     }

@@ -65,13 +65,22 @@ impl Store {
     /// Whether `object` is later than what the store has under its UID.
     pub(crate) fn is_behind(&self, object: &Managed) -> bool {
         let version = |object: &Managed| revision(&object.metadata.resource_version);
-        self.get(&object.metadata.uid)
-            .is_none_or(|entry| version(&entry.object) < version(object) || version(object) == u64::MAX)
+        self.get(&object.metadata.uid).is_none_or(|entry| {
+            version(&entry.object) < version(object) || version(object) == u64::MAX
+        })
     }
 
     /// Stores `object`. Returns its UID and what it replaces.
-    pub(crate) fn put(&mut self, table: TableId, object: Arc<Managed>, lane: LaneId) -> (Uid, Option<Arc<Managed>>) {
-        let known = self.entries.get_key_value(object.metadata.uid.as_str()).map(|(uid, _)| uid.clone());
+    pub(crate) fn put(
+        &mut self,
+        table: TableId,
+        object: Arc<Managed>,
+        lane: LaneId,
+    ) -> (Uid, Option<Arc<Managed>>) {
+        let known = self
+            .entries
+            .get_key_value(object.metadata.uid.as_str())
+            .map(|(uid, _)| uid.clone());
         let uid = known.unwrap_or_else(|| object.metadata.uid.as_str().into());
         let old = match self.entries.get_mut(&uid) {
             Some(entry) => {
@@ -93,9 +102,14 @@ impl Store {
             }
         };
         if let Some(name) = old.as_deref().and_then(Managed::external_name) {
-            self.external_names.remove(&(external_key(table, name), uid.clone()));
+            self.external_names
+                .remove(&(external_key(table, name), uid.clone()));
         }
-        self.external_names.extend(object.external_name().map(|name| (external_key(table, name), uid.clone())));
+        self.external_names.extend(
+            object
+                .external_name()
+                .map(|name| (external_key(table, name), uid.clone())),
+        );
         (uid, old)
     }
 
@@ -106,13 +120,21 @@ impl Store {
             self.names.remove(&name);
         }
         if let Some(name) = entry.object.external_name() {
-            self.external_names.remove(&(external_key(entry.table, name), uid.clone()));
+            self.external_names
+                .remove(&(external_key(entry.table, name), uid.clone()));
         }
         Some((uid, entry))
     }
 
-    pub(crate) fn named(&self, table: TableId, namespace: Option<&str>, name: &str) -> Option<&Arc<Managed>> {
-        let uid = self.names.get(&(table, namespace.unwrap_or_default().into(), name.into()))?;
+    pub(crate) fn named(
+        &self,
+        table: TableId,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Option<&Arc<Managed>> {
+        let uid = self
+            .names
+            .get(&(table, namespace.unwrap_or_default().into(), name.into()))?;
         self.get(uid).map(|entry| &entry.object)
     }
 
@@ -129,15 +151,31 @@ impl Store {
     }
 
     /// The objects of this kind, in either scope, with this external name.
-    pub(crate) fn with_external_name(&self, table: TableId, name: &str) -> impl Iterator<Item = &Arc<Managed>> {
+    pub(crate) fn with_external_name(
+        &self,
+        table: TableId,
+        name: &str,
+    ) -> impl Iterator<Item = &Arc<Managed>> {
         let key = external_key(table, name);
-        let uids = self.external_names.range((key, Uid::default())..).take_while(move |(digest, _)| *digest == key);
+        let uids = self
+            .external_names
+            .range((key, Uid::default())..)
+            .take_while(move |(digest, _)| *digest == key);
         uids.filter_map(|(_, uid)| self.get(uid).map(|entry| &entry.object))
     }
 }
 
 fn name_key(table: TableId, object: &Managed) -> (TableId, Box<str>, Box<str>) {
-    (table, object.metadata.namespace.as_deref().unwrap_or_default().into(), object.metadata.name.as_str().into())
+    (
+        table,
+        object
+            .metadata
+            .namespace
+            .as_deref()
+            .unwrap_or_default()
+            .into(),
+        object.metadata.name.as_str().into(),
+    )
 }
 
 fn external_key(table: TableId, external_name: &str) -> Digest {
@@ -147,5 +185,10 @@ fn external_key(table: TableId, external_name: &str) -> Digest {
 /// Changes when something that calls for a reconcile does. Status and finalizers do not.
 pub(crate) fn trigger(object: &Managed) -> Digest {
     let metadata = &object.metadata;
-    Digest::of((metadata.generation, metadata.deleted, &metadata.labels, &metadata.annotations))
+    Digest::of((
+        metadata.generation,
+        metadata.deleted,
+        &metadata.labels,
+        &metadata.annotations,
+    ))
 }

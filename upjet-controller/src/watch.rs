@@ -4,7 +4,8 @@ use std::{borrow::Cow, collections::HashSet, fmt, pin::pin, sync::Arc, time::Dur
 
 use futures::StreamExt;
 use k8s_openapi::{
-    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Secret,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Resource, ResourceExt,
@@ -31,7 +32,8 @@ use crate::{
 /// Large enough to list quickly, and small enough that a page of large objects is no spike in memory.
 const PAGE_SIZE: u32 = 200;
 /// The first and the longest wait before a failed watch is tried again.
-const RETRY: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(4);
+const RETRY: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(4);
 
 /// The API server gives up on a list after a minute, so a longer silence is a dead connection.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
@@ -74,25 +76,37 @@ impl Watches {
                 let at_rest = !unlisted.remove(object.metadata.uid.as_str()) && is_settled(&object);
                 match engine.remember(table, Arc::new(object), Source::List) {
                     Some(uid) if at_rest => settled.push(uid),
-                    Some(uid) => engine.queue.edit(|schedule| schedule.wake(&uid, Priority::Urgent)),
+                    Some(uid) => engine
+                        .queue
+                        .edit(|schedule| schedule.wake(&uid, Priority::Urgent)),
                     None => {}
                 }
             }
             Event::InitDone => {
-                std::mem::take(&mut unlisted).into_iter().for_each(|uid| engine.object_gone(&uid));
+                std::mem::take(&mut unlisted)
+                    .into_iter()
+                    .for_each(|uid| engine.object_gone(&uid));
                 engine.spread(std::mem::take(&mut settled));
             }
             Event::Apply(object) => engine.object_seen(table, object),
             Event::Delete(object) => engine.object_gone(&object.metadata.uid),
         };
-        self.custom(&engine.table(table).collection, listed, handle).await;
+        self.custom(&engine.table(table).collection, listed, handle)
+            .await;
     }
 
     pub(crate) async fn configs(self, kind: ConfigKind, listed: Listed) {
         let engine = &*self.engine;
         let mut unlisted = HashSet::new();
         let handle = |event: Event<Config>| match event {
-            Event::Init => unlisted = engine.configs.keys().into_iter().filter(|key| key.kind == kind).collect(),
+            Event::Init => {
+                unlisted = engine
+                    .configs
+                    .keys()
+                    .into_iter()
+                    .filter(|key| key.kind == kind)
+                    .collect()
+            }
             Event::InitApply(config) | Event::Apply(config) => {
                 unlisted.remove(&config.key(kind));
                 engine.config_seen(kind, config);
@@ -100,7 +114,8 @@ impl Watches {
             Event::InitDone => unlisted.drain().for_each(|key| engine.config_gone(&key)),
             Event::Delete(config) => engine.config_gone(&config.key(kind)),
         };
-        self.custom(engine.configs.collection(kind), listed, handle).await;
+        self.custom(engine.configs.collection(kind), listed, handle)
+            .await;
     }
 
     pub(crate) async fn usages(self, scope: Scope, listed: Listed) {
@@ -112,12 +127,13 @@ impl Watches {
                 unlisted.remove(usage.user());
                 configs.set_usage(usage.user(), usage.key());
             }
-            Event::InitDone => {
-                std::mem::take(&mut unlisted).into_iter().for_each(|user| configs.set_usage(&user, None))
-            }
+            Event::InitDone => std::mem::take(&mut unlisted)
+                .into_iter()
+                .for_each(|user| configs.set_usage(&user, None)),
             Event::Delete(usage) => configs.set_usage(usage.user(), None),
         };
-        self.custom(configs.usage_collection(scope), listed, handle).await;
+        self.custom(configs.usage_collection(scope), listed, handle)
+            .await;
     }
 
     pub(crate) async fn secrets(self, mut listed: Listed) {
@@ -126,8 +142,10 @@ impl Watches {
         follow(api, "secrets", |event| match event {
             Ok(Event::Init) => secrets.list_began(),
             Ok(Event::InitApply(secret) | Event::Apply(secret) | Event::Delete(secret)) => {
-                let (namespace, version) =
-                    (secret.namespace().unwrap_or_default(), secret.resource_version().unwrap_or_default());
+                let (namespace, version) = (
+                    secret.namespace().unwrap_or_default(),
+                    secret.resource_version().unwrap_or_default(),
+                );
                 secrets.announce(&namespace, &secret.name_any(), &version);
             }
             Ok(Event::InitDone) => {
@@ -148,22 +166,43 @@ impl Watches {
         mut handle: impl FnMut(Event<T>),
     ) {
         let (crd, mut installed) = (collection.crd_name(), self.installed.clone());
-        let is_installed = |names: &Option<HashSet<String>>| names.as_ref().is_some_and(|names| names.contains(&crd));
-        if !installed.wait_for(Option::is_some).await.is_ok_and(|names| is_installed(&names)) {
+        let is_installed = |names: &Option<HashSet<String>>| {
+            names.as_ref().is_some_and(|names| names.contains(&crd))
+        };
+        if !installed
+            .wait_for(Option::is_some)
+            .await
+            .is_ok_and(|names| is_installed(&names))
+        {
             listed = None;
             _ = installed.wait_for(is_installed).await;
         }
-        let Collection { group, version, kind, plural } = collection.clone();
-        let resource = ApiResource { api_version: collection.api_version(), group, version, kind, plural };
-        follow(kube::Api::<Raw>::all_with(self.client.clone(), &resource), &crd, |event| match event {
-            Ok(event) => {
-                let done = matches!(event, Event::InitDone);
-                decode(event, &crd).into_iter().for_each(&mut handle);
-                listed.take_if(|_| done);
-            }
-            Err(error) if error.is_permanent() => listed = None,
-            Err(_) => {}
-        })
+        let Collection {
+            group,
+            version,
+            kind,
+            plural,
+        } = collection.clone();
+        let resource = ApiResource {
+            api_version: collection.api_version(),
+            group,
+            version,
+            kind,
+            plural,
+        };
+        follow(
+            kube::Api::<Raw>::all_with(self.client.clone(), &resource),
+            &crd,
+            |event| match event {
+                Ok(event) => {
+                    let done = matches!(event, Event::InitDone);
+                    decode(event, &crd).into_iter().for_each(&mut handle);
+                    listed.take_if(|_| done);
+                }
+                Err(error) if error.is_permanent() => listed = None,
+                Err(_) => {}
+            },
+        )
         .await;
     }
 }
@@ -182,7 +221,9 @@ pub(crate) async fn crds(
             "CRDs",
             |event| match event {
                 Ok(Event::InitApply(crd)) => found.extend(wanted.get(&crd.name_any()).cloned()),
-                Ok(Event::Apply(crd)) if wanted.contains(&crd.name_any()) && found.insert(crd.name_any()) => {
+                Ok(Event::Apply(crd))
+                    if wanted.contains(&crd.name_any()) && found.insert(crd.name_any()) =>
+                {
                     _ = installed.send(Some(found.clone()))
                 }
                 Ok(Event::InitDone) => {
@@ -209,21 +250,32 @@ pub(crate) async fn crds(
 }
 
 /// Hands every event of a watch to `handle`, for ever, retrying with backoff.
-async fn follow<K>(api: kube::Api<K>, what: &str, mut handle: impl FnMut(Result<Event<K>, ApiError>))
-where
+async fn follow<K>(
+    api: kube::Api<K>,
+    what: &str,
+    mut handle: impl FnMut(Result<Event<K>, ApiError>),
+) where
     K: Resource + Clone + DeserializeOwned + fmt::Debug + Send + 'static,
 {
-    let start = || kube_runtime::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE));
+    let start =
+        || kube_runtime::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE));
     let (mut events, mut listing) = (pin!(start()), false);
     // kube's own backoff starts over at each `Init`, which precedes every failing list.
     let (mut last_error, mut delay) = (String::new(), *RETRY.start());
     loop {
-        let event = match timeout(if listing { PAGE_TIMEOUT } else { Duration::MAX }, events.next()).await {
+        let event = match timeout(
+            if listing { PAGE_TIMEOUT } else { Duration::MAX },
+            events.next(),
+        )
+        .await
+        {
             Ok(Some(event)) => event.map_err(cause),
             Ok(None) => return,
             Err(_) => {
                 events.set(start());
-                Err(ApiError::lost("the API server did not answer a list within 90s"))
+                Err(ApiError::lost(
+                    "the API server did not answer a list within 90s",
+                ))
             }
         };
         listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
@@ -273,8 +325,9 @@ fn decode<T: DeserializeOwned>(event: Event<Raw>, what: &str) -> Option<Event<T>
 /// Whether the last reconcile of `object` left nothing to do.
 pub(crate) fn is_settled(object: &Managed) -> bool {
     let status = object.status();
-    let current =
-        status.condition("Synced").is_some_and(|synced| synced.observed_generation == Some(object.metadata.generation));
+    let current = status
+        .condition("Synced")
+        .is_some_and(|synced| synced.observed_generation == Some(object.metadata.generation));
     let requested = object.annotation(upjet_core::managed::annotation::RECONCILE_REQUESTED_AT);
     current
         && status.holds("Synced")
@@ -286,7 +339,10 @@ impl Engine {
     /// Queues objects that are at rest as polls, at half the rate limit, so that a restart is no storm of reads.
     pub(crate) fn spread(&self, uids: Vec<Uid>) {
         let now = Instant::now();
-        self.queue.edit(|schedule| uids.iter().for_each(|uid| schedule.spread(uid, now, self.options.poll)));
+        self.queue.edit(|schedule| {
+            uids.iter()
+                .for_each(|uid| schedule.spread(uid, now, self.options.poll))
+        });
     }
 }
 
@@ -302,8 +358,15 @@ impl<'de> Deserialize<'de> for Raw {
             resource_version: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Object { metadata } = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        Ok(Self { metadata: ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() }, json })
+        let Object { metadata } =
+            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        Ok(Self {
+            metadata: ObjectMeta {
+                resource_version: metadata.resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
     }
 }
 
@@ -364,11 +427,22 @@ mod tests {
                 Ok::<_, Infallible>(http::Response::new(Body::from(list.to_vec())))
             }
         });
-        let (api, mut events) = (kube::Api::<Secret>::all(kube::Client::new(server, "default")), Vec::new());
+        let (api, mut events) = (
+            kube::Api::<Secret>::all(kube::Client::new(server, "default")),
+            Vec::new(),
+        );
         let following = follow(api, "secrets", |event| {
             events.push(event.map_or_else(|error| error.message, |event| format!("{event:?}")));
         });
         _ = tokio::time::timeout(Duration::from_secs(3600), following).await;
-        assert_eq!(events, ["Init", "the API server did not answer a list within 90s", "Init", "InitDone"]);
+        assert_eq!(
+            events,
+            [
+                "Init",
+                "the API server did not answer a list within 90s",
+                "Init",
+                "InitDone"
+            ]
+        );
     }
 }

@@ -34,7 +34,11 @@ pub struct Catalog {
 
 impl Catalog {
     /// Checks that names are valid and distinct, and that every reference has a target.
-    pub fn new(name: &str, root_group: &str, mut kinds: Vec<Arc<Kind>>) -> Result<Self, DefinitionError> {
+    pub fn new(
+        name: &str,
+        root_group: &str,
+        mut kinds: Vec<Arc<Kind>>,
+    ) -> Result<Self, DefinitionError> {
         if !is_dns_name(name) {
             return Err(DefinitionError::new(
                 "name",
@@ -45,16 +49,27 @@ impl Catalog {
             let problem = format!("`{root_group}` must be a domain name, such as aws.example.org");
             return Err(DefinitionError::new("rootGroup", problem));
         }
-        kinds.sort_by(|left, right| (left.mode, left.type_name()).cmp(&(right.mode, right.type_name())));
-        let catalog = Self { name: name.into(), root_group: root_group.into(), kinds, config: ConfigRules::default() };
+        kinds.sort_by(|left, right| {
+            (left.mode, left.type_name()).cmp(&(right.mode, right.type_name()))
+        });
+        let catalog = Self {
+            name: name.into(),
+            root_group: root_group.into(),
+            kinds,
+            config: ConfigRules::default(),
+        };
         catalog.check_collisions()?;
-        catalog.scoped_kinds().try_for_each(|(kind, scope)| catalog.check_references(kind, scope))?;
+        catalog
+            .scoped_kinds()
+            .try_for_each(|(kind, scope)| catalog.check_references(kind, scope))?;
         Ok(catalog)
     }
 
     /// Each kind as it is served in each scope.
     pub fn scoped_kinds(&self) -> impl Iterator<Item = (&Arc<Kind>, Scope)> {
-        self.kinds.iter().flat_map(|kind| Scope::ALL.map(|scope| (kind.in_scope(scope), scope)))
+        self.kinds
+            .iter()
+            .flat_map(|kind| Scope::ALL.map(|scope| (kind.in_scope(scope), scope)))
     }
 
     /// The first label of the root group, which is the provider's `kubectl get` category.
@@ -77,7 +92,9 @@ impl Catalog {
 
     /// The position in [`kinds`](Self::kinds) of this Terraform type.
     pub fn position(&self, mode: Mode, type_name: &str) -> Option<usize> {
-        self.kinds.binary_search_by(|kind| (kind.mode, kind.type_name()).cmp(&(mode, type_name))).ok()
+        self.kinds
+            .binary_search_by(|kind| (kind.mode, kind.type_name()).cmp(&(mode, type_name)))
+            .ok()
     }
 
     /// The position in [`kinds`](Self::kinds) of a reference's target.
@@ -96,7 +113,10 @@ impl Catalog {
                 let first = *taken.entry((&kind.group, name.clone())).or_insert(position);
                 if first != position {
                     let other = self.kinds[first].type_name();
-                    let problem = format!("{name}.{} is taken by {other}; set `group`, `kind` or `plural`", kind.group);
+                    let problem = format!(
+                        "{name}.{} is taken by {other}; set `group`, `kind` or `plural`",
+                        kind.group
+                    );
                     return Err(DefinitionError::new(kind.type_name(), problem));
                 }
             }
@@ -105,14 +125,30 @@ impl Catalog {
     }
 
     fn check_references(&self, kind: &Kind, scope: Scope) -> Result<(), DefinitionError> {
-        for (field, reference) in kind.settings.references.iter().filter(|(_, it)| it.unserved.is_none()) {
-            let fail = |problem: &str| DefinitionError::new(kind.type_name(), format!("references.{field}: {problem}"));
-            let target = self.target(reference).map(|position| self.kinds[position].in_scope(scope));
-            let target = target.ok_or_else(|| fail("set either `type` or `dataSource`, to one that is served"))?;
+        for (field, reference) in kind
+            .settings
+            .references
+            .iter()
+            .filter(|(_, it)| it.unserved.is_none())
+        {
+            let fail = |problem: &str| {
+                DefinitionError::new(kind.type_name(), format!("references.{field}: {problem}"))
+            };
+            let target = self
+                .target(reference)
+                .map(|position| self.kinds[position].in_scope(scope));
+            let target = target
+                .ok_or_else(|| fail("set either `type` or `dataSource`, to one that is served"))?;
             if let Some(attribute) = &reference.attribute
-                && !target.layout.member(attribute).is_some_and(|member| member.is_observed())
+                && !target
+                    .layout
+                    .member(attribute)
+                    .is_some_and(|member| member.is_observed())
             {
-                return Err(fail(&format!("the status of {} has no `{attribute}`", target.type_name())));
+                return Err(fail(&format!(
+                    "the status of {} has no `{attribute}`",
+                    target.type_name()
+                )));
             }
         }
         Ok(())

@@ -19,6 +19,10 @@ pub struct Change {
 impl Change {
     /// A change at `path`.
     pub fn new(path: Path, from: impl Into<Value>, to: impl Into<Value>) -> Self {
-        Self { path, from: from.into(), to: to.into() }
+        Self {
+            path,
+            from: from.into(),
+            to: to.into(),
+        }
     }
 }

@@ -68,7 +68,10 @@ impl TenantKeys {
     /// Tenants must set `required`, and may also set `allowed`.
     pub fn new(required: &[&str], allowed: &[&str]) -> Self {
         let owned = |keys: &[&str]| keys.iter().map(|&key| key.to_owned()).collect();
-        Self { allowed: owned(allowed), required: owned(required) }
+        Self {
+            allowed: owned(allowed),
+            required: owned(required),
+        }
     }
 }
 
@@ -78,7 +81,9 @@ impl CustomConfig {
         let layout = Layout::new(&T::fields(), &T::settings(), Mode::DataSource);
         Ok(Self {
             layout: layout.map_err(|problem| DefinitionError::new("provider config", problem))?,
-            build: |spec, credentials| serde_json::from_value::<T>(spec)?.provider_block(credentials),
+            build: |spec, credentials| {
+                serde_json::from_value::<T>(spec)?.provider_block(credentials)
+            },
             source: T::credential_source,
             complete: T::complete,
             provider_schema: Block::new(),
@@ -88,7 +93,10 @@ impl CustomConfig {
     /// A copy that knows the plugin's schema for the provider block.
     #[must_use]
     pub fn for_provider(&self, schema: &Block) -> Self {
-        Self { provider_schema: schema.clone(), ..self.clone() }
+        Self {
+            provider_schema: schema.clone(),
+            ..self.clone()
+        }
     }
 
     /// The standard credential source that the manifest's `spec.credentials` stands for.
@@ -97,7 +105,11 @@ impl CustomConfig {
     }
 
     /// The provider block for the author's `fields` and what the credential source holds.
-    pub fn provider_block(&self, fields: &crate::Value, credentials: Option<&[u8]>) -> Result<Json> {
+    pub fn provider_block(
+        &self,
+        fields: &crate::Value,
+        credentials: Option<&[u8]>,
+    ) -> Result<Json> {
         let mut block = (self.build)(json::to_plain(fields), credentials)?;
         (self.complete)(&mut block, &self.provider_schema);
         Ok(block)

@@ -23,7 +23,10 @@ pub type ConnectionDetails = SecretData;
 impl Credentials {
     /// Wraps a provider block.
     pub fn new(block: Json) -> Self {
-        Self { digest: Digest::of(&block), block }
+        Self {
+            digest: Digest::of(&block),
+            block,
+        }
     }
 
     /// The provider block, secrets and all.
@@ -69,7 +72,9 @@ impl SecretData {
 
     /// Every key and value, in key order.
     pub fn expose_all(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.expose_secret()))
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.expose_secret()))
     }
 
     /// Whether there are no keys.
@@ -80,7 +85,9 @@ impl SecretData {
 
 impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for SecretData {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        entries.into_iter().fold(Self::new(), |data, (key, value)| data.with(key, value))
+        entries
+            .into_iter()
+            .fold(Self::new(), |data, (key, value)| data.with(key, value))
     }
 }
 

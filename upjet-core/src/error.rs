@@ -45,7 +45,13 @@ impl Error {
 
     /// An error about the field at `path`.
     pub fn at(path: Path, message: impl fmt::Display) -> Self {
-        Self { diagnostics: vec![Diagnostic { message: message.to_string(), path }], uncertain: false }
+        Self {
+            diagnostics: vec![Diagnostic {
+                message: message.to_string(),
+                path,
+            }],
+            uncertain: false,
+        }
     }
 
     /// Marks that the call may have taken effect, as when a connection is lost before the reply.
@@ -91,7 +97,11 @@ impl Error {
             true => message.clone(),
             false => format!("{}: {message}", name(path)),
         };
-        self.diagnostics.iter().map(line).collect::<Vec<_>>().join("; ")
+        self.diagnostics
+            .iter()
+            .map(line)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }
 

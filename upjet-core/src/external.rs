@@ -185,7 +185,10 @@ impl Desired {
 impl Checkpoint {
     /// A checkpoint of `content`, kept in a Secret if `secret` is true and in an annotation if it fits otherwise.
     pub fn new(content: &impl serde::Serialize, secret: bool) -> Result<Self> {
-        Ok(Self { json: serde_json::value::to_raw_value(content)?, secret })
+        Ok(Self {
+            json: serde_json::value::to_raw_value(content)?,
+            secret,
+        })
     }
 }
 
@@ -197,7 +200,10 @@ impl Observation {
 
     /// The resource exists, with this state in Terraform's names.
     pub fn found(state: Value) -> Self {
-        Self { state, ..Self::default() }
+        Self {
+            state,
+            ..Self::default()
+        }
     }
 
     /// Notes a change unless the observed and the wanted value of the attribute `name` are equal.
@@ -205,7 +211,8 @@ impl Observation {
     pub fn compare(mut self, name: &str, wanted: impl Into<Value>) -> Self {
         let (observed, wanted) = (self.state.get(name), wanted.into());
         if *observed != wanted {
-            self.changes.push(Change::new(Path::attribute(name), observed.clone(), wanted));
+            self.changes
+                .push(Change::new(Path::attribute(name), observed.clone(), wanted));
         }
         self
     }
@@ -231,13 +238,19 @@ impl Outcome {
 
     /// The create succeeded, and the resource got this name.
     pub fn named(external_name: impl Into<String>) -> Self {
-        Self { external_name: Some(external_name.into()), ..Self::default() }
+        Self {
+            external_name: Some(external_name.into()),
+            ..Self::default()
+        }
     }
 
     /// Marks that the operation failed half way. What the outcome holds is still recorded.
     #[must_use]
     pub fn failed(self, error: Error) -> Self {
-        Self { error: Some(error), ..self }
+        Self {
+            error: Some(error),
+            ..self
+        }
     }
 }
 

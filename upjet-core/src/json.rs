@@ -15,7 +15,10 @@ pub fn to_plain(value: &Value) -> Json {
 
 /// A state as Terraform stores it. It is [`to_plain`], except that dynamic values keep their type.
 pub fn to_state(value: &Value) -> Json {
-    write(value, &|typed| json!({"type": typed.0, "value": to_state(&typed.1)}))
+    write(
+        value,
+        &|typed| json!({"type": typed.0, "value": to_state(&typed.1)}),
+    )
 }
 
 /// Reads plain JSON as `ty`, converting between strings, numbers and booleans as Terraform does.
@@ -41,12 +44,18 @@ pub fn from_block(block: &Block, json: &Json) -> Result<Value> {
 
 fn wrap_lone_blocks(block: &Block, json: &mut Json) {
     for (name, member) in json.as_object_mut().into_iter().flatten() {
-        let Some(Shape::Block(nested)) = block.fields.get(name).map(|field| &field.shape) else { continue };
-        if member.is_object() && matches!(nested.nesting, crate::Nesting::List | crate::Nesting::Set) {
+        let Some(Shape::Block(nested)) = block.fields.get(name).map(|field| &field.shape) else {
+            continue;
+        };
+        if member.is_object()
+            && matches!(nested.nesting, crate::Nesting::List | crate::Nesting::Set)
+        {
             *member = json!([member.take()]);
         }
         match member {
-            Json::Array(items) => items.iter_mut().for_each(|item| wrap_lone_blocks(&nested.block, item)),
+            Json::Array(items) => items
+                .iter_mut()
+                .for_each(|item| wrap_lone_blocks(&nested.block, item)),
             single => wrap_lone_blocks(&nested.block, single),
         }
     }
@@ -58,10 +67,17 @@ fn write(value: &Value, dynamic: &dyn Fn(&(Type, Value)) -> Json) -> Json {
         Value::Bool(flag) => Json::from(*flag),
         Value::Number(number) => write_number(number),
         Value::String(text) => Json::from(text.as_str()),
-        Value::List(_) | Value::Set(_) => value.elements().iter().map(|item| write(item, dynamic)).collect(),
-        Value::Map(entries) | Value::Object(entries) => {
-            Json::Object(entries.iter().map(|(key, entry)| (key.clone(), write(entry, dynamic))).collect())
-        }
+        Value::List(_) | Value::Set(_) => value
+            .elements()
+            .iter()
+            .map(|item| write(item, dynamic))
+            .collect(),
+        Value::Map(entries) | Value::Object(entries) => Json::Object(
+            entries
+                .iter()
+                .map(|(key, entry)| (key.clone(), write(entry, dynamic)))
+                .collect(),
+        ),
         Value::Dynamic(typed) => dynamic(typed),
     }
 }
@@ -110,13 +126,16 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
         }
         (Type::Map(element), Json::Object(entries)) => {
             let entry = |(key, entry): (&String, _)| {
-                let value = read(element, entry, source).map_err(|error| error.under(Step::Key(key.clone())))?;
+                let value = read(element, entry, source)
+                    .map_err(|error| error.under(Step::Key(key.clone())))?;
                 Ok((key.clone(), value))
             };
             Value::Map(entries.iter().map(entry).collect::<Result<_>>()?)
         }
         // Filling in the members would let a wide type and many empty objects cost the product of their sizes.
-        (Type::Object(types), Json::Object(given)) if source == Source::Typed && given.len() < types.len() => {
+        (Type::Object(types), Json::Object(given))
+            if source == Source::Typed && given.len() < types.len() =>
+        {
             return Err(lacks_members());
         }
         (Type::Object(types), Json::Object(given)) => {
@@ -127,14 +146,21 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
                     None if source == Source::State => continue,
                     None => Err(Error::new("no such field")),
                 };
-                members.insert(name.clone(), value.map_err(|error| error.under(Step::Attribute(name.clone())))?);
+                members.insert(
+                    name.clone(),
+                    value.map_err(|error| error.under(Step::Attribute(name.clone())))?,
+                );
             }
             Value::Object(members)
         }
         (Type::Dynamic, _) => {
             let (concrete, json, source) = match source {
                 Source::Plain => (infer(json), json, source),
-                _ => (serde_json::from_value(json["type"].clone())?, &json["value"], Source::Typed),
+                _ => (
+                    serde_json::from_value(json["type"].clone())?,
+                    &json["value"],
+                    Source::Typed,
+                ),
             };
             let value = read(&concrete, json, source)?;
             Value::Dynamic(Box::new((concrete, value)))
@@ -143,8 +169,14 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
     })
 }
 
-fn read_items<'a>(types: impl Iterator<Item = &'a Type>, items: &[Json], source: Source) -> Result<Vec<Value>> {
-    let item = |(index, (ty, item))| read(ty, item, source).map_err(|error| error.under(Step::Index(index)));
+fn read_items<'a>(
+    types: impl Iterator<Item = &'a Type>,
+    items: &[Json],
+    source: Source,
+) -> Result<Vec<Value>> {
+    let item = |(index, (ty, item))| {
+        read(ty, item, source).map_err(|error| error.under(Step::Index(index)))
+    };
     types.zip(items).enumerate().map(item).collect()
 }
 
@@ -156,11 +188,17 @@ fn infer(json: &Json) -> Type {
         Json::Number(_) => Type::Number,
         Json::String(_) => Type::String,
         Json::Array(items) => Type::Tuple(items.iter().map(infer).collect()),
-        Json::Object(members) => Type::object(members.iter().map(|(name, member)| (name, infer(member)))),
+        Json::Object(members) => {
+            Type::object(members.iter().map(|(name, member)| (name, infer(member))))
+        }
     }
 }
 
 /// Some providers return text in NFC whatever they were sent, which would otherwise differ for ever.
 pub(crate) fn normalize(text: &str) -> String {
-    if text.is_ascii() || is_nfc(text) { text.to_owned() } else { text.nfc().collect() }
+    if text.is_ascii() || is_nfc(text) {
+        text.to_owned()
+    } else {
+        text.nfc().collect()
+    }
 }

@@ -67,26 +67,46 @@ impl DefinitionError {
     /// A `problem` with `subject`.
     #[doc(hidden)]
     pub fn new(subject: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { subject: subject.into(), problem: problem.into() }
+        Self {
+            subject: subject.into(),
+            problem: problem.into(),
+        }
     }
 }
 
 impl Kind {
     /// Checks `settings` against `schema` and fills in their defaults.
-    pub fn new(mode: Mode, schema: Arc<Schema>, settings: Settings, hooks: Hooks) -> Result<Self, DefinitionError> {
+    pub fn new(
+        mode: Mode,
+        schema: Arc<Schema>,
+        settings: Settings,
+        hooks: Hooks,
+    ) -> Result<Self, DefinitionError> {
         let fail = |problem: String| DefinitionError::new(schema.name(), problem);
         let (group, name) = names::group_and_kind(schema.name());
         let name = settings.kind.clone().unwrap_or(name);
-        let by_default = LOGICAL_PROVIDERS.iter().any(|prefix| schema.name().starts_with(prefix));
-        let version = settings.version.clone().unwrap_or_else(|| "v1alpha1".into());
+        let by_default = LOGICAL_PROVIDERS
+            .iter()
+            .any(|prefix| schema.name().starts_with(prefix));
+        let version = settings
+            .version
+            .clone()
+            .unwrap_or_else(|| "v1alpha1".into());
         let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
-        let namespaced = settings.when_namespaced().map(|settings| Self::new(mode, schema.clone(), settings, hooks));
-        let namespaced = namespaced.transpose().map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
+        let namespaced = settings
+            .when_namespaced()
+            .map(|settings| Self::new(mode, schema.clone(), settings, hooks));
+        let namespaced = namespaced
+            .transpose()
+            .map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
         let kind = Self {
             namespaced: namespaced.map(Arc::new),
             mode,
             group: settings.group.clone().unwrap_or(group),
-            plural: settings.plural.clone().unwrap_or_else(|| names::plural(&name)),
+            plural: settings
+                .plural
+                .clone()
+                .unwrap_or_else(|| names::plural(&name)),
             name,
             spokes: versions::spokes(&version, &layout, &settings.versions).map_err(fail)?,
             version,
@@ -96,13 +116,18 @@ impl Kind {
             settings,
             hooks,
         };
-        kind.check_names().and_then(|()| kind.check_templates()).map_err(fail)?;
+        kind.check_names()
+            .and_then(|()| kind.check_templates())
+            .map_err(fail)?;
         Ok(kind)
     }
 
     /// The kind as it is served in `scope`. Its versions and layout can differ between the two.
     pub fn in_scope(self: &Arc<Self>, scope: Scope) -> &Arc<Self> {
-        self.namespaced.as_ref().filter(|_| scope == Scope::Namespaced).unwrap_or(self)
+        self.namespaced
+            .as_ref()
+            .filter(|_| scope == Scope::Namespaced)
+            .unwrap_or(self)
     }
 
     /// The Terraform type name.
@@ -114,7 +139,11 @@ impl Kind {
     #[doc(hidden)]
     pub fn creation_grace(&self) -> Duration {
         let hides_nothing = self.logical || self.type_name().starts_with("local_");
-        self.settings.creation_grace.unwrap_or(if hides_nothing { Duration::ZERO } else { CREATION_GRACE })
+        self.settings.creation_grace.unwrap_or(if hides_nothing {
+            Duration::ZERO
+        } else {
+            CREATION_GRACE
+        })
     }
 
     /// The author's defaults, with their templates rendered by `value_of`.
@@ -123,33 +152,51 @@ impl Kind {
             return Ok(Value::Null);
         }
         let defaults = self.settings.defaults.clone().into_iter().collect();
-        json::from_block(self.schema.block(), &Template::render_json(defaults, value_of)?)
+        json::from_block(
+            self.schema.block(),
+            &Template::render_json(defaults, value_of)?,
+        )
     }
 
     fn check_names(&self) -> Result<(), String> {
         let lower = self.name.to_lowercase();
         let checks = [
             ("group", &self.group, is_dns_name(&self.group)),
-            ("kind", &self.name, is_label(&lower) && lower.len() + "list".len() <= 63 && !self.name.contains('-')),
+            (
+                "kind",
+                &self.name,
+                is_label(&lower) && lower.len() + "list".len() <= 63 && !self.name.contains('-'),
+            ),
             ("plural", &self.plural, is_label(&self.plural)),
             ("version", &self.version, is_label(&self.version)),
         ];
         match checks.into_iter().find(|(.., valid)| !valid) {
-            Some((key, name, _)) => Err(format!("`{name}` is not a valid Kubernetes {key}; set another with `{key}`")),
+            Some((key, name, _)) => Err(format!(
+                "`{name}` is not a valid Kubernetes {key}; set another with `{key}`"
+            )),
             None => Ok(()),
         }
     }
 
     fn check_templates(&self) -> Result<(), String> {
-        let templates = self.settings.external_name.template.iter().chain(self.settings.connection_details.values());
+        let templates = self
+            .settings
+            .external_name
+            .template
+            .iter()
+            .chain(self.settings.connection_details.values());
         for variable in templates.flat_map(Template::variables) {
-            let field = variable.strip_prefix("parameters.").or(variable.strip_prefix("state."));
+            let field = variable
+                .strip_prefix("parameters.")
+                .or(variable.strip_prefix("state."));
             let top_level = field.and_then(|field| field.split('.').next());
             if top_level.is_some_and(|name| !self.schema.block().fields.contains_key(name)) {
                 return Err(format!("the template variable .{variable} names no field"));
             }
         }
         // "0" converts to every scalar but a boolean, which no template is likely to fill.
-        self.defaults(&|_| Some("0".into())).map(drop).map_err(|error| format!("defaults: {error}"))
+        self.defaults(&|_| Some("0".into()))
+            .map(drop)
+            .map_err(|error| format!("defaults: {error}"))
     }
 }

@@ -36,7 +36,8 @@ pub use config::{ConfigSpec, TenantKeys};
 pub use credentials::{ConnectionDetails, Credentials, SecretData};
 pub use error::{Diagnostic, Error, Result};
 pub use external::{
-    Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose, Replacement, Stored,
+    Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
+    Replacement, Stored,
 };
 pub use kind::DefinitionError;
 #[doc(inline)]
@@ -44,7 +45,9 @@ pub use layout::Pattern;
 pub use managed::Managed;
 pub use number::{Number, ParseNumberError};
 pub use path::{Path, Step};
-pub use provider::{Applied, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session};
+pub use provider::{
+    Applied, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session,
+};
 pub use schema::{Block, Field, Nested, Nesting, Schema, Shape};
 pub use settings::Settings;
 pub use template::{Template, TemplateError};

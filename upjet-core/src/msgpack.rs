@@ -18,7 +18,10 @@ struct Place {
 
 impl Place {
     fn below(self) -> Self {
-        Self { depth: self.depth + 1, ..self }
+        Self {
+            depth: self.depth + 1,
+            ..self
+        }
     }
 }
 
@@ -47,7 +50,9 @@ fn put(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
         (Type::List(element) | Type::Set(element), Value::List(_) | Value::Set(_)) => {
             put_items(out, std::iter::repeat(&**element), value.elements())?;
         }
-        (Type::Tuple(types), Value::List(items)) if types.len() == items.len() => put_items(out, types.iter(), items)?,
+        (Type::Tuple(types), Value::List(items)) if types.len() == items.len() => {
+            put_items(out, types.iter(), items)?
+        }
         (Type::Map(element), Value::Map(entries) | Value::Object(entries)) => {
             write::write_map_len(out, u32::try_from(entries.len())?)?;
             for (key, entry) in entries {
@@ -59,7 +64,8 @@ fn put(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
             write::write_map_len(out, u32::try_from(types.len())?)?;
             for (name, ty) in types {
                 write::write_str(out, name)?;
-                put(out, ty, value.get(name)).map_err(|error| error.under(Step::Attribute(name.clone())))?;
+                put(out, ty, value.get(name))
+                    .map_err(|error| error.under(Step::Attribute(name.clone())))?;
             }
         }
         (Type::Dynamic, Value::Dynamic(typed)) => {
@@ -72,7 +78,11 @@ fn put(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
     Ok(())
 }
 
-fn put_items<'a>(out: &mut ByteBuf, types: impl Iterator<Item = &'a Type>, items: &[Value]) -> Result<()> {
+fn put_items<'a>(
+    out: &mut ByteBuf,
+    types: impl Iterator<Item = &'a Type>,
+    items: &[Value],
+) -> Result<()> {
     write::write_array_len(out, u32::try_from(items.len())?)?;
     for (index, (ty, item)) in types.zip(items).enumerate() {
         put(out, ty, item).map_err(|error| error.under(Step::Index(index)))?;
@@ -82,13 +92,22 @@ fn put_items<'a>(out: &mut ByteBuf, types: impl Iterator<Item = &'a Type>, items
 
 fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
     if place.depth > MAX_DEPTH {
-        return Err(Error::new(format!("nested more than {MAX_DEPTH} levels deep")));
+        return Err(Error::new(format!(
+            "nested more than {MAX_DEPTH} levels deep"
+        )));
     }
     let marker = Marker::from_u8(*input.first().ok_or_else(truncated)?);
     let mismatch = |_| expected(ty);
     Ok(match (marker, ty) {
         (Marker::Null, _) => take_bytes(input, 1).map(|_| Value::Null)?,
-        (Marker::FixExt1 | Marker::FixExt2 | Marker::FixExt4 | Marker::FixExt8 | Marker::FixExt16, _)
+        (
+            Marker::FixExt1
+            | Marker::FixExt2
+            | Marker::FixExt4
+            | Marker::FixExt8
+            | Marker::FixExt16,
+            _,
+        )
         | (Marker::Ext8 | Marker::Ext16 | Marker::Ext32, _) => {
             let size = read::read_ext_meta(input)?.size;
             take_bytes(input, size).map(|_| Value::Unknown)?
@@ -102,7 +121,9 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
             items if items.len() == types.len() => Value::List(items),
             _ => return Err(expected(ty)),
         },
-        (_, Type::Map(element)) => Value::Map(take_entries(input, |_| Some(element), Step::Key, place)?),
+        (_, Type::Map(element)) => {
+            Value::Map(take_entries(input, |_| Some(element), Step::Key, place)?)
+        }
         (_, Type::Object(types)) => {
             let mut members = take_entries(input, |name| types.get(name), Step::Attribute, place)?;
             if members.len() < types.len() {
@@ -110,7 +131,9 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
                 if place.in_dynamic {
                     return Err(lacks_members());
                 }
-                types.keys().for_each(|name| _ = members.entry(name.clone()).or_default());
+                types
+                    .keys()
+                    .for_each(|name| _ = members.entry(name.clone()).or_default());
             }
             Value::Object(members)
         }
@@ -118,7 +141,14 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
             take_bytes(input, 1)?;
             let size = read::read_bin_len(input).map_err(mismatch)?;
             let concrete: Type = serde_json::from_slice(take_bytes(input, size)?)?;
-            let value = take(input, &concrete, Place { in_dynamic: true, ..place.below() })?;
+            let value = take(
+                input,
+                &concrete,
+                Place {
+                    in_dynamic: true,
+                    ..place.below()
+                },
+            )?;
             if matches!(value, Value::Null | Value::Unknown) {
                 value
             } else {
@@ -134,12 +164,18 @@ fn take_number(input: &mut &[u8], marker: Marker) -> Option<Number> {
         Marker::F32 => read::read_f32(input).ok()?.to_string().parse().ok(),
         Marker::F64 => Number::from_f64(read::read_f64(input).ok()?),
         Marker::U64 => read::read_u64(input).ok().map(Number::from),
-        Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => take_str(input).ok()?.parse().ok(),
+        Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
+            take_str(input).ok()?.parse().ok()
+        }
         _ => read::read_int::<i64, _>(input).ok().map(Number::from),
     }
 }
 
-fn take_items<'a>(input: &mut &[u8], type_of: impl Fn(usize) -> Option<&'a Type>, place: Place) -> Result<Vec<Value>> {
+fn take_items<'a>(
+    input: &mut &[u8],
+    type_of: impl Fn(usize) -> Option<&'a Type>,
+    place: Place,
+) -> Result<Vec<Value>> {
     let count = read::read_array_len(input).map_err(|_| Error::new("expected a list"))?;
     let item = |index| {
         let ty = type_of(index).ok_or_else(|| Error::new("too many items"))?;
@@ -157,8 +193,9 @@ fn take_entries<'a>(
     let count = read::read_map_len(input).map_err(|_| Error::new("expected a map"))?;
     let entry = |_| {
         let key = take_str(input)?.to_owned();
-        let value =
-            type_of(&key).ok_or_else(|| Error::new("not in the schema")).and_then(|ty| take(input, ty, place.below()));
+        let value = type_of(&key)
+            .ok_or_else(|| Error::new("not in the schema"))
+            .and_then(|ty| take(input, ty, place.below()));
         match value {
             Ok(value) => Ok((key, value)),
             Err(error) => Err(error.under(step(key))),

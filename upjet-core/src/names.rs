@@ -14,13 +14,19 @@ pub fn field(terraform_name: &str) -> String {
 
 /// The default group and kind of a type: `aws_iam_role` is `iam` and `Role`; `local_file` is `local` and `File`.
 pub fn group_and_kind(type_name: &str) -> (String, String) {
-    let words: Vec<&str> = type_name.split(['_', '-']).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = type_name
+        .split(['_', '-'])
+        .filter(|word| !word.is_empty())
+        .collect();
     let (group, rest) = match words.as_slice() {
         [_, group, rest @ ..] if !rest.is_empty() => (*group, rest),
         [group, rest @ ..] if !rest.is_empty() => (*group, rest),
         all => (type_name, all),
     };
-    let spell = |word: &&str| match ACRONYMS.split(' ').find(|acronym| acronym.eq_ignore_ascii_case(word)) {
+    let spell = |word: &&str| match ACRONYMS
+        .split(' ')
+        .find(|acronym| acronym.eq_ignore_ascii_case(word))
+    {
         Some(acronym) => acronym.to_owned(),
         None => capitalize(word),
     };
@@ -50,7 +56,13 @@ pub fn plural(kind: &str) -> String {
 /// Upper-cases the first letter, and any letter after a digit.
 fn capitalize(word: &str) -> String {
     let mut upper = true;
-    let letter = |c: char| if std::mem::replace(&mut upper, c.is_ascii_digit()) { c.to_ascii_uppercase() } else { c };
+    let letter = |c: char| {
+        if std::mem::replace(&mut upper, c.is_ascii_digit()) {
+            c.to_ascii_uppercase()
+        } else {
+            c
+        }
+    };
     word.chars().map(letter).collect()
 }
 
@@ -61,7 +73,9 @@ pub(crate) fn is_label(name: &str) -> bool {
 pub(crate) fn is_dns_name(name: &str) -> bool {
     name.split('.').all(|label| {
         (1..=63).contains(&label.len())
-            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+            && label
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
             && label.trim_matches('-') == label
     })
 }

@@ -54,7 +54,9 @@ impl Number {
 
     fn to_decimal(&self) -> Decimal {
         match &self.0 {
-            Repr::Int(int) => Decimal::parse(&int.to_string()).expect("an integer prints as a decimal"),
+            Repr::Int(int) => {
+                Decimal::parse(&int.to_string()).expect("an integer prints as a decimal")
+            }
             Repr::Decimal(decimal) => (**decimal).clone(),
         }
     }
@@ -70,13 +72,23 @@ impl Decimal {
             return None;
         }
         let significant = all.trim_start_matches('0');
-        let shift = i32::try_from(significant.len()).ok()?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
+        let shift = i32::try_from(significant.len())
+            .ok()?
+            .checked_sub(i32::try_from(fraction.len()).ok()?)?;
         let exponent = exponent.parse::<i32>().ok()?.checked_add(shift)?;
         let digits = significant.trim_end_matches('0').to_owned();
         if digits.is_empty() {
-            return Some(Self { negative: false, exponent: 0, digits });
+            return Some(Self {
+                negative: false,
+                exponent: 0,
+                digits,
+            });
         }
-        (exponent.unsigned_abs() <= MAX_EXPONENT).then(|| Self { negative: text.starts_with('-'), exponent, digits })
+        (exponent.unsigned_abs() <= MAX_EXPONENT).then(|| Self {
+            negative: text.starts_with('-'),
+            exponent,
+            digits,
+        })
     }
 
     fn magnitude(&self) -> (bool, i32, &str) {
@@ -102,7 +114,10 @@ impl FromStr for Number {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let decimal = Decimal::parse(text).ok_or(ParseNumberError)?;
-        Ok(Self(decimal.to_string().parse().map_or_else(|_| Repr::Decimal(Box::new(decimal)), Repr::Int)))
+        Ok(Self(decimal.to_string().parse().map_or_else(
+            |_| Repr::Decimal(Box::new(decimal)),
+            Repr::Int,
+        )))
     }
 }
 
@@ -114,7 +129,14 @@ impl From<i64> for Number {
 
 impl From<u64> for Number {
     fn from(int: u64) -> Self {
-        i64::try_from(int).map_or_else(|_| int.to_string().parse().expect("an integer prints as a decimal"), Self::from)
+        i64::try_from(int).map_or_else(
+            |_| {
+                int.to_string()
+                    .parse()
+                    .expect("an integer prints as a decimal")
+            },
+            Self::from,
+        )
     }
 }
 
@@ -125,7 +147,11 @@ impl Ord for Number {
         }
         let (left, right) = (self.to_decimal(), other.to_decimal());
         let by_size = left.magnitude().cmp(&right.magnitude());
-        right.negative.cmp(&left.negative).then(if left.negative { by_size.reverse() } else { by_size })
+        right.negative.cmp(&left.negative).then(if left.negative {
+            by_size.reverse()
+        } else {
+            by_size
+        })
     }
 }
 

@@ -72,13 +72,20 @@ impl FromIterator<Step> for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plain = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        let plain = |key: &str| {
+            !key.is_empty()
+                && key
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+        };
         for (position, step) in self.0.iter().enumerate() {
             match step {
                 Step::Attribute(name) | Step::Key(name) if plain(name) => {
                     write!(f, "{}{name}", if position == 0 { "" } else { "." })?;
                 }
-                Step::Attribute(name) | Step::Key(name) => write!(f, "[{}]", serde_json::Value::from(name.as_str()))?,
+                Step::Attribute(name) | Step::Key(name) => {
+                    write!(f, "[{}]", serde_json::Value::from(name.as_str()))?
+                }
                 Step::Index(index) => write!(f, "[{index}]")?,
             }
         }

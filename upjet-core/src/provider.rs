@@ -43,16 +43,33 @@ pub trait Session: Send + Sync {
     async fn validate(&self, schema: &Schema, config: &Value) -> Result<()>;
 
     /// Brings a state stored under an earlier schema `version` up to `schema`.
-    async fn upgrade_state(&self, schema: &Schema, version: i64, state: &serde_json::Value) -> Result<Value>;
+    async fn upgrade_state(
+        &self,
+        schema: &Schema,
+        version: i64,
+        state: &serde_json::Value,
+    ) -> Result<Value>;
 
     /// Reads the resource again. A null state means that it is gone; an error never does.
     async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance>;
 
     /// Plans the way from `prior` to `config`. A null prior state plans a create, and a null `config` a destroy.
-    async fn plan(&self, schema: &Schema, prior: &Instance, proposed: &Value, config: &Value) -> Result<Plan>;
+    async fn plan(
+        &self,
+        schema: &Schema,
+        prior: &Instance,
+        proposed: &Value,
+        config: &Value,
+    ) -> Result<Plan>;
 
     /// Carries out a plan. Never drop this future or repeat the call: the resource's ID would be lost.
-    async fn apply(&self, schema: &Schema, prior: &Value, planned: &Instance, config: &Value) -> Applied;
+    async fn apply(
+        &self,
+        schema: &Schema,
+        prior: &Value,
+        planned: &Instance,
+        config: &Value,
+    ) -> Applied;
 
     /// A stub of the resource with this import ID, which proves nothing until it is read.
     async fn import(&self, schema: &Schema, _id: &str) -> Result<Instance> {
@@ -61,7 +78,10 @@ pub trait Session: Send + Sync {
 
     /// Validates and reads a data source.
     async fn read_data_source(&self, schema: &Schema, _config: &Value) -> Result<Value> {
-        Err(Error::new(format!("there is no data source {}", schema.name())))
+        Err(Error::new(format!(
+            "there is no data source {}",
+            schema.name()
+        )))
     }
 }
 
@@ -136,25 +156,36 @@ pub struct Applied {
 impl Selection {
     /// Every resource type and data source.
     pub fn everything() -> Self {
-        Self { everything: true, ..Self::default() }
+        Self {
+            everything: true,
+            ..Self::default()
+        }
     }
 
     /// These resource types.
     pub fn resources<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Self {
-        Self { resources: names.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self {
+            resources: names.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 }
 
 impl Instance {
     /// An instance with only a state.
     pub fn new(state: Value) -> Self {
-        Self { state, ..Self::default() }
+        Self {
+            state,
+            ..Self::default()
+        }
     }
 }
 
 impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Instance").field("exists", &!self.state.is_null()).finish_non_exhaustive()
+        f.debug_struct("Instance")
+            .field("exists", &!self.state.is_null())
+            .finish_non_exhaustive()
     }
 }
 
@@ -168,7 +199,10 @@ impl Identity {
 impl Plan {
     /// A plan that ends in `planned`.
     pub fn new(planned: Instance, requires_replace: Vec<Path>) -> Self {
-        Self { planned, requires_replace }
+        Self {
+            planned,
+            requires_replace,
+        }
     }
 }
 
@@ -181,6 +215,9 @@ impl Applied {
 
 impl From<Result<Instance>> for Applied {
     fn from(result: Result<Instance>) -> Self {
-        result.map_or_else(|error| Self::new(Instance::default(), Some(error)), |instance| Self::new(instance, None))
+        result.map_or_else(
+            |error| Self::new(Instance::default(), Some(error)),
+            |instance| Self::new(instance, None),
+        )
     }
 }

@@ -39,7 +39,12 @@ impl Redactor {
         };
         let encoded: String = secret.bytes().map(encode).collect();
         let forms = [secret.trim(), &quoted[1..quoted.len() - 1], &encoded];
-        self.0.extend(forms.into_iter().filter(|form| form.len() >= SHORTEST_REDACTED).map(SecretString::from));
+        self.0.extend(
+            forms
+                .into_iter()
+                .filter(|form| form.len() >= SHORTEST_REDACTED)
+                .map(SecretString::from),
+        );
     }
 
     /// Hides every string and number in `value`.
@@ -61,7 +66,9 @@ impl Redactor {
             Json::String(text) if text.parse::<bool>().is_err() => self.add(text),
             Json::Array(items) => items.iter().for_each(|item| self.add_arguments(item)),
             Json::Object(members) => {
-                let private = members.iter().filter(|(name, _)| !PUBLIC_ARGUMENTS.contains(&name.as_str()));
+                let private = members
+                    .iter()
+                    .filter(|(name, _)| !PUBLIC_ARGUMENTS.contains(&name.as_str()));
                 private.for_each(|(_, member)| self.add_arguments(member));
             }
             _ => {}
@@ -72,7 +79,11 @@ impl Redactor {
     pub fn redact(&self, text: &str) -> String {
         // Marking first copes with secrets that overlap or contain each other.
         let mut hidden = vec![false; text.len()];
-        for (start, secret) in self.0.iter().flat_map(|secret| text.match_indices(secret.expose_secret())) {
+        for (start, secret) in self
+            .0
+            .iter()
+            .flat_map(|secret| text.match_indices(secret.expose_secret()))
+        {
             hidden[start..start + secret.len()].fill(true);
         }
         let mut shown = String::with_capacity(text.len());

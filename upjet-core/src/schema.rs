@@ -88,7 +88,12 @@ pub enum Nesting {
 impl Schema {
     /// The schema of the type `name`, whose states have this `version`.
     pub fn new(name: impl Into<String>, version: i64, block: Block) -> Self {
-        Self { name: name.into(), version, ty: block.ty(), block }
+        Self {
+            name: name.into(),
+            version,
+            ty: block.ty(),
+            block,
+        }
     }
 
     /// The Terraform type name, such as `aws_iam_role`.
@@ -134,16 +139,24 @@ impl Block {
 
     /// The object type of the block's values.
     pub fn ty(&self) -> Type {
-        Type::object(self.fields.iter().map(|(name, field)| (name, field.shape.ty())))
+        Type::object(
+            self.fields
+                .iter()
+                .map(|(name, field)| (name, field.shape.ty())),
+        )
     }
 
     /// Fills in what `value` leaves out, the way Terraform does: null attributes and empty collections of blocks.
     ///
     /// Members that the block does not have are dropped. A null or unknown `value` stays so.
     pub fn complete(&self, value: &mut Value) {
-        let Value::Object(members) = value else { return };
+        let Value::Object(members) = value else {
+            return;
+        };
         let member = |(name, field): (&String, &Field)| {
-            let (name, mut value) = members.remove_entry(name).unwrap_or_else(|| (name.clone(), Value::Null));
+            let (name, mut value) = members
+                .remove_entry(name)
+                .unwrap_or_else(|| (name.clone(), Value::Null));
             field.shape.complete(&mut value);
             (name, value)
         };
@@ -154,7 +167,11 @@ impl Block {
 impl Field {
     /// A field that the user must set.
     pub fn required(shape: impl Into<Shape>) -> Self {
-        Self { required: true, optional: false, ..Self::optional(shape) }
+        Self {
+            required: true,
+            optional: false,
+            ..Self::optional(shape)
+        }
     }
 
     /// A field that the user may set.
@@ -174,30 +191,45 @@ impl Field {
 
     /// A field that only the provider sets.
     pub fn computed(shape: impl Into<Shape>) -> Self {
-        Self { optional: false, ..Self::optional_computed(shape) }
+        Self {
+            optional: false,
+            ..Self::optional_computed(shape)
+        }
     }
 
     /// A field that the provider sets unless the user does.
     pub fn optional_computed(shape: impl Into<Shape>) -> Self {
-        Self { computed: true, ..Self::optional(shape) }
+        Self {
+            computed: true,
+            ..Self::optional(shape)
+        }
     }
 
     /// Marks it secret.
     #[must_use]
     pub fn sensitive(self) -> Self {
-        Self { sensitive: true, ..self }
+        Self {
+            sensitive: true,
+            ..self
+        }
     }
 
     /// Marks that changing it replaces the native resource.
     #[must_use]
     pub fn replaces(self) -> Self {
-        Self { replaces: true, ..self }
+        Self {
+            replaces: true,
+            ..self
+        }
     }
 
     /// Sets the description.
     #[must_use]
     pub fn describe(self, description: impl Into<String>) -> Self {
-        Self { description: description.into(), ..self }
+        Self {
+            description: description.into(),
+            ..self
+        }
     }
 
     /// Whether a user can set it.
@@ -274,7 +306,11 @@ impl From<Type> for Shape {
 impl Nested {
     /// Any number of `block`, held as `nesting` says.
     pub fn new(nesting: Nesting, block: Block) -> Self {
-        Self { nesting, block, max_items: 0 }
+        Self {
+            nesting,
+            block,
+            max_items: 0,
+        }
     }
 
     /// Limits a list or set to `max_items`.

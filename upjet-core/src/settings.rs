@@ -292,17 +292,26 @@ impl Settings {
 impl ExternalName {
     /// The external name, by default the object's name, fills this argument.
     pub fn argument(argument: &str) -> Self {
-        Self { argument: Some(argument.into()), ..Self::default() }
+        Self {
+            argument: Some(argument.into()),
+            ..Self::default()
+        }
     }
 
     /// The provider assigns the name, in this attribute.
     pub fn attribute(attribute: &str) -> Self {
-        Self { attribute: Some(attribute.into()), ..Self::default() }
+        Self {
+            attribute: Some(attribute.into()),
+            ..Self::default()
+        }
     }
 
     /// The user chooses the name, by default the object's, and the author's hooks or client put it to use.
     pub fn chosen() -> Self {
-        Self { chosen: true, ..Self::default() }
+        Self {
+            chosen: true,
+            ..Self::default()
+        }
     }
 
     setters! {
@@ -313,7 +322,12 @@ impl ExternalName {
     /// Whether an object without an external name takes its own name.
     #[doc(hidden)]
     pub fn is_seeded(&self) -> bool {
-        self.chosen || self.argument.is_some() || self.template.as_ref().is_some_and(Template::uses_external_name)
+        self.chosen
+            || self.argument.is_some()
+            || self
+                .template
+                .as_ref()
+                .is_some_and(Template::uses_external_name)
     }
 
     /// Whether the resource can be found before it has been created.
@@ -326,12 +340,18 @@ impl ExternalName {
 impl Reference {
     /// A reference to a managed resource of this Terraform type.
     pub fn to(resource: &str) -> Self {
-        Self { resource: Some(resource.into()), ..Self::default() }
+        Self {
+            resource: Some(resource.into()),
+            ..Self::default()
+        }
     }
 
     /// A reference to an object of this data source.
     pub fn to_data_source(data_source: &str) -> Self {
-        Self { data_source: Some(data_source.into()), ..Self::default() }
+        Self {
+            data_source: Some(data_source.into()),
+            ..Self::default()
+        }
     }
 
     setters! {
@@ -347,7 +367,11 @@ impl Reference {
 impl LookupQuery {
     /// Reads `data_source` and takes the external name from its `attribute`.
     pub fn new(data_source: &str, attribute: &str) -> Self {
-        Self { data_source: data_source.into(), arguments: BTreeMap::new(), attribute: attribute.into() }
+        Self {
+            data_source: data_source.into(),
+            arguments: BTreeMap::new(),
+            attribute: attribute.into(),
+        }
     }
 
     setters! {
@@ -361,19 +385,33 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// A version that differs in nothing is a bare key in YAML.
-fn or_defaults<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Version>, D::Error> {
+fn or_defaults<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Version>, D::Error> {
     let versions = BTreeMap::<String, Option<Version>>::deserialize(deserializer)?;
-    Ok(versions.into_iter().map(|(name, version)| (name, version.unwrap_or_default())).collect())
+    Ok(versions
+        .into_iter()
+        .map(|(name, version)| (name, version.unwrap_or_default()))
+        .collect())
 }
 
 mod duration_text {
     use super::{Deserialize, Deserializer, Duration, Serialize, Serializer};
 
-    pub(super) fn serialize<S: Serializer>(limit: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-        limit.map(|limit| humantime::format_duration(limit).to_string()).serialize(serializer)
+    pub(super) fn serialize<S: Serializer>(
+        limit: &Option<Duration>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        limit
+            .map(|limit| humantime::format_duration(limit).to_string())
+            .serialize(serializer)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-        humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        humantime::parse_duration(&String::deserialize(deserializer)?)
+            .map(Some)
+            .map_err(serde::de::Error::custom)
     }
 }

@@ -69,8 +69,10 @@ impl Template {
     /// The text, with each variable's value from `value_of`. A variable without one is an error.
     #[doc(hidden)]
     pub fn render(&self, value_of: &dyn Fn(&str) -> Option<String>) -> Result<String> {
-        let text =
-            |part: &Part| part.text(value_of).map_err(|name| Error::new(format!("{{{{ .{name} }}}} has no value")));
+        let text = |part: &Part| {
+            part.text(value_of)
+                .map_err(|name| Error::new(format!("{{{{ .{name} }}}} has no value")))
+        };
         self.parts.iter().map(text).collect()
     }
 
@@ -81,7 +83,10 @@ impl Template {
         match json {
             Json::String(text) => Ok(text.parse::<Self>()?.render(value_of)?.into()),
             Json::Array(items) => items.into_iter().map(render).collect(),
-            Json::Object(members) => members.into_iter().map(|(name, member)| Ok((name, render(member)?))).collect(),
+            Json::Object(members) => members
+                .into_iter()
+                .map(|(name, member)| Ok((name, render(member)?)))
+                .collect(),
             other => Ok(other),
         }
     }
@@ -90,9 +95,14 @@ impl Template {
     ///
     /// Variables with a value must match it, so the name may hold the separators. The others end at the nearest one.
     #[doc(hidden)]
-    pub fn external_name_in(&self, id: &str, value_of: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-        let at =
-            self.parts.iter().position(|part| matches!(part, Part::Variable { name, .. } if name == EXTERNAL_NAME))?;
+    pub fn external_name_in(
+        &self,
+        id: &str,
+        value_of: &dyn Fn(&str) -> Option<String>,
+    ) -> Option<String> {
+        let at = self.parts.iter().position(
+            |part| matches!(part, Part::Variable { name, .. } if name == EXTERNAL_NAME),
+        )?;
         let (mut rest, mut open) = (id, false);
         for part in &self.parts[..at] {
             match part.text(value_of) {
@@ -117,14 +127,19 @@ impl Part {
         if let Ok(text) = serde_json::from_str(action) {
             return Ok(Self::Text(text));
         }
-        let (variable, function) =
-            action.split_once('|').map_or((action, None), |(left, right)| (left, Some(right.trim())));
+        let (variable, function) = action
+            .split_once('|')
+            .map_or((action, None), |(left, right)| (left, Some(right.trim())));
         let known = |name: &&str| {
             (*name == EXTERNAL_NAME || ROOTS.iter().any(|root| name.starts_with(root)))
-                && name.split('.').all(|word| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_'))
+                && name.split('.').all(|word| {
+                    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_')
+                })
         };
         let name = variable.trim().strip_prefix('.').filter(known);
-        let name = name.ok_or_else(|| TemplateError::Variable(variable.trim().to_owned()))?.to_owned();
+        let name = name
+            .ok_or_else(|| TemplateError::Variable(variable.trim().to_owned()))?
+            .to_owned();
         let case = match function {
             None => None,
             Some("ToLower") => Some(Case::Lower),
@@ -138,11 +153,13 @@ impl Part {
     fn text(&self, value_of: &dyn Fn(&str) -> Option<String>) -> Result<String, &str> {
         match self {
             Self::Text(text) => Ok(text.clone()),
-            Self::Variable { name, case } => value_of(name).ok_or(name.as_str()).map(|value| match case {
-                None => value,
-                Some(Case::Lower) => value.to_lowercase(),
-                Some(Case::Upper) => value.to_uppercase(),
-            }),
+            Self::Variable { name, case } => {
+                value_of(name).ok_or(name.as_str()).map(|value| match case {
+                    None => value,
+                    Some(Case::Lower) => value.to_lowercase(),
+                    Some(Case::Upper) => value.to_uppercase(),
+                })
+            }
         }
     }
 }
@@ -159,7 +176,10 @@ impl FromStr for Template {
         }
         parts.push(Part::Text(rest.to_owned()));
         parts.retain(|part| *part != Part::Text(String::new()));
-        Ok(Self { source: source.to_owned(), parts })
+        Ok(Self {
+            source: source.to_owned(),
+            parts,
+        })
     }
 }
 

@@ -77,7 +77,11 @@ pub struct Lookup {
 impl Lookup {
     /// A lookup for `object`.
     pub fn new(object: Arc<Managed>, config: Value, session: Arc<dyn Session>) -> Self {
-        Self { object, config, session }
+        Self {
+            object,
+            config,
+            session,
+        }
     }
 }
 
@@ -86,7 +90,10 @@ type Found = Pin<Box<dyn Future<Output = Result<Option<String>>> + Send>>;
 /// The hooks of a [`Terraformed`] type as plain functions, so that one reconciler serves every kind.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each field is the method of `Terraformed` with the same name")]
+#[expect(
+    missing_docs,
+    reason = "each field is the method of `Terraformed` with the same name"
+)]
 pub struct Hooks {
     pub id: fn(&str, &Value) -> Result<Option<String>>,
     pub external_name: fn(&Value) -> Result<Option<String>>,

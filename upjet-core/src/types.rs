@@ -47,7 +47,12 @@ impl Type {
 
     /// An object with these members.
     pub fn object<K: Into<String>>(members: impl IntoIterator<Item = (K, Type)>) -> Self {
-        Self::Object(members.into_iter().map(|(name, ty)| (name.into(), ty)).collect())
+        Self::Object(
+            members
+                .into_iter()
+                .map(|(name, ty)| (name.into(), ty))
+                .collect(),
+        )
     }
 
     /// The type's name in messages.
@@ -74,9 +79,18 @@ impl Type {
             "list" => Self::list(Self::parse(inner)?),
             "set" => Self::set(Self::parse(inner)?),
             "map" => Self::map(Self::parse(inner)?),
-            "tuple" => Self::Tuple(inner.as_array()?.iter().map(Self::parse).collect::<Option<_>>()?),
+            "tuple" => Self::Tuple(
+                inner
+                    .as_array()?
+                    .iter()
+                    .map(Self::parse)
+                    .collect::<Option<_>>()?,
+            ),
             "object" => {
-                let members = inner.as_object()?.iter().map(|(name, ty)| Some((name.clone(), Self::parse(ty)?)));
+                let members = inner
+                    .as_object()?
+                    .iter()
+                    .map(|(name, ty)| Some((name.clone(), Self::parse(ty)?)));
                 Self::Object(members.collect::<Option<_>>()?)
             }
             _ => return None,
@@ -88,7 +102,8 @@ impl TryFrom<Json> for Type {
     type Error = crate::Error;
 
     fn try_from(json: Json) -> crate::Result<Self> {
-        Self::parse(&json).ok_or_else(|| crate::Error::new(format!("{json} is not a Terraform type")))
+        Self::parse(&json)
+            .ok_or_else(|| crate::Error::new(format!("{json} is not a Terraform type")))
     }
 }
 

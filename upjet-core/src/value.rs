@@ -54,12 +54,22 @@ static NULL: Value = Value::Null;
 impl Value {
     /// An object with these members.
     pub fn object<K: Into<String>>(members: impl IntoIterator<Item = (K, Value)>) -> Self {
-        Self::Object(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        Self::Object(
+            members
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        )
     }
 
     /// A map with these entries.
     pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Value)>) -> Self {
-        Self::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+        Self::Map(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .collect(),
+        )
     }
 
     /// A set with these elements.
@@ -116,12 +126,16 @@ impl Value {
 
     /// The values directly inside this one.
     pub fn children(&self) -> impl Iterator<Item = &Value> {
-        self.elements().iter().chain(self.entries().into_iter().flat_map(Map::values))
+        self.elements()
+            .iter()
+            .chain(self.entries().into_iter().flat_map(Map::values))
     }
 
     /// A member or map entry; null if there is none.
     pub fn get(&self, name: &str) -> &Value {
-        self.entries().and_then(|entries| entries.get(name)).unwrap_or(&NULL)
+        self.entries()
+            .and_then(|entries| entries.get(name))
+            .unwrap_or(&NULL)
     }
 
     /// The value one step down; null if there is none. An index into a set follows its canonical order.
@@ -134,13 +148,21 @@ impl Value {
 
     /// The value at `path`; null if there is none, and unknown below an unknown.
     pub fn at(&self, path: &Path) -> &Value {
-        path.iter().fold(self, |value, step| if *value == Self::Unknown { value } else { value.step(step) })
+        path.iter().fold(self, |value, step| {
+            if *value == Self::Unknown {
+                value
+            } else {
+                value.step(step)
+            }
+        })
     }
 
     /// Sets a member or map entry. Any other value becomes an object first.
     pub fn insert(&mut self, name: impl Into<String>, value: impl Into<Value>) {
         match self {
-            Self::Map(entries) | Self::Object(entries) => drop(entries.insert(name.into(), value.into())),
+            Self::Map(entries) | Self::Object(entries) => {
+                drop(entries.insert(name.into(), value.into()))
+            }
             _ => *self = Self::object([(name.into(), value.into())]),
         }
     }
@@ -155,14 +177,17 @@ impl Value {
         };
         match (&mut *self, step) {
             (Self::Dynamic(typed), _) => typed.1.put(path, value),
-            (Self::Map(entries) | Self::Object(entries), Step::Attribute(name) | Step::Key(name)) => {
-                entries.entry(name.clone()).or_default().put(rest, value)
-            }
+            (
+                Self::Map(entries) | Self::Object(entries),
+                Step::Attribute(name) | Step::Key(name),
+            ) => entries.entry(name.clone()).or_default().put(rest, value),
             (Self::List(items), Step::Index(index)) => {
                 if *index == items.len() {
                     items.push(Self::Null);
                 }
-                items.get_mut(*index).is_some_and(|item| item.put(rest, value))
+                items
+                    .get_mut(*index)
+                    .is_some_and(|item| item.put(rest, value))
             }
             (Self::Set(set), Step::Index(_)) => {
                 let mut list = Self::List(std::mem::take(&mut set.0));

@@ -6,14 +6,23 @@ use upjet_core::Scope;
 use crate::openapi::{Build, array, int64, map, object, one_of, record, string, typed};
 
 pub(crate) fn reference(scope: Scope) -> Json {
-    let properties = [("name", string("The name of the target.")), ("policy", policy())];
+    let properties = [
+        ("name", string("The name of the target.")),
+        ("policy", policy()),
+    ];
     object(properties.into_iter().chain(target_namespace(scope))).requiring(["name"])
 }
 
 pub(crate) fn selector(scope: Scope) -> Json {
     let properties = [
-        ("matchControllerRef", typed("boolean").described("Select only what has the same controller as this object.")),
-        ("matchLabels", map(typed("string")).described("Select only what has these labels.")),
+        (
+            "matchControllerRef",
+            typed("boolean").described("Select only what has the same controller as this object."),
+        ),
+        (
+            "matchLabels",
+            map(typed("string")).described("Select only what has these labels."),
+        ),
         ("policy", policy()),
     ];
     object(properties.into_iter().chain(target_namespace(scope)))
@@ -40,9 +49,15 @@ pub(crate) fn config_reference(scope: Scope) -> Json {
 
 pub(crate) fn conditions() -> Json {
     let condition = object([
-        ("lastTransitionTime", string("When the condition last changed.").with("format", "date-time")),
+        (
+            "lastTransitionTime",
+            string("When the condition last changed.").with("format", "date-time"),
+        ),
         ("message", string("The cause, for people.")),
-        ("observedGeneration", int64("The generation that the condition describes.")),
+        (
+            "observedGeneration",
+            int64("The generation that the condition describes."),
+        ),
         ("reason", string("The cause, in one word.")),
         ("status", string("True, False or Unknown.")),
         ("type", string("What the condition is about.")),
@@ -57,8 +72,14 @@ fn policy() -> Json {
     let resolution = one_of(&["Required", "Optional"]).with("default", "Required");
     let resolve = one_of(&["Always", "IfNotPresent"]);
     object([
-        ("resolution", resolution.described("Optional lets the object go ahead without a target.")),
-        ("resolve", resolve.described("Always looks the target up again although the field has a value.")),
+        (
+            "resolution",
+            resolution.described("Optional lets the object go ahead without a target."),
+        ),
+        (
+            "resolve",
+            resolve.described("Always looks the target up again although the field has a value."),
+        ),
     ])
     .described("When and how strictly the target is looked up.")
 }
@@ -68,6 +89,9 @@ fn target_namespace(scope: Scope) -> Option<(&'static str, Json)> {
 }
 
 fn secret_name(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
-    let namespace = (scope == Scope::Cluster).then(|| ("namespace", string("The namespace of the Secret.")));
-    [("name", string("The name of the Secret."))].into_iter().chain(namespace)
+    let namespace =
+        (scope == Scope::Cluster).then(|| ("namespace", string("The namespace of the Secret.")));
+    [("name", string("The name of the Secret."))]
+        .into_iter()
+        .chain(namespace)
 }

@@ -5,7 +5,12 @@ use std::fmt;
 use serde_json::Value as Json;
 
 /// Keywords that may be dropped, but refuse objects that used to pass when they appear or change.
-const LIMITS: [&str; 4] = ["pattern", "format", "maxItems", "x-kubernetes-list-map-keys"];
+const LIMITS: [&str; 4] = [
+    "pattern",
+    "format",
+    "maxItems",
+    "x-kubernetes-list-map-keys",
+];
 
 /// A change that breaks existing manifests or stored objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +35,10 @@ impl fmt::Display for Incompatibility {
 
 /// How the CRD `new` breaks what `old` allowed. `None` stands for a CRD that is no longer there.
 pub fn incompatibilities(old: &Json, new: Option<&Json>) -> Vec<Incompatibility> {
-    let mut report = Report { crd: text(&old["metadata"]["name"]), found: Vec::new() };
+    let mut report = Report {
+        crd: text(&old["metadata"]["name"]),
+        found: Vec::new(),
+    };
     match new {
         Some(new) => report.crd(old, new),
         None => report.add("", "the kind is no longer served".into()),
@@ -46,7 +54,11 @@ struct Report<'a> {
 impl Report<'_> {
     fn add(&mut self, place: &str, change: String) {
         let place = place.replacen(" .", " ", 1).trim_end().into();
-        self.found.push(Incompatibility { crd: self.crd.into(), place, change });
+        self.found.push(Incompatibility {
+            crd: self.crd.into(),
+            place,
+            change,
+        });
     }
 
     fn crd(&mut self, old: &Json, new: &Json) {
@@ -58,8 +70,12 @@ impl Report<'_> {
         }
         for before in items(&old["spec"]["versions"]) {
             let name = text(&before["name"]);
-            let stored = before["storage"] == true || items(&old["status"]["storedVersions"]).contains(&before["name"]);
-            match items(&new["spec"]["versions"]).iter().find(|version| version["name"] == name) {
+            let stored = before["storage"] == true
+                || items(&old["status"]["storedVersions"]).contains(&before["name"]);
+            match items(&new["spec"]["versions"])
+                .iter()
+                .find(|version| version["name"] == name)
+            {
                 Some(after) => {
                     self.schema(
                         &format!("{name} "),
@@ -67,7 +83,10 @@ impl Report<'_> {
                         &after["schema"]["openAPIV3Schema"],
                     );
                 }
-                None if stored => self.add(name, "the version is removed, and objects may be stored in it".into()),
+                None if stored => self.add(
+                    name,
+                    "the version is removed, and objects may be stored in it".into(),
+                ),
                 None if before["served"] == true => self.add(name, "the version is removed".into()),
                 None => {}
             }
@@ -91,7 +110,10 @@ impl Report<'_> {
                 None => self.add(&place, "the field is removed".into()),
             }
         }
-        for inner in ["items", "additionalProperties"].into_iter().filter(|inner| old[inner].is_object()) {
+        for inner in ["items", "additionalProperties"]
+            .into_iter()
+            .filter(|inner| old[inner].is_object())
+        {
             match new.get(inner) {
                 Some(successor) => self.schema(&format!("{place}[*]"), &old[inner], successor),
                 None if keeps_unknown_fields(new) => {}
@@ -101,30 +123,62 @@ impl Report<'_> {
     }
 
     fn constraints(&mut self, place: &str, old: &Json, new: &Json) {
-        let added = |keyword| items(&new[keyword]).iter().filter(move |item| !items(&old[keyword]).contains(item));
+        let added = |keyword| {
+            items(&new[keyword])
+                .iter()
+                .filter(move |item| !items(&old[keyword]).contains(item))
+        };
         for name in added("required") {
-            self.add(&format!("{place}.{}", text(name)), "the field becomes required".into());
+            self.add(
+                &format!("{place}.{}", text(name)),
+                "the field becomes required".into(),
+            );
         }
         for rule in added("x-kubernetes-validations") {
-            if !items(&old["x-kubernetes-validations"]).iter().any(|known| known["rule"] == rule["rule"]) {
-                self.add(place, format!("a new rule applies: {}", text(rule.get("message").unwrap_or(&rule["rule"]))));
+            if !items(&old["x-kubernetes-validations"])
+                .iter()
+                .any(|known| known["rule"] == rule["rule"])
+            {
+                self.add(
+                    place,
+                    format!(
+                        "a new rule applies: {}",
+                        text(rule.get("message").unwrap_or(&rule["rule"]))
+                    ),
+                );
             }
         }
         let allowed = items(&new["enum"]);
-        if !allowed.is_empty() && old.get("enum").is_none_or(|was| items(was).iter().any(|it| !allowed.contains(it))) {
+        if !allowed.is_empty()
+            && old
+                .get("enum")
+                .is_none_or(|was| items(was).iter().any(|it| !allowed.contains(it)))
+        {
             self.add(place, format!("only {} is allowed", new["enum"]));
         }
-        for keyword in LIMITS.into_iter().filter(|keyword| !new[keyword].is_null() && new[keyword] != old[keyword]) {
+        for keyword in LIMITS
+            .into_iter()
+            .filter(|keyword| !new[keyword].is_null() && new[keyword] != old[keyword])
+        {
             self.add(place, format!("{keyword} becomes {}", new[keyword]));
         }
         if new["x-kubernetes-list-type"] == "set" && old["x-kubernetes-list-type"] != "set" {
-            self.add(place, "the list becomes a set, which refuses duplicates".into());
+            self.add(
+                place,
+                "the list becomes a set, which refuses duplicates".into(),
+            );
         }
         if keeps_unknown_fields(old) && !keeps_unknown_fields(new) {
             self.add(place, "it no longer takes any field".into());
         }
         if old["default"] != new["default"] {
-            self.add(place, format!("the default changes from {} to {}", old["default"], new["default"]));
+            self.add(
+                place,
+                format!(
+                    "the default changes from {} to {}",
+                    old["default"], new["default"]
+                ),
+            );
         }
     }
 }

@@ -13,11 +13,31 @@ use crate::{
 const VERSION: &str = "v1beta1";
 
 pub(crate) fn config_names(catalog: &Catalog) -> [Names<'static>; 3] {
-    let names = |root, kind, plural, scope| Names { group: catalog.root(root), kind, plural, scope };
+    let names = |root, kind, plural, scope| Names {
+        group: catalog.root(root),
+        kind,
+        plural,
+        scope,
+    };
     [
-        names(Scope::Cluster, "ProviderConfig", "providerconfigs", Scope::Cluster),
-        names(Scope::Namespaced, "ProviderConfig", "providerconfigs", Scope::Namespaced),
-        names(Scope::Namespaced, "ClusterProviderConfig", "clusterproviderconfigs", Scope::Cluster),
+        names(
+            Scope::Cluster,
+            "ProviderConfig",
+            "providerconfigs",
+            Scope::Cluster,
+        ),
+        names(
+            Scope::Namespaced,
+            "ProviderConfig",
+            "providerconfigs",
+            Scope::Namespaced,
+        ),
+        names(
+            Scope::Namespaced,
+            "ClusterProviderConfig",
+            "clusterproviderconfigs",
+            Scope::Cluster,
+        ),
     ]
 }
 
@@ -32,48 +52,95 @@ pub(crate) fn usage_names(catalog: &Catalog) -> [Names<'static>; 2] {
 
 pub(crate) fn crds(catalog: &Catalog) -> Vec<Json> {
     let categories = ["provider", catalog.short_name()];
-    let configs = config_names(catalog).map(|names| names.crd(categories, vec![config(catalog, names.scope)]));
+    let configs = config_names(catalog)
+        .map(|names| names.crd(categories, vec![config(catalog, names.scope)]));
     let usages = usage_names(catalog).map(|names| names.crd(categories, vec![usage(names.scope)]));
     configs.into_iter().chain(usages).collect()
 }
 
 fn config(catalog: &Catalog, scope: Scope) -> Json {
-    let status = object([("conditions", common::conditions()), ("users", int64("How many objects use this config."))]);
-    let schema = root([("spec", config_spec(catalog, scope)), ("status", status.described("The config's state."))]);
-    let columns = vec![age_column(), column("SECRET-NAME", ".spec.credentials.secretRef.name").with("priority", 1)];
-    version(VERSION, columns, schema.requiring(["spec"]).described(&format!("Configures {}.", catalog.name)))
+    let status = object([
+        ("conditions", common::conditions()),
+        ("users", int64("How many objects use this config.")),
+    ]);
+    let schema = root([
+        ("spec", config_spec(catalog, scope)),
+        ("status", status.described("The config's state.")),
+    ]);
+    let columns = vec![
+        age_column(),
+        column("SECRET-NAME", ".spec.credentials.secretRef.name").with("priority", 1),
+    ];
+    version(
+        VERSION,
+        columns,
+        schema
+            .requiring(["spec"])
+            .described(&format!("Configures {}.", catalog.name)),
+    )
 }
 
 fn config_spec(catalog: &Catalog, scope: Scope) -> Json {
     let mut required = vec!["credentials"];
     let mut spec = match &catalog.config.custom {
         Some(custom) => {
-            let needed = custom.layout.members.iter().filter(|member| member.required);
-            required.extend(needed.map(|member| member.spec_name()).filter(|name| *name != "credentials"));
-            Fields { scope, section: Section::ForProvider }.object(&custom.layout)
+            let needed = custom
+                .layout
+                .members
+                .iter()
+                .filter(|member| member.required);
+            required.extend(
+                needed
+                    .map(|member| member.spec_name())
+                    .filter(|name| *name != "credentials"),
+            );
+            Fields {
+                scope,
+                section: Section::ForProvider,
+            }
+            .object(&custom.layout)
         }
         None => {
             let free_form = typed("object").with("x-kubernetes-preserve-unknown-fields", true);
-            let about = "Arguments of the provider block that are not secret, in Terraform's names.";
+            let about =
+                "Arguments of the provider block that are not secret, in Terraform's names.";
             object([("configuration", free_form.described(about))])
         }
     };
     if spec["properties"]["credentials"].is_null() {
         spec["properties"]["credentials"] = credentials();
     }
-    spec.requiring(required).described("How the provider is configured.")
+    spec.requiring(required)
+        .described("How the provider is configured.")
 }
 
 fn credentials() -> Json {
-    let sources = ["None", "Secret", "InjectedIdentity", "Environment", "Filesystem"];
+    let sources = [
+        "None",
+        "Secret",
+        "InjectedIdentity",
+        "Environment",
+        "Filesystem",
+    ];
     object([
-        ("source", one_of(&sources).described("Where the credentials come from.")),
-        ("secretRef", common::secret_key(Scope::Cluster).described("For the source Secret.")),
+        (
+            "source",
+            one_of(&sources).described("Where the credentials come from."),
+        ),
+        (
+            "secretRef",
+            common::secret_key(Scope::Cluster).described("For the source Secret."),
+        ),
         (
             "env",
-            record([("name", string("A variable of the provider's pod."))]).described("For the source Environment."),
+            record([("name", string("A variable of the provider's pod."))])
+                .described("For the source Environment."),
         ),
-        ("fs", record([("path", string("A file in the provider's pod."))]).described("For the source Filesystem.")),
+        (
+            "fs",
+            record([("path", string("A file in the provider's pod."))])
+                .described("For the source Filesystem."),
+        ),
     ])
     .requiring(["source"])
     .described("The provider's credentials.")
@@ -87,8 +154,16 @@ fn usage(scope: Scope) -> Json {
         ("uid", string("Its UID.")),
     ]);
     let schema = root([
-        ("providerConfigRef", common::config_reference(scope).described("The config that is in use.")),
-        ("resourceRef", resource.requiring(["apiVersion", "kind", "name"]).described("The object that uses it.")),
+        (
+            "providerConfigRef",
+            common::config_reference(scope).described("The config that is in use."),
+        ),
+        (
+            "resourceRef",
+            resource
+                .requiring(["apiVersion", "kind", "name"])
+                .described("The object that uses it."),
+        ),
     ]);
     let columns = vec![
         age_column(),
@@ -97,5 +172,11 @@ fn usage(scope: Scope) -> Json {
         column("RESOURCE-NAME", ".resourceRef.name"),
     ];
     let about = "Records that an object uses a provider config.";
-    version(VERSION, columns, schema.requiring(["providerConfigRef", "resourceRef"]).described(about))
+    version(
+        VERSION,
+        columns,
+        schema
+            .requiring(["providerConfigRef", "resourceRef"])
+            .described(about),
+    )
 }

@@ -34,7 +34,11 @@ impl Names<'_> {
 
 /// A served and stored version, with the status subresource if `schema` has a status.
 pub(crate) fn version(name: &str, columns: Vec<Json>, schema: Json) -> Json {
-    let subresources = if schema["properties"]["status"].is_null() { json!({}) } else { json!({"status": {}}) };
+    let subresources = if schema["properties"]["status"].is_null() {
+        json!({})
+    } else {
+        json!({"status": {}})
+    };
     json!({"name": name, "served": true, "storage": true, "subresources": subresources})
         .with("additionalPrinterColumns", columns)
         .with("schema", json!({}).with("openAPIV3Schema", schema))

@@ -29,13 +29,21 @@ pub struct Installation<'a> {
 impl<'a> Installation<'a> {
     /// One replica in [`DEFAULT_NAMESPACE`]. If it has webhooks, cert-manager issues their certificate.
     pub fn new(catalog: &'a Catalog) -> Self {
-        Self { catalog, namespace: DEFAULT_NAMESPACE.into(), replicas: 1, ca_bundle: None }
+        Self {
+            catalog,
+            namespace: DEFAULT_NAMESPACE.into(),
+            replicas: 1,
+            ca_bundle: None,
+        }
     }
 
     /// Runs it in this namespace.
     #[must_use]
     pub fn namespace(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            ..self
+        }
     }
 
     /// Runs this many replicas, which elect a leader.
@@ -47,7 +55,10 @@ impl<'a> Installation<'a> {
     /// Webhooks use your own certificate, issued by this CA, in place of one from cert-manager.
     #[must_use]
     pub fn ca_bundle(self, pem: &[u8]) -> Self {
-        Self { ca_bundle: Some(pem.into()), ..self }
+        Self {
+            ca_bundle: Some(pem.into()),
+            ..self
+        }
     }
 
     /// Where the API server will reach its webhooks.
@@ -68,7 +79,13 @@ impl<'a> Installation<'a> {
         manifests.extend(self.grant("Role", rbac::namespace_rules()));
         manifests.push(self.deployment(image));
         if self.has_webhooks() {
-            manifests.extend(self.ca_bundle.is_none().then(|| self.certificate()).into_iter().flatten());
+            manifests.extend(
+                self.ca_bundle
+                    .is_none()
+                    .then(|| self.certificate())
+                    .into_iter()
+                    .flatten(),
+            );
             manifests.push(self.service());
             manifests.extend(self.endpoint().admission(self.catalog));
         }
@@ -76,7 +93,9 @@ impl<'a> Installation<'a> {
     }
 
     fn has_webhooks(&self) -> bool {
-        self.catalog.scoped_kinds().any(|(kind, _)| kind.needs_webhook())
+        self.catalog
+            .scoped_kinds()
+            .any(|(kind, _)| kind.needs_webhook())
     }
 
     fn name(&self) -> String {
@@ -105,11 +124,16 @@ impl<'a> Installation<'a> {
             .object(&api_version, &format!("{role}Binding"))
             .with("roleRef", json!({"apiGroup": RBAC, "kind": role, "name": self.name()}))
             .with("subjects", json!([{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name()}]));
-        [self.object(&api_version, role).with("rules", rules), binding]
+        [
+            self.object(&api_version, role).with("rules", rules),
+            binding,
+        ]
     }
 
     fn deployment(&self, image: &str) -> Json {
-        let tls = self.has_webhooks().then(|| json!({"name": "tls", "secret": {"secretName": self.tls_secret()}}));
+        let tls = self
+            .has_webhooks()
+            .then(|| json!({"name": "tls", "secret": {"secretName": self.tls_secret()}}));
         let pod = json!({
             "serviceAccountName": self.name(),
             "terminationGracePeriodSeconds": GRACE_SECONDS,
@@ -122,8 +146,7 @@ impl<'a> Installation<'a> {
             "containers": [self.container(image)],
             "volumes": and(vec![json!({"name": "tmp", "emptyDir": {}})], tls),
         });
-        let scrape =
-            json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080", "prometheus.io/path": "/metrics"});
+        let scrape = json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080", "prometheus.io/path": "/metrics"});
         let spec = json!({
             "replicas": self.replicas,
             "selector": {"matchLabels": self.labels()},
@@ -134,9 +157,12 @@ impl<'a> Installation<'a> {
 
     fn container(&self, image: &str) -> Json {
         let port = |name: &str, number: u16| json!({"name": name, "containerPort": number});
-        let probe = |path: &str| json!({"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5});
+        let probe =
+            |path: &str| json!({"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5});
         let webhook = self.has_webhooks().then(|| port("webhook", WEBHOOK_PORT));
-        let tls = self.has_webhooks().then(|| json!({"name": "tls", "mountPath": CERTS_DIR, "readOnly": true}));
+        let tls = self
+            .has_webhooks()
+            .then(|| json!({"name": "tls", "mountPath": CERTS_DIR, "readOnly": true}));
         json!({
             "name": "provider",
             "image": image,
@@ -175,8 +201,10 @@ impl<'a> Installation<'a> {
             "secretName": self.tls_secret(),
         });
         [
-            self.object("cert-manager.io/v1", "Issuer").with("spec", json!({"selfSigned": {}})),
-            self.object("cert-manager.io/v1", "Certificate").with("spec", spec),
+            self.object("cert-manager.io/v1", "Issuer")
+                .with("spec", json!({"selfSigned": {}})),
+            self.object("cert-manager.io/v1", "Certificate")
+                .with("spec", spec),
         ]
     }
 }

@@ -30,11 +30,21 @@ pub(crate) struct Fields {
 
 impl Fields {
     pub(crate) fn object(self, layout: &Layout) -> Json {
-        object(layout.members.iter().flat_map(|member| self.properties(member)))
+        object(
+            layout
+                .members
+                .iter()
+                .flat_map(|member| self.properties(member)),
+        )
     }
 
     fn properties(self, member: &Member) -> Vec<(&str, Json)> {
-        let plain = || (member.name.as_str(), self.form(&member.form).described(&description(member)));
+        let plain = || {
+            (
+                member.name.as_str(),
+                self.form(&member.form).described(&description(member)),
+            )
+        };
         match (self.section, &member.input) {
             (Section::AtProvider, _) => member.is_observed().then(plain).into_iter().collect(),
             (Section::InitProvider, _) if member.identifier => Vec::new(),
@@ -42,7 +52,10 @@ impl Fields {
             (_, Input::Secret { field, selects }) => {
                 vec![(field, self.secret(*selects).described(&description(member)))]
             }
-            (_, Input::Reference(link)) => [plain()].into_iter().chain(self.link(&member.name, link)).collect(),
+            (_, Input::Reference(link)) => [plain()]
+                .into_iter()
+                .chain(self.link(&member.name, link))
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -53,11 +66,17 @@ impl Fields {
                 Some(name) => typed(name),
                 None => json!({"x-kubernetes-preserve-unknown-fields": true}),
             },
-            Form::Set(item) if is_scalar(item) => array(self.form(item)).with("x-kubernetes-list-type", "set"),
-            Form::Map(entry) if is_scalar(entry) => map(self.form(entry)).with("x-kubernetes-map-type", "granular"),
+            Form::Set(item) if is_scalar(item) => {
+                array(self.form(item)).with("x-kubernetes-list-type", "set")
+            }
+            Form::Map(entry) if is_scalar(entry) => {
+                map(self.form(entry)).with("x-kubernetes-map-type", "granular")
+            }
             Form::List(item) | Form::Set(item) => array(self.form(item)),
             Form::Map(entry) => map(self.form(entry)),
-            form => form.layout().map_or_else(|| typed("object"), |layout| self.object(layout)),
+            form => form
+                .layout()
+                .map_or_else(|| typed("object"), |layout| self.object(layout)),
         }
     }
 
@@ -70,14 +89,28 @@ impl Fields {
     }
 
     fn link<'a>(self, name: &str, link: &'a Link) -> [(&'a str, Json); 2] {
-        let names = [&link.target.resource, &link.target.data_source, &link.target.unserved];
-        let target = names.into_iter().find_map(Option::as_deref).unwrap_or_default();
+        let names = [
+            &link.target.resource,
+            &link.target.data_source,
+            &link.target.unserved,
+        ];
+        let target = names
+            .into_iter()
+            .find_map(Option::as_deref)
+            .unwrap_or_default();
         let reference = common::reference(self.scope);
-        let reference = if link.many { array(reference) } else { reference };
+        let reference = if link.many {
+            array(reference)
+        } else {
+            reference
+        };
         let about = |how| format!("Fills {name} from {target}, chosen by {how}.");
         [
             (&link.ref_field, reference.described(&about("name"))),
-            (&link.selector_field, common::selector(self.scope).described(&about("labels"))),
+            (
+                &link.selector_field,
+                common::selector(self.scope).described(&about("labels")),
+            ),
         ]
     }
 }
@@ -85,7 +118,9 @@ impl Fields {
 /// Makes the `schema` of another version refuse what the `hub` could only park, and the provider would never see.
 pub(crate) fn narrow(schema: &mut Json, layout: &Layout, hub: &Layout) {
     for member in &layout.members {
-        let schema = schema.get_mut("properties").and_then(|properties| properties.get_mut(&member.name));
+        let schema = schema
+            .get_mut("properties")
+            .and_then(|properties| properties.get_mut(&member.name));
         if let Some((schema, stored)) = schema.zip(hub.get(&member.terraform_name)) {
             narrow_form(schema, &member.form, &stored.form);
         }
@@ -95,7 +130,9 @@ pub(crate) fn narrow(schema: &mut Json, layout: &Layout, hub: &Layout) {
 fn narrow_form(schema: &mut Json, form: &Form, hub: &Form) {
     match (form, hub) {
         (Form::Leaf(Type::String), Form::Leaf(Type::Number)) => schema["pattern"] = NUMBER.into(),
-        (Form::Leaf(Type::String), Form::Leaf(Type::Bool)) => schema["enum"] = json!(["true", "false"]),
+        (Form::Leaf(Type::String), Form::Leaf(Type::Bool)) => {
+            schema["enum"] = json!(["true", "false"])
+        }
         (Form::List(item), Form::Object(_) | Form::Singleton { .. }) => {
             schema["maxItems"] = 1.into();
             narrow_form(&mut schema["items"], item, hub);
@@ -103,8 +140,14 @@ fn narrow_form(schema: &mut Json, form: &Form, hub: &Form) {
         (Form::List(item) | Form::Set(item), Form::List(hub) | Form::Set(hub)) => {
             narrow_form(&mut schema["items"], item, hub);
         }
-        (Form::Map(entry), Form::Map(hub)) => narrow_form(&mut schema["additionalProperties"], entry, hub),
-        _ => form.layout().zip(hub.layout()).into_iter().for_each(|(layout, hub)| narrow(schema, layout, hub)),
+        (Form::Map(entry), Form::Map(hub)) => {
+            narrow_form(&mut schema["additionalProperties"], entry, hub)
+        }
+        _ => form
+            .layout()
+            .zip(hub.layout())
+            .into_iter()
+            .for_each(|(layout, hub)| narrow(schema, layout, hub)),
     }
 }
 
@@ -120,11 +163,23 @@ pub(crate) fn is_typed(form: &Form) -> bool {
 /// Fewer bytes than `layout` takes when written in this many `sections`, found without writing it.
 pub(crate) fn least_size(layout: &Layout, sections: usize) -> usize {
     let size = |member: &Member| {
-        let sections = if member.input == Input::None || member.identifier { 1 } else { sections };
-        let inside = member.form.layout().map_or(0, |layout| least_size(layout, sections));
+        let sections = if member.input == Input::None || member.identifier {
+            1
+        } else {
+            sections
+        };
+        let inside = member
+            .form
+            .layout()
+            .map_or(0, |layout| least_size(layout, sections));
         sections * (member.name.len() + r#""":{"type":"array"}"#.len()) + inside
     };
-    layout.members.iter().filter(|member| member.is_observed()).map(size).sum()
+    layout
+        .members
+        .iter()
+        .filter(|member| member.is_observed())
+        .map(size)
+        .sum()
 }
 
 fn is_scalar(form: &Form) -> bool {
@@ -143,7 +198,15 @@ fn scalar(ty: &Type) -> Option<&'static str> {
 /// The provider's text without the sentences about Terraform, which would mislead someone who writes a manifest.
 fn description(member: &Member) -> String {
     let about_terraform = |sentence: &&str| sentence.to_ascii_lowercase().contains("terraform");
-    let kept: String = member.description.split_inclusive(". ").filter(|sentence| !about_terraform(sentence)).collect();
-    let notice = if member.deprecated { "Deprecated. " } else { "" };
+    let kept: String = member
+        .description
+        .split_inclusive(". ")
+        .filter(|sentence| !about_terraform(sentence))
+        .collect();
+    let notice = if member.deprecated {
+        "Deprecated. "
+    } else {
+        ""
+    };
     format!("{notice}{}", kept.trim()).trim_end().to_owned()
 }

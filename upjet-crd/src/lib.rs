@@ -40,5 +40,8 @@ pub fn crds(catalog: &Catalog) -> Result<Vec<Json>, CrdError> {
 #[doc(hidden)]
 pub fn each_crd(catalog: &Catalog) -> impl Iterator<Item = Result<Json, CrdError>> {
     let managed = catalog.scoped_kinds();
-    config::crds(catalog).into_iter().map(Ok).chain(managed.map(|(kind, scope)| managed_crd(catalog, kind, scope)))
+    config::crds(catalog)
+        .into_iter()
+        .map(Ok)
+        .chain(managed.map(|(kind, scope)| managed_crd(catalog, kind, scope)))
 }

@@ -45,11 +45,20 @@ pub enum CrdError {
 pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json, CrdError> {
     let fits = |bytes| match bytes {
         ..=MAX_BYTES => Ok(()),
-        _ => Err(CrdError::TooLarge { type_name: kind.type_name().into(), bytes }),
+        _ => Err(CrdError::TooLarge {
+            type_name: kind.type_name().into(),
+            bytes,
+        }),
     };
-    fits(least_size(&kind.layout, if kind.mode == Mode::Resource { 3 } else { 2 }))?;
+    fits(least_size(
+        &kind.layout,
+        if kind.mode == Mode::Resource { 3 } else { 2 },
+    ))?;
     let hub = version(&kind.version, columns(), schema(kind, &kind.layout, scope));
-    let versions = [hub].into_iter().chain(kind.spokes.iter().map(|it| spoke(kind, it, scope))).collect();
+    let versions = [hub]
+        .into_iter()
+        .chain(kind.spokes.iter().map(|it| spoke(kind, it, scope)))
+        .collect();
     let mut crd = names(catalog, kind, scope).crd(["managed", catalog.short_name()], versions);
     if !kind.spokes.is_empty() {
         crd["spec"]["conversion"] = Endpoint::service(catalog, DEFAULT_NAMESPACE).conversion();
@@ -63,7 +72,12 @@ pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json,
 }
 
 pub(crate) fn names<'a>(catalog: &Catalog, kind: &'a Kind, scope: Scope) -> Names<'a> {
-    Names { group: catalog.group(kind, scope), kind: &kind.name, plural: &kind.plural, scope }
+    Names {
+        group: catalog.group(kind, scope),
+        kind: &kind.name,
+        plural: &kind.plural,
+        scope,
+    }
 }
 
 /// The API server's JSON spells each of `<`, `>` and `&` in six bytes.
@@ -81,7 +95,9 @@ fn spoke(kind: &Kind, spoke: &Spoke, scope: Scope) -> Json {
     }
     let version = version(&spoke.name, columns(), schema).with("storage", false);
     match &spoke.declared.deprecated {
-        Some(warning) => version.with("deprecated", true).with("deprecationWarning", warning.as_str()),
+        Some(warning) => version
+            .with("deprecated", true)
+            .with("deprecationWarning", warning.as_str()),
         None => version,
     }
 }
@@ -90,44 +106,95 @@ fn columns() -> Vec<Json> {
     vec![
         column("SYNCED", ".status.conditions[?(@.type=='Synced')].status"),
         column("READY", ".status.conditions[?(@.type=='Ready')].status"),
-        column("EXTERNAL-NAME", r".metadata.annotations.crossplane\.io/external-name"),
+        column(
+            "EXTERNAL-NAME",
+            r".metadata.annotations.crossplane\.io/external-name",
+        ),
         age_column(),
     ]
 }
 
 fn schema(kind: &Kind, layout: &Layout, scope: Scope) -> Json {
-    let observed = Fields { scope, section: Section::AtProvider }.object(layout);
+    let observed = Fields {
+        scope,
+        section: Section::AtProvider,
+    }
+    .object(layout);
     let status = object([
-        ("atProvider", observed.described("What was last observed, without secrets.")),
+        (
+            "atProvider",
+            observed.described("What was last observed, without secrets."),
+        ),
         ("conditions", common::conditions()),
-        ("lastHandledReconcileAt", string("The last reconcile request that was handled.")),
-        ("observedGeneration", int64("The generation that the status describes.")),
+        (
+            "lastHandledReconcileAt",
+            string("The last reconcile request that was handled."),
+        ),
+        (
+            "observedGeneration",
+            int64("The generation that the status describes."),
+        ),
     ]);
-    let verb = if kind.mode == Mode::Resource { "Manages" } else { "Reads" };
-    let about = format!("{verb} one {}. {}", kind.type_name(), kind.schema.block().description.trim());
-    root([("spec", spec(kind.mode, layout, scope)), ("status", status.described("The observed state."))])
-        .requiring(["spec"])
-        .described(about.trim_end())
+    let verb = if kind.mode == Mode::Resource {
+        "Manages"
+    } else {
+        "Reads"
+    };
+    let about = format!(
+        "{verb} one {}. {}",
+        kind.type_name(),
+        kind.schema.block().description.trim()
+    );
+    root([
+        ("spec", spec(kind.mode, layout, scope)),
+        ("status", status.described("The observed state.")),
+    ])
+    .requiring(["spec"])
+    .described(about.trim_end())
 }
 
 fn spec(mode: Mode, layout: &Layout, scope: Scope) -> Json {
-    let given = |member: &&Member| member.required && matches!(member.input, Input::Plain | Input::Secret { .. });
-    let (always, to_write): (Vec<&Member>, Vec<_>) =
-        layout.members.iter().filter(given).partition(|member| member.identifier || mode != Mode::Resource);
+    let given = |member: &&Member| {
+        member.required && matches!(member.input, Input::Plain | Input::Secret { .. })
+    };
+    let (always, to_write): (Vec<&Member>, Vec<_>) = layout
+        .members
+        .iter()
+        .filter(given)
+        .partition(|member| member.identifier || mode != Mode::Resource);
     let section = |section| Fields { scope, section }.object(layout);
-    let enforced = section(Section::ForProvider).requiring(always.into_iter().map(Member::spec_name));
+    let enforced =
+        section(Section::ForProvider).requiring(always.into_iter().map(Member::spec_name));
     let initial = (mode == Mode::Resource).then(|| section(Section::InitProvider));
     let properties = [("forProvider", enforced.described("The arguments."))]
         .into_iter()
-        .chain(initial.map(|it| ("initProvider", it.described("Arguments that apply at creation only."))));
-    let spec = object(properties.chain(controls(scope))).requiring(["forProvider"]).described("The desired state.");
+        .chain(initial.map(|it| {
+            (
+                "initProvider",
+                it.described("Arguments that apply at creation only."),
+            )
+        }));
+    let spec = object(properties.chain(controls(scope)))
+        .requiring(["forProvider"])
+        .described("The desired state.");
     let rules: Vec<Json> = to_write.into_iter().filter_map(required_rule).collect();
-    if rules.is_empty() { spec } else { spec.with("x-kubernetes-validations", rules) }
+    if rules.is_empty() {
+        spec
+    } else {
+        spec.with("x-kubernetes-validations", rules)
+    }
 }
 
 /// The fields that every managed resource has.
 fn controls(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
-    let policies = array(one_of(&["Observe", "Create", "Update", "Delete", "LateInitialize", "*"]));
+    let policies = array(one_of(&[
+        "Observe",
+        "Create",
+        "Update",
+        "Delete",
+        "LateInitialize",
+        "*",
+    ]));
     let default_config = match scope {
         Scope::Cluster => json!({"name": "default"}),
         Scope::Namespaced => json!({"kind": "ClusterProviderConfig", "name": "default"}),
@@ -136,9 +203,20 @@ fn controls(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
     let deletion = one_of(&["Orphan", "Delete"]).with("default", "Delete");
     let deletion = deletion.described("Orphan keeps the resource when this object is deleted.");
     [
-        ("managementPolicies", policies.with("default", ["*"]).described("What the controller may do.")),
-        ("providerConfigRef", config.described("The provider config to use.")),
-        ("writeConnectionSecretToRef", common::secret(scope).described("The Secret to write connection details to.")),
+        (
+            "managementPolicies",
+            policies
+                .with("default", ["*"])
+                .described("What the controller may do."),
+        ),
+        (
+            "providerConfigRef",
+            config.described("The provider config to use."),
+        ),
+        (
+            "writeConnectionSecretToRef",
+            common::secret(scope).described("The Secret to write connection details to."),
+        ),
     ]
     .into_iter()
     .chain((scope == Scope::Cluster).then_some(("deletionPolicy", deletion)))
@@ -148,12 +226,16 @@ fn controls(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
 fn required_rule(member: &Member) -> Option<Json> {
     let (name, secret) = (member.spec_name(), member.input != Input::Plain);
     let field = cel_name(name).filter(|_| secret || is_typed(&member.form))?;
-    let writes = ["*", "Create", "Update"].map(|policy| format!("'{policy}' in self.managementPolicies")).join(" || ");
+    let writes = ["*", "Create", "Update"]
+        .map(|policy| format!("'{policy}' in self.managementPolicies"))
+        .join(" || ");
     let mut rule = format!("!({writes}) || has(self.forProvider.{field})");
     if !secret {
         rule += &format!(" || (has(self.initProvider) && has(self.initProvider.{field}))");
     }
-    Some(json!({"rule": rule, "message": format!("spec.forProvider.{name} is a required parameter")}))
+    Some(
+        json!({"rule": rule, "message": format!("spec.forProvider.{name} is a required parameter")}),
+    )
 }
 
 fn cel_name(name: &str) -> Option<String> {

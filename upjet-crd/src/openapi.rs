@@ -11,7 +11,9 @@ pub(crate) fn string(description: &str) -> Json {
 }
 
 pub(crate) fn int64(description: &str) -> Json {
-    typed("integer").with("format", "int64").described(description)
+    typed("integer")
+        .with("format", "int64")
+        .described(description)
 }
 
 pub(crate) fn one_of(values: &[&str]) -> Json {
@@ -27,8 +29,15 @@ pub(crate) fn map(values: Json) -> Json {
 }
 
 pub(crate) fn object<'a>(properties: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
-    let properties: Map<_, _> = properties.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
-    if properties.is_empty() { typed("object") } else { typed("object").with("properties", properties) }
+    let properties: Map<_, _> = properties
+        .into_iter()
+        .map(|(name, schema)| (name.to_owned(), schema))
+        .collect();
+    if properties.is_empty() {
+        typed("object")
+    } else {
+        typed("object").with("properties", properties)
+    }
 }
 
 /// An object that needs all of its properties.
@@ -41,7 +50,10 @@ pub(crate) fn record<'a>(properties: impl IntoIterator<Item = (&'a str, Json)>) 
 /// The schema of a whole Kubernetes object.
 pub(crate) fn root<'a>(properties: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
     let header = [
-        ("apiVersion", string("The group and version of this object.")),
+        (
+            "apiVersion",
+            string("The group and version of this object."),
+        ),
         ("kind", string("The kind of this object.")),
         ("metadata", typed("object")),
     ];
@@ -52,13 +64,21 @@ pub(crate) trait Build: Sized {
     fn with(self, key: &str, value: impl Into<Json>) -> Self;
 
     fn described(self, description: &str) -> Self {
-        if description.is_empty() { self } else { self.with("description", description) }
+        if description.is_empty() {
+            self
+        } else {
+            self.with("description", description)
+        }
     }
 
     fn requiring<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut names: Vec<_> = names.into_iter().collect();
         names.sort_unstable();
-        if names.is_empty() { self } else { self.with("required", names) }
+        if names.is_empty() {
+            self
+        } else {
+            self.with("required", names)
+        }
     }
 }
 
@@ -71,11 +91,15 @@ impl Build for Json {
 
 /// Removes the descriptions of `schema` and all inside it, but no property that is called `description`.
 pub(crate) fn strip_descriptions(schema: &mut Json) {
-    let Some(keywords) = schema.as_object_mut() else { return };
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
     keywords.remove("description");
     for (keyword, inner) in keywords {
         match (keyword.as_str(), inner) {
-            ("properties", Json::Object(properties)) => properties.values_mut().for_each(strip_descriptions),
+            ("properties", Json::Object(properties)) => {
+                properties.values_mut().for_each(strip_descriptions)
+            }
             ("items" | "additionalProperties", inner) => strip_descriptions(inner),
             _ => {}
         }

@@ -17,5 +17,8 @@ pub fn package_objects(catalog: &Catalog) -> impl Iterator<Item = Result<Json, C
         "spec": {"capabilities": ["SafeStart"]},
     });
     let admission = Endpoint::service(catalog, DEFAULT_NAMESPACE).admission(catalog);
-    [Ok(provider)].into_iter().chain(each_crd(catalog)).chain(admission.into_iter().map(Ok))
+    [Ok(provider)]
+        .into_iter()
+        .chain(each_crd(catalog))
+        .chain(admission.into_iter().map(Ok))
 }

@@ -37,25 +37,40 @@ enum Trust {
 impl Endpoint {
     /// The provider's Service in `namespace`.
     pub fn service(catalog: &Catalog, namespace: &str) -> Self {
-        let address = Address::Service { namespace: namespace.into(), name: service_name(catalog) };
-        Self { address, trust: Trust::Unstated }
+        let address = Address::Service {
+            namespace: namespace.into(),
+            name: service_name(catalog),
+        };
+        Self {
+            address,
+            trust: Trust::Unstated,
+        }
     }
 
     /// A provider outside the cluster, at an `https://` URL.
     pub fn url(url: &str) -> Self {
-        Self { address: Address::Url(url.trim_end_matches('/').into()), trust: Trust::Unstated }
+        Self {
+            address: Address::Url(url.trim_end_matches('/').into()),
+            trust: Trust::Unstated,
+        }
     }
 
     /// Trusts the certificates in this PEM text.
     #[must_use]
     pub fn ca_bundle(self, pem: &[u8]) -> Self {
-        Self { trust: Trust::Bundle(STANDARD.encode(pem)), ..self }
+        Self {
+            trust: Trust::Bundle(STANDARD.encode(pem)),
+            ..self
+        }
     }
 
     /// Has cert-manager fill in the CA of the Certificate that is named like the Service.
     #[must_use]
     pub(crate) fn cert_manager(self) -> Self {
-        Self { trust: Trust::CertManager, ..self }
+        Self {
+            trust: Trust::CertManager,
+            ..self
+        }
     }
 
     /// `crd` with its conversion webhook here. One with a single version is left alone.
@@ -70,7 +85,8 @@ impl Endpoint {
     /// The mutating and validating webhook configurations, for those kinds that have such rules.
     pub fn admission(&self, catalog: &Catalog) -> Vec<Json> {
         let mutating = self.configuration(catalog, "Mutating", "mutate", Admission::defaults);
-        let validating = self.configuration(catalog, "Validating", "validate", Admission::validates);
+        let validating =
+            self.configuration(catalog, "Validating", "validate", Admission::validates);
         mutating.into_iter().chain(validating).collect()
     }
 
@@ -79,8 +95,17 @@ impl Endpoint {
         json!({"strategy": "Webhook", "webhook": webhook})
     }
 
-    fn configuration(&self, catalog: &Catalog, sort: &str, path: &str, has: fn(&Admission) -> bool) -> Option<Json> {
-        let kinds = catalog.kinds.iter().filter(|kind| has(&kind.settings.admission));
+    fn configuration(
+        &self,
+        catalog: &Catalog,
+        sort: &str,
+        path: &str,
+        has: fn(&Admission) -> bool,
+    ) -> Option<Json> {
+        let kinds = catalog
+            .kinds
+            .iter()
+            .filter(|kind| has(&kind.settings.admission));
         let rules: Vec<Json> = kinds
             .map(|kind| {
                 json!({
@@ -118,12 +143,19 @@ impl Endpoint {
                 json!({"service": {"namespace": namespace, "name": name, "path": format!("/{path}"), "port": WEBHOOK_PORT}})
             }
         };
-        if let Trust::Bundle(bundle) = &self.trust { config.with("caBundle", bundle.as_str()) } else { config }
+        if let Trust::Bundle(bundle) = &self.trust {
+            config.with("caBundle", bundle.as_str())
+        } else {
+            config
+        }
     }
 
     fn annotate(&self, mut object: Json) -> Json {
-        if let (Trust::CertManager, Address::Service { namespace, name }) = (&self.trust, &self.address) {
-            object["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] = format!("{namespace}/{name}").into();
+        if let (Trust::CertManager, Address::Service { namespace, name }) =
+            (&self.trust, &self.address)
+        {
+            object["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] =
+                format!("{namespace}/{name}").into();
         }
         object
     }

@@ -7,13 +7,25 @@ use syn::{Data, DataEnum, DeriveInput, Error, Fields, Result};
 use crate::fields;
 
 pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
-    if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("upjet")) {
-        return Err(Error::new_spanned(attribute, "only a `Terraformed` struct has settings; put this on a field"));
+    if let Some(attribute) = input
+        .attrs
+        .iter()
+        .find(|attribute| attribute.path().is_ident("upjet"))
+    {
+        return Err(Error::new_spanned(
+            attribute,
+            "only a `Terraformed` struct has settings; put this on a field",
+        ));
     }
     let methods = match &input.data {
         Data::Struct(data) => for_struct(input, &data.fields)?,
         Data::Enum(data) => for_enum(input, data)?,
-        Data::Union(_) => return Err(Error::new(input.ident.span(), "expected a struct or an enum")),
+        Data::Union(_) => {
+            return Err(Error::new(
+                input.ident.span(),
+                "expected a struct or an enum",
+            ));
+        }
     };
     let ident = &input.ident;
     Ok(quote!(#[automatically_derived] impl ::upjet::Attribute for #ident { #methods }))
@@ -21,8 +33,12 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
 
 fn for_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
     let fields = fields::parse(input, fields)?;
-    if let Some(field) = fields.iter().find(|field| field.is("external_name") || field.default.is_some()) {
-        return Err(field.error("only a field of the resource itself can have `external_name` or `default`"));
+    if let Some(field) = fields
+        .iter()
+        .find(|field| field.is("external_name") || field.default.is_some())
+    {
+        return Err(field
+            .error("only a field of the resource itself can have `external_name` or `default`"));
     }
     let (block, settings) = (fields::block(input, &fields), fields::settings(&fields));
     let description = fields::description(&input.attrs);
@@ -40,7 +56,11 @@ fn for_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
 }
 
 fn for_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
-    if let Some(variant) = data.variants.iter().find(|variant| !matches!(variant.fields, Fields::Unit)) {
+    if let Some(variant) = data
+        .variants
+        .iter()
+        .find(|variant| !matches!(variant.fields, Fields::Unit))
+    {
         return Err(Error::new(
             variant.ident.span(),
             "an enum is a string in manifests, so a variant cannot hold data",

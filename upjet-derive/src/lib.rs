@@ -35,7 +35,9 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// `#[serde(rename = "...")]` renames a field, and `#[serde(skip)]` leaves it out.
 #[proc_macro_derive(Terraformed, attributes(upjet, serde))]
 pub fn derive_terraformed(input: TokenStream) -> TokenStream {
-    terraformed::expand(&parse_macro_input!(input as DeriveInput)).unwrap_or_else(Error::into_compile_error).into()
+    terraformed::expand(&parse_macro_input!(input as DeriveInput))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }
 
 /// Implements `Attribute`, for a struct inside a resource or for an enum without data.
@@ -43,5 +45,7 @@ pub fn derive_terraformed(input: TokenStream) -> TokenStream {
 /// Fields take the attributes of [`Terraformed`], except `external_name` and `default`.
 #[proc_macro_derive(Attribute, attributes(upjet, serde))]
 pub fn derive_attribute(input: TokenStream) -> TokenStream {
-    attribute::expand(&parse_macro_input!(input as DeriveInput)).unwrap_or_else(Error::into_compile_error).into()
+    attribute::expand(&parse_macro_input!(input as DeriveInput))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }

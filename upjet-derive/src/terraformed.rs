@@ -3,7 +3,10 @@
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Data, DeriveInput, Error, Expr, LitStr, Result, ext::IdentExt, meta::ParseNestedMeta, spanned::Spanned};
+use syn::{
+    Data, DeriveInput, Error, Expr, LitStr, Result, ext::IdentExt, meta::ParseNestedMeta,
+    spanned::Spanned,
+};
 
 use crate::fields::{self, Field};
 
@@ -21,13 +24,24 @@ struct Options {
 
 pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let ident = &input.ident;
-    let Data::Struct(data) = &input.data else { return Err(Error::new(ident.span(), "a resource must be a struct")) };
+    let Data::Struct(data) = &input.data else {
+        return Err(Error::new(ident.span(), "a resource must be a struct"));
+    };
     let mut options = Options::default();
-    for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("upjet")) {
+    for attribute in input
+        .attrs
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("upjet"))
+    {
         attribute.parse_nested_meta(|meta| options.parse(&meta))?;
     }
     let fields = fields::parse(input, &data.fields)?;
-    let Options { type_name, setters, adjust, hooks } = options;
+    let Options {
+        type_name,
+        setters,
+        adjust,
+        hooks,
+    } = options;
     let kind = ident.unraw().to_string();
     let type_name = type_name.map_or_else(|| kind.to_snake_case(), |name| name.value());
     let (top_level, of_fields) = (top_level_setters(&fields)?, fields::settings(&fields));
@@ -68,14 +82,17 @@ impl Options {
             "persist_state" => self.setters.push(quote!(.persist_state())),
             "settings" => self.adjust = Some(meta.value()?.parse()?),
             name => {
-                let (parameters, returns) = hook_signature(name).ok_or_else(|| meta.error(EXPECTED))?;
+                let (parameters, returns) =
+                    hook_signature(name).ok_or_else(|| meta.error(EXPECTED))?;
                 let function: Expr = meta.value()?.parse()?;
                 let span = function.span();
-                let names: Vec<_> =
-                    (0..parameters.len()).map(|at| quote::format_ident!("a{at}", span = span)).collect();
+                let names: Vec<_> = (0..parameters.len())
+                    .map(|at| quote::format_ident!("a{at}", span = span))
+                    .collect();
                 // Going through a function pointer gives a closure its parameter types.
                 let call = quote_spanned!(span=> let hook: fn(#(#parameters),*) -> _ = #function; hook(#(#names),*));
-                self.hooks.push(quote!(fn #key(#(#names: #parameters),*) -> #returns { #call }));
+                self.hooks
+                    .push(quote!(fn #key(#(#names: #parameters),*) -> #returns { #call }));
             }
         }
         Ok(())
@@ -90,13 +107,24 @@ fn hook_signature(name: &str) -> Option<(Vec<TokenStream>, TokenStream)> {
         "id" => (vec![quote!(&str), value], text),
         "external_name" => (vec![value], text),
         "inject_config" => (vec![value_mut, quote!(&::upjet::Managed)], done),
-        "custom_diff" => (vec![quote!(&mut ::std::vec::Vec<::upjet::Change>), value.clone(), value], done),
+        "custom_diff" => (
+            vec![
+                quote!(&mut ::std::vec::Vec<::upjet::Change>),
+                value.clone(),
+                value,
+            ],
+            done,
+        ),
         "late_init" => (vec![quote!(&::upjet::Path), value], quote!(bool)),
         "observe" => (vec![value_mut], done),
-        "connection_details" => (vec![value], quote!(::upjet::Result<::upjet::ConnectionDetails>)),
-        "lookup" => {
-            (vec![quote!(::upjet::Lookup)], quote!(impl ::std::future::Future<Output = #text> + ::std::marker::Send))
-        }
+        "connection_details" => (
+            vec![value],
+            quote!(::upjet::Result<::upjet::ConnectionDetails>),
+        ),
+        "lookup" => (
+            vec![quote!(::upjet::Lookup)],
+            quote!(impl ::std::future::Future<Output = #text> + ::std::marker::Send),
+        ),
         _ => return None,
     })
 }
@@ -108,11 +136,17 @@ fn top_level_setters(fields: &[Field]) -> Result<TokenStream> {
         (Some(field @ Field { name, .. }), None) if field.is("computed") => {
             quote!(.external_name(::upjet::ExternalName::attribute(#name)))
         }
-        (Some(Field { name, .. }), None) => quote!(.external_name(::upjet::ExternalName::argument(#name))),
+        (Some(Field { name, .. }), None) => {
+            quote!(.external_name(::upjet::ExternalName::argument(#name)))
+        }
         (None, None) => quote!(),
     };
     for Field { name, default, .. } in fields {
-        setters.extend(default.iter().map(|value| quote!(.default_value(#name, #value))));
+        setters.extend(
+            default
+                .iter()
+                .map(|value| quote!(.default_value(#name, #value))),
+        );
     }
     Ok(setters)
 }

@@ -26,7 +26,12 @@ pub fn replacement_paths(block: &Block, prior: &Value, plan: &Plan) -> Vec<Path>
             _ => !is_same(prior, planned),
         }
     };
-    let mut paths: Vec<Path> = plan.requires_replace.iter().filter(forces).cloned().collect();
+    let mut paths: Vec<Path> = plan
+        .requires_replace
+        .iter()
+        .filter(forces)
+        .cloned()
+        .collect();
     paths.sort_unstable();
     paths.dedup();
     paths
@@ -45,7 +50,10 @@ struct Differ<'a> {
 impl<'a> Differ<'a> {
     fn members(&mut self, cursor: Cursor, prior: &'a Value, planned: &'a Value) {
         for (name, prior, planned) in differing(zip_entries(prior, planned)) {
-            if !cursor.field(name).is_some_and(|field| is_no_block(&field.shape, prior, planned)) {
+            if !cursor
+                .field(name)
+                .is_some_and(|field| is_no_block(&field.shape, prior, planned))
+            {
                 self.value(Crumb::Attribute(name), cursor.named(name), prior, planned);
             }
         }
@@ -54,7 +62,9 @@ impl<'a> Differ<'a> {
     fn value(&mut self, crumb: Crumb<'a>, cursor: Cursor, prior: &'a Value, planned: &'a Value) {
         self.trail.push(crumb);
         let both_are = |test: &dyn Fn(&Value) -> bool| {
-            [prior, planned].into_iter().all(|value| value.is_null() || test(value))
+            [prior, planned]
+                .into_iter()
+                .all(|value| value.is_null() || test(value))
                 && !(is_empty(prior) && is_empty(planned))
         };
         if let (Value::Object(_), Value::Object(_)) = (prior, planned) {
@@ -63,12 +73,19 @@ impl<'a> Differ<'a> {
             for (key, prior, planned) in differing(zip_entries(prior, planned)) {
                 self.value(Crumb::Key(key), cursor.item(), prior, planned);
             }
-        } else if both_are(&|value| cursor.is_indexed(value)) && !ends_in_null(prior) && !ends_in_null(planned) {
+        } else if both_are(&|value| cursor.is_indexed(value))
+            && !ends_in_null(prior)
+            && !ends_in_null(planned)
+        {
             for (index, prior, planned) in differing(zip_items(prior, planned)) {
                 self.value(Crumb::Index(index), cursor.item(), prior, planned);
             }
         } else {
-            self.changes.push(Change::new(path_of(&self.trail), prior.clone(), planned.clone()));
+            self.changes.push(Change::new(
+                path_of(&self.trail),
+                prior.clone(),
+                planned.clone(),
+            ));
         }
         self.trail.pop();
     }

@@ -20,7 +20,9 @@ pub(crate) enum Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub(crate) fn of(field: &'a Field) -> Self {
         match field.shape.nested() {
-            Some(nested) if matches!(nested.nesting, Nesting::Single | Nesting::Group) => Self::Object(&nested.block),
+            Some(nested) if matches!(nested.nesting, Nesting::Single | Nesting::Group) => {
+                Self::Object(&nested.block)
+            }
             Some(nested) => Self::Collection(nested),
             None => Self::Plain,
         }
@@ -47,19 +49,25 @@ impl<'a> Cursor<'a> {
     }
 
     pub(crate) fn at(self, path: &[Step]) -> Self {
-        path.iter().fold(self, |cursor, step| name_of(step).map_or(cursor.item(), |name| cursor.named(name)))
+        path.iter().fold(self, |cursor, step| {
+            name_of(step).map_or(cursor.item(), |name| cursor.named(name))
+        })
     }
 
     /// The fields that `path` passes through, outermost first.
     pub(crate) fn fields_along(self, path: &[Step]) -> impl Iterator<Item = &'a Field> {
-        path.iter().enumerate().filter_map(move |(depth, step)| self.at(&path[..depth]).field(name_of(step)?))
+        path.iter()
+            .enumerate()
+            .filter_map(move |(depth, step)| self.at(&path[..depth]).field(name_of(step)?))
     }
 
     /// Whether `value` has items with positions: a list, or the set of a block that holds at most one.
     pub(crate) fn is_indexed(self, value: &Value) -> bool {
         match (self, value) {
             (_, Value::List(_)) => true,
-            (Self::Collection(nested), Value::Set(items)) => nested.is_singleton() && items.len() <= 1,
+            (Self::Collection(nested), Value::Set(items)) => {
+                nested.is_singleton() && items.len() <= 1
+            }
             _ => false,
         }
     }
@@ -94,24 +102,41 @@ pub(crate) fn zip_entries<'a>(
     left: &'a Value,
     right: &'a Value,
 ) -> impl Iterator<Item = (&'a str, &'a Value, &'a Value)> {
-    let [mut left, mut right] =
-        [left, right].map(|value| value.entries().map(|entries| entries.iter()).unwrap_or_default().peekable());
+    let [mut left, mut right] = [left, right].map(|value| {
+        value
+            .entries()
+            .map(|entries| entries.iter())
+            .unwrap_or_default()
+            .peekable()
+    });
     std::iter::from_fn(move || {
         let order = match (left.peek(), right.peek()) {
             (Some((left, _)), Some((right, _))) => left.cmp(right),
             (Some(_), None) => Ordering::Less,
             (None, _) => Ordering::Greater,
         };
-        let (left, right) = (left.next_if(|_| order.is_le()), right.next_if(|_| order.is_ge()));
+        let (left, right) = (
+            left.next_if(|_| order.is_le()),
+            right.next_if(|_| order.is_ge()),
+        );
         let value = |entry: Option<(_, &'a Value)>| entry.map_or(&NULL, |(_, value)| value);
         Some((left.or(right)?.0.as_str(), value(left), value(right)))
     })
 }
 
 /// The items of two values side by side. A missing one is null.
-pub(crate) fn zip_items<'a>(left: &'a Value, right: &'a Value) -> impl Iterator<Item = (usize, &'a Value, &'a Value)> {
+pub(crate) fn zip_items<'a>(
+    left: &'a Value,
+    right: &'a Value,
+) -> impl Iterator<Item = (usize, &'a Value, &'a Value)> {
     let length = left.elements().len().max(right.elements().len());
-    (0..length).map(|index| (index, left.step(&Step::Index(index)), right.step(&Step::Index(index))))
+    (0..length).map(|index| {
+        (
+            index,
+            left.step(&Step::Index(index)),
+            right.step(&Step::Index(index)),
+        )
+    })
 }
 
 /// Calls `edit` on each item of a list or set, with its position.
@@ -125,7 +150,10 @@ pub(crate) fn edit_items(value: &mut Value, mut edit: impl FnMut(usize, &mut Val
 
 /// Whether `value` is null or a collection with nothing in it.
 pub(crate) fn is_empty(value: &Value) -> bool {
-    matches!(value, Value::Null | Value::List(_) | Value::Set(_) | Value::Map(_)) && value.children().next().is_none()
+    matches!(
+        value,
+        Value::Null | Value::List(_) | Value::Set(_) | Value::Map(_)
+    ) && value.children().next().is_none()
 }
 
 /// Equality as plans mean it: an unknown equals nothing.

@@ -26,9 +26,13 @@ pub(crate) fn meaning(text: &str) -> Option<Value> {
 
 fn collect<'a>(prior: &'a Value, names: &[&str], observed: &mut HashMap<Value, &'a str>) {
     match (prior, names) {
-        (Value::String(text), []) => observed.extend(meaning(text).map(|meaning| (meaning, text.as_str()))),
+        (Value::String(text), []) => {
+            observed.extend(meaning(text).map(|meaning| (meaning, text.as_str())))
+        }
         (Value::Object(_), [name, rest @ ..]) => collect(prior.get(name), rest, observed),
-        _ => prior.children().for_each(|child| collect(child, names, observed)),
+        _ => prior
+            .children()
+            .for_each(|child| collect(child, names, observed)),
     }
 }
 
@@ -37,7 +41,9 @@ fn respell(config: &mut Value, prior: &Value, names: &[&str], observed: &HashMap
     match (&mut *config, names) {
         (Value::String(text), []) if prior.as_str() != Some(text) => {
             let Some(wanted) = meaning(text) else { return };
-            let here = prior.as_str().filter(|prior| meaning(prior).as_ref() == Some(&wanted));
+            let here = prior
+                .as_str()
+                .filter(|prior| meaning(prior).as_ref() == Some(&wanted));
             if let Some(spelling) = here.or(observed.get(&wanted).copied()) {
                 spelling.clone_into(text);
             }
@@ -48,10 +54,14 @@ fn respell(config: &mut Value, prior: &Value, names: &[&str], observed: &HashMap
             }
         }
         (Value::Map(entries), _) => {
-            entries.iter_mut().for_each(|(key, entry)| respell(entry, prior.get(key), names, observed));
+            entries
+                .iter_mut()
+                .for_each(|(key, entry)| respell(entry, prior.get(key), names, observed));
         }
         (Value::List(_) | Value::Set(_), _) => {
-            edit_items(config, |index, item| respell(item, prior.step(&Step::Index(index)), names, observed));
+            edit_items(config, |index, item| {
+                respell(item, prior.step(&Step::Index(index)), names, observed)
+            });
         }
         _ => {}
     }

@@ -49,17 +49,32 @@ pub fn changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Change> {
 /// The length of a collection goes with its held entries, but only if no other change under it is left.
 pub fn filter(changes: &mut Vec<Change>, held: &[Pattern]) {
     let held = Held::new(held);
-    let mut dropped: Vec<Change> = changes.extract_if(.., |change| held.covers(change.key.path())).collect();
-    let tags: HashSet<_> = dropped.iter().filter_map(|change| change.key.entry_of("tags")).collect();
-    let is_copy = |change: &mut Change| change.key.entry_of("tags_all").is_some_and(|tag| tags.contains(tag));
+    let mut dropped: Vec<Change> = changes
+        .extract_if(.., |change| held.covers(change.key.path()))
+        .collect();
+    let tags: HashSet<_> = dropped
+        .iter()
+        .filter_map(|change| change.key.entry_of("tags"))
+        .collect();
+    let is_copy = |change: &mut Change| {
+        change
+            .key
+            .entry_of("tags_all")
+            .is_some_and(|tag| tags.contains(tag))
+    };
     let copies: Vec<Change> = changes.extract_if(.., is_copy).collect();
     dropped.extend(copies);
 
     let collection = |path: &Path| {
-        let depth = (1..path.len()).find(|depth| held.covers(&path[..*depth])).unwrap_or(path.len());
+        let depth = (1..path.len())
+            .find(|depth| held.covers(&path[..*depth]))
+            .unwrap_or(path.len());
         path[..depth.saturating_sub(1)].to_vec()
     };
-    let mut needless: HashSet<Vec<Step>> = dropped.iter().map(|change| collection(change.key.path())).collect();
+    let mut needless: HashSet<Vec<Step>> = dropped
+        .iter()
+        .map(|change| collection(change.key.path()))
+        .collect();
     // Backwards, a length comes after everything that it counts.
     changes.reverse();
     changes.retain(|Change { key, .. }| {
@@ -112,16 +127,26 @@ struct Flattener<'a> {
 
 impl<'a> Flattener<'a> {
     fn compare(&mut self, cursor: Cursor, prior: &'a Value, planned: &'a Value) {
-        let both_are =
-            |test: &dyn Fn(&Value) -> bool| [prior, planned].into_iter().all(|value| value.is_null() || test(value));
-        match if matches!(planned, Value::Null | Value::Unknown) { prior } else { planned } {
+        let both_are = |test: &dyn Fn(&Value) -> bool| {
+            [prior, planned]
+                .into_iter()
+                .all(|value| value.is_null() || test(value))
+        };
+        match if matches!(planned, Value::Null | Value::Unknown) {
+            prior
+        } else {
+            planned
+        } {
             Value::Map(_) => self.record(Key::MapLength, &length(prior), &length(planned)),
-            Value::List(_) | Value::Set(_) => self.record(Key::ListLength, &length(prior), &length(planned)),
+            Value::List(_) | Value::Set(_) => {
+                self.record(Key::ListLength, &length(prior), &length(planned))
+            }
             _ => {}
         }
         if both_are(&|value| matches!(value, Value::Object(_))) {
-            zip_entries(prior, planned)
-                .for_each(|(name, from, to)| self.descend(Crumb::Attribute(name), cursor.named(name), from, to));
+            zip_entries(prior, planned).for_each(|(name, from, to)| {
+                self.descend(Crumb::Attribute(name), cursor.named(name), from, to)
+            });
         } else if both_are(&|value| matches!(value, Value::Map(_))) {
             zip_entries(prior, planned)
                 .for_each(|(key, from, to)| self.descend(Crumb::Key(key), cursor.item(), from, to));
@@ -143,7 +168,11 @@ impl<'a> Flattener<'a> {
 
     fn record(&mut self, key: fn(Path) -> Key, from: &Value, to: &Value) {
         if !is_same(from, to) {
-            self.changes.push(Change { key: key(path_of(&self.trail)), from: from.clone(), to: to.clone() });
+            self.changes.push(Change {
+                key: key(path_of(&self.trail)),
+                from: from.clone(),
+                to: to.clone(),
+            });
         }
     }
 }

@@ -20,10 +20,13 @@ impl<'a> Held<'a> {
     pub(crate) fn new(patterns: &'a [Pattern]) -> Self {
         let mut root = Self::default();
         for pattern in patterns {
-            let end = pattern.steps().iter().fold(&mut root, |node, step| match step {
-                PatternStep::Only(step) => node.only.entry(step).or_default(),
-                _ => node.each.get_or_insert_default(),
-            });
+            let end = pattern
+                .steps()
+                .iter()
+                .fold(&mut root, |node, step| match step {
+                    PatternStep::Only(step) => node.only.entry(step).or_default(),
+                    _ => node.each.get_or_insert_default(),
+                });
             end.whole = true;
         }
         root
@@ -36,6 +39,9 @@ impl<'a> Held<'a> {
 
     /// Whether `path` is at or below a held place.
     pub(crate) fn covers(&self, path: &[Step]) -> bool {
-        self.whole || path.split_first().is_some_and(|(step, rest)| self.below(step).any(|held| held.covers(rest)))
+        self.whole
+            || path
+                .split_first()
+                .is_some_and(|(step, rest)| self.below(step).any(|held| held.covers(rest)))
     }
 }

@@ -12,7 +12,10 @@ use crate::{
 /// A pattern that goes into a list or block never adds or removes an item, and a new item keeps the members that it
 /// requires. A null `prior` takes every held member out.
 pub fn hold(block: &Block, config: &mut Value, prior: &Value, held: &[Pattern]) {
-    Holder { exists: !prior.is_null() }.value(&Held::new(held), Cursor::Object(block), config, prior);
+    Holder {
+        exists: !prior.is_null(),
+    }
+    .value(&Held::new(held), Cursor::Object(block), config, prior);
 }
 
 struct Holder {
@@ -26,7 +29,9 @@ impl Holder {
             return keep_arguments(cursor, config);
         }
         match config {
-            Value::Object(entries) | Value::Map(entries) => self.entries(held, cursor, entries, prior),
+            Value::Object(entries) | Value::Map(entries) => {
+                self.entries(held, cursor, entries, prior)
+            }
             Value::Null if matches!(prior, Value::Map(_)) => {
                 let mut entries = Map::new();
                 self.entries(held, cursor, &mut entries, prior);
@@ -37,7 +42,10 @@ impl Holder {
             _ if cursor.is_indexed(config) => edit_items(config, |index, item| {
                 let step = Step::Index(index);
                 let prior = prior.step(&step);
-                for held in held.below(&step).filter(|held| !(held.whole && prior.is_null())) {
+                for held in held
+                    .below(&step)
+                    .filter(|held| !(held.whole && prior.is_null()))
+                {
                     self.value(held, cursor.item(), item, prior);
                 }
             }),
@@ -46,7 +54,11 @@ impl Holder {
     }
 
     fn entries(&self, held: &Held, cursor: Cursor, config: &mut Map, prior: &Value) {
-        for (name, held) in held.only.iter().filter_map(|(step, held)| Some((name_of(step)?, held))) {
+        for (name, held) in held
+            .only
+            .iter()
+            .filter_map(|(step, held)| Some((name_of(step)?, held)))
+        {
             self.entry(held, cursor, name, config, prior);
         }
         if let Some(each) = &held.each {
@@ -65,7 +77,9 @@ impl Holder {
         if cursor.field(name).is_some_and(is_left_alone) {
             return;
         }
-        let (key, mut value) = config.remove_entry(name).unwrap_or_else(|| (name.to_owned(), Value::Null));
+        let (key, mut value) = config
+            .remove_entry(name)
+            .unwrap_or_else(|| (name.to_owned(), Value::Null));
         self.value(held, cursor.named(name), &mut value, prior.get(name));
         if !value.is_null() {
             config.insert(key, value);

@@ -15,7 +15,9 @@ use crate::{
 };
 
 /// Words in the names of computed attributes that autoscalers and automatic upgrades move.
-const MOVING: [&str; 6] = ["capacity", "count", "desired", "replicas", "storage", "version"];
+const MOVING: [&str; 6] = [
+    "capacity", "count", "desired", "replicas", "storage", "version",
+];
 
 /// The values of `state` to copy into the places that the sparse `config` leaves unset, in path order.
 ///
@@ -34,14 +36,37 @@ pub fn late_init_candidates(
     changes: &[Change],
 ) -> Vec<(Path, Value)> {
     // A value that goes unknown is the provider's to choose again, and must not be pinned.
-    let paths = changes.iter().filter(|change| change.to.is_known()).map(|change| &change.path);
-    let changing = paths.flat_map(|path| (1..=path.len()).map(|depth| &path[..depth])).collect();
+    let paths = changes
+        .iter()
+        .filter(|change| change.to.is_known())
+        .map(|change| &change.path);
+    let changing = paths
+        .flat_map(|path| (1..=path.len()).map(|depth| &path[..depth]))
+        .collect();
     let overwrites = |change: &&Change| {
-        matches!((&change.from, &change.to), (Value::Bool(_), Value::Bool(_)) | (Value::Number(_), Value::Number(_)))
+        matches!(
+            (&change.from, &change.to),
+            (Value::Bool(_), Value::Bool(_)) | (Value::Number(_), Value::Number(_))
+        )
     };
-    let overwritten = changes.iter().filter(overwrites).map(|change| &change.path).collect();
-    let mut search = Search { copier: Copier::new(kind, held), changing, overwritten, found: Vec::new() };
-    search.object(&kind.layout, Cursor::Object(kind.schema.block()), config, state, &Path::default());
+    let overwritten = changes
+        .iter()
+        .filter(overwrites)
+        .map(|change| &change.path)
+        .collect();
+    let mut search = Search {
+        copier: Copier::new(kind, held),
+        changing,
+        overwritten,
+        found: Vec::new(),
+    };
+    search.object(
+        &kind.layout,
+        Cursor::Object(kind.schema.block()),
+        config,
+        state,
+        &Path::default(),
+    );
     search.found
 }
 
@@ -49,16 +74,23 @@ pub fn late_init_candidates(
 /// the computed ones that [`late_init_candidates`] leaves to others.
 pub fn arguments(kind: &Kind, state: &Value) -> Value {
     let block = kind.schema.block();
-    let copied = Copier::new(kind, &[]).object(&kind.layout, Cursor::Object(block), state, &Path::default());
+    let copied =
+        Copier::new(kind, &[]).object(&kind.layout, Cursor::Object(block), state, &Path::default());
     let is_redundant = |name: &str| {
         block.fields.get(name).is_some_and(|field| {
             // Providers derive `name_prefix` from `name`, and refuse the two together.
-            let is_derived = name.strip_suffix("_prefix").is_some_and(|whole| !copied.get(whole).is_null());
+            let is_derived = name
+                .strip_suffix("_prefix")
+                .is_some_and(|whole| !copied.get(whole).is_null());
             (field.deprecated && !field.required) || (field.computed && is_derived)
         })
     };
     let members = copied.entries().into_iter().flatten();
-    Value::object(members.filter(|(name, _)| !is_redundant(name)).map(|(name, value)| (name, value.clone())))
+    Value::object(
+        members
+            .filter(|(name, _)| !is_redundant(name))
+            .map(|(name, value)| (name, value.clone())),
+    )
 }
 
 /// Looks for unset places.
@@ -72,15 +104,29 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn object(&mut self, layout: &Layout, cursor: Cursor, config: &Value, state: &Value, path: &Path) {
+    fn object(
+        &mut self,
+        layout: &Layout,
+        cursor: Cursor,
+        config: &Value,
+        state: &Value,
+        path: &Path,
+    ) {
         for member in layout.members.iter().filter(|member| is_in_spec(member)) {
             let name = &member.terraform_name;
-            let (config, state, path) = (config.get(name), state.get(name), path.join(Step::Attribute(name.clone())));
+            let (config, state, path) = (
+                config.get(name),
+                state.get(name),
+                path.join(Step::Attribute(name.clone())),
+            );
             if !config.is_null() {
                 self.inside(&member.form, cursor.named(name), config, state, &path);
-            } else if self.changing.contains(&path[..]) || self.is_extra(member, cursor.field(name), state, &path) {
+            } else if self.changing.contains(&path[..])
+                || self.is_extra(member, cursor.field(name), state, &path)
+            {
                 let value = self.copier.member(member, cursor.named(name), state, &path);
-                let value = value.filter(|value| !is_zero(value) || self.overwritten.contains(&path));
+                let value =
+                    value.filter(|value| !is_zero(value) || self.overwritten.contains(&path));
                 self.found.extend(value.map(|value| (path, value)));
             }
         }
@@ -91,9 +137,17 @@ impl Search<'_> {
             (Form::Object(layout) | Form::Singleton { layout, .. }, Value::Object(_)) => {
                 self.object(layout, cursor, config, state, path);
             }
-            (Form::List(_) | Form::Singleton { .. }, _) if cursor.is_indexed(config) && form.layout().is_some() => {
+            (Form::List(_) | Form::Singleton { .. }, _)
+                if cursor.is_indexed(config) && form.layout().is_some() =>
+            {
                 for (index, config, state) in zip_items(config, state) {
-                    self.inside(item_form(form), cursor.item(), config, state, &path.join(Step::Index(index)));
+                    self.inside(
+                        item_form(form),
+                        cursor.item(),
+                        config,
+                        state,
+                        &path.join(Step::Index(index)),
+                    );
                 }
             }
             _ => {}
@@ -118,49 +172,75 @@ struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     fn new(kind: &'a Kind, held: &'a [Pattern]) -> Self {
-        Self { kind, held: Held::new(held) }
+        Self {
+            kind,
+            held: Held::new(held),
+        }
     }
 
     fn member(&self, member: &Member, cursor: Cursor, state: &Value, path: &Path) -> Option<Value> {
         let is_id = path.len() == 1 && member.terraform_name == "id";
         let is_allowed = !is_id && !state.is_null() && state.is_known() && !self.held.covers(path);
-        (is_allowed && (self.kind.hooks.late_init)(path, state)).then(|| self.value(&member.form, cursor, state, path))
+        (is_allowed && (self.kind.hooks.late_init)(path, state))
+            .then(|| self.value(&member.form, cursor, state, path))
     }
 
     fn object(&self, layout: &Layout, cursor: Cursor, state: &Value, path: &Path) -> Value {
-        Value::object(layout.members.iter().filter(|member| is_in_spec(member)).filter_map(|member| {
-            let name = &member.terraform_name;
-            let (state, path) = (state.get(name), path.join(Step::Attribute(name.clone())));
-            let is_computed = cursor.field(name).is_some_and(|field| field.computed);
-            if is_computed && (is_moving(member) || !self.is_plain_scalar(member, state, &path)) {
-                return None;
-            }
-            let value = self.member(member, cursor.named(name), state, &path)?;
-            (member.required || !is_zero(&value)).then_some((name, value))
-        }))
+        Value::object(
+            layout
+                .members
+                .iter()
+                .filter(|member| is_in_spec(member))
+                .filter_map(|member| {
+                    let name = &member.terraform_name;
+                    let (state, path) = (state.get(name), path.join(Step::Attribute(name.clone())));
+                    let is_computed = cursor.field(name).is_some_and(|field| field.computed);
+                    if is_computed
+                        && (is_moving(member) || !self.is_plain_scalar(member, state, &path))
+                    {
+                        return None;
+                    }
+                    let value = self.member(member, cursor.named(name), state, &path)?;
+                    (member.required || !is_zero(&value)).then_some((name, value))
+                }),
+        )
     }
 
     fn value(&self, form: &Form, cursor: Cursor, state: &Value, path: &Path) -> Value {
         let child = |state, path: &Path| self.value(item_form(form), cursor.item(), state, path);
-        let items = || state.elements().iter().enumerate().map(|(at, item)| child(item, &path.join(Step::Index(at))));
+        let items = || {
+            state
+                .elements()
+                .iter()
+                .enumerate()
+                .map(|(at, item)| child(item, &path.join(Step::Index(at))))
+        };
         match (form, state) {
             (Form::Leaf(_), _) => state.clone(),
             (Form::Object(layout) | Form::Singleton { layout, .. }, Value::Object(_)) => {
                 self.object(layout, cursor, state, path)
             }
-            (Form::List(_) | Form::Singleton { set: false, .. }, Value::List(_)) => Value::List(items().collect()),
-            (Form::Set(_) | Form::Singleton { set: true, .. }, Value::Set(_)) => Value::set(items()),
-            (Form::Map(_), Value::Map(entries)) => Value::map(entries.iter().filter_map(|(key, entry)| {
-                let path = path.join(Step::Key(key.clone()));
-                (!entry.is_null() && !self.held.covers(&path)).then(|| (key, child(entry, &path)))
-            })),
+            (Form::List(_) | Form::Singleton { set: false, .. }, Value::List(_)) => {
+                Value::List(items().collect())
+            }
+            (Form::Set(_) | Form::Singleton { set: true, .. }, Value::Set(_)) => {
+                Value::set(items())
+            }
+            (Form::Map(_), Value::Map(entries)) => {
+                Value::map(entries.iter().filter_map(|(key, entry)| {
+                    let path = path.join(Step::Key(key.clone()));
+                    (!entry.is_null() && !self.held.covers(&path))
+                        .then(|| (key, child(entry, &path)))
+                }))
+            }
             _ => Value::Null,
         }
     }
 
     /// Whether `state` is a scalar that is neither deprecated nor a JSON document.
     fn is_plain_scalar(&self, member: &Member, state: &Value, path: &Path) -> bool {
-        let is_document = |text: &str| text.trim_start().starts_with(['{', '[']) && meaning(text).is_some();
+        let is_document =
+            |text: &str| text.trim_start().starts_with(['{', '[']) && meaning(text).is_some();
         !member.deprecated
             && state.to_text().is_some_and(|text| !is_document(&text))
             && !self.kind.settings.json_fields.contains(&path.field_name())
@@ -180,7 +260,10 @@ fn is_in_spec(member: &Member) -> bool {
 }
 
 fn is_moving(member: &Member) -> bool {
-    member.terraform_name.split('_').any(|word| MOVING.contains(&word))
+    member
+        .terraform_name
+        .split('_')
+        .any(|word| MOVING.contains(&word))
 }
 
 /// SDKv2 reports what was never set as zero, so a zero says nothing about what anyone wants.

@@ -21,8 +21,16 @@ pub struct Merged {
 /// by position. A set or a dynamic value is taken whole.
 pub fn merge(block: &Block, for_provider: &Value, init_provider: &Value) -> Merged {
     let mut merger = Merger::default();
-    let config = Value::Object(merger.entries(Cursor::Object(block), for_provider, init_provider, Crumb::Attribute));
-    Merged { config, init_only: merger.init_only }
+    let config = Value::Object(merger.entries(
+        Cursor::Object(block),
+        for_provider,
+        init_provider,
+        Crumb::Attribute,
+    ));
+    Merged {
+        config,
+        init_only: merger.init_only,
+    }
 }
 
 #[derive(Default)]
@@ -32,7 +40,13 @@ struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    fn value(&mut self, crumb: Crumb<'a>, cursor: Cursor, wanted: &'a Value, initial: &'a Value) -> Value {
+    fn value(
+        &mut self,
+        crumb: Crumb<'a>,
+        cursor: Cursor,
+        wanted: &'a Value,
+        initial: &'a Value,
+    ) -> Value {
         self.trail.push(crumb);
         let merged = match (wanted, initial) {
             (_, Value::Null) => wanted.clone(),
@@ -43,7 +57,9 @@ impl<'a> Merger<'a> {
             (Value::Object(_), Value::Object(_)) => {
                 Value::Object(self.entries(cursor, wanted, initial, Crumb::Attribute))
             }
-            (Value::Map(_), Value::Map(_)) => Value::Map(self.entries(cursor, wanted, initial, Crumb::Key)),
+            (Value::Map(_), Value::Map(_)) => {
+                Value::Map(self.entries(cursor, wanted, initial, Crumb::Key))
+            }
             (Value::List(_), Value::List(_)) => Value::List(self.items(cursor, wanted, initial)),
             (Value::Set(_), Value::Set(_)) if cursor.is_indexed(wanted) => {
                 Value::set(self.items(cursor, wanted, initial))
@@ -62,14 +78,21 @@ impl<'a> Merger<'a> {
         crumb: fn(&'a str) -> Crumb<'a>,
     ) -> upjet_core::Map {
         zip_entries(wanted, initial)
-            .map(|(name, wanted, initial)| (name.into(), self.value(crumb(name), cursor.named(name), wanted, initial)))
+            .map(|(name, wanted, initial)| {
+                (
+                    name.into(),
+                    self.value(crumb(name), cursor.named(name), wanted, initial),
+                )
+            })
             .collect()
     }
 
     fn items(&mut self, cursor: Cursor, wanted: &'a Value, initial: &'a Value) -> Vec<Value> {
         zip_items(wanted, initial)
             .take(wanted.elements().len())
-            .map(|(index, wanted, initial)| self.value(Crumb::Index(index), cursor.item(), wanted, initial))
+            .map(|(index, wanted, initial)| {
+                self.value(Crumb::Index(index), cursor.item(), wanted, initial)
+            })
             .collect()
     }
 }

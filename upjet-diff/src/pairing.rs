@@ -13,7 +13,11 @@ use crate::cursor::{Crumb, Cursor, NULL, path_of};
 ///
 /// Partners differ only in computed attributes that the config leaves null. Items that set more of those choose first,
 /// so that a vaguer one cannot take their only partner.
-pub(crate) fn pair<'a>(block: &Block, prior: &'a [Value], config: &'a [Value]) -> Vec<(&'a Value, &'a Value)> {
+pub(crate) fn pair<'a>(
+    block: &Block,
+    prior: &'a [Value],
+    config: &'a [Value],
+) -> Vec<(&'a Value, &'a Value)> {
     let mut unclaimed: HashMap<Value, Vec<Item>> = HashMap::new();
     for (fixed, item) in prior.iter().map(|value| Item::split(block, value)) {
         unclaimed.entry(fixed).or_default().push(item);
@@ -21,11 +25,19 @@ pub(crate) fn pair<'a>(block: &Block, prior: &'a [Value], config: &'a [Value]) -
     let mut groups: BTreeMap<_, Vec<Item>> = BTreeMap::new();
     for (fixed, item) in config.iter().map(|value| Item::split(block, value)) {
         let given: Vec<Path> = item.computed.keys().cloned().collect();
-        groups.entry((Reverse(given.len()), given, fixed)).or_default().push(item);
+        groups
+            .entry((Reverse(given.len()), given, fixed))
+            .or_default()
+            .push(item);
     }
     let mut pairs = Vec::with_capacity(config.len());
     for ((_, given, fixed), items) in groups {
-        claim(unclaimed.entry(fixed).or_default(), &items, &given, &mut pairs);
+        claim(
+            unclaimed.entry(fixed).or_default(),
+            &items,
+            &given,
+            &mut pairs,
+        );
     }
     pairs
 }
@@ -37,7 +49,12 @@ fn claim<'a>(
     given: &[Path],
     pairs: &mut Vec<(&'a Value, &'a Value)>,
 ) {
-    let key = |item: &Item| given.iter().map(|path| item.computed.get(path).cloned()).collect::<Vec<_>>();
+    let key = |item: &Item| {
+        given
+            .iter()
+            .map(|path| item.computed.get(path).cloned())
+            .collect::<Vec<_>>()
+    };
     let mut index: BTreeMap<_, Vec<Item>> = BTreeMap::new();
     for candidate in candidates.drain(..).rev() {
         index.entry(key(&candidate)).or_default().push(candidate);
@@ -58,25 +75,43 @@ struct Item<'a> {
 impl<'a> Item<'a> {
     /// `value` without its computed attributes, and the item that holds them.
     fn split(block: &Block, value: &'a Value) -> (Value, Self) {
-        let mut item = Self { value, computed: BTreeMap::new() };
-        (item.take_computed(Cursor::Object(block), value, &mut Vec::new()), item)
+        let mut item = Self {
+            value,
+            computed: BTreeMap::new(),
+        };
+        (
+            item.take_computed(Cursor::Object(block), value, &mut Vec::new()),
+            item,
+        )
     }
 
-    fn take_computed(&mut self, cursor: Cursor, value: &'a Value, trail: &mut Vec<Crumb<'a>>) -> Value {
+    fn take_computed(
+        &mut self,
+        cursor: Cursor,
+        value: &'a Value,
+        trail: &mut Vec<Crumb<'a>>,
+    ) -> Value {
         let mut below = |crumb, cursor, value, computed: bool| {
             trail.push(crumb);
             let mut rest = self.take_computed(cursor, value, trail);
             if computed && !rest.is_null() {
-                self.computed.insert(path_of(trail), std::mem::take(&mut rest));
+                self.computed
+                    .insert(path_of(trail), std::mem::take(&mut rest));
             }
             trail.pop();
             rest
         };
         match (cursor, value) {
-            (Cursor::Object(_) | Cursor::Collection(_), Value::Object(entries) | Value::Map(entries)) => {
+            (
+                Cursor::Object(_) | Cursor::Collection(_),
+                Value::Object(entries) | Value::Map(entries),
+            ) => {
                 let entries = entries.iter().map(|(name, entry)| {
                     let computed = cursor.field(name).is_some_and(|field| field.computed);
-                    (name, below(Crumb::Key(name), cursor.named(name), entry, computed))
+                    (
+                        name,
+                        below(Crumb::Key(name), cursor.named(name), entry, computed),
+                    )
                 });
                 Value::map(entries.filter(|(_, rest)| !rest.is_null()))
             }

@@ -18,24 +18,37 @@ pub(crate) fn propose(cursor: Cursor, prior: &Value, config: &Value) -> Value {
     let item = |prior, config| propose(cursor.item(), prior, config);
     match (cursor, config) {
         (Cursor::Object(block), Value::Object(_)) => Value::object(
-            block.fields.iter().map(|(name, field)| (name, member(field, prior.get(name), config.get(name)))),
+            block
+                .fields
+                .iter()
+                .map(|(name, field)| (name, member(field, prior.get(name), config.get(name)))),
         ),
         (Cursor::Collection(_), Value::List(items)) => Value::List(
-            zip_items(prior, config).take(items.len()).map(|(_, prior, config)| item(prior, config)).collect(),
+            zip_items(prior, config)
+                .take(items.len())
+                .map(|(_, prior, config)| item(prior, config))
+                .collect(),
         ),
-        (Cursor::Collection(_), Value::Map(entries)) => {
-            Value::map(entries.iter().map(|(key, config)| (key, item(prior.get(key), config))))
-        }
+        (Cursor::Collection(_), Value::Map(entries)) => Value::map(
+            entries
+                .iter()
+                .map(|(key, config)| (key, item(prior.get(key), config))),
+        ),
         (Cursor::Collection(nested), Value::Set(items)) => Value::set(
-            pair(&nested.block, prior.elements(), items).into_iter().map(|(prior, config)| item(prior, config)),
+            pair(&nested.block, prior.elements(), items)
+                .into_iter()
+                .map(|(prior, config)| item(prior, config)),
         ),
         _ => config.clone(),
     }
 }
 
 fn member(field: &Field, prior: &Value, config: &Value) -> Value {
-    let was_removed =
-        || field.optional && matches!(field.shape, Shape::Attributes(_)) && was_configured(Cursor::of(field), prior);
+    let was_removed = || {
+        field.optional
+            && matches!(field.shape, Shape::Attributes(_))
+            && was_configured(Cursor::of(field), prior)
+    };
     match config {
         Value::Null if field.computed && !was_removed() => prior.clone(),
         _ => propose(Cursor::of(field), prior, config),
@@ -49,7 +62,9 @@ fn was_configured(cursor: Cursor, prior: &Value) -> bool {
             let member = prior.get(name);
             !member.is_null() && (!field.computed || was_configured(Cursor::of(field), member))
         }),
-        Cursor::Collection(_) => prior.children().any(|item| was_configured(cursor.item(), item)),
+        Cursor::Collection(_) => prior
+            .children()
+            .any(|item| was_configured(cursor.item(), item)),
         Cursor::Plain => false,
     }
 }

@@ -52,13 +52,21 @@ impl StateCache {
 
     /// The bytes that the entries hold, without the allocator's overhead.
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|entry| entry.key().len() + entry.bytes()).sum()
+        self.0
+            .iter()
+            .map(|entry| entry.key().len() + entry.bytes())
+            .sum()
     }
 }
 
 impl Cached {
     /// Packs `instance`. A null state records that the resource was destroyed.
-    pub fn new(schema: &Schema, instance: &Instance, external_name: &str, incarnation: Digest) -> Result<Self> {
+    pub fn new(
+        schema: &Schema,
+        instance: &Instance,
+        external_name: &str,
+        incarnation: Digest,
+    ) -> Result<Self> {
         Ok(Self {
             external_name: external_name.into(),
             incarnation,
@@ -78,7 +86,14 @@ impl Cached {
     }
 
     fn bytes(&self) -> usize {
-        let identity = self.identity.as_ref().map_or(0, |identity| identity.packed.len());
-        size_of::<Self>() + self.external_name.len() + self.state.len() + self.private.len() + identity
+        let identity = self
+            .identity
+            .as_ref()
+            .map_or(0, |identity| identity.packed.len());
+        size_of::<Self>()
+            + self.external_name.len()
+            + self.state.len()
+            + self.private.len()
+            + identity
     }
 }

@@ -43,14 +43,21 @@ pub enum FormatError {
     #[error("is damaged")]
     Damaged,
     /// A later release wrote it.
-    #[error("has format version {0}, but this release reads only version {FORMAT_VERSION}; upgrade the provider")]
+    #[error(
+        "has format version {0}, but this release reads only version {FORMAT_VERSION}; upgrade the provider"
+    )]
     Newer(u64),
 }
 
 impl Envelope {
     /// An empty envelope with a new token.
     pub fn reserve() -> Self {
-        Self { version: FORMAT_VERSION, token: uuid::Uuid::new_v4().simple().to_string(), secret: false, data: None }
+        Self {
+            version: FORMAT_VERSION,
+            token: uuid::Uuid::new_v4().simple().to_string(),
+            secret: false,
+            data: None,
+        }
     }
 
     /// Parses an annotation, or the content of a Secret.
@@ -62,7 +69,9 @@ impl Envelope {
         match serde_json::from_slice::<Self>(text) {
             Ok(envelope) if envelope.version == FORMAT_VERSION => Ok(envelope),
             _ => match serde_json::from_slice(text) {
-                Ok(Versioned { version }) if version > FORMAT_VERSION => Err(FormatError::Newer(version)),
+                Ok(Versioned { version }) if version > FORMAT_VERSION => {
+                    Err(FormatError::Newer(version))
+                }
                 _ => Err(FormatError::Damaged),
             },
         }
@@ -71,13 +80,23 @@ impl Envelope {
     /// An envelope with the same token that holds `data`.
     #[must_use]
     pub fn holding(&self, data: &RawValue) -> Self {
-        Self { version: FORMAT_VERSION, token: self.token.clone(), secret: false, data: Some(data.to_owned()) }
+        Self {
+            version: FORMAT_VERSION,
+            token: self.token.clone(),
+            secret: false,
+            data: Some(data.to_owned()),
+        }
     }
 
     /// An envelope with the same token that points to the Secret.
     #[must_use]
     pub fn pointing_to_secret(&self) -> Self {
-        Self { version: FORMAT_VERSION, token: self.token.clone(), secret: true, data: None }
+        Self {
+            version: FORMAT_VERSION,
+            token: self.token.clone(),
+            secret: true,
+            data: None,
+        }
     }
 
     /// The token.
@@ -102,7 +121,15 @@ impl Envelope {
 
 /// The name of an object's state Secret. It has no UID in it, so it survives a restore from backup.
 pub fn secret_name(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> String {
-    let hash = Sha256::digest(format!("{group}/{kind}/{}/{name}", namespace.unwrap_or_default()));
-    let readable: String = format!("{kind}-{name}").to_lowercase().replace('.', "-").chars().take(64).collect();
+    let hash = Sha256::digest(format!(
+        "{group}/{kind}/{}/{name}",
+        namespace.unwrap_or_default()
+    ));
+    let readable: String = format!("{kind}-{name}")
+        .to_lowercase()
+        .replace('.', "-")
+        .chars()
+        .take(64)
+        .collect();
     format!("upjet-state-{readable}-{}", &format!("{hash:x}")[..16])
 }

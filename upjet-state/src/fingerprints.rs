@@ -24,10 +24,16 @@ impl Fingerprints {
     pub fn differ_at(&self, other: &Self, path: &Path) -> bool {
         let path = path.to_string();
         let inside = |outer: &str, inner: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let related = |(key, _): &(&String, &String)| inside(&path, key) || inside(key, &path);
-        !self.0.iter().filter(related).eq(other.0.iter().filter(related))
+        !self
+            .0
+            .iter()
+            .filter(related)
+            .eq(other.0.iter().filter(related))
     }
 
     fn add(&mut self, path: &mut Path, value: &Value) {
@@ -39,16 +45,24 @@ impl Fingerprints {
         match value {
             Value::Null => {}
             Value::Object(members) if members.values().any(|member| !member.is_null()) => {
-                members.iter().for_each(|(name, member)| descend(Step::Attribute(name.clone()), member));
+                members
+                    .iter()
+                    .for_each(|(name, member)| descend(Step::Attribute(name.clone()), member));
             }
             Value::List(items) if matches!(items.first(), Some(Value::Object(_))) => {
-                items.iter().enumerate().for_each(|(index, item)| descend(Step::Index(index), item));
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| descend(Step::Index(index), item));
             }
             _ if path.is_empty() => {}
             _ => {
                 let mut plain = json::to_plain(value);
                 plain.sort_all_objects();
-                self.0.insert(path.to_string(), format!("{:x}", Sha256::digest(plain.to_string()))[..10].to_owned());
+                self.0.insert(
+                    path.to_string(),
+                    format!("{:x}", Sha256::digest(plain.to_string()))[..10].to_owned(),
+                );
             }
         }
     }
@@ -59,20 +73,35 @@ mod tests {
     use super::*;
 
     fn disk(size: i64, encrypted: Option<bool>) -> Fingerprints {
-        let disk = Value::object([("size", size.into()), ("encrypted", encrypted.map_or(Value::Null, Value::from))]);
-        Fingerprints::of(&Value::object([("disk", vec![disk].into()), ("disk_type", size.into())]))
+        let disk = Value::object([
+            ("size", size.into()),
+            ("encrypted", encrypted.map_or(Value::Null, Value::from)),
+        ]);
+        Fingerprints::of(&Value::object([
+            ("disk", vec![disk].into()),
+            ("disk_type", size.into()),
+        ]))
     }
 
     #[test]
     fn only_an_edit_of_the_field_itself_counts() {
-        let path = Path::attribute("disk").join(Step::Index(0)).join(Step::Attribute("encrypted".into()));
+        let path = Path::attribute("disk")
+            .join(Step::Index(0))
+            .join(Step::Attribute("encrypted".into()));
         for (why, edited, differs) in [
             ("a sibling changed", disk(2, Some(true)), false),
             ("it changed", disk(1, Some(false)), true),
             ("it was removed", disk(1, None), true),
         ] {
-            assert_eq!(disk(1, Some(true)).differ_at(&edited, &path), differs, "{why}");
+            assert_eq!(
+                disk(1, Some(true)).differ_at(&edited, &path),
+                differs,
+                "{why}"
+            );
         }
-        assert!(disk(1, None).differ_at(&disk(2, None), &Path::attribute("disk")), "something below it changed");
+        assert!(
+            disk(1, None).differ_at(&disk(2, None), &Path::attribute("disk")),
+            "something below it changed"
+        );
     }
 }

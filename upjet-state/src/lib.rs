@@ -9,7 +9,10 @@ mod record;
 mod tracker;
 
 pub use cache::{Cached, StateCache};
-pub use envelope::{Envelope, FORMAT_VERSION, FormatError, Place, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, secret_name};
+pub use envelope::{
+    Envelope, FORMAT_VERSION, FormatError, Place, SECRET_KEY, SECRET_TYPE, SECRET_WRITER,
+    secret_name,
+};
 pub use fingerprints::Fingerprints;
 pub use record::Record;
 pub use tracker::{Operation, OperationTracker};

@@ -49,7 +49,10 @@ impl Record {
             name: name.to_owned(),
             id: instance.state.get("id").to_text().filter(|id| id != name),
             schema_version,
-            identity: instance.identity.as_ref().map(|identity| (identity.version, Base64(identity.packed.clone()))),
+            identity: instance
+                .identity
+                .as_ref()
+                .map(|identity| (identity.version, Base64(identity.packed.clone()))),
             private: has_private.then(|| Base64(instance.private.clone())),
             ..Self::default()
         }
@@ -68,17 +71,28 @@ impl Record {
     /// `state` with the recorded private bytes and identity.
     pub fn instance(&self, state: Value) -> Instance {
         let mut instance = Instance::new(state);
-        instance.private = self.private.clone().map(|bytes| bytes.0).unwrap_or_default();
-        instance.identity = self.identity.clone().map(|(version, bytes)| Identity::new(version, bytes.0));
+        instance.private = self
+            .private
+            .clone()
+            .map(|bytes| bytes.0)
+            .unwrap_or_default();
+        instance.identity = self
+            .identity
+            .clone()
+            .map(|(version, bytes)| Identity::new(version, bytes.0));
         instance
     }
 
     /// Whether the private bytes hold more than SDKv2's bookkeeping, and so perhaps a secret.
     pub fn has_opaque_private(&self) -> bool {
-        self.private.as_ref().is_some_and(|bytes| match serde_json::from_slice(&bytes.0) {
-            Ok(Json::Object(notes)) => notes.keys().any(|key| !SDK_BOOKKEEPING.contains(&key.as_str())),
-            _ => true,
-        })
+        self.private
+            .as_ref()
+            .is_some_and(|bytes| match serde_json::from_slice(&bytes.0) {
+                Ok(Json::Object(notes)) => notes
+                    .keys()
+                    .any(|key| !SDK_BOOKKEEPING.contains(&key.as_str())),
+                _ => true,
+            })
     }
 }
 

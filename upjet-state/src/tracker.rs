@@ -18,7 +18,10 @@ pub struct Operation {
 impl OperationTracker {
     /// Starts an operation on this object, unless one is running.
     pub fn begin(&self, uid: &str) -> Option<Operation> {
-        self.0.insert(uid.into()).then(|| Operation { tracker: self.clone(), uid: uid.into() })
+        self.0.insert(uid.into()).then(|| Operation {
+            tracker: self.clone(),
+            uid: uid.into(),
+        })
     }
 
     /// How many operations are running.
@@ -42,7 +45,11 @@ mod tests {
         let tracker = OperationTracker::default();
         let first = tracker.begin("a");
         assert!(first.is_some() && tracker.begin("a").is_none());
-        assert_eq!(tracker.count(), 1, "the refused attempt must not end the running one");
+        assert_eq!(
+            tracker.count(),
+            1,
+            "the refused attempt must not end the running one"
+        );
         assert!(tracker.begin("b").is_some());
         drop(first);
         assert!(tracker.begin("a").is_some());

@@ -4,7 +4,11 @@ use upjet_core::{Block, Digest, Field, Identity, Instance, Schema, Type, Value};
 use upjet_state::{Cached, StateCache};
 
 fn schema() -> Schema {
-    Schema::new("cloud_thing", 0, Block::new().field("id", Field::computed(Type::String)))
+    Schema::new(
+        "cloud_thing",
+        0,
+        Block::new().field("id", Field::computed(Type::String)),
+    )
 }
 
 fn instance(id: &str) -> Instance {
@@ -24,7 +28,10 @@ fn an_instance_comes_back_whole() {
         cache.put("uid", cached(&instance));
         let entry = cache.get("uid").unwrap();
         assert_eq!(entry.instance(&schema()).unwrap(), instance);
-        assert_eq!((&*entry.external_name, entry.incarnation, entry.clean_plan), ("name", Digest::of(1), None));
+        assert_eq!(
+            (&*entry.external_name, entry.incarnation, entry.clean_plan),
+            ("name", Digest::of(1), None)
+        );
     }
 }
 
@@ -35,7 +42,10 @@ fn an_entry_in_use_neither_blocks_nor_sees_its_replacement() {
     let held = cache.get("uid").unwrap();
     cache.put("uid", cached(&instance("new")));
     assert_eq!(held.instance(&schema()).unwrap(), instance("old"));
-    assert_eq!(cache.get("uid").unwrap().instance(&schema()).unwrap(), instance("new"));
+    assert_eq!(
+        cache.get("uid").unwrap().instance(&schema()).unwrap(),
+        instance("new")
+    );
     assert_eq!(cache.len(), 1);
 }
 
@@ -45,7 +55,10 @@ fn removing_an_entry_frees_its_bytes_and_leaves_the_others() {
     cache.put("small", cached(&instance("a")));
     let small = cache.bytes();
     cache.put("large", cached(&instance(&"a".repeat(1000))));
-    assert!((1000..1010).contains(&(cache.bytes() - 2 * small + 1)), "a state costs about its own size");
+    assert!(
+        (1000..1010).contains(&(cache.bytes() - 2 * small + 1)),
+        "a state costs about its own size"
+    );
     cache.remove("large");
     cache.remove("unknown");
     assert_eq!((cache.bytes(), cache.get("large").is_none()), (small, true));
@@ -65,10 +78,15 @@ fn workers_share_it() {
     let uids = |worker: usize| (0..200).map(move |number| format!("{worker}-{number}"));
     std::thread::scope(|scope| {
         for (worker, cache) in (0..4).zip(std::iter::repeat(&cache)) {
-            scope.spawn(move || uids(worker).for_each(|uid| cache.put(&uid, cached(&instance(&uid)))));
+            scope.spawn(move || {
+                uids(worker).for_each(|uid| cache.put(&uid, cached(&instance(&uid))))
+            });
         }
     });
     for uid in (0..4).flat_map(uids) {
-        assert_eq!(cache.get(&uid).unwrap().instance(&schema()).unwrap(), instance(&uid));
+        assert_eq!(
+            cache.get(&uid).unwrap().instance(&schema()).unwrap(),
+            instance(&uid)
+        );
     }
 }

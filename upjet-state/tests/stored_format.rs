@@ -3,7 +3,8 @@
 use serde_json::{json, value::to_raw_value};
 use upjet_core::{Identity, Value};
 use upjet_state::{
-    Envelope, Fingerprints, FormatError, Place, Record, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, secret_name,
+    Envelope, Fingerprints, FormatError, Place, Record, SECRET_KEY, SECRET_TYPE, SECRET_WRITER,
+    secret_name,
 };
 
 const RESERVED: &str = include_str!("fixtures/v1/reserved.json");
@@ -17,18 +18,26 @@ fn envelope(text: &str) -> Envelope {
 
 fn record(text: &str) -> Record {
     let envelope = envelope(text);
-    let Place::Here(data) = envelope.place() else { panic!("it holds no data") };
+    let Place::Here(data) = envelope.place() else {
+        panic!("it holds no data")
+    };
     Record::parse(data).expect("a record")
 }
 
 #[test]
 fn an_annotation_opens_whole() {
     let record = record(INLINE);
-    assert_eq!((&*record.name, record.id(), record.schema_version), ("web", "eu-west-1/web", 2));
+    assert_eq!(
+        (&*record.name, record.id(), record.schema_version),
+        ("web", "eu-west-1/web", 2)
+    );
     assert!(record.incomplete && record.state.is_none() && !record.has_opaque_private());
     let instance = record.instance(Value::Null);
     assert_eq!(instance.private, br#"{"schema_version":"2"}"#);
-    assert_eq!(instance.identity, Some(Identity::new(1, b"\x81\xa2id\xa3web".to_vec())));
+    assert_eq!(
+        instance.identity,
+        Some(Identity::new(1, b"\x81\xa2id\xa3web".to_vec()))
+    );
 }
 
 #[test]
@@ -37,8 +46,14 @@ fn a_secret_opens_whole_under_its_annotations_token() {
     assert!(matches!(envelope(POINTER).place(), Place::Secret));
     assert_eq!(envelope(POINTER).token(), envelope(SECRET).token());
     let record = record(SECRET);
-    assert_eq!((&*record.name, record.id(), record.schema_version), ("none", "none", 3));
-    assert_eq!(record.state, Some(json!({"id": "none", "length": 12, "result": "not-a-secret"})));
+    assert_eq!(
+        (&*record.name, record.id(), record.schema_version),
+        ("none", "none", 3)
+    );
+    assert_eq!(
+        record.state,
+        Some(json!({"id": "none", "length": 12, "result": "not-a-secret"}))
+    );
     assert_eq!(record.instance(Value::Null).private, b"\0opaque");
     assert!(record.has_opaque_private() && !record.incomplete);
 }
@@ -49,7 +64,12 @@ fn what_is_written_today_is_the_fixture_byte_for_byte() {
     assert_eq!(reserved.to_json(), RESERVED.trim_end());
     assert_eq!(reserved.pointing_to_secret().to_json(), POINTER.trim_end());
     for fixture in [INLINE, SECRET] {
-        assert_eq!(reserved.holding(&to_raw_value(&record(fixture)).unwrap()).to_json(), fixture.trim_end());
+        assert_eq!(
+            reserved
+                .holding(&to_raw_value(&record(fixture)).unwrap())
+                .to_json(),
+            fixture.trim_end()
+        );
     }
 }
 
@@ -61,34 +81,70 @@ fn fingerprints_stay_the_same() {
         ("unset", Value::Null),
         ("disk", vec![Value::object([("size", 20.into())])].into()),
         ("ports", Value::set([443.into(), 80.into()])),
-        ("tags", Value::map([("team", "a".into()), ("app", "b".into())])),
+        (
+            "tags",
+            Value::map([("team", "a".into()), ("app", "b".into())]),
+        ),
     ]);
     assert_eq!(record(INLINE).applied, Some(Fingerprints::of(&config)));
 }
 
 #[test]
 fn the_secret_is_found_where_it_was_put() {
-    assert_eq!((SECRET_TYPE, SECRET_KEY, SECRET_WRITER), ("upjet.rs/state", "state", "upjet.rs/written-by"));
-    assert_eq!(secret_name("random.example.org", "Password", None, "db"), "upjet-state-password-db-020911fdbee995e4");
-    let namespaced = |name: &str| secret_name("random.m.example.org", "Password", Some("team"), name);
-    assert_eq!(namespaced("db.main"), "upjet-state-password-db-main-336f13022fca2c25");
-    assert_eq!(namespaced(&"a".repeat(253)), format!("upjet-state-password-{}-fb06fbf0c51160b8", "a".repeat(55)));
+    assert_eq!(
+        (SECRET_TYPE, SECRET_KEY, SECRET_WRITER),
+        ("upjet.rs/state", "state", "upjet.rs/written-by")
+    );
+    assert_eq!(
+        secret_name("random.example.org", "Password", None, "db"),
+        "upjet-state-password-db-020911fdbee995e4"
+    );
+    let namespaced =
+        |name: &str| secret_name("random.m.example.org", "Password", Some("team"), name);
+    assert_eq!(
+        namespaced("db.main"),
+        "upjet-state-password-db-main-336f13022fca2c25"
+    );
+    assert_eq!(
+        namespaced(&"a".repeat(253)),
+        format!("upjet-state-password-{}-fb06fbf0c51160b8", "a".repeat(55))
+    );
 }
 
 #[test]
 fn a_later_version_is_told_from_damage() {
-    for later in [r#"{"version":2,"token":"t"}"#, r#"{"version":2,"token":[]}"#] {
-        assert!(matches!(Envelope::parse(later.as_bytes()), Err(FormatError::Newer(2))), "{later}");
+    for later in [
+        r#"{"version":2,"token":"t"}"#,
+        r#"{"version":2,"token":[]}"#,
+    ] {
+        assert!(
+            matches!(
+                Envelope::parse(later.as_bytes()),
+                Err(FormatError::Newer(2))
+            ),
+            "{later}"
+        );
     }
     let cut_short = (0..SECRET.trim_end().len()).map(|length| &SECRET[..length]);
     for damaged in cut_short.chain([r#"{"version":0,"token":"t"}"#, r#"{"version":1}"#, "null"]) {
-        assert!(matches!(Envelope::parse(damaged.as_bytes()), Err(FormatError::Damaged)), "{damaged}");
+        assert!(
+            matches!(
+                Envelope::parse(damaged.as_bytes()),
+                Err(FormatError::Damaged)
+            ),
+            "{damaged}"
+        );
     }
-    assert!(matches!(Record::parse(r#"{"name":"a","schemaVersion":0,"private":"?"}"#), Err(FormatError::Damaged)));
+    assert!(matches!(
+        Record::parse(r#"{"name":"a","schemaVersion":0,"private":"?"}"#),
+        Err(FormatError::Damaged)
+    ));
 }
 
 #[test]
 fn members_that_a_later_release_adds_are_ignored() {
-    let extended = INLINE.replace(r#""token""#, r#""new":1,"token""#).replace(r#""name""#, r#""new":1,"name""#);
+    let extended = INLINE
+        .replace(r#""token""#, r#""new":1,"token""#)
+        .replace(r#""name""#, r#""new":1,"name""#);
     assert!(record(&extended) == record(INLINE));
 }

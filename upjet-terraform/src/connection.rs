@@ -58,8 +58,20 @@ impl Connection {
             let _on_end = on_end;
             driver.await
         }));
-        tokio::spawn(abandoned.clone().run_until_cancelled_owned(discard_stdio(sender.clone(), protocol)));
-        Ok(Self { protocol, sender, process, lost, abandoned, applies: 0.into(), interrupted: false.into() })
+        tokio::spawn(
+            abandoned
+                .clone()
+                .run_until_cancelled_owned(discard_stdio(sender.clone(), protocol)),
+        );
+        Ok(Self {
+            protocol,
+            sender,
+            process,
+            lost,
+            abandoned,
+            applies: 0.into(),
+            interrupted: false.into(),
+        })
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -103,7 +115,10 @@ impl Connection {
     }
 
     /// Makes a call that older plugins lack, in which case the reply is empty.
-    pub(crate) async fn call_if_known<R: Message + Default + 'static>(&self, method: Method) -> Result<R> {
+    pub(crate) async fn call_if_known<R: Message + Default + 'static>(
+        &self,
+        method: Method,
+    ) -> Result<R> {
         match self.send(method, ()).await {
             Ok(reply) => Ok(reply),
             Err(status) if status.code() == Code::Unimplemented => Ok(R::default()),
@@ -114,7 +129,9 @@ impl Connection {
     /// Sends an Apply. A failure is uncertain, unless the connection was already closed.
     pub(crate) async fn apply(&self, request: ApplyRequest) -> Result<ApplyReply> {
         if !self.is_open() {
-            return Err(self.explain(Status::unavailable("the connection is closed")).await);
+            return Err(self
+                .explain(Status::unavailable("the connection is closed"))
+                .await);
         }
         self.applies.fetch_add(1, Ordering::Relaxed);
         let _applying = Applying(&self.applies);
@@ -123,7 +140,14 @@ impl Connection {
 
     /// Waits for the answer to a health check. Any answer shows that the plugin is serving.
     pub(crate) async fn ping(&self) {
-        let _ = self.send::<()>(Method::HEALTH, HealthRequest { service: "plugin".to_owned() }).await;
+        let _ = self
+            .send::<()>(
+                Method::HEALTH,
+                HealthRequest {
+                    service: "plugin".to_owned(),
+                },
+            )
+            .await;
     }
 
     /// Asks every running call to return what it has.
@@ -136,7 +160,10 @@ impl Connection {
     pub(crate) async fn close(&self) {
         if let Some(process) = &self.process {
             // The plugin exits without replying.
-            if timeout(CONTROL_TIMEOUT, self.send::<()>(Method::SHUTDOWN, ())).await.is_ok() {
+            if timeout(CONTROL_TIMEOUT, self.send::<()>(Method::SHUTDOWN, ()))
+                .await
+                .is_ok()
+            {
                 process.ending().await;
             }
         }
@@ -162,8 +189,14 @@ impl Connection {
         request: impl Message + 'static,
     ) -> Result<R, Status> {
         let mut sender = self.sender.clone();
-        let mut client = client(tower::service_fn(move |request| sender.send_request(request)));
-        let reply = client.unary(Request::new(request), path(method, self.protocol), ProstCodec::default());
+        let mut client = client(tower::service_fn(move |request| {
+            sender.send_request(request)
+        }));
+        let reply = client.unary(
+            Request::new(request),
+            path(method, self.protocol),
+            ProstCodec::default(),
+        );
         match self.abandoned.run_until_cancelled(reply).await {
             Some(reply) => Ok(reply?.into_inner()),
             None => Err(Status::unavailable("the connection is closed")),
@@ -180,7 +213,11 @@ impl Connection {
         Error::new(match ending {
             Some(ending) => format!("the plugin {ending}"),
             None if broken => format!("lost the connection to the plugin: {}", status.message()),
-            None => format!("the plugin failed the call ({:?}): {}", status.code(), status.message()),
+            None => format!(
+                "the plugin failed the call ({:?}): {}",
+                status.code(),
+                status.message()
+            ),
         })
     }
 }
@@ -199,16 +236,21 @@ impl Drop for Applying<'_> {
 
 /// Whatever a plugin prints after its handshake comes this way, and blocks it unless it is read.
 async fn discard_stdio(mut sender: SendRequest<Body>, protocol: Protocol) -> Result<(), Status> {
-    let mut client = client(tower::service_fn(move |request| sender.send_request(request)));
+    let mut client = client(tower::service_fn(move |request| {
+        sender.send_request(request)
+    }));
     let codec = ProstCodec::<(), ()>::default();
-    let mut output =
-        client.server_streaming(Request::new(()), path(Method::STDIO, protocol), codec).await?.into_inner();
+    let mut output = client
+        .server_streaming(Request::new(()), path(Method::STDIO, protocol), codec)
+        .await?
+        .into_inner();
     while output.message().await?.is_some() {}
     Ok(())
 }
 
 fn client<S>(service: S) -> Grpc<S> {
-    Grpc::with_origin(service, Uri::from_static("http://localhost")).max_decoding_message_size(LARGEST_MESSAGE)
+    Grpc::with_origin(service, Uri::from_static("http://localhost"))
+        .max_decoding_message_size(LARGEST_MESSAGE)
 }
 
 fn path(method: Method, protocol: Protocol) -> PathAndQuery {

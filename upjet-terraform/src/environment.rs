@@ -36,12 +36,20 @@ const LONGEST_TEMP_DIR: usize = 70;
 pub(crate) fn private_dir() -> Result<TempDir> {
     let temp = env::temp_dir();
     // A bar would split the path in the handshake line.
-    let fits =
-        temp.is_absolute() && temp.to_str().is_some_and(|dir| dir.len() <= LONGEST_TEMP_DIR && !dir.contains('|'));
+    let fits = temp.is_absolute()
+        && temp
+            .to_str()
+            .is_some_and(|dir| dir.len() <= LONGEST_TEMP_DIR && !dir.contains('|'));
     let parent = if fits { &temp } else { Path::new("/tmp") };
-    let created =
-        tempfile::Builder::new().prefix("upjet-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
-    created.map_err(|error| Error::new(format!("cannot create a directory for its socket (see TMPDIR): {error}")))
+    let created = tempfile::Builder::new()
+        .prefix("upjet-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent);
+    created.map_err(|error| {
+        Error::new(format!(
+            "cannot create a directory for its socket (see TMPDIR): {error}"
+        ))
+    })
 }
 
 /// The whole environment of a process, given `ours`.
@@ -67,20 +75,30 @@ pub(crate) fn variables(
         ("PLUGIN_CLIENT_CERT", certificate.as_ref()),
     ];
     let mut variables = BTreeMap::from(defaults.map(pair));
-    variables.extend(ours.filter(|(name, _)| name.to_str().is_some_and(|name| is_passed(name, options))));
+    variables.extend(
+        ours.filter(|(name, _)| name.to_str().is_some_and(|name| is_passed(name, options))),
+    );
     variables.extend(options.env.iter().cloned());
     variables.extend(protocol.map(pair));
     variables
 }
 
 fn is_passed(name: &str, options: &PluginOptions) -> bool {
-    let matches = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
+    let matches = |pattern: &String| {
+        pattern
+            .strip_suffix('*')
+            .map_or(pattern == name, |start| name.starts_with(start))
+    };
     ALWAYS_PASSED.contains(&name) || options.passed.iter().any(matches)
 }
 
 /// `GOOGLE_BETA` for `terraform-provider-google-beta_v7.0.0`.
 fn provider_name(binary: &Path) -> String {
     let file = binary.file_name().unwrap_or_default().to_string_lossy();
-    let name = file.trim_start_matches("terraform-provider-").split('_').next().unwrap_or_default();
+    let name = file
+        .trim_start_matches("terraform-provider-")
+        .split('_')
+        .next()
+        .unwrap_or_default();
     name.to_uppercase().replace('-', "_")
 }

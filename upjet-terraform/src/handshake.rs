@@ -20,16 +20,28 @@ pub enum AddressError {
     Malformed { start: String },
     #[error("the plugin's {what} is {given:?}, but must be {supported}")]
     #[non_exhaustive]
-    Unsupported { what: &'static str, given: String, supported: &'static str },
+    Unsupported {
+        what: &'static str,
+        given: String,
+        supported: &'static str,
+    },
     #[error("the certificate in the plugin's handshake is not base64")]
     Certificate,
-    #[error("the plugin admits only the client that started it; start it without PLUGIN_CLIENT_CERT")]
+    #[error(
+        "the plugin admits only the client that started it; start it without PLUGIN_CLIENT_CERT"
+    )]
     Private,
     #[error("cannot read the TF_REATTACH_PROVIDERS value")]
     Reattach(#[source] serde_json::Error),
-    #[error("there is no provider {wanted} in TF_REATTACH_PROVIDERS, which holds {}", list(present))]
+    #[error(
+        "there is no provider {wanted} in TF_REATTACH_PROVIDERS, which holds {}",
+        list(present)
+    )]
     #[non_exhaustive]
-    NoProvider { wanted: String, present: Vec<String> },
+    NoProvider {
+        wanted: String,
+        present: Vec<String>,
+    },
 }
 
 /// Where and how to reach a running plugin.
@@ -60,24 +72,49 @@ impl Handshake {
     /// Reads what a plugin that someone else started has printed, with or without `-debug`.
     pub(crate) fn of_running(text: &str, source: &str) -> Result<Self, AddressError> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        if let Some(brace) = text.find('{').filter(|&brace| brace == 0 || text.contains("TF_REATTACH_PROVIDERS")) {
+        if let Some(brace) = text
+            .find('{')
+            .filter(|&brace| brace == 0 || text.contains("TF_REATTACH_PROVIDERS"))
+        {
             return Self::of_reattach(&text[brace..], source);
         }
         let handshake: Self = text.lines().next().unwrap_or_default().parse()?;
-        if handshake.certificate.is_some() { Err(AddressError::Private) } else { Ok(handshake) }
+        if handshake.certificate.is_some() {
+            Err(AddressError::Private)
+        } else {
+            Ok(handshake)
+        }
     }
 
     fn of_reattach(json: &str, source: &str) -> Result<Self, AddressError> {
         // A closing quote may follow the value.
-        let providers = BTreeMap::<String, Reattach>::deserialize(&mut serde_json::Deserializer::from_str(json))
-            .map_err(AddressError::Reattach)?;
-        let Some((_, found)) = providers.iter().find(|(address, _)| is_source(address, source)) else {
-            return Err(AddressError::NoProvider { wanted: source.into(), present: providers.into_keys().collect() });
+        let providers = BTreeMap::<String, Reattach>::deserialize(
+            &mut serde_json::Deserializer::from_str(json),
+        )
+        .map_err(AddressError::Reattach)?;
+        let Some((_, found)) = providers
+            .iter()
+            .find(|(address, _)| is_source(address, source))
+        else {
+            return Err(AddressError::NoProvider {
+                wanted: source.into(),
+                present: providers.into_keys().collect(),
+            });
         };
-        Self::new(&found.protocol_version.to_string(), &found.addr.network, &found.addr.string, &found.protocol)
+        Self::new(
+            &found.protocol_version.to_string(),
+            &found.addr.network,
+            &found.addr.string,
+            &found.protocol,
+        )
     }
 
-    fn new(protocol: &str, network: &str, socket: &str, transport: &str) -> Result<Self, AddressError> {
+    fn new(
+        protocol: &str,
+        network: &str,
+        socket: &str,
+        transport: &str,
+    ) -> Result<Self, AddressError> {
         let protocol = match protocol {
             "5" => Protocol::V5,
             "6" => Protocol::V6,
@@ -85,7 +122,11 @@ impl Handshake {
         };
         require("network", network, "unix")?;
         require("transport", transport, "grpc")?;
-        Ok(Self { protocol, socket: socket.into(), certificate: None })
+        Ok(Self {
+            protocol,
+            socket: socket.into(),
+            certificate: None,
+        })
     }
 }
 
@@ -95,22 +136,37 @@ impl FromStr for Handshake {
     fn from_str(line: &str) -> Result<Self, AddressError> {
         let fields: Vec<_> = line.trim().split('|').collect();
         let [version, protocol, network, socket, transport, rest @ ..] = fields.as_slice() else {
-            return Err(AddressError::Malformed { start: excerpt(line.trim()) });
+            return Err(AddressError::Malformed {
+                start: excerpt(line.trim()),
+            });
         };
         require("handshake version", version, "1")?;
         let handshake = Self::new(protocol, network, socket, transport)?;
         let encoded = rest.first().filter(|encoded| !encoded.is_empty());
-        let certificate = encoded.map(|encoded| STANDARD_NO_PAD.decode(encoded)).transpose();
-        Ok(Self { certificate: certificate.map_err(|_| AddressError::Certificate)?, ..handshake })
+        let certificate = encoded
+            .map(|encoded| STANDARD_NO_PAD.decode(encoded))
+            .transpose();
+        Ok(Self {
+            certificate: certificate.map_err(|_| AddressError::Certificate)?,
+            ..handshake
+        })
     }
 }
 
 fn require(what: &'static str, given: &str, supported: &'static str) -> Result<(), AddressError> {
-    if given == supported { Ok(()) } else { Err(unsupported(what, given, supported)) }
+    if given == supported {
+        Ok(())
+    } else {
+        Err(unsupported(what, given, supported))
+    }
 }
 
 fn unsupported(what: &'static str, given: &str, supported: &'static str) -> AddressError {
-    AddressError::Unsupported { what, given: excerpt(given), supported }
+    AddressError::Unsupported {
+        what,
+        given: excerpt(given),
+        supported,
+    }
 }
 
 fn excerpt(text: &str) -> String {

@@ -6,7 +6,9 @@ use std::{
 };
 
 use tokio::{fs::File, io::AsyncReadExt, net::UnixStream, sync::OnceCell, time::timeout};
-use upjet_core::{Credentials, Error, ProviderSchema, Redactor, Result, Schema, Selection, Value, json};
+use upjet_core::{
+    Credentials, Error, ProviderSchema, Redactor, Result, Schema, Selection, Value, json,
+};
 
 use crate::{
     PluginOptions,
@@ -44,7 +46,11 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     pub(crate) fn new(origin: Origin, options: PluginOptions) -> Self {
-        Self { origin, options, profile: OnceCell::new() }
+        Self {
+            origin,
+            options,
+            profile: OnceCell::new(),
+        }
     }
 
     pub(crate) async fn schema(&self, wanted: &Selection) -> Result<ProviderSchema> {
@@ -54,13 +60,26 @@ impl Launcher {
     }
 
     /// A new connection, configured by `credentials`.
-    pub(crate) async fn launch(&self, credentials: &Credentials) -> Result<(Connection, Arc<Profile>)> {
-        let fetch = || async { self.fetch_schema(&Selection::default()).await.map(|(_, profile)| profile) };
+    pub(crate) async fn launch(
+        &self,
+        credentials: &Credentials,
+    ) -> Result<(Connection, Arc<Profile>)> {
+        let fetch = || async {
+            self.fetch_schema(&Selection::default())
+                .await
+                .map(|(_, profile)| profile)
+        };
         let profile = self.profile.get_or_try_init(fetch).await?;
         let blame_config = |error| config_error(&error, credentials);
         let config = provider_block(&profile.provider, credentials).map_err(blame_config)?;
         let connection = self.connect().await?;
-        match self.in_time("answer to the configuration", configure(&connection, profile, &config)).await {
+        match self
+            .in_time(
+                "answer to the configuration",
+                configure(&connection, profile, &config),
+            )
+            .await
+        {
             Ok(()) => Ok((connection, profile.clone())),
             Err(error) => {
                 connection.sever().await;
@@ -72,9 +91,12 @@ impl Launcher {
     /// A large provider keeps hundreds of megabytes after this call, so it gets a process of its own.
     async fn fetch_schema(&self, wanted: &Selection) -> Result<(ProviderSchema, Arc<Profile>)> {
         let connection = self.connect().await?;
-        let fetched = self.in_time("schema", schema::fetch(&connection, wanted)).await;
+        let fetched = self
+            .in_time("schema", schema::fetch(&connection, wanted))
+            .await;
         connection.sever().await;
-        let (schema, profile) = fetched.map_err(|error| self.cannot("read the schema of", &error))?;
+        let (schema, profile) =
+            fetched.map_err(|error| self.cannot("read the schema of", &error))?;
         Ok((schema, Arc::new(profile)))
     }
 
@@ -85,18 +107,34 @@ impl Launcher {
                 Origin::Address(handshake) => attach(handshake).await,
                 Origin::AddressFile { file, source } => {
                     let mut start = Vec::new();
-                    File::open(file).await?.take(ADDRESS_BYTES).read_to_end(&mut start).await?;
-                    attach(&Handshake::of_running(&String::from_utf8_lossy(&start), source)?).await
+                    File::open(file)
+                        .await?
+                        .take(ADDRESS_BYTES)
+                        .read_to_end(&mut start)
+                        .await?;
+                    attach(&Handshake::of_running(
+                        &String::from_utf8_lossy(&start),
+                        source,
+                    )?)
+                    .await
                 }
             }
         };
-        let action = if matches!(self.origin, Origin::Binary(_)) { "start" } else { "attach to" };
-        self.in_time("handshake", connecting).await.map_err(|error| self.cannot(action, &error))
+        let action = if matches!(self.origin, Origin::Binary(_)) {
+            "start"
+        } else {
+            "attach to"
+        };
+        self.in_time("handshake", connecting)
+            .await
+            .map_err(|error| self.cannot(action, &error))
     }
 
     async fn in_time<T>(&self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = self.options.start_timeout;
-        timeout(limit, work).await.map_err(|_| Error::new(format!("the plugin gave no {awaited} within {limit:?}")))?
+        timeout(limit, work)
+            .await
+            .map_err(|_| Error::new(format!("the plugin gave no {awaited} within {limit:?}")))?
     }
 
     fn cannot(&self, action: &str, cause: &Error) -> Error {
@@ -104,20 +142,33 @@ impl Launcher {
             Origin::Binary(path) | Origin::AddressFile { file: path, .. } => path,
             Origin::Address(handshake) => &handshake.socket,
         };
-        Error::new(format!("cannot {action} the plugin at {}: {}", place.display(), one_line(&cause.to_string())))
+        Error::new(format!(
+            "cannot {action} the plugin at {}: {}",
+            place.display(),
+            one_line(&cause.to_string())
+        ))
     }
 }
 
 async fn spawn(binary: &Path, options: &PluginOptions) -> Result<Connection> {
     let identity = ClientIdentity::generate()?;
     let (process, handshake) = Process::start(binary, &identity.pem(), options).await?;
-    let certificate = handshake.certificate.ok_or_else(|| Error::new("it does not offer mutual TLS"))?;
-    let stream = identity.secure(UnixStream::connect(&handshake.socket).await?, certificate).await?;
+    let certificate = handshake
+        .certificate
+        .ok_or_else(|| Error::new("it does not offer mutual TLS"))?;
+    let stream = identity
+        .secure(UnixStream::connect(&handshake.socket).await?, certificate)
+        .await?;
     Connection::open(stream, handshake.protocol, Some(process)).await
 }
 
 async fn attach(handshake: &Handshake) -> Result<Connection> {
-    Connection::open(UnixStream::connect(&handshake.socket).await?, handshake.protocol, None).await
+    Connection::open(
+        UnixStream::connect(&handshake.socket).await?,
+        handshake.protocol,
+        None,
+    )
+    .await
 }
 
 fn provider_block(schema: &Schema, credentials: &Credentials) -> Result<Value> {
@@ -137,8 +188,11 @@ async fn configure(connection: &Connection, profile: &Profile, config: &Value) -
     if let Some(process) = connection.process() {
         process.seal_output();
     }
-    let request = wire::ValidateProviderRequest { config: pack(schema, config)? };
-    let reply: wire::ValidateProviderReply = connection.call(Method::VALIDATE_PROVIDER, request).await?;
+    let request = wire::ValidateProviderRequest {
+        config: pack(schema, config)?,
+    };
+    let reply: wire::ValidateProviderReply =
+        connection.call(Method::VALIDATE_PROVIDER, request).await?;
     check(schema.ty(), reply.diagnostics)?;
     let request = wire::ConfigureRequest {
         terraform_version: TERRAFORM_VERSION.to_owned(),
@@ -153,7 +207,10 @@ async fn configure(connection: &Connection, profile: &Profile, config: &Value) -
 fn config_error(error: &Error, credentials: &Credentials) -> Error {
     let mut redactor = Redactor::default();
     redactor.add_credentials(credentials);
-    Error::new(format!("provider config: {}", one_line(&redactor.redact(&error.to_string()))))
+    Error::new(format!(
+        "provider config: {}",
+        one_line(&redactor.redact(&error.to_string()))
+    ))
 }
 
 fn one_line(text: &str) -> String {

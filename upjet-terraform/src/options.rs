@@ -34,7 +34,10 @@ impl PluginOptions {
     /// How many configurations are served at once; further ones take turns. The default is 16, and the least is 1.
     #[must_use]
     pub fn max_processes(self, count: usize) -> Self {
-        Self { max_processes: count.max(1), ..self }
+        Self {
+            max_processes: count.max(1),
+            ..self
+        }
     }
 
     /// How long a process that is finishing its calls keeps others waiting for its place. The default is 10 seconds.
@@ -42,33 +45,48 @@ impl PluginOptions {
     /// After that it runs on outside [`max_processes`](Self::max_processes), as up to that many again may do.
     #[must_use]
     pub fn drain_patience(self, drain_patience: Duration) -> Self {
-        Self { drain_patience, ..self }
+        Self {
+            drain_patience,
+            ..self
+        }
     }
 
     /// How long an unused process is kept. The default is 30 minutes; keep it above the poll interval.
     #[must_use]
     pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
-        Self { idle_timeout, ..self }
+        Self {
+            idle_timeout,
+            ..self
+        }
     }
 
     /// The limit on each step of a start: the wait for a place, the handshake, the schema and the configuration.
     /// The default is 2 minutes.
     #[must_use]
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
-        Self { start_timeout, ..self }
+        Self {
+            start_timeout,
+            ..self
+        }
     }
 
     /// How long a process may neither answer a health check nor run before it is killed. The default is 30 seconds.
     #[must_use]
     pub fn hang_timeout(self, hang_timeout: Duration) -> Self {
-        Self { hang_timeout, ..self }
+        Self {
+            hang_timeout,
+            ..self
+        }
     }
 
     /// How many bytes a process's private memory may grow, once configured, before a fresh process replaces it.
     /// The default is 256 MiB, and 0 means no limit.
     #[must_use]
     pub fn memory_limit(self, bytes: u64) -> Self {
-        Self { memory_limit: bytes, ..self }
+        Self {
+            memory_limit: bytes,
+            ..self
+        }
     }
 
     /// Passes these variables of our own environment on. A name that ends in `*` is a prefix, as in `AWS_*`.
@@ -89,6 +107,8 @@ impl PluginOptions {
 impl fmt::Debug for PluginOptions {
     // The values of variables may be secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PluginOptions").field("max_processes", &self.max_processes).finish_non_exhaustive()
+        f.debug_struct("PluginOptions")
+            .field("max_processes", &self.max_processes)
+            .finish_non_exhaustive()
     }
 }

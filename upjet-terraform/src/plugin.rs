@@ -50,14 +50,27 @@ impl Plugin {
     /// A provider that is already running. It serves one configuration at a time, and is never ended by us.
     ///
     /// `address` is its handshake line, or a `TF_REATTACH_PROVIDERS` value that holds `source`, such as `hashicorp/aws`.
-    pub fn attach(address: &str, source: &str, options: PluginOptions) -> Result<Self, AddressError> {
-        Ok(Self::from_origin(Origin::Address(Handshake::of_running(address, source)?), options))
+    pub fn attach(
+        address: &str,
+        source: &str,
+        options: PluginOptions,
+    ) -> Result<Self, AddressError> {
+        Ok(Self::from_origin(
+            Origin::Address(Handshake::of_running(address, source)?),
+            options,
+        ))
     }
 
     /// Like [`attach`](Self::attach), but reads the address from `file` for each new connection. That follows a
     /// sidecar across restarts, each of which renames its socket.
     pub fn attach_file(file: PathBuf, source: &str, options: PluginOptions) -> Self {
-        Self::from_origin(Origin::AddressFile { file, source: source.to_owned() }, options)
+        Self::from_origin(
+            Origin::AddressFile {
+                file,
+                source: source.to_owned(),
+            },
+            options,
+        )
     }
 
     /// The figures of this moment.
@@ -66,7 +79,9 @@ impl Plugin {
     }
 
     fn from_origin(origin: Origin, options: PluginOptions) -> Self {
-        Self { pool: Arc::new(Pool::new(Launcher::new(origin, options))) }
+        Self {
+            pool: Arc::new(Pool::new(Launcher::new(origin, options))),
+        }
     }
 }
 
@@ -114,6 +129,8 @@ impl Drop for Plugin {
 
 impl fmt::Debug for Plugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Plugin").field(&self.pool.launcher.origin).finish()
+        f.debug_tuple("Plugin")
+            .field(&self.pool.launcher.origin)
+            .finish()
     }
 }

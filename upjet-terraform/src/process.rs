@@ -39,16 +39,31 @@ pub(crate) struct Process {
 
 impl Process {
     /// Starts `binary` and waits for its handshake. It will admit only the holder of `certificate`.
-    pub(crate) async fn start(binary: &Path, certificate: &str, options: &PluginOptions) -> Result<(Self, Handshake)> {
+    pub(crate) async fn start(
+        binary: &Path,
+        certificate: &str,
+        options: &PluginOptions,
+    ) -> Result<(Self, Handshake)> {
         let dir = environment::private_dir()?;
         // A bare name would be searched for on PATH.
         let mut command = Command::new(path::absolute(binary)?);
-        command.env_clear().envs(environment::variables(binary, dir.path(), certificate, options, env::vars_os()));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = spawn_tied_to_us(command).await.map_err(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => Error::new("it is not an executable file"),
-            _ => error.into(),
-        })?;
+        command.env_clear().envs(environment::variables(
+            binary,
+            dir.path(),
+            certificate,
+            options,
+            env::vars_os(),
+        ));
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = spawn_tied_to_us(command)
+            .await
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied => Error::new("it is not an executable file"),
+                _ => error.into(),
+            })?;
         let stdout = child.stdout.take().expect("stdout is piped");
         let process = Self::supervise(child, dir);
         let handshake = process.read_handshake(stdout).await?;
@@ -58,14 +73,25 @@ impl Process {
     fn supervise(mut child: Child, dir: TempDir) -> Self {
         let (announce, ending) = watch::channel(None);
         let pid = child.id().expect("the child has not been waited for");
-        let process = Self { pid, words: Arc::default(), kill: CancellationToken::new(), ending };
+        let process = Self {
+            pid,
+            words: Arc::default(),
+            kill: CancellationToken::new(),
+            ending,
+        };
         let (words, kill) = (process.words.clone(), process.kill.clone());
-        let stderr = tokio::spawn(listen(child.stderr.take().expect("stderr is piped"), words.clone()));
+        let stderr = tokio::spawn(listen(
+            child.stderr.take().expect("stderr is piped"),
+            words.clone(),
+        ));
         let group = Group(pid);
         tokio::spawn(async move {
             kill.run_until_cancelled(child.wait()).await;
             drop(group);
-            let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+            let status = child
+                .wait()
+                .await
+                .map_or_else(|error| error.to_string(), |status| status.to_string());
             let _ = timeout(Duration::from_secs(1), stderr).await;
             drop(dir);
             announce.send_replace(Some(words.lock().explain(&status)));
@@ -76,12 +102,18 @@ impl Process {
     async fn read_handshake(&self, stdout: ChildStdout) -> Result<Handshake> {
         let mut stdout = BufReader::new(stdout);
         let Some(line) = next_line(&mut stdout).await else {
-            let ending = self.ending().await.unwrap_or_else(|| "closed its output".to_owned());
-            return Err(Error::new(format!("it gave no handshake, as a Terraform provider would: it {ending}")));
+            let ending = self
+                .ending()
+                .await
+                .unwrap_or_else(|| "closed its output".to_owned());
+            return Err(Error::new(format!(
+                "it gave no handshake, as a Terraform provider would: it {ending}"
+            )));
         };
         // A full pipe would block the plugin, and a closed one would end it.
         tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
-        line.parse().map_err(|error| Error::new(format!("it is not a usable Terraform provider: {error}")))
+        line.parse()
+            .map_err(|error| Error::new(format!("it is not a usable Terraform provider: {error}")))
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -95,7 +127,11 @@ impl Process {
 
     /// How it ended, such as "panicked (exit status: 2)", if it does so within a few seconds.
     pub(crate) async fn ending(&self) -> Option<String> {
-        timeout(EXIT_GRACE, self.ending.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+        timeout(EXIT_GRACE, self.ending.clone().wait_for(Option::is_some))
+            .await
+            .ok()?
+            .ok()?
+            .clone()
     }
 
     /// Kills it unless it has ended, and tells how it ended.
@@ -131,7 +167,12 @@ async fn listen(stderr: ChildStderr, words: Arc<Mutex<LastWords>>) {
 
 async fn next_line(output: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
     let mut line = Vec::new();
-    output.take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0)?;
+    output
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+        .await
+        .ok()
+        .filter(|&length| length > 0)?;
     Some(String::from_utf8_lossy(&line).into_owned())
 }
 
@@ -155,13 +196,20 @@ async fn spawn_tied_to_us(mut command: Command) -> io::Result<Child> {
     child.await.map_err(io::Error::other)?
 }
 
-#[expect(unsafe_code, reason = "the signal can only be requested by the child, before exec")]
+#[expect(
+    unsafe_code,
+    reason = "the signal can only be requested by the child, before exec"
+)]
 fn die_with_parent(command: &mut Command) {
     let us = os::getpid();
     let request = move || {
         os::set_parent_process_death_signal(Some(Signal::KILL))?;
         // No signal comes for a death that has already happened.
-        if os::getppid() == Some(us) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
+        if os::getppid() == Some(us) {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        }
     };
     // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
     unsafe { command.pre_exec(request) };

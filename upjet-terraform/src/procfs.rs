@@ -5,23 +5,42 @@ use std::{fs, path::Path};
 /// The resident memory that the process shares with no other (`RssAnon`), in bytes.
 pub(crate) fn private_memory(pid: u32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.split_whitespace().next()?;
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"))?
+        .split_whitespace()
+        .next()?;
     Some(kib.parse::<u64>().ok()? * 1024)
 }
 
 /// User and system time, in the kernel's ticks.
 pub(crate) fn cpu_ticks(pid: u32) -> Option<u64> {
     let stat = stat_from_state(format!("/proc/{pid}").as_ref())?;
-    stat.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().ok()).sum()
+    stat.split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<u64>().ok())
+        .sum()
 }
 
 /// Whether a thread is running, or would be if it had a core or its page from the disk.
 pub(crate) fn is_runnable(pid: u32) -> bool {
-    let mut threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.any(|thread| stat_from_state(&thread.path()).is_some_and(|stat| stat.starts_with(['R', 'D'])))
+    let mut threads = fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    threads.any(|thread| {
+        stat_from_state(&thread.path()).is_some_and(|stat| stat.starts_with(['R', 'D']))
+    })
 }
 
 /// The `stat` file from its third field on. The second, the name, may hold spaces and brackets.
 fn stat_from_state(dir: &Path) -> Option<String> {
-    Some(fs::read_to_string(dir.join("stat")).ok()?.rsplit_once(") ")?.1.to_owned())
+    Some(
+        fs::read_to_string(dir.join("stat"))
+            .ok()?
+            .rsplit_once(") ")?
+            .1
+            .to_owned(),
+    )
 }

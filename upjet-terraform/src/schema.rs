@@ -7,7 +7,10 @@ use std::{
 
 use bytes::Bytes;
 use prost::Message;
-use upjet_core::{Block, Error, Field, Nested, Nesting, ProviderSchema, Result, Schema, Selection, Shape, Step, Type};
+use upjet_core::{
+    Block, Error, Field, Nested, Nesting, ProviderSchema, Result, Schema, Selection, Shape, Step,
+    Type,
+};
 
 use crate::{
     connection::Connection,
@@ -28,32 +31,70 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub(crate) fn identity_version(&self, resource: &Schema) -> i64 {
-        self.identity_versions.get(resource.name()).copied().unwrap_or_default()
+        self.identity_versions
+            .get(resource.name())
+            .copied()
+            .unwrap_or_default()
     }
 }
 
-pub(crate) async fn fetch(connection: &Connection, wanted: &Selection) -> Result<(ProviderSchema, Profile)> {
+pub(crate) async fn fetch(
+    connection: &Connection,
+    wanted: &Selection,
+) -> Result<(ProviderSchema, Profile)> {
     let reply: wire::SchemaReply = connection.call(Method::SCHEMA, ()).await?;
     diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
-    let decoder = Decoder { protocol: connection.protocol(), depth: 0 };
+    let decoder = Decoder {
+        protocol: connection.protocol(),
+        depth: 0,
+    };
     let provider = decoder.schema("provider", reply.provider)?;
 
     let mut schema = ProviderSchema::default();
     schema.provider = provider.block().clone();
-    schema.resources = decoder.select(&reply.resources, (!wanted.everything).then_some(&wanted.resources))?;
-    schema.data_sources = decoder.select(&reply.data_sources, (!wanted.everything).then_some(&wanted.data_sources))?;
-    let names: BTreeSet<_> = reply.resources.into_iter().chain(reply.data_sources).map(|entry| entry.name).collect();
+    schema.resources = decoder.select(
+        &reply.resources,
+        (!wanted.everything).then_some(&wanted.resources),
+    )?;
+    schema.data_sources = decoder.select(
+        &reply.data_sources,
+        (!wanted.everything).then_some(&wanted.data_sources),
+    )?;
+    let names: BTreeSet<_> = reply
+        .resources
+        .into_iter()
+        .chain(reply.data_sources)
+        .map(|entry| entry.name)
+        .collect();
     schema.type_names = names.into_iter().collect();
 
     let identity_versions = identity_versions(connection).await?;
-    Ok((schema, Profile { provider, capabilities: reply.capabilities.unwrap_or_default(), identity_versions }))
+    Ok((
+        schema,
+        Profile {
+            provider,
+            capabilities: reply.capabilities.unwrap_or_default(),
+            identity_versions,
+        },
+    ))
 }
 
 async fn identity_versions(connection: &Connection) -> Result<HashMap<String, i64>> {
-    let reply: wire::IdentitySchemasReply = connection.call_if_known(Method::IDENTITY_SCHEMAS).await?;
+    let reply: wire::IdentitySchemasReply =
+        connection.call_if_known(Method::IDENTITY_SCHEMAS).await?;
     diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
-    let version = |entry: wire::Entry| Ok((entry.name, wire::IdentitySchema::decode(entry.encoded)?.version));
-    reply.schemas.into_iter().map(version).filter(|entry| !matches!(entry, Ok((_, 0)))).collect()
+    let version = |entry: wire::Entry| {
+        Ok((
+            entry.name,
+            wire::IdentitySchema::decode(entry.encoded)?.version,
+        ))
+    };
+    reply
+        .schemas
+        .into_iter()
+        .map(version)
+        .filter(|entry| !matches!(entry, Ok((_, 0))))
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -63,28 +104,54 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn select(self, entries: &[wire::Entry], only: Option<&BTreeSet<String>>) -> Result<BTreeMap<String, Arc<Schema>>> {
-        let wanted = entries.iter().filter(|entry| only.is_none_or(|names| names.contains(&entry.name)));
+    fn select(
+        self,
+        entries: &[wire::Entry],
+        only: Option<&BTreeSet<String>>,
+    ) -> Result<BTreeMap<String, Arc<Schema>>> {
+        let wanted = entries
+            .iter()
+            .filter(|entry| only.is_none_or(|names| names.contains(&entry.name)));
         wanted
-            .map(|entry| Ok((entry.name.clone(), Arc::new(self.schema(&entry.name, entry.encoded.clone())?))))
+            .map(|entry| {
+                Ok((
+                    entry.name.clone(),
+                    Arc::new(self.schema(&entry.name, entry.encoded.clone())?),
+                ))
+            })
             .collect()
     }
 
     fn schema(self, name: &str, encoded: Bytes) -> Result<Schema> {
         let decode = || -> Result<Schema> {
             let schema = wire::Schema::decode(encoded)?;
-            Ok(Schema::new(name, schema.version, self.block(schema.block.unwrap_or_default())?))
+            Ok(Schema::new(
+                name,
+                schema.version,
+                self.block(schema.block.unwrap_or_default())?,
+            ))
         };
         decode().map_err(|error| Error::new(format!("the schema of {name} is invalid: {error}")))
     }
 
     fn block(self, block: wire::Block) -> Result<Block> {
         if self.depth > MAX_DEPTH {
-            return Err(Error::new(format!("nested more than {MAX_DEPTH} levels deep")));
+            return Err(Error::new(format!(
+                "nested more than {MAX_DEPTH} levels deep"
+            )));
         }
-        let inner = Self { depth: self.depth + 1, ..self };
-        let attributes = block.attributes.into_iter().map(|attribute| inner.attribute(attribute));
-        let blocks = block.blocks.into_iter().map(|nested| inner.nested_block(nested));
+        let inner = Self {
+            depth: self.depth + 1,
+            ..self
+        };
+        let attributes = block
+            .attributes
+            .into_iter()
+            .map(|attribute| inner.attribute(attribute));
+        let blocks = block
+            .blocks
+            .into_iter()
+            .map(|nested| inner.nested_block(nested));
         let mut decoded = Block::new().describe(block.description);
         decoded.fields = attributes.chain(blocks).collect::<Result<_>>()?;
         Ok(decoded)
@@ -94,13 +161,26 @@ impl Decoder {
         let attribute = wire::Attribute::decode(encoded.clone())?;
         let (nested, write_only) = match self.protocol {
             Protocol::V5 => (None, wire::AttributeV5::decode(encoded)?.write_only),
-            Protocol::V6 => wire::AttributeV6::decode(encoded).map(|rest| (rest.nested, rest.write_only))?,
+            Protocol::V6 => {
+                wire::AttributeV6::decode(encoded).map(|rest| (rest.nested, rest.write_only))?
+            }
         };
         let shape = match nested {
-            Some(wire::NestedAttributes { attributes, nesting }) => {
-                self.nested(nesting, wire::Block { attributes, ..Default::default() }).map(Shape::Attributes)
-            }
-            None => serde_json::from_slice(&attribute.type_json).map(Shape::Value).map_err(Error::from),
+            Some(wire::NestedAttributes {
+                attributes,
+                nesting,
+            }) => self
+                .nested(
+                    nesting,
+                    wire::Block {
+                        attributes,
+                        ..Default::default()
+                    },
+                )
+                .map(Shape::Attributes),
+            None => serde_json::from_slice(&attribute.type_json)
+                .map(Shape::Value)
+                .map_err(Error::from),
         };
         let shape = shape.map_err(|error| error.under(Step::Attribute(attribute.name.clone())))?;
         let mut field = Field::optional(shape).describe(attribute.description);
@@ -116,10 +196,15 @@ impl Decoder {
     fn nested_block(self, nested: wire::NestedBlock) -> Result<(String, Field)> {
         let block = nested.block.unwrap_or_default();
         let (description, deprecated) = (block.description.clone(), block.deprecated);
-        let body =
-            self.nested(nested.nesting, block).map_err(|error| error.under(Step::Attribute(nested.name.clone())))?;
+        let body = self
+            .nested(nested.nesting, block)
+            .map_err(|error| error.under(Step::Attribute(nested.name.clone())))?;
         let shape = Shape::Block(body.at_most(nested.max_items.try_into().unwrap_or_default()));
-        let mut field = if nested.min_items > 0 { Field::required(shape) } else { Field::optional(shape) };
+        let mut field = if nested.min_items > 0 {
+            Field::required(shape)
+        } else {
+            Field::optional(shape)
+        };
         field.deprecated = deprecated;
         Ok((nested.name, field.describe(description)))
     }

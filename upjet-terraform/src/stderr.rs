@@ -36,14 +36,17 @@ impl LastWords {
                 self.panic = Panic::Message;
             }
             Panic::Message if line.starts_with("goroutine ") => self.panic = Panic::Stack,
-            Panic::Stack => self.panic = function(line).map_or(Panic::Stack, |name| Panic::In(name.to_owned())),
+            Panic::Stack => {
+                self.panic = function(line).map_or(Panic::Stack, |name| Panic::In(name.to_owned()))
+            }
             _ => {}
         }
         if !self.sealed && !line.trim().is_empty() {
             if self.tail.len() == TAIL_LINES {
                 self.tail.pop_front();
             }
-            self.tail.push_back(line.trim().chars().take(TAIL_LINE_CHARS).collect());
+            self.tail
+                .push_back(line.trim().chars().take(TAIL_LINE_CHARS).collect());
         }
     }
 
@@ -53,7 +56,10 @@ impl LastWords {
             Panic::In(function) => format!("panicked in {function} ({status})"),
             Panic::Message | Panic::Stack => format!("panicked ({status})"),
             Panic::None if self.tail.is_empty() => format!("ended ({status})"),
-            Panic::None => format!("ended ({status}) after printing {:?}", Vec::from(self.tail.clone()).join(" ")),
+            Panic::None => format!(
+                "ended ({status}) after printing {:?}",
+                Vec::from(self.tail.clone()).join(" ")
+            ),
         }
     }
 }
@@ -61,7 +67,10 @@ impl LastWords {
 /// The function that a line of a stack names, without its arguments, unless it is part of Go's runtime.
 fn function(line: &str) -> Option<&str> {
     let (name, _arguments) = line.trim_end().strip_suffix(')')?.rsplit_once('(')?;
-    let is_symbol = name.contains('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./*()[]%".contains(c));
+    let is_symbol = name.contains('.')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-./*()[]%".contains(c));
     (is_symbol && !name.starts_with("runtime.") && !name.starts_with("internal/")).then_some(name)
 }
 
@@ -77,6 +86,9 @@ mod tests {
         let mut words = LastWords::default();
         words.seal();
         output.lines().for_each(|line| words.hear(line));
-        assert_eq!(words.explain("exit status: 2"), "panicked in example.org/db.(*Client).Connect (exit status: 2)");
+        assert_eq!(
+            words.explain("exit status: 2"),
+            "panicked in example.org/db.(*Client).Connect (exit status: 2)"
+        );
     }
 }

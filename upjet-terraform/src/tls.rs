@@ -6,7 +6,9 @@ use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, 
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
+    crypto::{
+        WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+    },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime},
 };
 use tokio::net::UnixStream;
@@ -34,7 +36,10 @@ impl ClientIdentity {
         let mut params = CertificateParams::new([HOST.to_owned()])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        Ok(Self { certificate: params.self_signed(&key)?, key })
+        Ok(Self {
+            certificate: params.self_signed(&key)?,
+            key,
+        })
     }
 
     pub(crate) fn pem(&self) -> String {
@@ -42,9 +47,16 @@ impl ClientIdentity {
     }
 
     /// Secures `socket`, whose other end must hold the key of `certificate`.
-    pub(crate) async fn secure(self, socket: UnixStream, certificate: Vec<u8>) -> Result<TlsStream<UnixStream>> {
+    pub(crate) async fn secure(
+        self,
+        socket: UnixStream,
+        certificate: Vec<u8>,
+    ) -> Result<TlsStream<UnixStream>> {
         let crypto = aws_lc_rs::default_provider();
-        let verifier = Pinned { certificate, algorithms: crypto.signature_verification_algorithms };
+        let verifier = Pinned {
+            certificate,
+            algorithms: crypto.signature_verification_algorithms,
+        };
         let key = PrivateKeyDer::Pkcs8(self.key.serialize_der().into());
         let mut config = ClientConfig::builder_with_provider(Arc::new(crypto))
             .with_safe_default_protocol_versions()?
@@ -52,7 +64,9 @@ impl ClientIdentity {
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_client_auth_cert(vec![self.certificate.der().clone()], key)?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(HOST)?, socket).await?)
+        Ok(TlsConnector::from(Arc::new(config))
+            .connect(ServerName::try_from(HOST)?, socket)
+            .await?)
     }
 }
 

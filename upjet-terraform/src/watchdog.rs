@@ -56,11 +56,22 @@ mod tests {
     fn only_a_plugin_that_does_nothing_is_given_up_early() {
         for (why, works_every, applying, want) in [
             ("it is suspended or deadlocked", u32::MAX, true, Some(BEATS)),
-            ("it gets a core now and then, and its Apply may yet finish", BEATS, true, None),
-            ("it spins, and nothing is lost by killing it", 1, false, Some(BEATS * WORKING_ALLOWANCE)),
+            (
+                "it gets a core now and then, and its Apply may yet finish",
+                BEATS,
+                true,
+                None,
+            ),
+            (
+                "it spins, and nothing is lost by killing it",
+                1,
+                false,
+                Some(BEATS * WORKING_ALLOWANCE),
+            ),
         ] {
             let mut silence = Silence::default();
-            let fatal = (1..10_000).find(|beat| silence.is_fatal_after(beat % works_every == 0, applying));
+            let fatal =
+                (1..10_000).find(|beat| silence.is_fatal_after(beat % works_every == 0, applying));
             assert_eq!(fatal, want, "{why}");
         }
     }

@@ -15,7 +15,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NoInstaller { packages: String },
-    #[error("installing from conda-forge failed ({status}); check the network and disk space, then retry: {command}")]
+    #[error(
+        "installing from conda-forge failed ({status}); check the network and disk space, then retry: {command}"
+    )]
     #[non_exhaustive]
     Install { command: String, status: ExitStatus },
     #[error("there is no {name} in {}", dir.display())]
@@ -23,16 +25,31 @@ pub enum Error {
     NotInstalled { name: String, dir: PathBuf },
     #[error("{program} ended with {status}:\n{output}")]
     #[non_exhaustive]
-    Exited { program: String, status: ExitStatus, output: String },
+    Exited {
+        program: String,
+        status: ExitStatus,
+        output: String,
+    },
     #[error("waited {limit:?} for {what}; last seen: {last}")]
     #[non_exhaustive]
-    Timeout { what: String, limit: Duration, last: String },
+    Timeout {
+        what: String,
+        limit: Duration,
+        last: String,
+    },
     #[error("{request} was answered with {code}: {message}")]
     #[non_exhaustive]
-    Refused { request: String, code: u16, message: String },
+    Refused {
+        request: String,
+        code: u16,
+        message: String,
+    },
     #[error("cannot {action}")]
     #[non_exhaustive]
-    Failed { action: String, source: Box<dyn std::error::Error + Send + Sync> },
+    Failed {
+        action: String,
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
 }
 
 impl Error {
@@ -48,7 +65,8 @@ impl Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        std::iter::successors(self.source(), |&cause| cause.source()).try_for_each(|cause| write!(f, ": {cause}"))
+        std::iter::successors(self.source(), |&cause| cause.source())
+            .try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 
@@ -59,6 +77,9 @@ pub(crate) trait Context<T> {
 
 impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> Context<T> for Result<T, E> {
     fn cannot(self, action: impl fmt::Display) -> Result<T> {
-        self.map_err(|source| Error::Failed { action: action.to_string(), source: source.into() })
+        self.map_err(|source| Error::Failed {
+            action: action.to_string(),
+            source: source.into(),
+        })
     }
 }

@@ -16,11 +16,16 @@ const AWKWARD: &str = "\" \\ [ ] { } ( ) , : . * | - 0 \n \t \0 é e\u{301} \u{f
 /// The copies are the same in every run. If `check` panics, so does this, with the input.
 pub fn fuzz(seeds: &[impl AsRef<[u8]>], check: impl Fn(&[u8])) {
     let seeds: Vec<&[u8]> = seeds.iter().map(AsRef::as_ref).collect();
-    let cases = std::env::var(CASES_VARIABLE).map_or(CASES, |cases| cases.parse().expect("a number of cases"));
+    let cases = std::env::var(CASES_VARIABLE)
+        .map_or(CASES, |cases| cases.parse().expect("a number of cases"));
     let damaged = (0..cases).map(|case| damaged(&seeds, &mut Rng::with_seed(case)));
     for input in seeds.iter().map(|seed| seed.to_vec()).chain(damaged) {
         let outcome = catch_unwind(AssertUnwindSafe(|| check(&input)));
-        assert!(outcome.is_ok(), "the input was b\"{}\"", input.escape_ascii());
+        assert!(
+            outcome.is_ok(),
+            "the input was b\"{}\"",
+            input.escape_ascii()
+        );
     }
 }
 
@@ -36,7 +41,10 @@ fn damaged(seeds: &[&[u8]], rng: &mut Rng) -> Vec<u8> {
         let piece = match rng.u8(..16) {
             0..3 => Vec::new(),
             3..6 => place.clone().map(|_| rng.u8(..)).collect(),
-            6..10 => rng.choice(AWKWARD.split(' ').collect::<Vec<_>>()).unwrap_or_default().into(),
+            6..10 => rng
+                .choice(AWKWARD.split(' ').collect::<Vec<_>>())
+                .unwrap_or_default()
+                .into(),
             10..14 => other[span(other, rng)].to_vec(),
             14 => bytes[place.clone()].repeat(2),
             // This finds recursion without a bound.

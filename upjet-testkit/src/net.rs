@@ -21,7 +21,8 @@ use crate::{Error, Result, TIMEOUT, error::Context};
 pub fn free_port() -> Result<u16> {
     const FIRST: u16 = 12_000;
     const COUNT: u64 = 20_000;
-    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(()) % COUNT));
+    static NEXT: LazyLock<AtomicU64> =
+        LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(()) % COUNT));
     (0..COUNT)
         .map(|_| FIRST + (NEXT.fetch_add(1, Ordering::Relaxed) % COUNT) as u16)
         .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
@@ -30,10 +31,13 @@ pub fn free_port() -> Result<u16> {
 }
 
 /// Starts a server again when another process took its port between [`free_port`] and the server's bind.
-pub(crate) async fn retry_port_races<T, F: Future<Output = Result<T>>>(mut start: impl FnMut() -> F) -> Result<T> {
+pub(crate) async fn retry_port_races<T, F: Future<Output = Result<T>>>(
+    mut start: impl FnMut() -> F,
+) -> Result<T> {
     for _ in 0..4 {
         match start().await {
-            Err(Error::Exited { output, .. }) if output.to_lowercase().contains("address already in use") => {}
+            Err(Error::Exited { output, .. })
+                if output.to_lowercase().contains("address already in use") => {}
             outcome => return outcome,
         }
     }
@@ -55,7 +59,11 @@ impl Response {
     pub(crate) fn success(self, request: &str) -> Result<String> {
         match self.status {
             200..300 => Ok(self.body),
-            code => Err(Error::Refused { request: request.to_owned(), code, message: self.body }),
+            code => Err(Error::Refused {
+                request: request.to_owned(),
+                code,
+                message: self.body,
+            }),
         }
     }
 }
@@ -67,7 +75,10 @@ pub async fn http_get(url: &str) -> Result<Response> {
 
 pub(crate) async fn fetch(request: http::request::Builder, body: String) -> Result<Response> {
     let response = exchange(request.body(body.into()).cannot("build an HTTP request")?).await?;
-    Ok(Response { status: response.status().as_u16(), body: String::from_utf8_lossy(response.body()).into_owned() })
+    Ok(Response {
+        status: response.status().as_u16(),
+        body: String::from_utf8_lossy(response.body()).into_owned(),
+    })
 }
 
 /// One request on a connection of its own, since a pooled one would die with the runtime that opened it.
@@ -75,8 +86,17 @@ pub(crate) async fn exchange(request: http::Request<Bytes>) -> Result<http::Resp
     let action = format!("{} {}", request.method(), request.uri());
     let client = Client::builder(TokioExecutor::new()).build_http();
     let exchange = async {
-        let (head, body) = client.request(request.map(Full::new)).await.cannot(&action)?.into_parts();
-        Ok(http::Response::from_parts(head, body.collect().await.cannot(&action)?.to_bytes()))
+        let (head, body) = client
+            .request(request.map(Full::new))
+            .await
+            .cannot(&action)?
+            .into_parts();
+        Ok(http::Response::from_parts(
+            head,
+            body.collect().await.cannot(&action)?.to_bytes(),
+        ))
     };
-    tokio::time::timeout(TIMEOUT, exchange).await.cannot(&action)?
+    tokio::time::timeout(TIMEOUT, exchange)
+        .await
+        .cannot(&action)?
 }

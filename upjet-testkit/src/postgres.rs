@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use crate::{Group, Mark, Process, Result, error::Context, free_port, journal, net, program, scratch};
+use crate::{
+    Group, Mark, Process, Result, error::Context, free_port, journal, net, program, scratch,
+};
 
 const SUPERUSER: &str = "postgres";
 /// PostgreSQL refuses to run as root.
@@ -36,13 +38,15 @@ pub struct Statement {
 
 impl Statement {
     fn parse(entry: &str) -> Option<Self> {
-        let [application, user, database, message] = entry.splitn(4, FIELD).collect::<Vec<_>>().try_into().ok()?;
+        let [application, user, database, message] =
+            entry.splitn(4, FIELD).collect::<Vec<_>>().try_into().ok()?;
         let (label, sql) = message.strip_prefix("LOG:  ")?.split_once(": ")?;
-        (application != APPLICATION && (label == "statement" || label.starts_with("execute "))).then(|| Self {
-            user: user.to_owned(),
-            database: database.to_owned(),
-            sql: sql.trim_end().replace("\n\t", "\n"),
-        })
+        (application != APPLICATION && (label == "statement" || label.starts_with("execute ")))
+            .then(|| Self {
+                user: user.to_owned(),
+                database: database.to_owned(),
+                sql: sql.trim_end().replace("\n\t", "\n"),
+            })
     }
 }
 
@@ -63,7 +67,13 @@ impl Postgres {
         let password = uuid::Uuid::new_v4().to_string();
         home.initialize(&password).await?;
         let (server, port) = net::retry_port_races(|| home.serve()).await?;
-        Ok(Self { server, port, password, psql: program(Group::Postgres, "psql").await?, _home: home })
+        Ok(Self {
+            server,
+            port,
+            password,
+            psql: program(Group::Postgres, "psql").await?,
+            _home: home,
+        })
     }
 
     /// One server for all tests in this process. They must keep to their own names.
@@ -112,11 +122,33 @@ impl Postgres {
         command
             .current_dir(&dir)
             .env_clear()
-            .envs([("PGPASSWORD", password), ("PGAPPNAME", APPLICATION), ("PGOPTIONS", "-c client_min_messages=error")])
-            .args(["--no-psqlrc", "--no-password", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"])
-            .args(["--host=127.0.0.1", "--port", &self.port.to_string(), "--username", user, "--dbname", SUPERUSER])
+            .envs([
+                ("PGPASSWORD", password),
+                ("PGAPPNAME", APPLICATION),
+                ("PGOPTIONS", "-c client_min_messages=error"),
+            ])
+            .args([
+                "--no-psqlrc",
+                "--no-password",
+                "--quiet",
+                "--no-align",
+                "--tuples-only",
+                "--set=ON_ERROR_STOP=1",
+            ])
+            .args([
+                "--host=127.0.0.1",
+                "--port",
+                &self.port.to_string(),
+                "--username",
+                user,
+                "--dbname",
+                SUPERUSER,
+            ])
             .arg("--file=script.sql");
-        Ok(Process::run(command).await?.trim_end_matches('\n').to_owned())
+        Ok(Process::run(command)
+            .await?
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     /// The present end of the server's log.
@@ -127,7 +159,11 @@ impl Postgres {
     /// The writing statements since `mark`, oldest first, including failed ones but not the test's own.
     pub fn writes_since(&self, mark: Mark) -> Result<Vec<Statement>> {
         let log = journal::text_from(self.server.output_path(), mark.0)?;
-        Ok(log.split(ENTRY).skip(1).filter_map(Statement::parse).collect())
+        Ok(log
+            .split(ENTRY)
+            .skip(1)
+            .filter_map(Statement::parse)
+            .collect())
     }
 }
 
@@ -142,21 +178,34 @@ struct Home {
 impl Home {
     fn create(initdb: &Path) -> Result<Self> {
         let dir = scratch::dir("postgres")?;
-        let mut bin = initdb.canonicalize().cannot(format_args!("resolve {}", initdb.display()))?;
+        let mut bin = initdb
+            .canonicalize()
+            .cannot(format_args!("resolve {}", initdb.display()))?;
         bin.pop();
         let as_nobody = rustix::process::geteuid().is_root();
         if as_nobody {
-            unix::fs::chown(&dir, Some(NOBODY), Some(NOBODY)).cannot("hand a directory to the user nobody")?;
+            unix::fs::chown(&dir, Some(NOBODY), Some(NOBODY))
+                .cannot("hand a directory to the user nobody")?;
         }
-        Ok(Self { dir, bin, as_nobody })
+        Ok(Self {
+            dir,
+            bin,
+            as_nobody,
+        })
     }
 
     async fn initialize(&self, password: &str) -> Result<()> {
         let file = self.dir.path().join("password");
         scratch::write(&file, password)?;
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).cannot("share the password with the server")?;
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o644))
+            .cannot("share the password with the server")?;
         let mut command = self.command("initdb");
-        command.args(["--username", SUPERUSER, "--pwfile=password", "--auth=scram-sha-256"]);
+        command.args([
+            "--username",
+            SUPERUSER,
+            "--pwfile=password",
+            "--auth=scram-sha-256",
+        ]);
         command.args(["--no-sync", "--no-locale", "--encoding=UTF8"]);
         Process::run(command).await.map(drop)
     }
@@ -165,18 +214,34 @@ impl Home {
         let port = free_port()?;
         let mut command = self.command("postgres");
         command
-            .args([format!("--port={port}"), format!("--log_line_prefix={ENTRY}%a{FIELD}%u{FIELD}%d{FIELD}")])
-            .args(["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--log_statement=mod"])
-            .args(["--fsync=off", "--max_connections=300", "--dynamic_shared_memory_type=mmap"]);
+            .args([
+                format!("--port={port}"),
+                format!("--log_line_prefix={ENTRY}%a{FIELD}%u{FIELD}%d{FIELD}"),
+            ])
+            .args([
+                "--listen_addresses=127.0.0.1",
+                "--unix_socket_directories=",
+                "--log_statement=mod",
+            ])
+            .args([
+                "--fsync=off",
+                "--max_connections=300",
+                "--dynamic_shared_memory_type=mmap",
+            ]);
         // SIGQUIT is as prompt as SIGKILL, but lets the server free its shared memory.
         let server = Process::spawn_ending_with(command, rustix::process::Signal::QUIT)?;
-        server.wait_for_output("ready to accept connections").await?;
+        server
+            .wait_for_output("ready to accept connections")
+            .await?;
         Ok((server, port))
     }
 
     fn command(&self, name: &str) -> Command {
         let mut command = Command::new(self.bin.join(name));
-        command.current_dir(&self.dir).env_clear().envs([("PGDATA", "data"), ("TZ", "GMT")]);
+        command
+            .current_dir(&self.dir)
+            .env_clear()
+            .envs([("PGDATA", "data"), ("TZ", "GMT")]);
         if self.as_nobody {
             command.uid(NOBODY).gid(NOBODY);
         }

@@ -45,7 +45,11 @@ impl Signal {
             Self::Cont => os::Signal::CONT,
         };
         let action = format!("signal process {pid}");
-        let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or("not a process ID").cannot(&action)?;
+        let pid = i32::try_from(pid)
+            .ok()
+            .and_then(Pid::from_raw)
+            .ok_or("not a process ID")
+            .cannot(&action)?;
         os::kill_process(pid, signal).cannot(&action)
     }
 }
@@ -63,9 +67,13 @@ pub struct Usage {
 impl Usage {
     /// Measures any running process.
     pub fn of(pid: u32) -> Result<Self> {
-        let stat = Stat::read(pid).ok_or("it is not running").cannot(format_args!("measure process {pid}"))?;
+        let stat = Stat::read(pid)
+            .ok_or("it is not running")
+            .cannot(format_args!("measure process {pid}"))?;
         Ok(Self {
-            cpu: Duration::from_micros(stat.ticks * 1_000_000 / rustix::param::clock_ticks_per_second()),
+            cpu: Duration::from_micros(
+                stat.ticks * 1_000_000 / rustix::param::clock_ticks_per_second(),
+            ),
             rss_bytes: stat.pages * rustix::param::page_size() as u64,
         })
     }
@@ -85,7 +93,11 @@ impl Stat {
         // The command name, field 2 in proc(5), may itself hold spaces and brackets.
         let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        (fields[0] != "Z").then_some(Self { parent: field(4)?, ticks: field(14)? + field(15)?, pages: field(24)? })
+        (fields[0] != "Z").then_some(Self {
+            parent: field(4)?,
+            ticks: field(14)? + field(15)?,
+            pages: field(24)?,
+        })
     }
 }
 
@@ -112,7 +124,11 @@ impl Process {
     pub async fn run(command: Command) -> Result<String> {
         let process = Self::spawn(command)?;
         let status = process.wait(TIMEOUT).await?;
-        if status.success() { Ok(process.output()) } else { Err(process.exited(status)) }
+        if status.success() {
+            Ok(process.output())
+        } else {
+            Err(process.exited(status))
+        }
     }
 
     /// For a program that must release something itself, and does so at once on `fatal`.
@@ -121,11 +137,25 @@ impl Process {
         let action = format!("start {program}");
         let dir = scratch::dir("process")?;
         let log = dir.path().join("output.log");
-        let output = File::options().append(true).create(true).open(&log).cannot(&action)?;
-        command.stdin(Stdio::null()).stderr(output.try_clone().cannot(&action)?).stdout(output).process_group(0);
+        let output = File::options()
+            .append(true)
+            .create(true)
+            .open(&log)
+            .cannot(&action)?;
+        command
+            .stdin(Stdio::null())
+            .stderr(output.try_clone().cannot(&action)?)
+            .stdout(output)
+            .process_group(0);
         end_with_parent(&mut command, fatal);
         let child = spawn_from_lasting_thread(command).cannot(&action)?;
-        Ok(Self { program, child: Mutex::new(child), fatal, log, _dir: dir })
+        Ok(Self {
+            program,
+            child: Mutex::new(child),
+            fatal,
+            log,
+            _dir: dir,
+        })
     }
 
     /// The process ID.
@@ -157,20 +187,26 @@ impl Process {
     /// Waits for the process to end.
     pub async fn wait(&self, limit: Duration) -> Result<ExitStatus> {
         poll(limit, &format!("{} to end", self.program), || async {
-            Ok(self.status().map_or_else(|| ControlFlow::Continue(self.tail()), ControlFlow::Break))
+            Ok(self
+                .status()
+                .map_or_else(|| ControlFlow::Continue(self.tail()), ControlFlow::Break))
         })
         .await
     }
 
     /// Waits until the output contains `text`. It is an error if the process ends without writing it.
     pub async fn wait_for_output(&self, text: &str) -> Result<()> {
-        poll(TIMEOUT, &format!("{} to write {text:?}", self.program), || async {
-            let running = self.check_running();
-            if self.output().contains(text) {
-                return Ok(ControlFlow::Break(()));
-            }
-            running.map(|()| ControlFlow::Continue(self.tail()))
-        })
+        poll(
+            TIMEOUT,
+            &format!("{} to write {text:?}", self.program),
+            || async {
+                let running = self.check_running();
+                if self.output().contains(text) {
+                    return Ok(ControlFlow::Break(()));
+                }
+                running.map(|()| ControlFlow::Continue(self.tail()))
+            },
+        )
         .await
     }
 
@@ -179,7 +215,9 @@ impl Process {
         let parent = u64::from(self.pid());
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         // Listing first keeps a child and the one that replaces it from both being counted.
-        let mut pids: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let mut pids: Vec<_> = entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect();
         pids.retain(|&pid| Stat::read(pid).is_some_and(|stat| stat.parent == parent));
         pids
     }
@@ -192,16 +230,24 @@ impl Process {
 
     /// Fails, showing the end of the output, if the process has ended.
     pub fn check_running(&self) -> Result<()> {
-        self.status().map_or(Ok(()), |status| Err(self.exited(status)))
+        self.status()
+            .map_or(Ok(()), |status| Err(self.exited(status)))
     }
 
     fn exited(&self, status: ExitStatus) -> Error {
-        Error::Exited { program: self.program.clone(), status, output: self.tail() }
+        Error::Exited {
+            program: self.program.clone(),
+            status,
+            output: self.tail(),
+        }
     }
 
     fn tail(&self) -> String {
         let output = self.output();
-        let start = output.rmatch_indices('\n').nth(30).map_or(0, |(newline, _)| newline + 1);
+        let start = output
+            .rmatch_indices('\n')
+            .nth(30)
+            .map_or(0, |(newline, _)| newline + 1);
         output[start..].to_owned()
     }
 }
@@ -217,13 +263,20 @@ impl Drop for Process {
     }
 }
 
-#[expect(unsafe_code, reason = "only the child can ask for a parent-death signal, between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "only the child can ask for a parent-death signal, between fork and exec"
+)]
 fn end_with_parent(command: &mut Command, fatal: os::Signal) {
     let parent = os::getpid();
     let arm = move || {
         os::set_parent_process_death_signal(Some(fatal))?;
         // The parent may have died before the request.
-        if os::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
+        if os::getppid() == Some(parent) {
+            Ok(())
+        } else {
+            Err(rustix::io::Errno::SRCH.into())
+        }
     };
     // SAFETY: `arm` makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(arm) };
@@ -234,10 +287,15 @@ fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
     type Job = (Command, mpsc::Sender<io::Result<Child>>);
     static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
         let (spawner, jobs) = mpsc::channel::<Job>();
-        thread::spawn(move || jobs.into_iter().for_each(|(mut command, reply)| drop(reply.send(command.spawn()))));
+        thread::spawn(move || {
+            jobs.into_iter()
+                .for_each(|(mut command, reply)| drop(reply.send(command.spawn())))
+        });
         spawner
     });
     let (reply, child) = mpsc::channel();
-    SPAWNER.send((command, reply)).expect("the spawner thread never ends");
+    SPAWNER
+        .send((command, reply))
+        .expect("the spawner thread never ends");
     child.recv().expect("the spawner thread answers every job")
 }

@@ -66,16 +66,22 @@ impl Group {
         let cache = env_path("UPJET_TESTKIT_CACHE")
             .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("upjet-testkit")))
             .or_else(|| Some(env::home_dir()?.join(".cache/upjet-testkit")));
-        let mut cache = cache.ok_or("set UPJET_TESTKIT_CACHE").cannot("find a cache directory")?;
+        let mut cache = cache
+            .ok_or("set UPJET_TESTKIT_CACHE")
+            .cannot("find a cache directory")?;
         // Under root PostgreSQL runs as another user, and conda's build works only where it was installed.
-        if self == Self::Postgres && rustix::process::geteuid().is_root() && cache.ancestors().any(is_private) {
+        if self == Self::Postgres
+            && rustix::process::geteuid().is_root()
+            && cache.ancestors().any(is_private)
+        {
             cache = "/var/cache/upjet-testkit".into();
         }
         Ok(cache.join(self.name()))
     }
 
     fn is_installed_in(self, prefix: &Path) -> bool {
-        fs::read_to_string(prefix.join(RECEIPT)).is_ok_and(|receipt| receipt == self.packages().join(" "))
+        fs::read_to_string(prefix.join(RECEIPT))
+            .is_ok_and(|receipt| receipt == self.packages().join(" "))
     }
 }
 
@@ -86,11 +92,20 @@ impl Group {
 pub async fn program(group: Group, name: &str) -> Result<PathBuf> {
     let prefix = group.prefix()?;
     let installed = group.is_installed_in(&prefix).then(|| prefix.join("bin"));
-    if let Some(found) = find(name, env_path("KUBEBUILDER_ASSETS").into_iter().chain(installed).chain(path_dirs())) {
+    if let Some(found) = find(
+        name,
+        env_path("KUBEBUILDER_ASSETS")
+            .into_iter()
+            .chain(installed)
+            .chain(path_dirs()),
+    ) {
         return Ok(found);
     }
     let dir = install(group).await?.join("bin");
-    find(name, [dir.clone()]).ok_or_else(|| Error::NotInstalled { name: name.to_owned(), dir })
+    find(name, [dir.clone()]).ok_or_else(|| Error::NotInstalled {
+        name: name.to_owned(),
+        dir,
+    })
 }
 
 /// A Terraform filesystem mirror that holds `group`'s plugins: `$UPJET_TESTKIT_PLUGIN_DIR`, or else the group's own.
@@ -105,12 +120,24 @@ pub async fn plugin_dir(group: Group) -> Result<PathBuf> {
 pub async fn plugin(group: Group, name: &str) -> Result<PathBuf> {
     let dir = plugin_dir(group).await?;
     let name = format!("terraform-provider-{name}");
-    let entries = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = |dir: PathBuf| {
+        fs::read_dir(dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
     // A mirror is laid out as host/namespace/type/version/platform/binary.
     (0..6)
-        .fold(vec![dir.clone()], |level, _| level.into_iter().flat_map(entries).collect())
+        .fold(vec![dir.clone()], |level, _| {
+            level.into_iter().flat_map(entries).collect()
+        })
         .into_iter()
-        .filter(|path| path.file_name().and_then(|file| file.to_str()?.split('_').next()) == Some(&name))
+        .filter(|path| {
+            path.file_name()
+                .and_then(|file| file.to_str()?.split('_').next())
+                == Some(&name)
+        })
         .max()
         .ok_or(Error::NotInstalled { name, dir })
 }
@@ -120,7 +147,9 @@ pub async fn install(group: Group) -> Result<PathBuf> {
     let prefix = group.prefix()?;
     if !group.is_installed_in(&prefix) {
         let target = prefix.clone();
-        tokio::task::spawn_blocking(move || install_locked(group, &target)).await.cannot("finish installing")??;
+        tokio::task::spawn_blocking(move || install_locked(group, &target))
+            .await
+            .cannot("finish installing")??;
     }
     Ok(prefix)
 }
@@ -132,7 +161,10 @@ fn install_locked(group: Group, prefix: &Path) -> Result<()> {
         return Ok(());
     }
     let packages = group.packages().join(" ");
-    let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| find(name, path_dirs())) else {
+    let Some(installer) = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(|name| find(name, path_dirs()))
+    else {
         return Err(Error::NoInstaller { packages });
     };
     progress(&format!("installing {packages} into {}", prefix.display()));
@@ -140,23 +172,51 @@ fn install_locked(group: Group, prefix: &Path) -> Result<()> {
         fs::remove_dir_all(prefix).cannot(format_args!("remove {}", prefix.display()))?;
     }
     let mut command = Command::new(&installer);
-    command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    command.arg(prefix).args(group.packages()).stdout(io::stderr());
+    command.args([
+        "create",
+        "--yes",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        "--prefix",
+    ]);
+    command
+        .arg(prefix)
+        .args(group.packages())
+        .stdout(io::stderr());
     // The installer shares the lock through its input, so an orphaned one still keeps the next run out.
     command.stdin(lock.try_clone().cannot("share the install lock")?);
-    let status = command.status().cannot(format_args!("run {}", installer.display()))?;
+    let status = command
+        .status()
+        .cannot(format_args!("run {}", installer.display()))?;
     if !status.success() {
-        return Err(Error::Install { command: format!("{command:?}"), status });
+        return Err(Error::Install {
+            command: format!("{command:?}"),
+            status,
+        });
     }
     scratch::write(&prefix.join(RECEIPT), packages)
 }
 
 fn lock(path: &Path) -> Result<File> {
-    let action = format!("lock {} (UPJET_TESTKIT_CACHE chooses another directory)", path.display());
-    path.parent().map_or(Ok(()), fs::create_dir_all).cannot(&action)?;
-    let file = File::options().read(true).append(true).create(true).open(path).cannot(&action)?;
+    let action = format!(
+        "lock {} (UPJET_TESTKIT_CACHE chooses another directory)",
+        path.display()
+    );
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .cannot(&action)?;
+    let file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)
+        .cannot(&action)?;
     if file.try_lock().is_err() {
-        progress(&format!("waiting for the install that holds {}", path.display()));
+        progress(&format!(
+            "waiting for the install that holds {}",
+            path.display()
+        ));
         file.lock().cannot(&action)?;
     }
     Ok(file)
@@ -169,11 +229,14 @@ fn progress(message: &str) {
 
 fn find(name: &str, dirs: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let runnable = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-    dirs.into_iter().map(|dir| dir.join(name)).find(|path| path.metadata().is_ok_and(runnable))
+    dirs.into_iter()
+        .map(|dir| dir.join(name))
+        .find(|path| path.metadata().is_ok_and(runnable))
 }
 
 fn is_private(dir: &Path) -> bool {
-    dir.metadata().is_ok_and(|dir| dir.permissions().mode() & 0o001 == 0)
+    dir.metadata()
+        .is_ok_and(|dir| dir.permissions().mode() & 0o001 == 0)
 }
 
 fn path_dirs() -> Vec<PathBuf> {

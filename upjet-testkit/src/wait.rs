@@ -23,20 +23,33 @@ where
 }
 
 /// [`eventually`] with a limit of your own.
-pub async fn eventually_within<T, E, F>(limit: Duration, what: &str, mut probe: impl FnMut() -> F) -> Result<T>
+pub async fn eventually_within<T, E, F>(
+    limit: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> F,
+) -> Result<T>
 where
     E: fmt::Debug,
     F: Future<Output = Result<T, E>>,
 {
     poll(limit, what, || {
         let attempt = probe();
-        async { Ok(attempt.await.map_or_else(|error| ControlFlow::Continue(format!("{error:?}")), ControlFlow::Break)) }
+        async {
+            Ok(attempt.await.map_or_else(
+                |error| ControlFlow::Continue(format!("{error:?}")),
+                ControlFlow::Break,
+            ))
+        }
     })
     .await
 }
 
 /// Repeats `probe` until it breaks or fails. `Continue` carries what to show on a timeout.
-pub(crate) async fn poll<T, F>(limit: Duration, what: &str, mut probe: impl FnMut() -> F) -> Result<T>
+pub(crate) async fn poll<T, F>(
+    limit: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> F,
+) -> Result<T>
 where
     F: Future<Output = Result<ControlFlow<T, String>>>,
 {
@@ -53,5 +66,11 @@ where
         }
     };
     let outcome = timeout_at(Instant::now() + limit, attempts).await;
-    outcome.unwrap_or_else(|_| Err(Error::Timeout { what: what.to_owned(), limit, last }))
+    outcome.unwrap_or_else(|_| {
+        Err(Error::Timeout {
+            what: what.to_owned(),
+            limit,
+            last,
+        })
+    })
 }

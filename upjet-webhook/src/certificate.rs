@@ -27,7 +27,11 @@ pub(crate) struct Certificate {
 impl Certificate {
     pub(crate) async fn load(dir: &Path) -> Result<Self, WebhookError> {
         let pem = read(dir).await?;
-        Ok(Self { acceptor: parse(dir, &pem)?, last_read: pem, dir: dir.into() })
+        Ok(Self {
+            acceptor: parse(dir, &pem)?,
+            last_read: pem,
+            dir: dir.into(),
+        })
     }
 
     /// Presents what is on disk now or, while that is half written or broken, the last pair that worked.
@@ -50,14 +54,19 @@ impl Certificate {
 }
 
 async fn read(dir: &Path) -> Result<Pem, WebhookError> {
-    let file = async |name| tokio::fs::read(dir.join(name)).await.map_err(|error| unusable(dir.join(name), error));
+    let file = async |name| {
+        tokio::fs::read(dir.join(name))
+            .await
+            .map_err(|error| unusable(dir.join(name), error))
+    };
     Ok([file(FILES[0]).await?, file(FILES[1]).await?])
 }
 
 fn parse(dir: &Path, [chain, key]: &Pem) -> Result<TlsAcceptor, WebhookError> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>();
     let chain = chain.map_err(|error| unusable(dir.join(FILES[0]), error))?;
-    let key = PrivateKeyDer::from_pem_slice(key).map_err(|error| unusable(dir.join(FILES[1]), error))?;
+    let key =
+        PrivateKeyDer::from_pem_slice(key).map_err(|error| unusable(dir.join(FILES[1]), error))?;
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
@@ -65,5 +74,8 @@ fn parse(dir: &Path, [chain, key]: &Pem) -> Result<TlsAcceptor, WebhookError> {
 }
 
 fn unusable(path: PathBuf, source: impl std::error::Error + Send + Sync + 'static) -> WebhookError {
-    WebhookError::Certificate { path, source: Box::new(source) }
+    WebhookError::Certificate {
+        path,
+        source: Box::new(source),
+    }
 }

@@ -36,33 +36,58 @@ pub struct MigrateError {
 /// Writes each object of the CRD `name` back unchanged, then leaves only `version` in its `status.storedVersions`.
 ///
 /// The conversion webhook must be running. Returns `None` if there is no such CRD.
-pub async fn migrate(client: &Client, name: &str, version: &str) -> Result<Option<Migration>, MigrateError> {
+pub async fn migrate(
+    client: &Client,
+    name: &str,
+    version: &str,
+) -> Result<Option<Migration>, MigrateError> {
     let crd_kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let crds = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&crd_kind));
-    let Some(crd) = call(format!("read the CRD {name}"), crds.get_opt(name)).await? else { return Ok(None) };
+    let Some(crd) = call(format!("read the CRD {name}"), crds.get_opt(name)).await? else {
+        return Ok(None);
+    };
     let resource = stored_resource(&crd.data["spec"]);
     if resource.version != version {
-        let problem = format!("it stores {}; install the CRD that stores {version} first", resource.version);
-        return Err(MigrateError { action: format!("migrate {name}"), source: problem.into() });
+        let problem = format!(
+            "it stores {}; install the CRD that stores {version} first",
+            resource.version
+        );
+        return Err(MigrateError {
+            action: format!("migrate {name}"),
+            source: problem.into(),
+        });
     }
     let stored = items(&crd.data["status"]["storedVersions"]).map(text);
-    let retired: Vec<String> = stored.filter(|stored| *stored != version).map(Into::into).collect();
+    let retired: Vec<String> = stored
+        .filter(|stored| *stored != version)
+        .map(Into::into)
+        .collect();
     let mut objects = 0;
     if !retired.is_empty() {
         tokio::time::sleep(SETTLE).await;
         objects = rewrite_all(client, &resource).await?;
         // The resource version fails this if the storage version changed meanwhile.
         let metadata = json!({"resourceVersion": crd.resource_version()});
-        let patch = Patch::Merge(json!({"metadata": metadata, "status": {"storedVersions": [version]}}));
-        call(format!("record the stored version of {name}"), crds.patch_status(name, &PatchParams::default(), &patch))
-            .await?;
+        let patch =
+            Patch::Merge(json!({"metadata": metadata, "status": {"storedVersions": [version]}}));
+        call(
+            format!("record the stored version of {name}"),
+            crds.patch_status(name, &PatchParams::default(), &patch),
+        )
+        .await?;
     }
     Ok(Some(Migration { retired, objects }))
 }
 
 fn stored_resource(spec: &Json) -> ApiResource {
-    let storage = items(&spec["versions"]).find(|version| version["storage"] == true).unwrap_or(&Json::Null);
-    let kind = GroupVersionKind::gvk(text(&spec["group"]), text(&storage["name"]), text(&spec["names"]["kind"]));
+    let storage = items(&spec["versions"])
+        .find(|version| version["storage"] == true)
+        .unwrap_or(&Json::Null);
+    let kind = GroupVersionKind::gvk(
+        text(&spec["group"]),
+        text(&storage["name"]),
+        text(&spec["names"]["kind"]),
+    );
     ApiResource::from_gvk_with_plural(&kind, text(&spec["names"]["plural"]))
 }
 
@@ -70,10 +95,18 @@ async fn rewrite_all(client: &Client, resource: &ApiResource) -> Result<usize, M
     let all = Api::<DynamicObject>::all_with(client.clone(), resource);
     let (mut params, mut count) = (ListParams::default().limit(PAGE), 0);
     loop {
-        let page = call(format!("list {}.{}", resource.plural, resource.group), all.list_metadata(&params)).await?;
+        let page = call(
+            format!("list {}.{}", resource.plural, resource.group),
+            all.list_metadata(&params),
+        )
+        .await?;
         count += page.items.len();
         let rewrite = |object| rewrite(client, resource, object);
-        stream::iter(page.items).map(rewrite).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
+        stream::iter(page.items)
+            .map(rewrite)
+            .buffer_unordered(CONCURRENT_WRITES)
+            .try_collect::<()>()
+            .await?;
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(count);
@@ -82,14 +115,27 @@ async fn rewrite_all(client: &Client, resource: &ApiResource) -> Result<usize, M
 }
 
 /// An empty patch cannot conflict with anyone, and the API server stores its result in the current version.
-async fn rewrite(client: &Client, resource: &ApiResource, object: impl ResourceExt) -> Result<(), MigrateError> {
+async fn rewrite(
+    client: &Client,
+    resource: &ApiResource,
+    object: impl ResourceExt,
+) -> Result<(), MigrateError> {
     let name = object.name_any();
     let (api, shown) = match object.namespace() {
-        Some(namespace) => (Api::namespaced_with(client.clone(), &namespace, resource), format!("{namespace}/{name}")),
-        None => (Api::<DynamicObject>::all_with(client.clone(), resource), name.clone()),
+        Some(namespace) => (
+            Api::namespaced_with(client.clone(), &namespace, resource),
+            format!("{namespace}/{name}"),
+        ),
+        None => (
+            Api::<DynamicObject>::all_with(client.clone(), resource),
+            name.clone(),
+        ),
     };
     let write = async {
-        match api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(json!({}))).await {
+        match api
+            .patch_metadata(&name, &PatchParams::default(), &Patch::Merge(json!({})))
+            .await
+        {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             outcome => outcome.map(drop),
         }
@@ -97,12 +143,24 @@ async fn rewrite(client: &Client, resource: &ApiResource, object: impl ResourceE
     call(format!("rewrite {} {shown}", resource.kind), write).await
 }
 
-async fn call<T>(action: String, request: impl Future<Output = kube::Result<T>>) -> Result<T, MigrateError> {
+async fn call<T>(
+    action: String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, MigrateError> {
     match tokio::time::timeout(CALL_LIMIT, request).await {
         Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => Err(MigrateError { action, source: status.message.into() }),
-        Ok(Err(error)) => Err(MigrateError { action, source: error.into() }),
-        Err(elapsed) => Err(MigrateError { action, source: elapsed.into() }),
+        Ok(Err(kube::Error::Api(status))) => Err(MigrateError {
+            action,
+            source: status.message.into(),
+        }),
+        Ok(Err(error)) => Err(MigrateError {
+            action,
+            source: error.into(),
+        }),
+        Err(elapsed) => Err(MigrateError {
+            action,
+            source: elapsed.into(),
+        }),
     }
 }
 

@@ -54,8 +54,15 @@ struct Admission {
 impl Reviewer {
     /// `None` if no kind needs one.
     pub(crate) fn new(catalog: &Catalog) -> Option<Self> {
-        let kinds = catalog.scoped_kinds().filter(|(kind, _)| kind.needs_webhook());
-        let entry = |kind: &Arc<Kind>, scope| ((catalog.group(kind, scope), kind.name.clone()), kind.clone());
+        let kinds = catalog
+            .scoped_kinds()
+            .filter(|(kind, _)| kind.needs_webhook());
+        let entry = |kind: &Arc<Kind>, scope| {
+            (
+                (catalog.group(kind, scope), kind.name.clone()),
+                kind.clone(),
+            )
+        };
         let kinds: HashMap<_, _> = kinds.map(|(kind, scope)| entry(kind, scope)).collect();
         (!kinds.is_empty()).then_some(Self(kinds))
     }
@@ -67,17 +74,33 @@ impl Reviewer {
             Task::Mutate => (ADMISSION, self.admit(request(ADMISSION, body)?, mutate)),
             Task::Validate => (ADMISSION, self.admit(request(ADMISSION, body)?, validate)),
         };
-        Ok(format!(r#"{{"apiVersion":"{api_version}","kind":"{kind}","response":{response}}}"#))
+        Ok(format!(
+            r#"{{"apiVersion":"{api_version}","kind":"{kind}","response":{response}}}"#
+        ))
     }
 
-    fn convert_all(&self, Conversion { uid, desired, objects }: Conversion) -> String {
-        match objects.into_iter().map(|object| self.convert(object, &desired)).collect::<Result<Vec<_>>>() {
+    fn convert_all(
+        &self,
+        Conversion {
+            uid,
+            desired,
+            objects,
+        }: Conversion,
+    ) -> String {
+        match objects
+            .into_iter()
+            .map(|object| self.convert(object, &desired))
+            .collect::<Result<Vec<_>>>()
+        {
             Ok(converted) => {
                 let (uid, converted) = (Json::from(uid), converted.join(","));
-                format!(r#"{{"uid":{uid},"result":{{"status":"Success"}},"convertedObjects":[{converted}]}}"#)
+                format!(
+                    r#"{{"uid":{uid},"result":{{"status":"Success"}},"convertedObjects":[{converted}]}}"#
+                )
             }
             Err(error) => {
-                json!({"uid": uid, "result": {"status": "Failure", "message": error.to_string()}}).to_string()
+                json!({"uid": uid, "result": {"status": "Failure", "message": error.to_string()}})
+                    .to_string()
             }
         }
     }
@@ -86,7 +109,9 @@ impl Reviewer {
         let object: Json = serde_json::from_str(object.get())?;
         let (kind, group) = self.kind_of(&object)?;
         let subject = format!("{} {}", kind.name, object["metadata"]["name"]);
-        let version = desired.strip_prefix(&format!("{group}/")).ok_or_else(|| Error::new("that is another group"));
+        let version = desired
+            .strip_prefix(&format!("{group}/"))
+            .ok_or_else(|| Error::new("that is another group"));
         let converted = version.and_then(|version| contained(|| kind.convert(object, version)));
         converted
             .map(|it| it.to_string())
@@ -96,7 +121,10 @@ impl Reviewer {
     fn admit(&self, request: Admission, judge: fn(&Kind, &Admission) -> Result<Json>) -> String {
         let verdict = self.kind_of(&request.object).and_then(|(kind, group)| {
             if request.object["apiVersion"] != format!("{group}/{}", kind.version) {
-                return Err(Error::new(format!("the rules of {} are for version {}", kind.name, kind.version)));
+                return Err(Error::new(format!(
+                    "the rules of {} are for version {}",
+                    kind.name, kind.version
+                )));
             }
             contained(|| judge(kind, &request))
         });
@@ -108,20 +136,31 @@ impl Reviewer {
 
     /// The object's kind and group.
     fn kind_of(&self, object: &Json) -> Result<(&Kind, &str)> {
-        let [api_version, name] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
+        let [api_version, name] =
+            ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
         let group = api_version.split('/').next().unwrap_or_default();
         let found = self.0.get_key_value(&(group.into(), name.into()));
-        let unknown =
-            || Error::new(format!("this provider has no webhook for the kind {name:?} in the group {group:?}"));
-        found.map(|((group, _), kind)| (&**kind, group.as_str())).ok_or_else(unknown)
+        let unknown = || {
+            Error::new(format!(
+                "this provider has no webhook for the kind {name:?} in the group {group:?}"
+            ))
+        };
+        found
+            .map(|((group, _), kind)| (&**kind, group.as_str()))
+            .ok_or_else(unknown)
     }
 }
 
 fn request<'a, R: Deserialize<'a>>((api_version, kind): (&str, &str), body: &'a [u8]) -> Result<R> {
-    let malformed = |cause: String| Error::new(format!("the body is no {kind} of {api_version}: {cause}"));
-    let review: Review<R> = serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
+    let malformed =
+        |cause: String| Error::new(format!("the body is no {kind} of {api_version}: {cause}"));
+    let review: Review<R> =
+        serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
     if (review.api_version.as_str(), review.kind.as_str()) != (api_version, kind) {
-        return Err(malformed(format!("it is a {:?} of {:?}", review.kind, review.api_version)));
+        return Err(malformed(format!(
+            "it is a {:?} of {:?}",
+            review.kind, review.api_version
+        )));
     }
     Ok(review.request)
 }
@@ -134,7 +173,9 @@ fn mutate(kind: &Kind, request: &Admission) -> Result<Json> {
 }
 
 fn validate(kind: &Kind, request: &Admission) -> Result<Json> {
-    kind.settings.admission.validate(&request.object, request.old_object.as_ref())?;
+    kind.settings
+        .admission
+        .validate(&request.object, request.old_object.as_ref())?;
     Ok(json!({"allowed": true}))
 }
 

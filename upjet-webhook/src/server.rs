@@ -51,10 +51,16 @@ const IDLE_LIMIT: Duration = Duration::from_secs(120);
 pub enum WebhookError {
     #[error("cannot load the webhook certificate from {}", path.display())]
     #[non_exhaustive]
-    Certificate { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    Certificate {
+        path: PathBuf,
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
     #[error("cannot serve webhooks on {address}")]
     #[non_exhaustive]
-    Listen { address: SocketAddr, source: io::Error },
+    Listen {
+        address: SocketAddr,
+        source: io::Error,
+    },
 }
 
 /// A provider's conversion, mutating and validating webhooks.
@@ -68,11 +74,23 @@ impl Server {
     /// Listens on `address` with `tls.crt` and `tls.key` from `certs_dir`, which may be replaced at any time.
     ///
     /// If no kind needs a webhook, this touches neither and returns `None`.
-    pub async fn bind(catalog: &Catalog, address: SocketAddr, certs_dir: &Path) -> Result<Option<Self>, WebhookError> {
-        let Some(reviewer) = Reviewer::new(catalog) else { return Ok(None) };
+    pub async fn bind(
+        catalog: &Catalog,
+        address: SocketAddr,
+        certs_dir: &Path,
+    ) -> Result<Option<Self>, WebhookError> {
+        let Some(reviewer) = Reviewer::new(catalog) else {
+            return Ok(None);
+        };
         let certificate = Certificate::load(certs_dir).await?;
-        let listener = TcpListener::bind(address).await.map_err(|source| WebhookError::Listen { address, source })?;
-        Ok(Some(Self { listener, certificate, reviewer: Arc::new(reviewer) }))
+        let listener = TcpListener::bind(address)
+            .await
+            .map_err(|source| WebhookError::Listen { address, source })?;
+        Ok(Some(Self {
+            listener,
+            certificate,
+            reviewer: Arc::new(reviewer),
+        }))
     }
 
     /// Answers reviews until `shutdown`, and then finishes those it has begun.
@@ -99,32 +117,59 @@ impl Server {
     }
 }
 
-async fn converse(stream: TcpStream, tls: TlsAcceptor, reviewer: Arc<Reviewer>, shutdown: CancellationToken) {
+async fn converse(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    reviewer: Arc<Reviewer>,
+    shutdown: CancellationToken,
+) {
     let _ = stream.set_nodelay(true);
-    let stream = match shutdown.run_until_cancelled(timeout(REQUEST_LIMIT, tls.accept(stream))).await {
+    let stream = match shutdown
+        .run_until_cancelled(timeout(REQUEST_LIMIT, tls.accept(stream)))
+        .await
+    {
         Some(Ok(Ok(stream))) => stream,
         Some(Ok(Err(error))) => return tracing::debug!(%error, "a webhook handshake failed"),
         _ => return,
     };
     let service = service_fn(|request| respond(request, reviewer.clone()));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_LIMIT);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if shutdown
+        .run_until_cancelled(connection.as_mut())
+        .await
+        .is_none()
+    {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }
 }
 
-async fn respond(request: Request<Incoming>, reviewer: Arc<Reviewer>) -> Result<Response<Full<Bytes>>, Infallible> {
-    let late = |_| Err((StatusCode::REQUEST_TIMEOUT, format!("the review took more than {REQUEST_LIMIT:?}")));
-    let (status, media, body) = match timeout(REQUEST_LIMIT, answer(request, reviewer)).await.unwrap_or_else(late) {
+async fn respond(
+    request: Request<Incoming>,
+    reviewer: Arc<Reviewer>,
+) -> Result<Response<Full<Bytes>>, Infallible> {
+    let late = |_| {
+        Err((
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the review took more than {REQUEST_LIMIT:?}"),
+        ))
+    };
+    let (status, media, body) = match timeout(REQUEST_LIMIT, answer(request, reviewer))
+        .await
+        .unwrap_or_else(late)
+    {
         Ok(review) => (StatusCode::OK, "application/json", review),
         Err((status, cause)) => (status, "text/plain; charset=utf-8", cause),
     };
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(media));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, http::HeaderValue::from_static(media));
     Ok(response)
 }
 
@@ -135,10 +180,18 @@ async fn answer(request: Request<Incoming>, reviewer: Arc<Reviewer>) -> Result<S
         "/convert" => (Task::Convert, MAX_CONVERSION_BYTES),
         "/mutate" => (Task::Mutate, MAX_ADMISSION_BYTES),
         "/validate" => (Task::Validate, MAX_ADMISSION_BYTES),
-        _ => return Err((StatusCode::NOT_FOUND, "the paths are /convert, /mutate and /validate".into())),
+        _ => {
+            return Err((
+                StatusCode::NOT_FOUND,
+                "the paths are /convert, /mutate and /validate".into(),
+            ));
+        }
     };
     if request.method() != Method::POST {
-        return Err((StatusCode::METHOD_NOT_ALLOWED, "reviews are sent by POST".into()));
+        return Err((
+            StatusCode::METHOD_NOT_ALLOWED,
+            "reviews are sent by POST".into(),
+        ));
     }
     let body = read(request.into_body(), limit).await?;
     // Authors' code may block, and a long list takes a while.
@@ -149,13 +202,21 @@ async fn answer(request: Request<Incoming>, reviewer: Arc<Reviewer>) -> Result<S
 }
 
 async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the review is larger than {} MiB", limit / MIB));
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the review is larger than {} MiB", limit / MIB),
+        )
+    };
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     match Limited::new(body, limit).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err((StatusCode::BAD_REQUEST, format!("cannot read the review: {error}"))),
+        Err(error) => Err((
+            StatusCode::BAD_REQUEST,
+            format!("cannot read the review: {error}"),
+        )),
     }
 }

@@ -44,7 +44,11 @@ pub fn options() -> serde_saphyr::Options {
 /// Runs `parse` on a thread with room for [`MAX_DEPTH`] levels.
 pub fn with_stack<T: Send>(parse: impl FnOnce() -> T + Send) -> io::Result<T> {
     thread::scope(|scope| {
-        let parser = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse)?;
-        Ok(parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let parser = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, parse)?;
+        Ok(parser
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde_saphyr::granit_parser::{self as yaml, ErrorKind, Event, Parser, ScanError, Span, StrInput};
+use serde_saphyr::granit_parser::{
+    self as yaml, ErrorKind, Event, Parser, ScanError, Span, StrInput,
+};
 
 use crate::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, Problem};
 
@@ -32,22 +34,39 @@ pub struct Tally {
 impl Tally {
     /// The documents of `text`, if it is YAML without custom tags and stays within the limits.
     pub fn documents<'a>(&mut self, text: &'a str) -> Result<Vec<Document<'a>>, Problem> {
-        let (mut documents, mut outline, mut start) = (Vec::new(), Outline::default(), Span::default().start);
+        let (mut documents, mut outline, mut start) =
+            (Vec::new(), Outline::default(), Span::default().start);
         for event in parser(text) {
             let number = documents.len() + 1;
-            let at = |line, cause| Problem { document: number, line, cause };
-            let (event, span) = event.map_err(|error| at(error.marker().line(), syntax_problem(&error)))?;
+            let at = |line, cause| Problem {
+                document: number,
+                line,
+                cause,
+            };
+            let (event, span) =
+                event.map_err(|error| at(error.marker().line(), syntax_problem(&error)))?;
             match event {
                 Event::DocumentStart(..) => start = span.start,
                 Event::DocumentEnd => {
-                    let Outline { line, item_lines, .. } = std::mem::take(&mut outline);
-                    let [from, to] = [start, span.start].map(|mark| mark.byte_offset().unwrap_or(text.len()));
+                    let Outline {
+                        line, item_lines, ..
+                    } = std::mem::take(&mut outline);
+                    let [from, to] =
+                        [start, span.start].map(|mark| mark.byte_offset().unwrap_or(text.len()));
                     // The first line's indentation is part of the document.
                     let from = text[..from].trim_end_matches(' ').len();
                     let text = text.get(from..to).unwrap_or_default();
-                    documents.push(Document { text, number, first_line: start.line(), line, item_lines });
+                    documents.push(Document {
+                        text,
+                        number,
+                        first_line: start.line(),
+                        line,
+                        item_lines,
+                    });
                 }
-                event => outline.take(&event, span.start.line(), self).map_err(|cause| at(span.start.line(), cause))?,
+                event => outline
+                    .take(&event, span.start.line(), self)
+                    .map_err(|cause| at(span.start.line(), cause))?,
             }
         }
         Ok(documents)
@@ -56,7 +75,10 @@ impl Tally {
     fn copy(&mut self, size: Size) -> Result<(), String> {
         self.copied_bytes += size.bytes;
         if self.copied_bytes > MAX_ALIAS_BYTES {
-            return Err(format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20));
+            return Err(format!(
+                "aliases expand to more than the limit of {} MiB",
+                MAX_ALIAS_BYTES >> 20
+            ));
         }
         Ok(())
     }
@@ -64,7 +86,9 @@ impl Tally {
     fn count_object(&mut self) -> Result<(), String> {
         self.objects += 1;
         if self.objects > MAX_OBJECTS {
-            return Err(format!("the input holds more than the limit of {MAX_OBJECTS} objects"));
+            return Err(format!(
+                "the input holds more than the limit of {MAX_OBJECTS} objects"
+            ));
         }
         Ok(())
     }
@@ -72,7 +96,11 @@ impl Tally {
 
 /// The number of the document in which `text` breaks off.
 pub(crate) fn last_document(text: &str) -> usize {
-    parser(text).map_while(Result::ok).filter(|(event, _)| matches!(event, Event::DocumentStart(..))).count().max(1)
+    parser(text)
+        .map_while(Result::ok)
+        .filter(|(event, _)| matches!(event, Event::DocumentStart(..)))
+        .count()
+        .max(1)
 }
 
 fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
@@ -127,27 +155,47 @@ impl Outline {
             tally.count_object()?;
         }
         // Ignoring the tag would turn an unquoted `!password` into nothing.
-        if event.tag().is_some_and(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").is_none()) {
+        if event
+            .tag()
+            .is_some_and(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").is_none())
+        {
             return Err("custom tags are not supported; quote a value that starts with `!`".into());
         }
         match *event {
             Event::MappingStart(_, anchor, _) | Event::SequenceStart(_, anchor, _) => {
-                self.open.push(Open { anchor, size: Size { bytes: NODE_BYTES, depth: 1 }, children: 0 });
+                self.open.push(Open {
+                    anchor,
+                    size: Size {
+                        bytes: NODE_BYTES,
+                        depth: 1,
+                    },
+                    children: 0,
+                });
                 self.check_depth(0)?;
             }
             Event::MappingEnd | Event::SequenceEnd => {
-                let Open { anchor, size, .. } = self.open.pop().expect("the parser ends only what it started");
+                let Open { anchor, size, .. } = self
+                    .open
+                    .pop()
+                    .expect("the parser ends only what it started");
                 // The library keeps a copy for each anchor, even of one inside another.
                 if anchor != 0 {
                     tally.copy(size)?;
                 }
                 self.add(anchor, size);
             }
-            Event::Scalar(ref text, _, anchor, _) => {
-                self.add(anchor, Size { bytes: NODE_BYTES + text.len(), depth: 0 })
-            }
+            Event::Scalar(ref text, _, anchor, _) => self.add(
+                anchor,
+                Size {
+                    bytes: NODE_BYTES + text.len(),
+                    depth: 0,
+                },
+            ),
             Event::Alias(anchor) => {
-                let size = *self.anchors.get(&anchor).ok_or("an alias refers to a value that contains it")?;
+                let size = *self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or("an alias refers to a value that contains it")?;
                 tally.copy(size)?;
                 self.check_depth(size.depth)?;
                 self.add(0, size);
@@ -172,7 +220,11 @@ impl Outline {
     }
 
     fn check_depth(&self, below: usize) -> Result<(), String> {
-        if self.open.len() + below > MAX_DEPTH { Err(too_deep()) } else { Ok(()) }
+        if self.open.len() + below > MAX_DEPTH {
+            Err(too_deep())
+        } else {
+            Ok(())
+        }
     }
 
     /// Counts a finished value. Anchor 0 stands for none.
@@ -181,7 +233,10 @@ impl Outline {
             self.anchors.insert(anchor, size);
         }
         if let Some(parent) = self.open.last_mut() {
-            parent.size = Size { bytes: parent.size.bytes + size.bytes, depth: parent.size.depth.max(size.depth + 1) };
+            parent.size = Size {
+                bytes: parent.size.bytes + size.bytes,
+                depth: parent.size.depth.max(size.depth + 1),
+            };
             parent.children += 1;
         }
     }

@@ -27,14 +27,24 @@ pub enum LoadError {
 ///
 /// An error comes with the path that caused it.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
-    if !path.metadata().map_err(|error| (path.into(), error))?.is_dir() {
+    if !path
+        .metadata()
+        .map_err(|error| (path.into(), error))?
+        .is_dir()
+    {
         return Ok(vec![path.into()]);
     }
-    let walk = WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(path)
+        .min_depth(1)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
     let mut files = Vec::new();
     for entry in walk.filter_entry(|entry| !is_hidden(entry.path())) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && is_yaml(entry.path()) => files.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() && is_yaml(entry.path()) => {
+                files.push(entry.into_path())
+            }
             Ok(_) => {}
             // An editor's lock file is a hidden link to nowhere.
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
@@ -45,24 +55,41 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
 }
 
 fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn is_yaml(path: &Path) -> bool {
-    path.extension().is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|found| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| found.eq_ignore_ascii_case(known))
+    })
 }
 
 /// At most `limit` bytes of text, from UTF-8 or, after a byte-order mark, UTF-16.
 pub fn load(source: impl Read, limit: usize) -> Result<String, LoadError> {
     let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    if decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(LoadError::Io)? > limit {
+    let decoder = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(source);
+    if decoder
+        .take((limit as u64).saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map_err(LoadError::Io)?
+        > limit
+    {
         return Err(LoadError::TooLarge);
     }
     String::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
         let cause = "the text is not UTF-8; save the file as UTF-8".into();
-        LoadError::NotUtf8(Problem { document: last_document(&valid), line: valid.split('\n').count(), cause })
+        LoadError::NotUtf8(Problem {
+            document: last_document(&valid),
+            line: valid.split('\n').count(),
+            cause,
+        })
     })
 }
 
@@ -71,13 +98,30 @@ pub fn separate_json(text: &str) -> Cow<'_, str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut separated, mut copied) = (String::new(), 0);
     while let Some(value) = values.next() {
-        let Some(object) = value.ok().map(RawValue::get).filter(|json| json.starts_with('{')) else { break };
+        let Some(object) = value
+            .ok()
+            .map(RawValue::get)
+            .filter(|json| json.starts_with('{'))
+        else {
+            break;
+        };
         let start = values.byte_offset() - object.len();
         if text[..start].trim_end().ends_with('}') {
             // Where it can, the marker shares the object's line, so that line numbers stay true.
-            separated.extend([&text[copied..start], if text[..start].ends_with('\n') { "--- " } else { "\n--- " }]);
+            separated.extend([
+                &text[copied..start],
+                if text[..start].ends_with('\n') {
+                    "--- "
+                } else {
+                    "\n--- "
+                },
+            ]);
             copied = start;
         }
     }
-    if copied == 0 { text.into() } else { (separated + &text[copied..]).into() }
+    if copied == 0 {
+        text.into()
+    } else {
+        (separated + &text[copied..]).into()
+    }
 }

@@ -89,12 +89,22 @@ impl ConfigSpec for AwsConfig {
     }
 
     fn provider_block(self, content: Option<&[u8]>) -> Result<Json> {
-        let content =
-            content.map(str::from_utf8).transpose().map_err(|_| Error::new("the credentials are not UTF-8"))?;
+        let content = content
+            .map(str::from_utf8)
+            .transpose()
+            .map_err(|_| Error::new("the credentials are not UTF-8"))?;
         let mut block = self.credentials.arguments(content)?;
         block["region"] = self.endpoint.home_region()?.into();
-        block["endpoints"] = self.endpoint.by_service()?.map(|services| json!([services])).into();
-        block["assume_role"] = self.assume_role_chain.into_iter().map(Role::block).collect::<Result<_>>()?;
+        block["endpoints"] = self
+            .endpoint
+            .by_service()?
+            .map(|services| json!([services]))
+            .into();
+        block["assume_role"] = self
+            .assume_role_chain
+            .into_iter()
+            .map(Role::block)
+            .collect::<Result<_>>()?;
         block["s3_use_path_style"] = self.s3_use_path_style.into();
         block["skip_credentials_validation"] = self.skip_credentials_validation.into();
         block["skip_metadata_api_check"] = self.skip_metadata_api_check.then_some("true").into();
@@ -104,10 +114,21 @@ impl ConfigSpec for AwsConfig {
     }
 
     fn complete(block: &mut Json, schema: &Block) {
-        let Some(url) = block["endpoints"][0].get(EVERY_SERVICE) else { return };
+        let Some(url) = block["endpoints"][0].get(EVERY_SERVICE) else {
+            return;
+        };
         // Without the list, the placeholder stays and the plugin refuses it, so nothing reaches AWS by mistake.
-        if let Some(services) = schema.fields.get("endpoints").and_then(|field| field.shape.nested()) {
-            block["endpoints"][0] = services.block.fields.keys().map(|service| (service, url.clone())).collect();
+        if let Some(services) = schema
+            .fields
+            .get("endpoints")
+            .and_then(|field| field.shape.nested())
+        {
+            block["endpoints"][0] = services
+                .block
+                .fields
+                .keys()
+                .map(|service| (service, url.clone()))
+                .collect();
         }
     }
 }
@@ -117,12 +138,15 @@ impl Credentials {
         match self.source.as_str() {
             "Secret" => keys::arguments(content.unwrap_or_default()),
             "WebIdentity" => {
-                let WebIdentity { role_arn, role_session_name } = self.web_identity;
-                let role = role_arn.ok_or_else(|| Error::new("credentials.webIdentity.roleARN is required"))?;
+                let WebIdentity {
+                    role_arn,
+                    role_session_name,
+                } = self.web_identity;
+                let role = role_arn
+                    .ok_or_else(|| Error::new("credentials.webIdentity.roleARN is required"))?;
                 // With no token here, the plugin reads the file that AWS_WEB_IDENTITY_TOKEN_FILE names.
                 let token = content.map(str::trim);
-                let identity =
-                    json!({"role_arn": role, "session_name": role_session_name, "web_identity_token": token});
+                let identity = json!({"role_arn": role, "session_name": role_session_name, "web_identity_token": token});
                 Ok(json!({"assume_role_with_web_identity": [identity]}))
             }
             _ => Ok(json!({})),
@@ -132,8 +156,14 @@ impl Credentials {
 
 impl Role {
     fn block(self) -> Result<Json> {
-        let role = self.role_arn.ok_or_else(|| Error::new("each item of assumeRoleChain needs a roleARN"))?;
-        let tags: BTreeMap<_, _> = self.tags.into_iter().map(|tag| (tag.key, tag.value)).collect();
+        let role = self
+            .role_arn
+            .ok_or_else(|| Error::new("each item of assumeRoleChain needs a roleARN"))?;
+        let tags: BTreeMap<_, _> = self
+            .tags
+            .into_iter()
+            .map(|tag| (tag.key, tag.value))
+            .collect();
         Ok(json!({
             "role_arn": role, "external_id": self.external_id, "tags": tags,
             "transitive_tag_keys": self.transitive_tag_keys,
@@ -153,7 +183,11 @@ impl Endpoint {
             "aws-iso-e" => "eu-isoe-west-1",
             "aws-iso-f" => "us-isof-south-1",
             "aws-us-gov" => "us-gov-west-1",
-            other => return Err(Error::new(format!("endpoint.partitionId: {other:?} is no partition of AWS"))),
+            other => {
+                return Err(Error::new(format!(
+                    "endpoint.partitionId: {other:?} is no partition of AWS"
+                )));
+            }
         })
     }
 
@@ -161,12 +195,29 @@ impl Endpoint {
         let url = match &self.url {
             None => return Ok(None),
             Some(url) if url.r#type == "Auto" => return Ok(None),
-            Some(url) if url.r#type == "Static" && !url.r#static.is_empty() => url.r#static.as_str(),
-            Some(_) => return Err(Error::new("endpoint.url must be of type Auto, or Static with a `static` URL")),
+            Some(url) if url.r#type == "Static" && !url.r#static.is_empty() => {
+                url.r#static.as_str()
+            }
+            Some(_) => {
+                return Err(Error::new(
+                    "endpoint.url must be of type Auto, or Static with a `static` URL",
+                ));
+            }
         };
         // Credentials are exchanged at the endpoint too, whichever services it lists.
-        let implied = if self.services.is_empty() { EVERY_SERVICE } else { "sts" };
-        Ok(Some(self.services.iter().map(String::as_str).chain([implied]).map(|service| (service, url)).collect()))
+        let implied = if self.services.is_empty() {
+            EVERY_SERVICE
+        } else {
+            "sts"
+        };
+        Ok(Some(
+            self.services
+                .iter()
+                .map(String::as_str)
+                .chain([implied])
+                .map(|service| (service, url))
+                .collect(),
+        ))
     }
 }
 
@@ -180,13 +231,19 @@ mod tests {
     use super::*;
 
     fn block(spec: &Json, content: Option<&str>) -> Result<Json> {
-        let services =
-            ["ec2", "sts"].into_iter().fold(Block::new(), |all, it| all.field(it, Field::optional(Type::String)));
-        let schema =
-            Block::new().field("endpoints", Field::optional(Shape::Block(Nested::new(Nesting::Set, services))));
+        let services = ["ec2", "sts"].into_iter().fold(Block::new(), |all, it| {
+            all.field(it, Field::optional(Type::String))
+        });
+        let schema = Block::new().field(
+            "endpoints",
+            Field::optional(Shape::Block(Nested::new(Nesting::Set, services))),
+        );
         let config = CustomConfig::of::<AwsConfig>()?.for_provider(&schema);
         config.credential_source(&spec["credentials"])?;
-        config.provider_block(&config.layout.read_spec(spec, &Secrets::default())?, content.map(str::as_bytes))
+        config.provider_block(
+            &config.layout.read_spec(spec, &Secrets::default())?,
+            content.map(str::as_bytes),
+        )
     }
 
     #[test]
@@ -197,11 +254,22 @@ mod tests {
             "assumeRoleChain": [{"roleARN": "second", "externalID": "x", "tags": [{"key": "k", "value": "v"}]}, {"roleARN": "third"}],
             "endpoint": {"partitionId": "aws-us-gov", "url": {"type": "Auto"}},
         });
-        assert_eq!(AwsConfig::credential_source(&spec["credentials"]).unwrap(), token);
-        let block = block(&spec, Some("a.b.c\n")).unwrap();
-        let (identity, chain) = (&block["assume_role_with_web_identity"][0], &block["assume_role"]);
         assert_eq!(
-            json!([identity["role_arn"], identity["web_identity_token"], chain[0]["external_id"], chain[0]["tags"]]),
+            AwsConfig::credential_source(&spec["credentials"]).unwrap(),
+            token
+        );
+        let block = block(&spec, Some("a.b.c\n")).unwrap();
+        let (identity, chain) = (
+            &block["assume_role_with_web_identity"][0],
+            &block["assume_role"],
+        );
+        assert_eq!(
+            json!([
+                identity["role_arn"],
+                identity["web_identity_token"],
+                chain[0]["external_id"],
+                chain[0]["tags"]
+            ]),
             json!(["first", "a.b.c", "x", {"k": "v"}])
         );
         assert_eq!(
@@ -213,14 +281,17 @@ mod tests {
     #[test]
     fn an_endpoint_serves_the_listed_services_or_all() {
         let url = "http://127.0.0.1:1";
-        for (services, expected) in
-            [(json!(["s3"]), json!({"s3": url, "sts": url})), (json!([]), json!({"ec2": url, "sts": url}))]
-        {
+        for (services, expected) in [
+            (json!(["s3"]), json!({"s3": url, "sts": url})),
+            (json!([]), json!({"ec2": url, "sts": url})),
+        ] {
             let endpoint = json!({"url": {"type": "Static", "static": url}, "services": services});
-            let spec =
-                json!({"credentials": {"source": "IRSA"}, "endpoint": endpoint, "skip_metadata_api_check": true});
+            let spec = json!({"credentials": {"source": "IRSA"}, "endpoint": endpoint, "skip_metadata_api_check": true});
             let block = block(&spec, None).unwrap();
-            assert_eq!((&block["endpoints"][0], &block["skip_metadata_api_check"]), (&expected, &json!("true")));
+            assert_eq!(
+                (&block["endpoints"][0], &block["skip_metadata_api_check"]),
+                (&expected, &json!("true"))
+            );
         }
     }
 
@@ -229,9 +300,15 @@ mod tests {
         for (spec, cause) in [
             (json!({"credentials": {"source": "Upbound"}}), "Upbound"),
             (json!({"credentials": {"source": "WebIdentity"}}), "roleARN"),
-            (json!({"credentials": {"source": "IRSA"}, "endpoint": {"url": {"type": "Dynamic"}}}), "endpoint.url"),
+            (
+                json!({"credentials": {"source": "IRSA"}, "endpoint": {"url": {"type": "Dynamic"}}}),
+                "endpoint.url",
+            ),
         ] {
-            assert!(block(&spec, None).unwrap_err().to_string().contains(cause), "{spec}");
+            assert!(
+                block(&spec, None).unwrap_err().to_string().contains(cause),
+                "{spec}"
+            );
         }
     }
 }

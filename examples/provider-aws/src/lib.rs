@@ -35,5 +35,7 @@ pub fn with_configs(definition: Definition) -> Definition {
         "skip_requesting_account_id",
         "token",
     ];
-    definition.config_spec::<config::AwsConfig>().tenant_keys(TenantKeys::new(&["access_key", "secret_key"], &allowed))
+    definition
+        .config_spec::<config::AwsConfig>()
+        .tenant_keys(TenantKeys::new(&["access_key", "secret_key"], &allowed))
 }

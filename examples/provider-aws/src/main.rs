@@ -24,10 +24,22 @@ async fn main() -> ExitCode {
     program::exit_code(run(Arguments::parse()).await)
 }
 
-async fn run(Arguments { config, mut invocation }: Arguments) -> Result<(), SetupError> {
+async fn run(
+    Arguments {
+        config,
+        mut invocation,
+    }: Arguments,
+) -> Result<(), SetupError> {
     let skip_default_tags = invocation.options.take_skip_default_tags();
-    invocation.options.plugin_env.extend(provider_aws::IDENTITY_VARIABLES.map(String::from));
+    invocation
+        .options
+        .plugin_env
+        .extend(provider_aws::IDENTITY_VARIABLES.map(String::from));
     let definition = provider_aws::with_configs(Definition::from_file(config)?);
-    let definition = if skip_default_tags { definition } else { provider_aws::with_default_tags(definition) };
+    let definition = if skip_default_tags {
+        definition
+    } else {
+        provider_aws::with_default_tags(definition)
+    };
     definition.execute(invocation).await
 }

@@ -33,8 +33,14 @@ fn add(config: &mut Value, object: &Managed, kind: &str) -> Result<()> {
     if Policies::of(&spec)?.mutates() {
         let mut tags = config.get("tags").entries().cloned().unwrap_or_default();
         tags.insert("crossplane-kind".into(), kind.into());
-        tags.insert("crossplane-name".into(), object.metadata.name.as_str().into());
-        tags.insert("crossplane-providerconfig".into(), spec.provider_config_ref.name.as_str().into());
+        tags.insert(
+            "crossplane-name".into(),
+            object.metadata.name.as_str().into(),
+        );
+        tags.insert(
+            "crossplane-providerconfig".into(),
+            spec.provider_config_ref.name.as_str().into(),
+        );
         config.insert("tags", Value::Map(tags));
     }
     Ok(())
@@ -48,7 +54,9 @@ mod tests {
 
     fn tags(policy: &str) -> Json {
         let spec = json!({"managementPolicies": [policy], "providerConfigRef": {"name": "prod"}});
-        let object = serde_json::from_str(&json!({"metadata": {"name": "web"}, "spec": spec}).to_string()).unwrap();
+        let object =
+            serde_json::from_str(&json!({"metadata": {"name": "web"}, "spec": spec}).to_string())
+                .unwrap();
         let mut config = Value::object([("tags", Value::map([("team", "a".into())]))]);
         add(&mut config, &object, "vpc.ec2.aws.example.org").unwrap();
         to_plain(config.get("tags"))

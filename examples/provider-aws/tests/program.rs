@@ -15,15 +15,19 @@ const ROLES: [&str; 3] = [
 /// A folder with a `provider.yaml` that names its plugin by path, as a packed one does.
 fn settings(plugin: &Path, resources: Json) -> Result<TempDir> {
     let (dir, terraform) = (TempDir::new()?, json!({"path": plugin}));
-    let definition =
-        json!({"name": "provider-aws", "rootGroup": "aws.example.org", "terraform": terraform, "resources": resources});
+    let definition = json!({"name": "provider-aws", "rootGroup": "aws.example.org", "terraform": terraform, "resources": resources});
     fs::write(dir.path().join("provider.yaml"), definition.to_string())?;
     Ok(dir)
 }
 
 fn program(settings: &TempDir, flags: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_provider-aws"));
-    command.arg(format!("--config={}", settings.path().join("provider.yaml").display())).args(flags.split(' '));
+    command
+        .arg(format!(
+            "--config={}",
+            settings.path().join("provider.yaml").display()
+        ))
+        .args(flags.split(' '));
     command
 }
 
@@ -38,19 +42,41 @@ async fn it_prints_what_ships_it_and_migrates() -> Result<()> {
     // These flags only need a schema, and a small plugin gives one sooner.
     let pets = json!({"random_pet": {"version": "v1", "versions": {"v1alpha1": {}}}});
     let settings = settings(&plugin(Group::Base, "random").await?, pets)?;
-    let find = |all: &[Json], kind: &str| all.iter().find(|it| it["kind"] == kind).cloned().unwrap_or_default();
+    let find = |all: &[Json], kind: &str| {
+        all.iter()
+            .find(|it| it["kind"] == kind)
+            .cloned()
+            .unwrap_or_default()
+    };
 
     let package = documents(&settings, "--print-package").await?;
     let config = &find(&package, "CustomResourceDefinition")["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    assert_eq!((&package[0]["kind"], &package[0]["metadata"]["name"]), (&json!("Provider"), &json!("provider-aws")));
-    assert_eq!(config["properties"]["spec"]["properties"]["assumeRoleChain"]["type"], "array");
+    assert_eq!(
+        (&package[0]["kind"], &package[0]["metadata"]["name"]),
+        (&json!("Provider"), &json!("provider-aws"))
+    );
+    assert_eq!(
+        config["properties"]["spec"]["properties"]["assumeRoleChain"]["type"],
+        "array"
+    );
 
-    let deployment = find(&documents(&settings, "--print-deployment aws:v1 --namespace here").await?, "Deployment");
-    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "aws:v1");
+    let deployment = find(
+        &documents(&settings, "--print-deployment aws:v1 --namespace here").await?,
+        "Deployment",
+    );
+    assert_eq!(
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+        "aws:v1"
+    );
     assert_eq!(deployment["metadata"]["namespace"], "here");
 
-    let (cluster, crds) = (Cluster::shared().await?, documents(&settings, "--print-crds").await?);
-    let crd = crds.iter().find(|crd| crd["metadata"]["name"] == "pets.random.aws.example.org");
+    let (cluster, crds) = (
+        Cluster::shared().await?,
+        documents(&settings, "--print-crds").await?,
+    );
+    let crd = crds
+        .iter()
+        .find(|crd| crd["metadata"]["name"] == "pets.random.aws.example.org");
     let mut crd = crd.cloned().unwrap_or_default();
     crd["spec"]["conversion"] = json!({"strategy": "None"});
     cluster.apply_value(&crd).await?;
@@ -58,15 +84,24 @@ async fn it_prints_what_ships_it_and_migrates() -> Result<()> {
     migrate.arg(cluster.kubeconfig());
     assert_eq!(
         Process::run(migrate).await?.lines().collect::<Vec<_>>(),
-        ["pets.random.aws.example.org: already stored in v1", "pets.random.aws.m.example.org: not installed"]
+        [
+            "pets.random.aws.example.org: already stored in v1",
+            "pets.random.aws.m.example.org: not installed"
+        ]
     );
     Ok(())
 }
 
 #[tokio::test]
 async fn it_acts_as_the_last_role_of_the_chain_in_the_resources_own_region() -> Result<()> {
-    let (cluster, proxy) = (Cluster::shared().await?, Proxy::start(Moto::shared().await?).await?);
-    let settings = settings(&plugin(Group::Aws, "aws").await?, json!({"aws_vpc": {"group": "ec2", "kind": "VPC"}}))?;
+    let (cluster, proxy) = (
+        Cluster::shared().await?,
+        Proxy::start(Moto::shared().await?).await?,
+    );
+    let settings = settings(
+        &plugin(Group::Aws, "aws").await?,
+        json!({"aws_vpc": {"group": "ec2", "kind": "VPC"}}),
+    )?;
     let flags = "--install-crds --skip-default-tags --metrics-bind-address=0 --health-probe-bind-addr=0 --kubeconfig";
     let mut command = program(&settings, flags);
     command.arg(cluster.controller_kubeconfig());
@@ -75,32 +110,65 @@ async fn it_acts_as_the_last_role_of_the_chain_in_the_resources_own_region() -> 
 
     // The keys of each role start with its name, which tells who signed a call.
     let _marks = ["first", "second", "third"].map(|role| {
-        let assumes = When::call(|call| call.action.starts_with("AssumeRole")).containing(&format!("role%2F{role}"));
-        proxy.rewrite(assumes, move |reply| reply.replace("<AccessKeyId>", &format!("<AccessKeyId>{role}-")))
+        let assumes = When::call(|call| call.action.starts_with("AssumeRole"))
+            .containing(&format!("role%2F{role}"));
+        proxy.rewrite(assumes, move |reply| {
+            reply.replace("<AccessKeyId>", &format!("<AccessKeyId>{role}-"))
+        })
     });
     let start = proxy.mark();
     configure(cluster, &proxy).await?;
     let mut vpc = object("ec2.aws.example.org/v1alpha1", "VPC", "", "abroad");
     vpc["spec"] = json!({"forProvider": {"region": "eu-west-1", "cidrBlock": "10.0.0.0/16"}});
-    let vpc = cluster.wait_condition(&cluster.apply_value(&vpc).await?, "Ready", "True").await?;
-    assert_eq!(vpc["status"]["atProvider"]["tags"]["crossplane-kind"], Json::Null, "the flag skips default tags");
+    let vpc = cluster
+        .wait_condition(&cluster.apply_value(&vpc).await?, "Ready", "True")
+        .await?;
+    assert_eq!(
+        vpc["status"]["atProvider"]["tags"]["crossplane-kind"],
+        Json::Null,
+        "the flag skips default tags"
+    );
 
     let calls = proxy.calls_since(start);
     let signer = |key: &str| key.split('-').next().unwrap_or_default().to_owned();
     let assumed = |role: &str, parameter: &str| {
-        let call = calls.iter().find(|call| call.parameter("RoleArn").as_deref() == Some(role));
-        json!(call.map(|call| (&call.action, signer(&call.access_key), call.parameter(parameter))))
+        let call = calls
+            .iter()
+            .find(|call| call.parameter("RoleArn").as_deref() == Some(role));
+        json!(call.map(|call| (
+            &call.action,
+            signer(&call.access_key),
+            call.parameter(parameter)
+        )))
     };
-    assert_eq!(assumed(ROLES[0], "WebIdentityToken"), json!(["AssumeRoleWithWebIdentity", "", "fake.web.token"]));
-    assert_eq!(assumed(ROLES[1], "ExternalId"), json!(["AssumeRole", "first", "agreed"]));
-    assert_eq!(assumed(ROLES[2], "Tags.member.1.Value"), json!(["AssumeRole", "second", "shop"]));
+    assert_eq!(
+        assumed(ROLES[0], "WebIdentityToken"),
+        json!(["AssumeRoleWithWebIdentity", "", "fake.web.token"])
+    );
+    assert_eq!(
+        assumed(ROLES[1], "ExternalId"),
+        json!(["AssumeRole", "first", "agreed"])
+    );
+    assert_eq!(
+        assumed(ROLES[2], "Tags.member.1.Value"),
+        json!(["AssumeRole", "second", "shop"])
+    );
     assert!(calls.iter().any(|call| call.action == "CreateVpc"));
     for call in calls.iter().filter(|call| call.service == "ec2") {
-        assert_eq!((&*signer(&call.access_key), &*call.region), ("third", "eu-west-1"), "{}", call.action);
+        assert_eq!(
+            (&*signer(&call.access_key), &*call.region),
+            ("third", "eu-west-1"),
+            "{}",
+            call.action
+        );
     }
 
     provider.signal(Signal::Term)?;
-    assert!(provider.wait(TIMEOUT).await?.success(), "{}", provider.output());
+    assert!(
+        provider.wait(TIMEOUT).await?.success(),
+        "{}",
+        provider.output()
+    );
     Ok(())
 }
 

@@ -31,13 +31,20 @@ pub struct Origin {
 
 impl Origin {
     fn malformed(self, problem: impl Into<String>) -> Error {
-        Error::Malformed { origin: self, problem: problem.into() }
+        Error::Malformed {
+            origin: self,
+            problem: problem.into(),
+        }
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, document {}, line {}", self.file, self.document, self.line)
+        write!(
+            f,
+            "{}, document {}, line {}",
+            self.file, self.document, self.line
+        )
     }
 }
 
@@ -73,8 +80,20 @@ pub enum Error {
 }
 
 impl Error {
-    fn in_file(file: &str, Problem { document, line, cause }: Problem) -> Self {
-        Origin { file: file.into(), document, line }.malformed(cause)
+    fn in_file(
+        file: &str,
+        Problem {
+            document,
+            line,
+            cause,
+        }: Problem,
+    ) -> Self {
+        Origin {
+            file: file.into(),
+            document,
+            line,
+        }
+        .malformed(cause)
     }
 }
 
@@ -90,7 +109,10 @@ pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Man
             continue;
         }
         let files = upjet_yaml::files(path.as_ref());
-        for file in files.map_err(|(file, source)| Error::Unreadable { file: file.display().to_string(), source })? {
+        for file in files.map_err(|(file, source)| Error::Unreadable {
+            file: file.display().to_string(),
+            source,
+        })? {
             reader.load(&file.display().to_string(), File::open(&file))?;
         }
     }
@@ -118,31 +140,55 @@ impl Reader {
             return Err(Error::TooLarge { file: file.into() });
         }
         let text = upjet_yaml::separate_json(text);
-        let documents = self.tally.documents(&text).map_err(|problem| Error::in_file(file, problem))?;
-        let parse = || documents.iter().try_for_each(|it| document::collect(file, it, &mut self.manifests));
-        upjet_yaml::with_stack(parse).map_err(|source| Error::Unreadable { file: file.into(), source })?
+        let documents = self
+            .tally
+            .documents(&text)
+            .map_err(|problem| Error::in_file(file, problem))?;
+        let parse = || {
+            documents
+                .iter()
+                .try_for_each(|it| document::collect(file, it, &mut self.manifests))
+        };
+        upjet_yaml::with_stack(parse).map_err(|source| Error::Unreadable {
+            file: file.into(),
+            source,
+        })?
     }
 
     fn load(&mut self, file: &str, source: io::Result<impl io::Read>) -> Result<(), Error> {
-        match source.map_err(LoadError::Io).and_then(|source| upjet_yaml::load(source, MAX_BYTES - self.bytes)) {
+        match source
+            .map_err(LoadError::Io)
+            .and_then(|source| upjet_yaml::load(source, MAX_BYTES - self.bytes))
+        {
             Ok(text) => self.add(file, &text),
-            Err(LoadError::Io(source)) => Err(Error::Unreadable { file: file.into(), source }),
+            Err(LoadError::Io(source)) => Err(Error::Unreadable {
+                file: file.into(),
+                source,
+            }),
             Err(LoadError::TooLarge) => Err(Error::TooLarge { file: file.into() }),
             Err(LoadError::NotUtf8(problem)) => Err(Error::in_file(file, problem)),
         }
     }
 
     fn finish(self) -> Result<Vec<Manifest>, Error> {
-        refuse_duplicates(self.manifests.iter().map(|manifest| (manifest.id(), manifest.origin())))?;
+        refuse_duplicates(
+            self.manifests
+                .iter()
+                .map(|manifest| (manifest.id(), manifest.origin())),
+        )?;
         Ok(self.manifests)
     }
 }
 
-pub(crate) fn refuse_duplicates<'a>(objects: impl Iterator<Item = (&'a ObjectId, &'a Origin)>) -> Result<(), Error> {
+pub(crate) fn refuse_duplicates<'a>(
+    objects: impl Iterator<Item = (&'a ObjectId, &'a Origin)>,
+) -> Result<(), Error> {
     let mut seen = HashMap::new();
     for (id, origin) in objects {
         if let Some(first) = seen.insert(id, origin) {
-            return Err(origin.clone().malformed(format!("{id} is already defined in {first}")));
+            return Err(origin
+                .clone()
+                .malformed(format!("{id} is already defined in {first}")));
         }
     }
     Ok(())

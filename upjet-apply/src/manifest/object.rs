@@ -19,7 +19,12 @@ pub struct Manifest {
 impl Manifest {
     pub(super) fn new(object: Value, origin: Origin) -> Result<Self, Error> {
         match identify(&object) {
-            Ok((id, version)) => Ok(Self { id, version, object, origin }),
+            Ok((id, version)) => Ok(Self {
+                id,
+                version,
+                object,
+                origin,
+            }),
             Err(problem) => Err(origin.malformed(problem)),
         }
     }
@@ -47,7 +52,10 @@ impl Manifest {
 
 impl fmt::Debug for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Manifest").field("id", &self.id).field("origin", &self.origin).finish_non_exhaustive()
+        f.debug_struct("Manifest")
+            .field("id", &self.id)
+            .field("origin", &self.origin)
+            .finish_non_exhaustive()
     }
 }
 
@@ -67,10 +75,19 @@ fn identify(object: &Value) -> Result<(ObjectId, String), String> {
         namespace: text(object, "metadata.namespace")?.map(Into::into),
         name: required("metadata.name")?.into(),
     };
-    let checked = if is_dns_label(version) { id.check() } else { Err("apiVersion") };
-    checked
-        .map_err(|field| format!("{field} is not valid: it is too long, or has a character that it may not have"))?;
-    let secret_maps: &[_] = if id.is_secret() { &["data", "stringData"] } else { &[] };
+    let checked = if is_dns_label(version) {
+        id.check()
+    } else {
+        Err("apiVersion")
+    };
+    checked.map_err(|field| {
+        format!("{field} is not valid: it is too long, or has a character that it may not have")
+    })?;
+    let secret_maps: &[_] = if id.is_secret() {
+        &["data", "stringData"]
+    } else {
+        &[]
+    };
     ["metadata.labels", "metadata.annotations"]
         .iter()
         .chain(secret_maps)
@@ -93,7 +110,10 @@ fn text<'a>(object: &'a Value, path: &str) -> Result<Option<&'a str>, String> {
 fn text_map(object: &Value, path: &str) -> Result<(), String> {
     match field(object, path) {
         Value::Null => Ok(()),
-        Value::Object(map) => match map.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+        Value::Object(map) => match map
+            .iter()
+            .find(|(_, value)| !value.is_string() && !value.is_null())
+        {
             Some((key, _)) => Err(format!("{path}[{key:?}] must be text; quote it")),
             None => Ok(()),
         },

@@ -15,24 +15,35 @@ pub(super) fn check(id: &ObjectId, object: &Value) -> Option<Check> {
         ("apps", "ReplicaSet") | ("", "ReplicationController") => replicas(object, &["available"]),
         ("batch", "Job") => job(object),
         ("", "Pod") => pod(object),
-        ("", "PersistentVolumeClaim") => expect(object["status"]["phase"] == "Bound", "it is not bound yet"),
+        ("", "PersistentVolumeClaim") => {
+            expect(object["status"]["phase"] == "Bound", "it is not bound yet")
+        }
         ("", "Service") => service(object),
         ("policy", "PodDisruptionBudget") => seen(object),
         ("apiregistration.k8s.io", "APIService") => require(object, "Available"),
         ("pkg.crossplane.io", "Provider" | "Function" | "Configuration") => {
             require(object, "Installed").and_then(|()| require(object, "Healthy"))
         }
-        ("apiextensions.crossplane.io", "CompositeResourceDefinition") => require(object, "Established"),
+        ("apiextensions.crossplane.io", "CompositeResourceDefinition") => {
+            require(object, "Established")
+        }
         _ => return None,
     })
 }
 
 fn expect(holds: bool, otherwise: impl Into<String>) -> Check {
-    if holds { Ok(()) } else { Err(Verdict::pending(otherwise)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Verdict::pending(otherwise))
+    }
 }
 
 fn seen(object: &Value) -> Check {
-    expect(!object["status"]["observedGeneration"].is_null(), "its controller has not seen it yet")
+    expect(
+        !object["status"]["observedGeneration"].is_null(),
+        "its controller has not seen it yet",
+    )
 }
 
 fn count(object: &Value, field: &str) -> i64 {
@@ -41,7 +52,10 @@ fn count(object: &Value, field: &str) -> i64 {
 
 fn at_least(object: &Value, field: &str, wanted: i64, state: &str) -> Check {
     let have = count(object, field);
-    expect(have >= wanted, format!("{have} of {wanted} replicas are {state}"))
+    expect(
+        have >= wanted,
+        format!("{have} of {wanted} replicas are {state}"),
+    )
 }
 
 fn wanted_replicas(object: &Value) -> i64 {
@@ -52,9 +66,14 @@ fn wanted_replicas(object: &Value) -> i64 {
 fn replicas(object: &Value, states: &[&str]) -> Check {
     seen(object)?;
     let wanted = wanted_replicas(object);
-    states.iter().try_for_each(|state| at_least(object, &format!("{state}Replicas"), wanted, state))?;
+    states
+        .iter()
+        .try_for_each(|state| at_least(object, &format!("{state}Replicas"), wanted, state))?;
     let have = count(object, "replicas");
-    expect(have <= wanted, format!("{have} replicas are running, and {wanted} are wanted"))
+    expect(
+        have <= wanted,
+        format!("{have} replicas are running, and {wanted} are wanted"),
+    )
 }
 
 fn crd(object: &Value) -> Check {
@@ -65,7 +84,10 @@ fn crd(object: &Value) -> Check {
 
 fn deployment(object: &Value) -> Check {
     let progressing = condition(object, "Progressing");
-    fail_if(progressing["reason"] == "ProgressDeadlineExceeded", progressing)?;
+    fail_if(
+        progressing["reason"] == "ProgressDeadlineExceeded",
+        progressing,
+    )?;
     replicas(object, &["updated", "available"])
 }
 
@@ -75,22 +97,37 @@ fn rolls_out(object: &Value) -> bool {
 
 fn stateful_set(object: &Value) -> Check {
     replicas(object, &["ready"])?;
-    let partition = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default();
-    let to_update = if rolls_out(object) { wanted_replicas(object).saturating_sub(partition) } else { 0 };
+    let partition = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
+        .as_i64()
+        .unwrap_or_default();
+    let to_update = if rolls_out(object) {
+        wanted_replicas(object).saturating_sub(partition)
+    } else {
+        0
+    };
     at_least(object, "updatedReplicas", to_update, "updated")
 }
 
 fn daemon_set(object: &Value) -> Check {
     seen(object)?;
     let wanted = count(object, "desiredNumberScheduled");
-    at_least(object, "updatedNumberScheduled", if rolls_out(object) { wanted } else { 0 }, "updated")?;
+    at_least(
+        object,
+        "updatedNumberScheduled",
+        if rolls_out(object) { wanted } else { 0 },
+        "updated",
+    )?;
     at_least(object, "numberAvailable", wanted, "available")
 }
 
 fn job(object: &Value) -> Check {
     let failed = condition(object, "Failed");
     fail_if(failed["status"] == "True", failed)?;
-    if object["spec"]["suspend"] == true { Ok(()) } else { require(object, "Complete") }
+    if object["spec"]["suspend"] == true {
+        Ok(())
+    } else {
+        require(object, "Complete")
+    }
 }
 
 fn pod(object: &Value) -> Check {
@@ -103,5 +140,8 @@ fn pod(object: &Value) -> Check {
 
 fn service(object: &Value) -> Check {
     let has_address = !object["status"]["loadBalancer"]["ingress"][0].is_null();
-    expect(object["spec"]["type"] != "LoadBalancer" || has_address, "its load balancer has no address yet")
+    expect(
+        object["spec"]["type"] != "LoadBalancer" || has_address,
+        "its load balancer has no address yet",
+    )
 }

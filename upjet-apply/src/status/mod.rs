@@ -17,7 +17,10 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     pub(crate) fn new(status: Status, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn done(message: impl Into<String>) -> Self {
@@ -56,7 +59,9 @@ impl Goal {
                 Verdict::pending(format!("generation {generation} is not visible yet"))
             }
             (Self::Ready | Self::Applied { .. }, Some(live)) => readiness(id, live),
-            (Self::Gone { uid }, Some(live)) if uid_of(live) == uid => Verdict::pending(why_not_gone(live)),
+            (Self::Gone { uid }, Some(live)) if uid_of(live) == uid => {
+                Verdict::pending(why_not_gone(live))
+            }
             (Self::Gone { .. }, _) => Verdict::done("gone"),
         }
     }
@@ -67,14 +72,17 @@ pub(crate) fn uid_of(object: &Value) -> &str {
 }
 
 pub(crate) fn generation_of(object: &Value) -> i64 {
-    object["metadata"]["generation"].as_i64().unwrap_or_default()
+    object["metadata"]["generation"]
+        .as_i64()
+        .unwrap_or_default()
 }
 
 /// `Err` is the first reason why an object is not done.
 type Check = Result<(), Verdict>;
 
 fn readiness(id: &ObjectId, object: &Value) -> Verdict {
-    let check = current(object).and_then(|()| builtin::check(id, object).unwrap_or_else(|| by_conditions(object)));
+    let check = current(object)
+        .and_then(|()| builtin::check(id, object).unwrap_or_else(|| by_conditions(object)));
     check.err().unwrap_or_else(|| Verdict::done("ready"))
 }
 
@@ -87,10 +95,13 @@ fn current(object: &Value) -> Check {
 }
 
 fn observed(object: &Value, holder: &Value, what: &str) -> Check {
-    match (holder["observedGeneration"].as_i64(), object["metadata"]["generation"].as_i64()) {
-        (Some(seen), Some(generation)) if seen != generation => {
-            Err(Verdict::pending(format!("{what} is about generation {seen}, not {generation}")))
-        }
+    match (
+        holder["observedGeneration"].as_i64(),
+        object["metadata"]["generation"].as_i64(),
+    ) {
+        (Some(seen), Some(generation)) if seen != generation => Err(Verdict::pending(format!(
+            "{what} is about generation {seen}, not {generation}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -100,28 +111,47 @@ fn by_conditions(object: &Value) -> Check {
     let get = |name| condition(object, name);
     let (stalled, reconciling) = (get("Stalled"), get("Reconciling"));
     let (synced, up_to_date, ready) = (get("Synced"), get("UpToDate"), get("Ready"));
-    let about_now =
-        |condition: &Value| observed(object, condition, &format!("its {} condition", text(condition, "type")));
-    let updating = matches!(text(up_to_date, "reason"), "UpdateRequested" | "UpdateFailed");
+    let about_now = |condition: &Value| {
+        observed(
+            object,
+            condition,
+            &format!("its {} condition", text(condition, "type")),
+        )
+    };
+    let updating = matches!(
+        text(up_to_date, "reason"),
+        "UpdateRequested" | "UpdateFailed"
+    );
 
     // A fresh error says more than the stale conditions that it leaves behind.
     about_now(synced)?;
     hold_if(synced["status"] == "False", synced)?;
-    [stalled, reconciling, up_to_date, ready].into_iter().try_for_each(about_now)?;
+    [stalled, reconciling, up_to_date, ready]
+        .into_iter()
+        .try_for_each(about_now)?;
     hold_if(reconciling["status"] == "True", reconciling)?;
     fail_if(stalled["status"] == "True", stalled)?;
     hold_if(up_to_date["status"] == "False" && updating, up_to_date)?;
     let managed = object["spec"].get("forProvider").is_some() || !synced.is_null();
-    if ready.is_null() && !managed { Ok(()) } else { require(object, "Ready") }
+    if ready.is_null() && !managed {
+        Ok(())
+    } else {
+        require(object, "Ready")
+    }
 }
 
 /// The condition of this type, or null.
 fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    conditions(object).find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+    conditions(object)
+        .find(|condition| condition["type"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
-    object["status"]["conditions"].as_array().into_iter().flatten()
+    object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
 }
 
 fn require(object: &Value, name: &str) -> Check {
@@ -132,17 +162,37 @@ fn require(object: &Value, name: &str) -> Check {
 }
 
 fn hold_if(holds: bool, condition: &Value) -> Check {
-    if holds { Err(Verdict::pending(describe(condition))) } else { Ok(()) }
+    if holds {
+        Err(Verdict::pending(describe(condition)))
+    } else {
+        Ok(())
+    }
 }
 
 fn fail_if(holds: bool, condition: &Value) -> Check {
-    if holds { Err(Verdict::failed(describe(condition))) } else { Ok(()) }
+    if holds {
+        Err(Verdict::failed(describe(condition)))
+    } else {
+        Ok(())
+    }
 }
 
 fn describe(condition: &Value) -> String {
-    let state = format!("{} is {}", text(condition, "type"), text(condition, "status"));
-    let parts = [&state, text(condition, "reason"), text(condition, "message")];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+    let state = format!(
+        "{} is {}",
+        text(condition, "type"),
+        text(condition, "status")
+    );
+    let parts = [
+        &state,
+        text(condition, "reason"),
+        text(condition, "message"),
+    ];
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn text<'a>(object: &'a Value, key: &str) -> &'a str {
@@ -151,9 +201,16 @@ fn text<'a>(object: &'a Value, key: &str) -> &'a str {
 
 fn why_not_gone(object: &Value) -> String {
     // A Namespace keeps its own finalizers in its spec.
-    let lists = [&object["metadata"]["finalizers"], &object["spec"]["finalizers"]];
-    let finalizers: Vec<_> =
-        lists.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str).collect();
+    let lists = [
+        &object["metadata"]["finalizers"],
+        &object["spec"]["finalizers"],
+    ];
+    let finalizers: Vec<_> = lists
+        .into_iter()
+        .filter_map(Value::as_array)
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
     let mut why = match finalizers.as_slice() {
         [] => "it is being deleted".to_owned(),
         _ => format!("it is held by {}", finalizers.join(", ")),

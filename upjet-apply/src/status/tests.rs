@@ -4,7 +4,12 @@ use super::*;
 use crate::Status::{Done, Failed, Pending};
 
 fn id(group: &str, kind: &str) -> ObjectId {
-    ObjectId { group: group.into(), kind: kind.into(), namespace: None, name: "a".into() }
+    ObjectId {
+        group: group.into(),
+        kind: kind.into(),
+        namespace: None,
+        name: "a".into(),
+    }
 }
 
 /// An object at generation 2.
@@ -19,7 +24,9 @@ fn object(yaml: &str) -> Value {
 fn with_conditions(yaml: &str, conditions: &str) -> Value {
     let mut object = object(yaml);
     let conditions = conditions.split_whitespace().map(|text| {
-        let (text, generation) = text.split_once('@').map_or((text, None), |(text, n)| (text, n.parse::<i64>().ok()));
+        let (text, generation) = text
+            .split_once('@')
+            .map_or((text, None), |(text, n)| (text, n.parse::<i64>().ok()));
         let (text, reason) = text.split_once('/').unwrap_or((text, ""));
         let (name, status) = text.split_once('=').unwrap();
         json!({"type": name, "status": status, "reason": reason, "observedGeneration": generation})
@@ -33,19 +40,53 @@ fn a_managed_resource_is_done_only_when_ready_synced_and_current() {
     for (conditions, status, message) in [
         ("", Pending, "it has no Ready condition yet"),
         ("Synced=True@2", Pending, "it has no Ready condition yet"),
-        ("Synced=True Ready=False/Creating", Pending, "Ready is False: Creating"),
+        (
+            "Synced=True Ready=False/Creating",
+            Pending,
+            "Ready is False: Creating",
+        ),
         ("Synced=True Ready=Unknown", Pending, "Ready is Unknown"),
-        ("Synced=False/ReconcileError@2 Ready=True@1", Pending, "Synced is False: ReconcileError"),
-        ("Synced=True@1 Ready=True", Pending, "its Synced condition is about generation 1, not 2"),
-        ("Synced=True@2 Ready=True@1", Pending, "its Ready condition is about generation 1, not 2"),
-        ("Ready=True@2 UpToDate=True@1", Pending, "its UpToDate condition is about generation 1, not 2"),
-        ("Ready=True UpToDate=False/UpdateRequested", Pending, "UpToDate is False: UpdateRequested"),
-        ("Ready=True UpToDate=False/UpdateFailed", Pending, "UpToDate is False: UpdateFailed"),
+        (
+            "Synced=False/ReconcileError@2 Ready=True@1",
+            Pending,
+            "Synced is False: ReconcileError",
+        ),
+        (
+            "Synced=True@1 Ready=True",
+            Pending,
+            "its Synced condition is about generation 1, not 2",
+        ),
+        (
+            "Synced=True@2 Ready=True@1",
+            Pending,
+            "its Ready condition is about generation 1, not 2",
+        ),
+        (
+            "Ready=True@2 UpToDate=True@1",
+            Pending,
+            "its UpToDate condition is about generation 1, not 2",
+        ),
+        (
+            "Ready=True UpToDate=False/UpdateRequested",
+            Pending,
+            "UpToDate is False: UpdateRequested",
+        ),
+        (
+            "Ready=True UpToDate=False/UpdateFailed",
+            Pending,
+            "UpToDate is False: UpdateFailed",
+        ),
         ("Ready=True UpToDate=False/UpdateRestricted", Done, "ready"),
-        ("Synced=True@2 Ready=True@2 UpToDate=True@2 LastAsyncOperation=True@1", Done, "ready"),
+        (
+            "Synced=True@2 Ready=True@2 UpToDate=True@2 LastAsyncOperation=True@1",
+            Done,
+            "ready",
+        ),
     ] {
-        let verdict =
-            readiness(&id("iam.example.org", "Role"), &with_conditions("spec: {forProvider: {}}", conditions));
+        let verdict = readiness(
+            &id("iam.example.org", "Role"),
+            &with_conditions("spec: {forProvider: {}}", conditions),
+        );
         assert_eq!(verdict, Verdict::new(status, message), "{conditions}");
     }
 }
@@ -61,45 +102,122 @@ fn other_kinds_follow_their_own_rules() {
     );
     for (kind, yaml, conditions, want) in [
         ("/ConfigMap", "{}", "", Done),
-        ("/ConfigMap", "metadata: {deletionTimestamp: now}", "", Pending),
+        (
+            "/ConfigMap",
+            "metadata: {deletionTimestamp: now}",
+            "",
+            Pending,
+        ),
         ("x.org/ProviderConfig", "spec: {}", "", Done),
-        ("x.org/Thing", "status: {observedGeneration: 1}", "Ready=True", Pending),
+        (
+            "x.org/Thing",
+            "status: {observedGeneration: 1}",
+            "Ready=True",
+            Pending,
+        ),
         ("x.org/Thing", "{}", "Reconciling=True Ready=True", Pending),
         ("x.org/Thing", "{}", "Stalled=True", Failed),
         ("x.org/Thing", "{}", "Stalled=True@1", Pending),
         ("x.org/Composite", "{}", "Synced=True", Pending),
-        ("apiextensions.k8s.io/CustomResourceDefinition", "{}", "NamesAccepted=True", Pending),
-        ("apiextensions.k8s.io/CustomResourceDefinition", "{}", "NamesAccepted=False", Failed),
-        ("apiextensions.k8s.io/CustomResourceDefinition", "{}", "Established=True", Done),
+        (
+            "apiextensions.k8s.io/CustomResourceDefinition",
+            "{}",
+            "NamesAccepted=True",
+            Pending,
+        ),
+        (
+            "apiextensions.k8s.io/CustomResourceDefinition",
+            "{}",
+            "NamesAccepted=False",
+            Failed,
+        ),
+        (
+            "apiextensions.k8s.io/CustomResourceDefinition",
+            "{}",
+            "Established=True",
+            Done,
+        ),
         ("apps/Deployment", "spec: {replicas: 0}", "", Pending),
-        ("apps/Deployment", &rollout("replicas: 2, updatedReplicas: 1, availableReplicas: 2"), "", Pending),
-        ("apps/Deployment", &rollout("replicas: 3, updatedReplicas: 2, availableReplicas: 2"), "", Pending),
-        ("apps/Deployment", &rollout("replicas: 2, updatedReplicas: 2, availableReplicas: 2"), "", Done),
-        ("apps/Deployment", &rollout("replicas: 2"), "Progressing=False/ProgressDeadlineExceeded", Failed),
-        ("apps/StatefulSet", &rollout("readyReplicas: 2, updatedReplicas: 1"), "", Pending),
+        (
+            "apps/Deployment",
+            &rollout("replicas: 2, updatedReplicas: 1, availableReplicas: 2"),
+            "",
+            Pending,
+        ),
+        (
+            "apps/Deployment",
+            &rollout("replicas: 3, updatedReplicas: 2, availableReplicas: 2"),
+            "",
+            Pending,
+        ),
+        (
+            "apps/Deployment",
+            &rollout("replicas: 2, updatedReplicas: 2, availableReplicas: 2"),
+            "",
+            Done,
+        ),
+        (
+            "apps/Deployment",
+            &rollout("replicas: 2"),
+            "Progressing=False/ProgressDeadlineExceeded",
+            Failed,
+        ),
+        (
+            "apps/StatefulSet",
+            &rollout("readyReplicas: 2, updatedReplicas: 1"),
+            "",
+            Pending,
+        ),
         ("apps/StatefulSet", &partitioned, "", Done),
-        ("apps/DaemonSet", &daemons("updatedNumberScheduled: 2, numberAvailable: 1"), "", Pending),
-        ("apps/DaemonSet", &daemons("updatedNumberScheduled: 2, numberAvailable: 2"), "", Done),
+        (
+            "apps/DaemonSet",
+            &daemons("updatedNumberScheduled: 2, numberAvailable: 1"),
+            "",
+            Pending,
+        ),
+        (
+            "apps/DaemonSet",
+            &daemons("updatedNumberScheduled: 2, numberAvailable: 2"),
+            "",
+            Done,
+        ),
         ("batch/Job", "{}", "", Pending),
         ("batch/Job", "{}", "Complete=True", Done),
         ("batch/Job", "{}", "Failed=True", Failed),
         ("/Pod", "status: {phase: Running}", "Ready=False", Pending),
         ("/Pod", "status: {phase: Succeeded}", "Ready=False", Done),
         ("/Pod", "status: {phase: Failed}", "", Failed),
-        ("/PersistentVolumeClaim", "status: {phase: Pending}", "", Pending),
+        (
+            "/PersistentVolumeClaim",
+            "status: {phase: Pending}",
+            "",
+            Pending,
+        ),
         ("/Service", "spec: {type: ClusterIP}", "", Done),
         ("/Service", "spec: {type: LoadBalancer}", "", Pending),
-        ("pkg.crossplane.io/Provider", "{}", "Installed=True Healthy=False", Pending),
+        (
+            "pkg.crossplane.io/Provider",
+            "{}",
+            "Installed=True Healthy=False",
+            Pending,
+        ),
     ] {
         let (group, name) = kind.split_once('/').unwrap();
         let verdict = readiness(&id(group, name), &with_conditions(yaml, conditions));
-        assert_eq!(verdict.status, want, "{kind} {yaml} {conditions}: {}", verdict.message);
+        assert_eq!(
+            verdict.status, want,
+            "{kind} {yaml} {conditions}: {}",
+            verdict.message
+        );
     }
 }
 
 #[test]
 fn a_goal_is_about_one_incarnation_of_an_object() {
-    let applied = |uid: &str, generation| Goal::Applied { uid: uid.into(), generation };
+    let applied = |uid: &str, generation| Goal::Applied {
+        uid: uid.into(),
+        generation,
+    };
     let gone = |uid: &str| Goal::Gone { uid: uid.into() };
     let live = object("{}");
     for (goal, live, want) in [
@@ -112,6 +230,10 @@ fn a_goal_is_about_one_incarnation_of_an_object() {
         (gone("two"), Some(&live), Done),
         (gone("one"), None, Done),
     ] {
-        assert_eq!(goal.judge(&id("", "ConfigMap"), live).status, want, "{goal:?}");
+        assert_eq!(
+            goal.judge(&id("", "ConfigMap"), live).status,
+            want,
+            "{goal:?}"
+        );
     }
 }

@@ -34,12 +34,22 @@ impl<'a> Rig<'a> {
 
     async fn new(cluster: &'a Cluster, kubeconfig: &Path, namespace: &'static str) -> Self {
         let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+        let config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                .await
+                .unwrap();
         let events = Arc::<Mutex<Vec<String>>>::default();
         let sink = events.clone();
-        let applier = Applier::new(config.try_into().unwrap()).namespace(namespace).timeout(TIMEOUT);
+        let applier = Applier::new(config.try_into().unwrap())
+            .namespace(namespace)
+            .timeout(TIMEOUT);
         let applier = applier.on_event(move |event| sink.lock().unwrap().push(squeeze(event)));
-        Self { cluster, namespace, applier, events }
+        Self {
+            cluster,
+            namespace,
+            applier,
+            events,
+        }
     }
 
     fn start_apply(&self, yaml: &str) -> JoinHandle<Report> {
@@ -54,13 +64,24 @@ impl<'a> Rig<'a> {
     async fn until_event(&self, text: &str) {
         let found = eventually(text, || async {
             let events = self.events.lock().unwrap();
-            if events.iter().any(|event| event.contains(text)) { Ok(()) } else { Err(events.join("\n")) }
+            if events.iter().any(|event| event.contains(text)) {
+                Ok(())
+            } else {
+                Err(events.join("\n"))
+            }
         });
         found.await.unwrap();
     }
 
     async fn reconcile(&self, name: &str, generation: i64, error: Option<&str>) {
-        widget::reconcile(self.cluster.client(), self.namespace, name, generation, error).await;
+        widget::reconcile(
+            self.cluster.client(),
+            self.namespace,
+            name,
+            generation,
+            error,
+        )
+        .await;
     }
 
     fn map(&self, name: &str) -> Value {
@@ -84,12 +105,17 @@ fn parse(yaml: &str) -> Vec<Manifest> {
 fn maps(names: &str) -> String {
     names
         .split(' ')
-        .map(|name| format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '{name}'}}}}\n"))
+        .map(|name| {
+            format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '{name}'}}}}\n")
+        })
         .collect()
 }
 
 fn squeeze(text: impl ToString) -> String {
-    text.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+    text.to_string()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn lines(report: &Report) -> Vec<String> {

@@ -33,7 +33,13 @@ async fn an_object_that_regresses_is_awaited_again_and_one_that_vanishes_fails()
     rig.cluster.delete(&rig.widget("b")).await.unwrap();
     rig.until_event("regress/b: it was deleted").await;
     rig.reconcile("a", 1, None).await;
-    let statuses: Vec<_> = run.await.unwrap().objects.iter().map(|one| one.status).collect();
+    let statuses: Vec<_> = run
+        .await
+        .unwrap()
+        .objects
+        .iter()
+        .map(|one| one.status)
+        .collect();
     assert_eq!(statuses, [Status::Done, Status::Failed]);
 }
 
@@ -42,8 +48,7 @@ async fn cancelling_reports_every_object_even_those_not_reached() {
     let mut rig = Rig::shared("cancel").await;
     let token = CancellationToken::new();
     rig.applier = rig.applier.cancel_on(token.clone());
-    let held =
-        "{apiVersion: test.example.org/v1, kind: Widget, metadata: {name: a, namespace: cancel, finalizers: [a.b/c]}}";
+    let held = "{apiVersion: test.example.org/v1, kind: Widget, metadata: {name: a, namespace: cancel, finalizers: [a.b/c]}}";
     rig.cluster.apply(held).await.unwrap();
     let manifests = parse(&format!("{held}\n{}", maps("later")));
     let (report, ()) = tokio::join!(rig.applier.delete(&manifests), async {
@@ -51,19 +56,47 @@ async fn cancelling_reports_every_object_even_those_not_reached() {
         token.cancel();
     });
     let report = report.unwrap();
-    assert_eq!((report.ending, report.succeeded()), (Ending::Cancelled, false));
-    assert_eq!(lines(&report)[0], "delete pending Widget.test.example.org cancel/a: it is held by a.b/c");
-    assert_eq!(rig.take_events().last().unwrap(), "wait skipped ConfigMap cancel/later: the run ended before its turn");
+    assert_eq!(
+        (report.ending, report.succeeded()),
+        (Ending::Cancelled, false)
+    );
+    assert_eq!(
+        lines(&report)[0],
+        "delete pending Widget.test.example.org cancel/a: it is held by a.b/c"
+    );
+    assert_eq!(
+        rig.take_events().last().unwrap(),
+        "wait skipped ConfigMap cancel/later: the run ended before its turn"
+    );
 }
 
 #[tokio::test]
 async fn a_wait_without_permission_fails_at_once() {
     let cluster = Rig::shared("denied").await.cluster;
-    cluster.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody, namespace: denied}}").await.unwrap();
-    let kubeconfig = cluster.service_account_kubeconfig("denied", "nobody").await.unwrap();
-    let report = Rig::new(cluster, &kubeconfig, "denied").await.applier.wait(&parse(&maps("a"))).await.unwrap();
-    assert_eq!((report.ending, report.objects[0].status), (Ending::Finished, Status::Failed));
-    assert!(report.objects[0].message.contains("forbidden"), "{report:?}");
+    cluster
+        .apply(
+            "{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody, namespace: denied}}",
+        )
+        .await
+        .unwrap();
+    let kubeconfig = cluster
+        .service_account_kubeconfig("denied", "nobody")
+        .await
+        .unwrap();
+    let report = Rig::new(cluster, &kubeconfig, "denied")
+        .await
+        .applier
+        .wait(&parse(&maps("a")))
+        .await
+        .unwrap();
+    assert_eq!(
+        (report.ending, report.objects[0].status),
+        (Ending::Finished, Status::Failed)
+    );
+    assert!(
+        report.objects[0].message.contains("forbidden"),
+        "{report:?}"
+    );
 }
 
 #[tokio::test]
@@ -72,18 +105,25 @@ async fn a_wait_lists_once_and_survives_a_restart_that_loses_history() {
     widget::prepare(&cluster, "restart").await;
     let rig = Rig::new(&cluster, cluster.controller_kubeconfig(), "restart").await;
     let mark = cluster.mark();
-    let run = rig.start_apply(&["a", "b", "c"].map(|name| widget("restart", name, 1)).concat());
+    let run = rig.start_apply(
+        &["a", "b", "c"]
+            .map(|name| widget("restart", name, 1))
+            .concat(),
+    );
     rig.until_event("restart/c: it has no Ready").await;
     for name in ["a", "b"] {
         rig.reconcile(name, 1, None).await;
         rig.until_event(&format!("restart/{name}: ready")).await;
     }
     let requests = cluster.requests_since(mark).unwrap();
-    let reads = requests.iter().filter(|one| one.resource == "widgets" && matches!(&*one.verb, "get" | "list"));
+    let reads = requests
+        .iter()
+        .filter(|one| one.resource == "widgets" && matches!(&*one.verb, "get" | "list"));
     assert_eq!(reads.count(), 1);
 
     cluster.stop_api_server().await;
-    rig.until_event("restart/c: cannot watch it, and will try again").await;
+    rig.until_event("restart/c: cannot watch it, and will try again")
+        .await;
     cluster.compact().await.unwrap();
     cluster.start_api_server().await.unwrap();
     rig.reconcile("c", 1, None).await;

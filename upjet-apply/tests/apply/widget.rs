@@ -17,7 +17,13 @@ pub(crate) fn widget(namespace: &str, name: &str, size: u32) -> String {
 }
 
 /// Reports a widget as ready and synced at `generation`, or else as failing with `error`.
-pub(crate) async fn reconcile(client: kube::Client, namespace: &str, name: &str, generation: i64, error: Option<&str>) {
+pub(crate) async fn reconcile(
+    client: kube::Client,
+    namespace: &str,
+    name: &str,
+    generation: i64,
+    error: Option<&str>,
+) {
     let synced = if error.is_some() { "False" } else { "True" };
     let status = json!({"status": {"conditions": [
         {"type": "Ready", "status": "True", "observedGeneration": generation},
@@ -25,13 +31,25 @@ pub(crate) async fn reconcile(client: kube::Client, namespace: &str, name: &str,
     ]}});
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("test.example.org", "v1", "Widget"));
     let api = Api::<DynamicObject>::namespaced_with(client, namespace, &kind);
-    api.patch_status(name, &PatchParams::default(), &Patch::<Value>::Merge(status)).await.unwrap();
+    api.patch_status(
+        name,
+        &PatchParams::default(),
+        &Patch::<Value>::Merge(status),
+    )
+    .await
+    .unwrap();
 }
 
 /// Installs the kind and creates `namespace`.
 pub(crate) async fn prepare(cluster: &Cluster, namespace: &str) {
     cluster.apply(CRD).await.unwrap();
-    cluster.apply_value(&object("v1", "Namespace", "", namespace)).await.unwrap();
+    cluster
+        .apply_value(&object("v1", "Namespace", "", namespace))
+        .await
+        .unwrap();
     // Discovery lists a kind a moment after it is established. This waits for that.
-    cluster.list("test.example.org/v1", "Widget", namespace).await.unwrap();
+    cluster
+        .list("test.example.org/v1", "Widget", namespace)
+        .await
+        .unwrap();
 }

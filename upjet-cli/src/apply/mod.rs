@@ -56,19 +56,29 @@ pub(crate) struct Apply {
 
 pub(crate) async fn apply(Apply { change, set, prune }: Apply) -> Result<()> {
     let set = set.map(Set::new).transpose()?.map(|set| set.prune(prune));
-    drive(change.common, change.dry_run, async |applier, manifests| match &set {
-        Some(set) => applier.apply_set(set, manifests).await,
-        None => applier.apply(manifests).await,
-    })
+    drive(
+        change.common,
+        change.dry_run,
+        async |applier, manifests| match &set {
+            Some(set) => applier.apply_set(set, manifests).await,
+            None => applier.apply(manifests).await,
+        },
+    )
     .await
 }
 
 pub(crate) async fn delete(change: Change) -> Result<()> {
-    drive(change.common, change.dry_run, async |applier, manifests| applier.delete(manifests).await).await
+    drive(change.common, change.dry_run, async |applier, manifests| {
+        applier.delete(manifests).await
+    })
+    .await
 }
 
 pub(crate) async fn wait(common: Common) -> Result<()> {
-    drive(common, false, async |applier, manifests| applier.wait(manifests).await).await
+    drive(common, false, async |applier, manifests| {
+        applier.wait(manifests).await
+    })
+    .await
 }
 
 async fn drive(
@@ -79,7 +89,9 @@ async fn drive(
     // Signals are caught only afterwards, so Ctrl-C still ends a read from the keyboard.
     let manifests = manifest::read(&common.filename)?;
     let client = upjet::controller::connect(common.kubeconfig.as_deref()).await?;
-    let mut applier = Applier::new(client).dry_run(dry_run).cancel_on(program::shutdown_signal()?);
+    let mut applier = Applier::new(client)
+        .dry_run(dry_run)
+        .cancel_on(program::shutdown_signal()?);
     if let Some(namespace) = common.namespace {
         applier = applier.namespace(namespace);
     }
@@ -88,7 +100,11 @@ async fn drive(
     }
     let progress = Arc::new(Progress::new(manifests.len(), dry_run));
     let shown = progress.clone();
-    let report = run(&applier.on_event(move |event| shown.show(event)), &manifests).await;
+    let report = run(
+        &applier.on_event(move |event| shown.show(event)),
+        &manifests,
+    )
+    .await;
     progress.clear();
     outcome::present(&report?, common.output, common.timeout)
 }

@@ -35,7 +35,8 @@ pub(super) fn present(report: &Report, format: Format, timeout: Duration) -> Res
     if succeeded {
         return Ok(());
     }
-    let just_shown = format == Format::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
+    let just_shown =
+        format == Format::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
     if !just_shown && report.unfinished().next().is_some() {
         let _nowhere_to_report = write!(io::stderr(), "Not done:\n{}", lines(report.unfinished()));
     }
@@ -52,7 +53,10 @@ fn summary(report: &Report, timeout: Duration) -> String {
         all => format!("{} of {all} not done", report.unfinished().count()),
     };
     match report.ending {
-        Ending::TimedOut => format!("timed out after {}: {state}", humantime::format_duration(timeout)),
+        Ending::TimedOut => format!(
+            "timed out after {}: {state}",
+            humantime::format_duration(timeout)
+        ),
         Ending::Cancelled => format!("interrupted: {state}"),
         _ => state,
     }

@@ -38,7 +38,11 @@ impl Progress {
     pub(super) fn clear(&self) {
         if let Self::Live(display) = self {
             let display = display.lock().expect("drawing does not panic");
-            display.rows.iter().chain([&display.bar]).for_each(ProgressBar::finish_and_clear);
+            display
+                .rows
+                .iter()
+                .chain([&display.bar])
+                .for_each(ProgressBar::finish_and_clear);
         }
     }
 }
@@ -55,14 +59,28 @@ pub(super) struct Display {
 
 impl Display {
     fn new(screen: MultiProgress, objects: usize, dry_run: bool) -> Self {
-        let style = style("{spinner:.cyan} [{bar:24.cyan}] {pos}/{len} done, {elapsed}").progress_chars("=> ");
+        let style = style("{spinner:.cyan} [{bar:24.cyan}] {pos}/{len} done, {elapsed}")
+            .progress_chars("=> ");
         let bar = screen.add(ProgressBar::new(objects as u64).with_style(style));
         bar.enable_steady_tick(TICK);
-        Self { screen, bar, rows: Vec::new(), dry_run, done: HashSet::new(), open: BTreeMap::new() }
+        Self {
+            screen,
+            bar,
+            rows: Vec::new(),
+            dry_run,
+            done: HashSet::new(),
+            open: BTreeMap::new(),
+        }
     }
 
     fn show(&mut self, event: &Event) {
-        let Event { action, object, status, message, .. } = event;
+        let Event {
+            action,
+            object,
+            status,
+            message,
+            ..
+        } = event;
         if *action == Action::Prune {
             self.bar.inc_length(1);
         }
@@ -80,14 +98,21 @@ impl Display {
 
     fn draw_rows(&mut self) {
         let shown = self.open.iter().take(SHOWN_OBJECTS);
-        let mut lines: Vec<_> = shown.flat_map(|(object, why)| [object.to_string(), format!("  {why}")]).collect();
+        let mut lines: Vec<_> = shown
+            .flat_map(|(object, why)| [object.to_string(), format!("  {why}")])
+            .collect();
         if self.open.len() > SHOWN_OBJECTS {
             lines.push(format!("and {} more", self.open.len() - SHOWN_OBJECTS));
         }
         while self.rows.len() < lines.len() {
-            self.rows.push(self.screen.add(ProgressBar::no_length().with_style(style("  {wide_msg}"))));
+            self.rows.push(
+                self.screen
+                    .add(ProgressBar::no_length().with_style(style("  {wide_msg}"))),
+            );
         }
-        self.rows.drain(lines.len()..).for_each(|row| self.screen.remove(&row));
+        self.rows
+            .drain(lines.len()..)
+            .for_each(|row| self.screen.remove(&row));
         for (row, line) in self.rows.iter().zip(lines) {
             if row.message() != line {
                 row.set_message(line);

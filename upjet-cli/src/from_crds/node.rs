@@ -84,7 +84,10 @@ impl From<OpenApi> for Node {
             let required = schema.required.contains(&name);
             (name.into(), Node { required, ..node })
         };
-        let (array, link) = (schema.items.is_some(), Link::parse(&schema.description).map(Box::new));
+        let (array, link) = (
+            schema.items.is_some(),
+            Link::parse(&schema.description).map(Box::new),
+        );
         let (holds, fields) = match schema.items {
             Some(item) => (item.holds, item.fields),
             None => (holds, schema.properties.into_iter().map(field).collect()),
@@ -92,11 +95,19 @@ impl From<OpenApi> for Node {
         Self {
             holds,
             array,
-            fields: if link.is_some() { Box::default() } else { fields },
+            fields: if link.is_some() {
+                Box::default()
+            } else {
+                fields
+            },
             link,
             required: false,
             has_default: schema.default.is_some(),
-            arn: match schema.description.split(". ").position(|sentence| sentence.contains("ARN")) {
+            arn: match schema
+                .description
+                .split(". ")
+                .position(|sentence| sentence.contains("ARN"))
+            {
                 None => Mention::Nowhere,
                 Some(0) => Mention::FirstSentence,
                 Some(_) => Mention::Later,
@@ -108,7 +119,8 @@ impl From<OpenApi> for Node {
 impl Node {
     /// The field with this name and its own spelling of it, for generators disagree on the case of acronyms.
     pub(super) fn find(&self, name: &str) -> Option<(&str, &Node)> {
-        self.entries().find(|(own, _)| own.eq_ignore_ascii_case(name))
+        self.entries()
+            .find(|(own, _)| own.eq_ignore_ascii_case(name))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
@@ -121,7 +133,9 @@ impl Node {
 
     /// The name of the field that takes `name` from a Secret. A reference to a kind called Secret is not it.
     pub(super) fn secret_field(&self, name: &str) -> Option<&str> {
-        self.find(&format!("{name}SecretRef")).filter(|(_, node)| node.link.is_none()).map(|(name, _)| name)
+        self.find(&format!("{name}SecretRef"))
+            .filter(|(_, node)| node.link.is_none())
+            .map(|(name, _)| name)
     }
 
     pub(super) fn scalar(&self) -> Option<Type> {
@@ -139,9 +153,19 @@ impl Node {
             _ if self.holds == Holds::Anything && !self.array => Fit::Same,
             (Form::Leaf(ours), Some(theirs)) if *ours == theirs => Fit::Same,
             (Form::Leaf(Type::Dynamic | Type::Tuple(_)), _) => Fit::Same,
-            (Form::Leaf(ours), Some(theirs)) if *ours == Type::String || theirs == Type::String => Fit::Retyped(theirs),
-            (Form::List(_) | Form::Set(_), _) if self.array && (is_object || form.layout().is_none()) => Fit::Same,
-            (Form::List(item) | Form::Set(item), _) if is_object && matches!(**item, Form::Object(_)) => Fit::AsObject,
+            (Form::Leaf(ours), Some(theirs)) if *ours == Type::String || theirs == Type::String => {
+                Fit::Retyped(theirs)
+            }
+            (Form::List(_) | Form::Set(_), _)
+                if self.array && (is_object || form.layout().is_none()) =>
+            {
+                Fit::Same
+            }
+            (Form::List(item) | Form::Set(item), _)
+                if is_object && matches!(**item, Form::Object(_)) =>
+            {
+                Fit::AsObject
+            }
             (Form::Map(_), None) if !self.array => Fit::Same,
             (Form::Object(_) | Form::Singleton { .. }, _) if is_object && self.array => Fit::AsList,
             (Form::Object(_) | Form::Singleton { .. }, _) if is_object => Fit::Same,
@@ -164,6 +188,11 @@ impl Link {
             [.., kind, "to", "populate", fills] => (kind, None, fills),
             _ => return None,
         };
-        Some(Self { is_selector, kind: kind.into(), group: group.map(Into::into), fills: fills.replace('.', "") })
+        Some(Self {
+            is_selector,
+            kind: kind.into(),
+            group: group.map(Into::into),
+            fills: fills.replace('.', ""),
+        })
     }
 }

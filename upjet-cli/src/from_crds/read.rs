@@ -71,7 +71,9 @@ impl Crd {
 
     /// The stored version, if this is the CRD of a managed resource.
     pub(super) fn hub(&self) -> Option<&CrdVersion> {
-        self.versions.iter().find(|version| version.storage && version.sections().spec.is_some())
+        self.versions
+            .iter()
+            .find(|version| version.storage && version.sections().spec.is_some())
     }
 }
 
@@ -89,12 +91,19 @@ impl CrdVersion {
 impl<'a> Sections<'a> {
     pub(super) fn inside(self, name: &str) -> Self {
         let inside = |section: Option<&'a Node>| section?.get(name);
-        Self { spec: inside(self.spec), init: inside(self.init), status: inside(self.status) }
+        Self {
+            spec: inside(self.spec),
+            init: inside(self.init),
+            status: inside(self.status),
+        }
     }
 
     /// A field as the spec has it, or else as the status does.
     pub(super) fn find(self, name: &str) -> Option<(&'a str, &'a Node)> {
-        [self.spec, self.status].into_iter().flatten().find_map(|section| section.find(name))
+        [self.spec, self.status]
+            .into_iter()
+            .flatten()
+            .find_map(|section| section.find(name))
     }
 }
 
@@ -103,7 +112,9 @@ pub(super) fn folder(path: &Path) -> Result<(Vec<Crd>, Vec<String>)> {
     let (mut crds, mut problems) = (Vec::new(), Vec::new());
     for documents in read_all(&yaml::files(path)?)? {
         match documents {
-            Ok(documents) => documents.into_iter().for_each(|document| document.collect(&mut crds)),
+            Ok(documents) => documents
+                .into_iter()
+                .for_each(|document| document.collect(&mut crds)),
             Err(error) => problems.push(Error::from(error).to_string()),
         }
     }
@@ -124,13 +135,18 @@ fn read_all(files: &[PathBuf]) -> Result<Vec<Result<Vec<Document>, SetupError>>>
     let next = AtomicUsize::new(0);
     let work = || {
         let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claimed.map_while(|at| Some((at, yaml::read(files.get(at)?, FILE_LIMIT_MIB)))).collect::<Vec<_>>()
+        claimed
+            .map_while(|at| Some((at, yaml::read(files.get(at)?, FILE_LIMIT_MIB))))
+            .collect::<Vec<_>>()
     };
     let mut read = thread::scope(|scope| -> Result<Vec<_>> {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, work);
         let workers: Vec<_> = (0..cores).map(spawn).collect::<Result<_, _>>()?;
-        Ok(workers.into_iter().flat_map(|worker| worker.join().expect("reading does not panic")).collect())
+        Ok(workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("reading does not panic"))
+            .collect())
     })?;
     read.sort_by_key(|(at, _)| *at);
     Ok(read.into_iter().map(|(_, documents)| documents).collect())

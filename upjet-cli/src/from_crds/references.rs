@@ -34,11 +34,20 @@ pub(super) fn infer(
     let Some(target) = targets.get(&(group, kind)) else {
         let mut reference = Reference::default();
         reference.unserved = Some(format!("{kind}.{group}"));
-        return (reference, Some(format!("{kind}.{group} is not among the CRDs, so it cannot be referred to")));
+        return (
+            reference,
+            Some(format!(
+                "{kind}.{group} is not among the CRDs, so it cannot be referred to"
+            )),
+        );
     };
     let (attribute, sure) = target.attribute(field, node.arn);
-    let guess =
-        (!sure).then(|| format!("taking the {} of {kind} is a guess", attribute.as_deref().unwrap_or("external name")));
+    let guess = (!sure).then(|| {
+        format!(
+            "taking the {} of {kind} is a guess",
+            attribute.as_deref().unwrap_or("external name")
+        )
+    });
     let mut reference = Reference::to(target.schema.name());
     reference.attribute = attribute;
     (reference, guess)
@@ -48,8 +57,14 @@ impl Target<'_> {
     /// The attribute to take, if not the external name, and whether the field's name says so.
     fn attribute(&self, field: &str, arn: Mention) -> (Option<String>, bool) {
         let singular = field.strip_suffix('s').unwrap_or(field);
-        let endings = [singular].into_iter().chain(singular.match_indices('_').map(|(at, _)| &singular[at + 1..]));
-        let named = endings.into_iter().find(|ending| self.named_by == Some(ending) || self.shows(ending));
+        let endings = [singular].into_iter().chain(
+            singular
+                .match_indices('_')
+                .map(|(at, _)| &singular[at + 1..]),
+        );
+        let named = endings
+            .into_iter()
+            .find(|ending| self.named_by == Some(ending) || self.shows(ending));
         let is_namesake = singular.replace('_', "") == self.family.kind().to_lowercase();
         let sure = arn == Mention::Nowhere;
         match named {
@@ -64,8 +79,22 @@ impl Target<'_> {
     }
 
     fn shows(&self, attribute: &str) -> bool {
-        let is_plain = attribute == "id" || self.schema.block().fields.get(attribute).is_some_and(|it| !it.sensitive);
-        let shown = |status: &Node| status.get(&names::field(attribute)).is_some_and(|node| node.scalar().is_some());
-        is_plain && self.family.members().all(|member| member.hub.sections().status.is_some_and(shown))
+        let is_plain = attribute == "id"
+            || self
+                .schema
+                .block()
+                .fields
+                .get(attribute)
+                .is_some_and(|it| !it.sensitive);
+        let shown = |status: &Node| {
+            status
+                .get(&names::field(attribute))
+                .is_some_and(|node| node.scalar().is_some())
+        };
+        is_plain
+            && self
+                .family
+                .members()
+                .all(|member| member.hub.sections().status.is_some_and(shown))
     }
 }

@@ -17,15 +17,28 @@ use super::{
 };
 
 /// Versions that are no longer served count too, for objects may still be stored in them.
-pub(super) fn compare(crd: &Crd, hub: &Layout, notes: &mut Vec<String>) -> BTreeMap<String, Version> {
+pub(super) fn compare(
+    crd: &Crd,
+    hub: &Layout,
+    notes: &mut Vec<String>,
+) -> BTreeMap<String, Version> {
     let mut versions = BTreeMap::new();
     for other in crd.versions.iter().filter(|version| !version.storage) {
         let mut walk = Walk::default();
         walk.object(hub, other.sections(), "");
-        let warning = || other.deprecation_warning.clone().unwrap_or_else(|| format!("{} is deprecated", other.name));
+        let warning = || {
+            other
+                .deprecation_warning
+                .clone()
+                .unwrap_or_else(|| format!("{} is deprecated", other.name))
+        };
         walk.version.deprecated = other.deprecated.then(warning);
-        let note =
-            |field| format!("`{field}` of {} has no counterpart; an object that sets it gets an error", other.name);
+        let note = |field| {
+            format!(
+                "`{field}` of {} has no counterpart; an object that sets it gets an error",
+                other.name
+            )
+        };
         notes.extend(walk.strays.iter().map(note));
         versions.insert(other.name.clone(), walk.version);
     }
@@ -42,18 +55,31 @@ struct Walk {
 impl Walk {
     fn object(&mut self, hub: &Layout, crd: Sections, prefix: &str) {
         let mut mapped: BTreeSet<&str> = hub.crd_only.iter().map(String::as_str).collect();
-        for member in hub.members.iter().filter(|member| member.input != Input::None || member.is_observed()) {
+        for member in hub
+            .members
+            .iter()
+            .filter(|member| member.input != Input::None || member.is_observed())
+        {
             if self.member(member, crd, &format!("{prefix}{}", member.terraform_name)) {
                 mapped.extend(spec_names(member, crd));
             }
         }
-        for (name, node) in crd.spec.into_iter().flat_map(Node::entries).filter(|(name, _)| !mapped.contains(name)) {
+        for (name, node) in crd
+            .spec
+            .into_iter()
+            .flat_map(Node::entries)
+            .filter(|(name, _)| !mapped.contains(name))
+        {
             self.strays.push(format!("{prefix}{name}"));
             let snake = name.to_snake_case();
             if hub.get(&snake).is_none() && hub.members.iter().all(|member| member.name != name) {
                 let dotted = format!("{prefix}{snake}");
-                self.version.renamed.extend((names::field(&snake) != name).then(|| (dotted.clone(), name.into())));
-                self.version.extra.insert(dotted, node.scalar().unwrap_or(Type::Dynamic));
+                self.version
+                    .renamed
+                    .extend((names::field(&snake) != name).then(|| (dotted.clone(), name.into())));
+                self.version
+                    .extra
+                    .insert(dotted, node.scalar().unwrap_or(Type::Dynamic));
             }
         }
     }
@@ -75,7 +101,9 @@ impl Walk {
             Fit::Retyped(ty) => drop(self.version.types.insert(dotted.into(), ty)),
             Fit::Not => return false,
         }
-        self.version.renamed.extend((name != member.name).then(|| (dotted.into(), name.into())));
+        self.version
+            .renamed
+            .extend((name != member.name).then(|| (dotted.into(), name.into())));
         if let Some(layout) = member.form.layout().filter(|_| node.holds == Holds::Object) {
             self.object(layout, crd.inside(name), &format!("{dotted}."));
         }
@@ -90,5 +118,7 @@ fn spec_names<'a>(member: &Member, crd: Sections<'a>) -> Vec<&'a str> {
         Input::Reference(link) => vec![member.name.as_str(), &link.ref_field, &link.selector_field],
         _ => vec![member.spec_name()],
     };
-    ours.into_iter().filter_map(|name| Some(crd.spec?.find(name)?.0)).collect()
+    ours.into_iter()
+        .filter_map(|name| Some(crd.spec?.find(name)?.0))
+        .collect()
 }

@@ -24,6 +24,9 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     if let Some(earlier) = &arguments.compare {
         return compare::run(provider.catalog(), earlier);
     }
-    let endpoint = arguments.placement.installation(provider.catalog())?.endpoint();
+    let endpoint = arguments
+        .placement
+        .installation(provider.catalog())?
+        .endpoint();
     Ok(program::print(&provider.crds_yaml(&endpoint)?)?)
 }

@@ -39,8 +39,11 @@ pub(super) struct Placement {
 impl Placement {
     pub(super) fn installation<'a>(&self, catalog: &'a Catalog) -> Result<Installation<'a>> {
         let installation = Installation::new(catalog).namespace(&self.namespace);
-        let Some(path) = &self.ca_bundle else { return Ok(installation) };
-        let fail = |problem: &dyn std::fmt::Display| Error::new(format!("{}: {problem}", path.display()));
+        let Some(path) = &self.ca_bundle else {
+            return Ok(installation);
+        };
+        let fail =
+            |problem: &dyn std::fmt::Display| Error::new(format!("{}: {problem}", path.display()));
         let pem = fs::read_to_string(path).map_err(|error| fail(&error))?;
         // The bundle is published in objects that everyone in the cluster can read.
         if !pem.contains("-----BEGIN CERTIFICATE-----") || pem.contains("PRIVATE KEY-----") {
@@ -53,6 +56,11 @@ impl Placement {
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let provider = arguments.config.resolve().await?;
     provider.shutdown().await;
-    let installation = arguments.placement.installation(provider.catalog())?.replicas(arguments.replicas);
-    Ok(program::print(&yaml::to_string(&installation.manifests(&arguments.image))?)?)
+    let installation = arguments
+        .placement
+        .installation(provider.catalog())?
+        .replicas(arguments.replicas);
+    Ok(program::print(&yaml::to_string(
+        &installation.manifests(&arguments.image),
+    )?)?)
 }

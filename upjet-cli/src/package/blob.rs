@@ -25,7 +25,11 @@ impl Blob {
         let (mut file, mut hasher) = (writer.into_inner()?, Sha256::new());
         file.rewind()?;
         let size = io::copy(&mut file, &mut hasher)?;
-        Ok(Self { file, size, digest: format!("sha256:{:x}", hasher.finalize()) })
+        Ok(Self {
+            file,
+            size,
+            digest: format!("sha256:{:x}", hasher.finalize()),
+        })
     }
 
     pub(super) fn json(json: &Json) -> io::Result<Self> {
@@ -61,11 +65,18 @@ impl Layer {
             io::copy(&mut plain.read()?, &mut gzip)?;
             gzip.try_finish()
         })?;
-        Ok(Self { blob, diff_id: plain.digest })
+        Ok(Self {
+            blob,
+            diff_id: plain.digest,
+        })
     }
 
     pub(super) fn descriptor(&self) -> Json {
-        self.blob.descriptor(if self.blob.digest == self.diff_id { "layer.v1.tar" } else { "layer.v1.tar+gzip" })
+        self.blob.descriptor(if self.blob.digest == self.diff_id {
+            "layer.v1.tar"
+        } else {
+            "layer.v1.tar+gzip"
+        })
     }
 }
 
@@ -73,28 +84,50 @@ impl Layer {
 pub(super) struct Archive<'a>(Builder<&'a mut dyn Write>);
 
 impl Archive<'_> {
-    pub(super) fn write(writer: &mut dyn Write, fill: impl FnOnce(&mut Archive) -> io::Result<()>) -> io::Result<()> {
+    pub(super) fn write(
+        writer: &mut dyn Write,
+        fill: impl FnOnce(&mut Archive) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut archive = Archive(Builder::new(writer));
         fill(&mut archive)?;
         archive.0.finish()
     }
 
     pub(super) fn directory(&mut self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
-        self.0.append_data(&mut header(EntryType::Directory, mode, 0), path, io::empty())
+        self.0.append_data(
+            &mut header(EntryType::Directory, mode, 0),
+            path,
+            io::empty(),
+        )
     }
 
     pub(super) fn text(&mut self, path: &str, text: &str) -> io::Result<()> {
-        self.0.append_data(&mut header(EntryType::Regular, 0o644, text.len() as u64), path, text.as_bytes())
+        self.0.append_data(
+            &mut header(EntryType::Regular, 0o644, text.len() as u64),
+            path,
+            text.as_bytes(),
+        )
     }
 
     pub(super) fn blob(&mut self, blob: &Blob) -> io::Result<()> {
-        self.0.append_data(&mut header(EntryType::Regular, 0o644, blob.size), blob.path(), blob.read()?)
+        self.0.append_data(
+            &mut header(EntryType::Regular, 0o644, blob.size),
+            blob.path(),
+            blob.read()?,
+        )
     }
 
     pub(super) fn program(&mut self, path: impl AsRef<Path>, source: &Path) -> io::Result<()> {
-        let copy =
-            |file: File| self.0.append_data(&mut header(EntryType::Regular, 0o755, file.metadata()?.len()), path, file);
-        File::open(source).and_then(copy).map_err(|error| about(source, error))
+        let copy = |file: File| {
+            self.0.append_data(
+                &mut header(EntryType::Regular, 0o755, file.metadata()?.len()),
+                path,
+                file,
+            )
+        };
+        File::open(source)
+            .and_then(copy)
+            .map_err(|error| about(source, error))
     }
 }
 

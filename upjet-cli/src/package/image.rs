@@ -33,22 +33,42 @@ struct Listing {
 impl Base {
     /// Reads what `docker save` or `crane pull` wrote.
     pub(super) fn read(path: &Path) -> io::Result<Self> {
-        Self::parse(path)
-            .map_err(|error| about(path, format_args!("cannot read it as an archive of one image: {error}")))
+        Self::parse(path).map_err(|error| {
+            about(
+                path,
+                format_args!("cannot read it as an archive of one image: {error}"),
+            )
+        })
     }
 
     fn parse(path: &Path) -> io::Result<Self> {
-        let [listing]: [Listing; 1] = serde_json::from_reader(member(path, "manifest.json")?.read()?)?;
+        let [listing]: [Listing; 1] =
+            serde_json::from_reader(member(path, "manifest.json")?.read()?)?;
         let config: Json = serde_json::from_reader(member(path, &listing.config)?.read()?)?;
         let diff_ids = Vec::<String>::deserialize(&config["rootfs"]["diff_ids"])?;
         if diff_ids.len() != listing.layers.len() {
-            return Err(io::Error::other("its manifest and its configuration list different layers"));
+            return Err(io::Error::other(
+                "its manifest and its configuration list different layers",
+            ));
         }
-        let layer = |(name, diff_id): (&String, _)| Ok(Layer { blob: member(path, name)?, diff_id });
+        let layer = |(name, diff_id): (&String, _)| {
+            Ok(Layer {
+                blob: member(path, name)?,
+                diff_id,
+            })
+        };
         Ok(Self {
-            architecture: config["architecture"].as_str().filter(|name| !name.is_empty()).map(Into::into),
+            architecture: config["architecture"]
+                .as_str()
+                .filter(|name| !name.is_empty())
+                .map(Into::into),
             environment: Option::deserialize(&config["config"]["Env"])?.unwrap_or_default(),
-            layers: listing.layers.iter().zip(diff_ids).map(layer).collect::<io::Result<_>>()?,
+            layers: listing
+                .layers
+                .iter()
+                .zip(diff_ids)
+                .map(layer)
+                .collect::<io::Result<_>>()?,
         })
     }
 }
@@ -59,7 +79,11 @@ fn member(archive: &Path, name: &str) -> io::Result<Blob> {
         if entry.header().entry_type().is_file() && entry.path()? == Path::new(name) {
             let size = entry.size();
             let blob = Blob::write(|writer| io::copy(&mut entry, writer).map(drop))?;
-            return if blob.size == size { Ok(blob) } else { Err(io::Error::other(format!("{name} is cut short"))) };
+            return if blob.size == size {
+                Ok(blob)
+            } else {
+                Err(io::Error::other(format!("{name} is cut short")))
+            };
         }
     }
     Err(io::Error::other(format!("it has no file {name}")))
@@ -80,20 +104,30 @@ impl Image {
     pub(super) fn write(&self, writer: &mut dyn Write) -> io::Result<()> {
         let config = Blob::json(&self.config())?;
         let manifest = Blob::json(&self.manifest(&config))?;
-        let index = json!({"schemaVersion": 2, "manifests": [manifest.descriptor("manifest.v1+json")]});
+        let index =
+            json!({"schemaVersion": 2, "manifests": [manifest.descriptor("manifest.v1+json")]});
         let layers = || self.layers().map(|layer| &layer.blob);
         let listing = json!([{"Config": config.path(), "Layers": layers().map(Blob::path).collect::<Vec<_>>()}]);
-        let distinct: BTreeMap<_, _> = layers().chain([&config, &manifest]).map(|blob| (&blob.digest, blob)).collect();
+        let distinct: BTreeMap<_, _> = layers()
+            .chain([&config, &manifest])
+            .map(|blob| (&blob.digest, blob))
+            .collect();
         Archive::write(writer, |archive| {
             archive.text("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#)?;
             archive.text("index.json", &index.to_string())?;
             archive.text("manifest.json", &listing.to_string())?;
-            distinct.into_values().try_for_each(|blob| archive.blob(blob))
+            distinct
+                .into_values()
+                .try_for_each(|blob| archive.blob(blob))
         })
     }
 
     fn layers(&self) -> impl Iterator<Item = &Layer> {
-        self.base.layers.iter().chain(&self.runtime).chain([&self.package])
+        self.base
+            .layers
+            .iter()
+            .chain(&self.runtime)
+            .chain([&self.package])
     }
 
     fn config(&self) -> Json {
@@ -113,7 +147,10 @@ impl Image {
 
     fn manifest(&self, config: &Blob) -> Json {
         let mut layers: Vec<Json> = self.layers().map(Layer::descriptor).collect();
-        layers.last_mut().into_iter().for_each(|package| package["annotations"][XPKG] = "base".into());
+        layers
+            .last_mut()
+            .into_iter()
+            .for_each(|package| package["annotations"][XPKG] = "base".into());
         json!({
             "schemaVersion": 2,
             "mediaType": "application/vnd.oci.image.manifest.v1+json",

@@ -61,9 +61,17 @@ struct Content {
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let output = &arguments.output;
     if !arguments.force && output.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists; pass --force to replace it", output.display())));
+        return Err(Error::new(format!(
+            "{} exists; pass --force to replace it",
+            output.display()
+        )));
     }
-    let base = arguments.base.as_deref().map(Base::read).transpose()?.unwrap_or_default();
+    let base = arguments
+        .base
+        .as_deref()
+        .map(Base::read)
+        .transpose()?
+        .unwrap_or_default();
     let controller = controller(&arguments.binary.clone().map_or_else(env::current_exe, Ok)?)?;
     let (config, options) = (arguments.config.as_deref(), arguments.plugins.options());
     let content = match &arguments.package_yaml {
@@ -71,9 +79,15 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         None => declared(config.unwrap_or(Path::new("provider.yaml")), &options).await?,
     };
     let image = Image {
-        architecture: arguments.arch.or(base.architecture.clone()).unwrap_or_else(own_architecture),
+        architecture: arguments
+            .arch
+            .or(base.architecture.clone())
+            .unwrap_or_else(own_architecture),
         base,
-        entrypoint: [format!("/{CONTROLLER}")].into_iter().chain(content.arguments).collect(),
+        entrypoint: [format!("/{CONTROLLER}")]
+            .into_iter()
+            .chain(content.arguments)
+            .collect(),
         runtime: [controller].into_iter().chain(content.layers).collect(),
         package: Layer::build(|archive| archive.text("package.yaml", &content.package_yaml))?,
     };
@@ -105,27 +119,48 @@ async fn declared(config: &Path, options: &Options) -> Result<Content> {
 
 fn compiled(path: &Path, config: Option<&Path>, options: &Options) -> Result<Content> {
     let documents: Vec<Json> = yaml::read(path, LIMIT_MIB)?;
-    if documents.first().is_none_or(|first| first["kind"] != "Provider") {
-        return Err(about(path, "it does not start with a Provider; --print-package prints what is needed").into());
+    if documents
+        .first()
+        .is_none_or(|first| first["kind"] != "Provider")
+    {
+        return Err(about(
+            path,
+            "it does not start with a Provider; --print-package prints what is needed",
+        )
+        .into());
     }
     let (arguments, layers) = match (config, &options.plugin_dir) {
-        (Some(config), _) => (vec![format!("--config=/{CONFIG}")], plugin_and_settings(config, options)?),
+        (Some(config), _) => (
+            vec![format!("--config=/{CONFIG}")],
+            plugin_and_settings(config, options)?,
+        ),
         (None, Some(dir)) => (
             vec![format!("--plugin-dir=/{PLUGINS}")],
-            vec![Layer::build(|archive| add_tree(archive, Path::new(PLUGINS), dir))?],
+            vec![Layer::build(|archive| {
+                add_tree(archive, Path::new(PLUGINS), dir)
+            })?],
         ),
         (None, None) => (Vec::new(), Vec::new()),
     };
-    Ok(Content { package_yaml: yaml::to_string(&documents)?, arguments, layers })
+    Ok(Content {
+        package_yaml: yaml::to_string(&documents)?,
+        arguments,
+        layers,
+    })
 }
 
 /// The plugin has a layer of its own, so that a change of settings does not push it again.
 fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
     let definition = Definition::from_file(config)?;
-    let plugin = definition.plugin_source().ok_or_else(|| Error::new("the provider has no plugin"))?.locate(options)?;
+    let plugin = definition
+        .plugin_source()
+        .ok_or_else(|| Error::new("the provider has no plugin"))?
+        .locate(options)?;
     let name = plugin.file_name().unwrap_or_default().to_string_lossy();
     let mut documents: Vec<Json> = yaml::read(config, LIMIT_MIB)?;
-    documents.iter_mut().for_each(|document| document["terraform"] = json!({"path": format!("plugins/{name}")}));
+    documents
+        .iter_mut()
+        .for_each(|document| document["terraform"] = json!({"path": format!("plugins/{name}")}));
     let settings = yaml::to_string(&documents)?;
     Ok(vec![
         Layer::build(|archive| {
@@ -138,25 +173,35 @@ fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
 
 /// Links are followed, because Terraform's plugin directories often hold them.
 fn add_tree(archive: &mut Archive, path: &Path, source: &Path) -> io::Result<()> {
-    let names = fs::read_dir(source).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    let names = fs::read_dir(source)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let mut names: Vec<_> = names.map_err(|error| about(source, error))?;
     names.sort();
     archive.directory(path, 0o755)?;
-    names.into_iter().try_for_each(|name| match source.join(&name) {
-        inner if inner.is_dir() => add_tree(archive, &path.join(name), &inner),
-        file => archive.program(path.join(name), &file),
-    })
+    names
+        .into_iter()
+        .try_for_each(|name| match source.join(&name) {
+            inner if inner.is_dir() => add_tree(archive, &path.join(name), &inner),
+            file => archive.program(path.join(name), &file),
+        })
 }
 
 /// The file appears whole or not at all.
 fn save(image: &Image, output: &Path, force: bool) -> io::Result<()> {
     let dir = Path::new(".").join(output.with_file_name(""));
-    let mut writer =
-        BufWriter::new(tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(dir)?);
+    let mut writer = BufWriter::new(
+        tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(dir)?,
+    );
     image.write(&mut writer)?;
     writer.flush()?;
     let (file, _) = writer.into_parts();
-    if force { file.persist(output) } else { file.persist_noclobber(output) }?;
+    if force {
+        file.persist(output)
+    } else {
+        file.persist_noclobber(output)
+    }?;
     Ok(())
 }
 

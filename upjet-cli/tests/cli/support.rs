@@ -27,7 +27,10 @@ pub(crate) struct Project {
 impl Project {
     /// A directory with this `provider.yaml`, and the base plugins at hand.
     pub(crate) async fn new(provider: impl AsRef<[u8]>) -> Self {
-        let project = Self { dir: tempfile::tempdir().unwrap(), plugins: plugin_dir(Group::Base).await.unwrap() };
+        let project = Self {
+            dir: tempfile::tempdir().unwrap(),
+            plugins: plugin_dir(Group::Base).await.unwrap(),
+        };
         project.write("provider.yaml", provider);
         project
     }
@@ -44,7 +47,10 @@ impl Project {
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_upjet"));
-        command.args(arguments).current_dir(self.dir()).env("UPJET_PLUGIN_DIR", &self.plugins);
+        command
+            .args(arguments)
+            .current_dir(self.dir())
+            .env("UPJET_PLUGIN_DIR", &self.plugins);
         command
     }
 
@@ -57,7 +63,15 @@ impl Project {
     pub(crate) fn assert_fails(&self, arguments: &[&str], cause: &str) {
         let output = self.command(arguments).output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), output.stdout.len(), stderr.lines().count()), (Some(1), 0, 1), "{stderr}");
+        assert_eq!(
+            (
+                output.status.code(),
+                output.stdout.len(),
+                stderr.lines().count()
+            ),
+            (Some(1), 0, 1),
+            "{stderr}"
+        );
         assert!(stderr.contains(cause), "expected {cause:?} in {stderr}");
     }
 }
@@ -65,6 +79,10 @@ impl Project {
 pub(crate) fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let stdout = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success(), "{command:?}: {}{stdout}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}{stdout}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     stdout
 }

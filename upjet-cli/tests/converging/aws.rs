@@ -30,7 +30,9 @@ impl Aws {
     /// The provider with `lateInit: needed`, which is the default.
     pub(crate) async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Aws> = OnceCell::const_new();
-        SHARED.get_or_try_init(|| Self::start_shared("needed")).await
+        SHARED
+            .get_or_try_init(|| Self::start_shared("needed"))
+            .await
     }
 
     /// The provider with `lateInit: all`.
@@ -43,7 +45,10 @@ impl Aws {
     pub(crate) async fn start(mode: &str) -> Result<Self> {
         let moto = Moto::shared().await?;
         let proxy = Proxy::start(moto).await?;
-        let rig = provider("aws", &KINDS.replace("MODE", mode)).credentials(proxy.provider_config()).start().await?;
+        let rig = provider("aws", &KINDS.replace("MODE", mode))
+            .credentials(proxy.provider_config())
+            .start()
+            .await?;
         Ok(Self { rig, moto, proxy })
     }
 
@@ -63,8 +68,16 @@ impl Aws {
     }
 
     /// Calls IAM about a role, behind the controller's back.
-    pub(crate) async fn iam(&self, action: &str, role: &str, parameters: &[(&str, &str)]) -> Result<String> {
-        Ok(self.moto.query("iam", action, &[&[("RoleName", role)], parameters].concat()).await?)
+    pub(crate) async fn iam(
+        &self,
+        action: &str,
+        role: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<String> {
+        Ok(self
+            .moto
+            .query("iam", action, &[&[("RoleName", role)], parameters].concat())
+            .await?)
     }
 
     /// Makes a policy and returns its ARN.
@@ -72,23 +85,38 @@ impl Aws {
         let statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"});
         let document = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
         let parameters = [("PolicyName", name), ("PolicyDocument", &document)];
-        Ok(element(&self.moto.query("iam", "CreatePolicy", &parameters).await?, "Arn").into())
+        Ok(element(
+            &self.moto.query("iam", "CreatePolicy", &parameters).await?,
+            "Arn",
+        )
+        .into())
     }
 
     /// Makes a VPC and returns its ID.
     pub(crate) async fn vpc(&self) -> Result<String> {
-        Ok(element(&self.moto.query("ec2", "CreateVpc", &[("CidrBlock", "10.0.0.0/16")]).await?, "vpcId").into())
+        Ok(element(
+            &self
+                .moto
+                .query("ec2", "CreateVpc", &[("CidrBlock", "10.0.0.0/16")])
+                .await?,
+            "vpcId",
+        )
+        .into())
     }
 
     pub(crate) async fn wait_for_description(&self, role: &str, text: &str) -> Result {
-        let has_it = || async { Ok(element(&self.iam("GetRole", role, &[]).await?, "Description") == text) };
+        let has_it =
+            || async { Ok(element(&self.iam("GetRole", role, &[]).await?, "Description") == text) };
         until(&format!("the description {text:?}"), has_it).await
     }
 
     /// The controller's writing calls since `mark` that mention `name`.
     pub(crate) fn writes(&self, mark: Mark, name: &str) -> Vec<String> {
         let calls = self.proxy.writes_since(mark).into_iter();
-        calls.filter(|call| call.body.contains(name)).map(|call| call.action).collect()
+        calls
+            .filter(|call| call.body.contains(name))
+            .map(|call| call.action)
+            .collect()
     }
 
     /// Asserts that polls change neither the objects nor their resources.
@@ -99,7 +127,9 @@ impl Aws {
         }
         let mark = self.proxy.mark();
         assert_unchanged(&self.rig, objects).await?;
-        names.iter().for_each(|name| assert_eq!(self.writes(mark, name), [""; 0], "writes to {name} at rest"));
+        names.iter().for_each(|name| {
+            assert_eq!(self.writes(mark, name), [""; 0], "writes to {name} at rest")
+        });
         Ok(())
     }
 
@@ -107,7 +137,9 @@ impl Aws {
     pub(crate) async fn finish(&self, objects: &[&Value]) -> Result {
         self.assert_silence(objects).await?;
         for object in objects {
-            self.rig.annotate(object, "crossplane.io/paused", "true").await?;
+            self.rig
+                .annotate(object, "crossplane.io/paused", "true")
+                .await?;
         }
         Ok(())
     }
@@ -120,5 +152,7 @@ pub(crate) fn about(action: &str, role: &str) -> When {
 
 /// The text of the first XML element with this name; empty if there is none.
 pub(crate) fn element<'a>(xml: &'a str, name: &str) -> &'a str {
-    xml.split_once(&format!("<{name}>")).and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default()
+    xml.split_once(&format!("<{name}>"))
+        .and_then(|(_, rest)| rest.split('<').next())
+        .unwrap_or_default()
 }

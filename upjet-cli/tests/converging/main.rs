@@ -19,8 +19,15 @@ use crate::support::{Result, Rig, provider};
 /// A provider of PostgreSQL roles. `settings` are more keys for the type in `provider.yaml`.
 async fn postgres(settings: &str) -> Result<(Rig, &'static Postgres)> {
     let server = Postgres::shared().await?;
-    let definition = format!("resources: {{postgresql_role: {{externalName: {{argument: name}}, {settings}}}}}");
-    Ok((provider("postgresql", &definition).credentials(server.provider_config()).start().await?, server))
+    let definition =
+        format!("resources: {{postgresql_role: {{externalName: {{argument: name}}, {settings}}}}}");
+    Ok((
+        provider("postgresql", &definition)
+            .credentials(server.provider_config())
+            .start()
+            .await?,
+        server,
+    ))
 }
 
 /// Asserts that settled objects do not change over two polls.
@@ -31,19 +38,33 @@ async fn assert_unchanged(rig: &Rig, objects: &[&Value]) -> Result {
     }
     rig.polls(objects, 2).await?;
     for object in before {
-        assert_eq!(rig.cluster.get(&object).await?, object, "it changed at rest");
+        assert_eq!(
+            rig.cluster.get(&object).await?,
+            object,
+            "it changed at rest"
+        );
     }
     Ok(())
 }
 
 /// The messages of the object's events with this reason.
 async fn events(rig: &Rig, object: &Value, reason: &str) -> Result<Vec<String>> {
-    let events = rig.cluster.events(object).await?.into_iter().filter(|event| event["reason"] == reason);
-    Ok(events.map(|event| event["message"].as_str().unwrap_or_default().to_owned()).collect())
+    let events = rig
+        .cluster
+        .events(object)
+        .await?
+        .into_iter()
+        .filter(|event| event["reason"] == reason);
+    Ok(events
+        .map(|event| event["message"].as_str().unwrap_or_default().to_owned())
+        .collect())
 }
 
 /// Waits for an event with this reason, and returns its message.
 async fn event(rig: &Rig, object: &Value, reason: &str) -> Result<String> {
-    support::until(reason, || async { Ok(!events(rig, object, reason).await?.is_empty()) }).await?;
+    support::until(reason, || async {
+        Ok(!events(rig, object, reason).await?.is_empty())
+    })
+    .await?;
     Ok(events(rig, object, reason).await?.remove(0))
 }

@@ -16,22 +16,40 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[tokio::test]
 async fn kinds_map_to_their_types() -> Result {
-    let Some(upstream) = upstream::get("kinds_map_to_their_types").await? else { return Ok(()) };
+    let Some(upstream) = upstream::get("kinds_map_to_their_types").await? else {
+        return Ok(());
+    };
     let table = std::fs::read_to_string(upstream.path.join("kinds.tsv"))?;
-    let rows: Vec<Vec<&str>> = table.lines().skip(1).map(|line| line.split('\t').collect()).collect();
+    let rows: Vec<Vec<&str>> = table
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').collect())
+        .collect();
     let mut right = 0;
     for row in &rows {
-        let kind = upstream.catalog.kinds.iter().find(|kind| kind.group == row[0] && kind.name == row[1]);
+        let kind = upstream
+            .catalog
+            .kinds
+            .iter()
+            .find(|kind| kind.group == row[0] && kind.name == row[1]);
         match kind.map(|kind| (kind.mode, kind.type_name())) {
             Some(found) if found == (Mode::Resource, row[2]) => right += 1,
             Some((_, wrong)) => {
-                assert!(upstream.report.contains(&format!("the type {wrong} may be wrong")), "{row:?} is {wrong}");
+                assert!(
+                    upstream
+                        .report
+                        .contains(&format!("the type {wrong} may be wrong")),
+                    "{row:?} is {wrong}"
+                );
             }
             None => println!("not mapped: {row:?}"),
         }
     }
     let doubts = upstream.report.matches("may be wrong").count();
-    println!("{right} of {} kinds have the right type; {doubts} carry a warning", rows.len());
+    println!(
+        "{right} of {} kinds have the right type; {doubts} carry a warning",
+        rows.len()
+    );
     assert!(right > 0 && right * 100 >= rows.len() * 99);
     Ok(())
 }

@@ -22,7 +22,9 @@ use crate::Result;
 
 /// By kind and name, when the last finished reconcile began.
 static BEGAN: LazyLock<Mutex<BTreeMap<[String; 2], Instant>>> = LazyLock::new(|| {
-    tracing_subscriber::registry().with(Recorder.with_filter(filter_fn(|it| it.name() == "reconcile"))).init();
+    tracing_subscriber::registry()
+        .with(Recorder.with_filter(filter_fn(|it| it.name() == "reconcile")))
+        .init();
     Mutex::default()
 });
 
@@ -31,8 +33,20 @@ pub(crate) async fn poll_of_each(objects: &[Json]) -> Result {
     LazyLock::force(&BEGAN);
     let start = Instant::now();
     let key = |it: &Json| [&it["kind"], &it["metadata"]["name"]].map(Json::to_string);
-    let is_due = |key: &[String; 2]| BEGAN.lock().unwrap().get(key).is_none_or(|began| *began < start);
-    let probe = || async { objects.iter().map(key).find(is_due).map_or(Ok(()), |key| Err(key.join(" "))) };
+    let is_due = |key: &[String; 2]| {
+        BEGAN
+            .lock()
+            .unwrap()
+            .get(key)
+            .is_none_or(|began| *began < start)
+    };
+    let probe = || async {
+        objects
+            .iter()
+            .map(key)
+            .find(is_due)
+            .map_or(Ok(()), |key| Err(key.join(" ")))
+    };
     Ok(eventually("a poll of each object", probe).await?)
 }
 
@@ -46,10 +60,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
             "object_name" => name = format!("{value:?}"),
             _ => {}
         });
-        context.span(id).unwrap().extensions_mut().insert(([kind, name], Instant::now()));
+        context
+            .span(id)
+            .unwrap()
+            .extensions_mut()
+            .insert(([kind, name], Instant::now()));
     }
 
     fn on_close(&self, id: span::Id, context: Context<S>) {
-        BEGAN.lock().unwrap().extend(context.span(&id).unwrap().extensions_mut().remove::<([String; 2], Instant)>());
+        BEGAN.lock().unwrap().extend(
+            context
+                .span(&id)
+                .unwrap()
+                .extensions_mut()
+                .remove::<([String; 2], Instant)>(),
+        );
     }
 }

@@ -13,9 +13,19 @@ use crate::{
 type Fields<'a> = BTreeMap<String, &'a Json>;
 
 fn flatten<'a>(schema: &'a Json, path: String, fields: &mut Fields<'a>) {
-    let properties = schema["properties"].as_object().into_iter().flatten().map(|(name, it)| (name.as_str(), it));
-    let inner = [("[]", &schema["items"]), ("{}", &schema["additionalProperties"])];
-    for (name, child) in properties.chain(inner).filter(|(_, child)| child.is_object()) {
+    let properties = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, it)| (name.as_str(), it));
+    let inner = [
+        ("[]", &schema["items"]),
+        ("{}", &schema["additionalProperties"]),
+    ];
+    for (name, child) in properties
+        .chain(inner)
+        .filter(|(_, child)| child.is_object())
+    {
         flatten(child, format!("{path}.{name}"), fields);
     }
     fields.insert(path, schema);
@@ -24,28 +34,51 @@ fn flatten<'a>(schema: &'a Json, path: String, fields: &mut Fields<'a>) {
 fn fields(version: &Json) -> Fields<'_> {
     let mut fields = Fields::new();
     for part in ["spec", "status"] {
-        flatten(&version["schema"]["openAPIV3Schema"]["properties"][part], part.into(), &mut fields);
+        flatten(
+            &version["schema"]["openAPIV3Schema"]["properties"][part],
+            part.into(),
+            &mut fields,
+        );
     }
     fields
 }
 
 fn columns(version: &Json) -> BTreeSet<String> {
-    items(&version["additionalPrinterColumns"]).iter().map(Json::to_string).collect()
+    items(&version["additionalPrinterColumns"])
+        .iter()
+        .map(Json::to_string)
+        .collect()
 }
 
 fn required(schema: &Json) -> BTreeSet<&str> {
-    items(&schema["required"]).iter().filter_map(Json::as_str).collect()
+    items(&schema["required"])
+        .iter()
+        .filter_map(Json::as_str)
+        .collect()
 }
 
 const UNEXPLAINED: &str = "UNEXPLAINED";
 
 /// Why the field at `path` differs; `None` if it does not. `notes` is what `init` said about the kind.
-fn difference(path: &str, ours: Option<&Json>, theirs: Option<&Json>, notes: &str) -> Option<&'static str> {
-    let is_noted =
-        path.split('.').any(|name| [format!("`{name}`"), format!(".{name}`")].iter().any(|it| notes.contains(it)));
-    let differs = |key: &str| ours.zip(theirs).is_some_and(|(ours, theirs)| ours[key] != theirs[key]);
+fn difference(
+    path: &str,
+    ours: Option<&Json>,
+    theirs: Option<&Json>,
+    notes: &str,
+) -> Option<&'static str> {
+    let is_noted = path.split('.').any(|name| {
+        [format!("`{name}`"), format!(".{name}`")]
+            .iter()
+            .any(|it| notes.contains(it))
+    });
+    let differs = |key: &str| {
+        ours.zip(theirs)
+            .is_some_and(|(ours, theirs)| ours[key] != theirs[key])
+    };
     Some(match (ours, theirs) {
-        (None, Some(_)) if path.starts_with("status.atProvider.") => "a status field that this plugin version lacks",
+        (None, Some(_)) if path.starts_with("status.atProvider.") => {
+            "a status field that this plugin version lacks"
+        }
         _ if is_noted && (ours.is_none() || theirs.is_none() || differs("type")) => {
             "a field that init reports as unmapped"
         }
@@ -58,11 +91,17 @@ fn difference(path: &str, ours: Option<&Json>, theirs: Option<&Json>, notes: &st
         (None, _) | (_, None) => UNEXPLAINED,
         _ if differs("type") => UNEXPLAINED,
         (Some(ours), Some(theirs)) if required(ours) != required(theirs) => match path {
-            _ if path.starts_with("spec.initProvider") => "upstream requires a field inside initProvider",
-            _ if path.starts_with("spec.forProvider") => "upstream's schema requires a field that the plugin checks",
+            _ if path.starts_with("spec.initProvider") => {
+                "upstream requires a field inside initProvider"
+            }
+            _ if path.starts_with("spec.forProvider") => {
+                "upstream's schema requires a field that the plugin checks"
+            }
             _ => UNEXPLAINED,
         },
-        _ if differs("x-kubernetes-list-type") || differs("x-kubernetes-map-type") => "another merge marker",
+        _ if differs("x-kubernetes-list-type") || differs("x-kubernetes-map-type") => {
+            "another merge marker"
+        }
         _ if differs("default") || differs("enum") => UNEXPLAINED,
         _ => return None,
     })
@@ -70,36 +109,63 @@ fn difference(path: &str, ours: Option<&Json>, theirs: Option<&Json>, notes: &st
 
 #[tokio::test]
 async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result {
-    let Some(upstream) = upstream::get("generated_crds_differ_from_upstreams_only_for_known_reasons").await? else {
+    let Some(upstream) =
+        upstream::get("generated_crds_differ_from_upstreams_only_for_known_reasons").await?
+    else {
         return Ok(());
     };
     let (mut compared, mut causes) = (0, BTreeMap::<_, Vec<String>>::new());
     for (kind, scope) in upstream.catalog.scoped_kinds() {
         let ours = upjet::crd::managed_crd(&upstream.catalog, kind, scope)?;
         let name = &ours["metadata"]["name"];
-        let theirs = upstream.crds.iter().find(|crd| crd["metadata"]["name"] == *name).ok_or(format!("no {name}"))?;
+        let theirs = upstream
+            .crds
+            .iter()
+            .find(|crd| crd["metadata"]["name"] == *name)
+            .ok_or(format!("no {name}"))?;
         let prefix = format!("check: {}.{}.", kind.plural, kind.group);
-        let notes: String = upstream.report.lines().filter(|line| line.starts_with(&prefix)).collect();
+        let notes: String = upstream
+            .report
+            .lines()
+            .filter(|line| line.starts_with(&prefix))
+            .collect();
         for key in ["group", "scope", "names"] {
             assert_eq!(ours["spec"][key], theirs["spec"][key], "{name}");
         }
-        let (ours, theirs) = (items(&ours["spec"]["versions"]), items(&theirs["spec"]["versions"]));
+        let (ours, theirs) = (
+            items(&ours["spec"]["versions"]),
+            items(&theirs["spec"]["versions"]),
+        );
         assert_eq!(ours.len(), theirs.len(), "{name}");
         for theirs in theirs {
-            let ours = ours.iter().find(|ours| ours["name"] == theirs["name"]).ok_or(format!("{name}: a version"))?;
+            let ours = ours
+                .iter()
+                .find(|ours| ours["name"] == theirs["name"])
+                .ok_or(format!("{name}: a version"))?;
             for key in ["storage", "deprecated", "deprecationWarning"] {
                 assert_eq!(ours[key], theirs[key], "{name}");
             }
             if ours["additionalPrinterColumns"] != theirs["additionalPrinterColumns"] {
-                causes.entry("printer columns in another order").or_default().push(name.to_string());
+                causes
+                    .entry("printer columns in another order")
+                    .or_default()
+                    .push(name.to_string());
                 assert_eq!(columns(ours), columns(theirs), "{name}");
             }
             let version = &theirs["name"];
             let (ours, theirs) = (fields(ours), fields(theirs));
             for path in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 compared += 1;
-                if let Some(cause) = difference(path, ours.get(path).copied(), theirs.get(path).copied(), &notes) {
-                    causes.entry(cause).or_default().push(format!("{name} {version} {path}"));
+                if let Some(cause) = difference(
+                    path,
+                    ours.get(path).copied(),
+                    theirs.get(path).copied(),
+                    &notes,
+                ) {
+                    causes
+                        .entry(cause)
+                        .or_default()
+                        .push(format!("{name} {version} {path}"));
                 }
             }
         }

@@ -41,17 +41,30 @@ pub(crate) async fn get(test: &str) -> Result<Option<&'static Upstream>> {
 async fn load(path: PathBuf) -> Result<Upstream> {
     let folder = path.join("package/crds");
     let (definition, report) = init(&folder).await?;
-    let resolved = provider_aws::with_configs(Definition::from_yaml(&definition)?).resolve(&options().await?).await?;
+    let resolved = provider_aws::with_configs(Definition::from_yaml(&definition)?)
+        .resolve(&options().await?)
+        .await?;
     resolved.shutdown().await;
-    let crds =
-        files(&folder)?.iter().map(|file| Ok(yaml::read(file, 64)?)).collect::<Result<Vec<Vec<Json>>>>()?.concat();
-    Ok(Upstream { path, crds, definition, report, catalog: resolved.catalog().clone() })
+    let crds = files(&folder)?
+        .iter()
+        .map(|file| Ok(yaml::read(file, 64)?))
+        .collect::<Result<Vec<Vec<Json>>>>()?
+        .concat();
+    Ok(Upstream {
+        path,
+        crds,
+        definition,
+        report,
+        catalog: resolved.catalog().clone(),
+    })
 }
 
 /// The stdout and stderr of `upjet init --from-crds`.
 pub(crate) async fn init(folder: &Path) -> Result<(String, String)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_upjet"));
-    command.args(["init", "--source", "hashicorp/aws", "--plugin-dir"]).arg(plugin_dir(Group::Aws).await?);
+    command
+        .args(["init", "--source", "hashicorp/aws", "--plugin-dir"])
+        .arg(plugin_dir(Group::Aws).await?);
     let output = command.arg("--from-crds").arg(folder).output()?;
     let report = String::from_utf8(output.stderr)?;
     assert!(output.status.success(), "{report}");
@@ -66,28 +79,48 @@ pub(crate) async fn options() -> Result<Options> {
 
 /// The YAML files below `folder`, in order.
 pub(crate) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
-    let paths = entries.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|extension| extension == "yaml")).collect())
+    let entries = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter();
+    let paths = entries
+        .map(|entry| Ok(entry?.into_path()))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(paths
+        .into_iter()
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "yaml")
+        })
+        .collect())
 }
 
 /// The manifests in an example, with the placeholders of upstream's test tool filled in.
 pub(crate) fn example(file: &Path) -> Result<Vec<Json>> {
     let fill = |manifest: &Json| {
-        let text = manifest.to_string().replace("${Rand.RFC1123Subdomain}", "random");
-        let text = text.replace("${aws_account_id}", "123456789012").replace("${data.aws_account_id}", "123456789012");
-        Ok(serde_json::from_str(&text.replace("${resource.arn}", "arn:aws:s3:::stand-in"))?)
+        let text = manifest
+            .to_string()
+            .replace("${Rand.RFC1123Subdomain}", "random");
+        let text = text
+            .replace("${aws_account_id}", "123456789012")
+            .replace("${data.aws_account_id}", "123456789012");
+        Ok(serde_json::from_str(
+            &text.replace("${resource.arn}", "arn:aws:s3:::stand-in"),
+        )?)
     };
     yaml::read(file, 4)?.iter().map(fill).collect()
 }
 
 /// The group and version of a manifest.
 pub(crate) fn api_version(manifest: &Json) -> (&str, &str) {
-    manifest["apiVersion"].as_str().and_then(|text| text.split_once('/')).unwrap_or_default()
+    manifest["apiVersion"]
+        .as_str()
+        .and_then(|text| text.split_once('/'))
+        .unwrap_or_default()
 }
 
 pub(crate) fn defines(crd: &Json, manifest: &Json) -> bool {
-    crd["spec"]["group"] == api_version(manifest).0 && crd["spec"]["names"]["kind"] == manifest["kind"]
+    crd["spec"]["group"] == api_version(manifest).0
+        && crd["spec"]["names"]["kind"] == manifest["kind"]
 }
 
 pub(crate) fn items(json: &Json) -> &[Json] {

@@ -30,7 +30,12 @@ struct Held {
 
 async fn aws() -> Result<(Setup, Proxy)> {
     let proxy = Proxy::start(Moto::shared().await?).await?;
-    Ok((provider("aws", KINDS).credentials(proxy.provider_config()).poll("3s"), proxy))
+    Ok((
+        provider("aws", KINDS)
+            .credentials(proxy.provider_config())
+            .poll("3s"),
+        proxy,
+    ))
 }
 
 fn manifest(rig: &Rig, kind: &str, name: &str) -> Value {
@@ -38,7 +43,11 @@ fn manifest(rig: &Rig, kind: &str, name: &str) -> Value {
     if kind == "VPC" {
         arguments["cidrBlock"] = "10.1.0.0/16".into();
     }
-    rig.manifest(&format!("ec2/{kind}"), name, json!({"forProvider": arguments}))
+    rig.manifest(
+        &format!("ec2/{kind}"),
+        name,
+        json!({"forProvider": arguments}),
+    )
 }
 
 /// The IDs of all that was ever made for `object` and still exists.
@@ -47,21 +56,36 @@ async fn in_cloud(object: &Value) -> Result<Vec<String>> {
         true => ("DescribeVpcs", "<vpcId>"),
         false => ("DescribeInternetGateways", "<internetGatewayId>"),
     };
-    let filter = [("Filter.1.Name", "tag:Name"), ("Filter.1.Value.1", name(object))];
+    let filter = [
+        ("Filter.1.Name", "tag:Name"),
+        ("Filter.1.Value.1", name(object)),
+    ];
     let reply = Moto::shared().await?.query("ec2", action, &filter).await?;
-    Ok(reply.split(tag).skip(1).filter_map(|rest| rest.split('<').next()).map(String::from).collect())
+    Ok(reply
+        .split(tag)
+        .skip(1)
+        .filter_map(|rest| rest.split('<').next())
+        .map(String::from)
+        .collect())
 }
 
 async fn assert_settles_on_one_resource(rig: &Rig, object: &Value) -> Result {
     let settled = rig.settled(object).await?;
-    assert_eq!(in_cloud(object).await?, [annotation(&settled, EXTERNAL_NAME)], "{settled}");
+    assert_eq!(
+        in_cloud(object).await?,
+        [annotation(&settled, EXTERNAL_NAME)],
+        "{settled}"
+    );
     Ok(())
 }
 
 async fn hold_creates(rig: &Rig, proxy: &Proxy, prefix: &str, policies: Value) -> Result<Held> {
     let verb = |verb: &'static str| When::call(move |call| call.action.starts_with(verb));
     let before = proxy.hold_before(verb("Create").containing("-before"));
-    let later = [proxy.hold_after(verb("Create").containing("-during")), proxy.hold_before(verb("Describe"))];
+    let later = [
+        proxy.hold_after(verb("Create").containing("-during")),
+        proxy.hold_before(verb("Describe")),
+    ];
     let manifests = |kind| {
         ["before", "during", "after"].map(|moment| {
             let mut manifest = manifest(rig, kind, &format!("{prefix}-{moment}"));
@@ -76,19 +100,32 @@ async fn hold_creates(rig: &Rig, proxy: &Proxy, prefix: &str, policies: Value) -
     for rule in later.iter().chain([&before]) {
         rule.wait_hits(2).await?;
     }
-    Ok(Held { vpcs, gateways, before, later })
+    Ok(Held {
+        vpcs,
+        gateways,
+        before,
+        later,
+    })
 }
 
 #[tokio::test]
-async fn after_a_kill_a_resource_is_adopted_on_proof_or_else_the_user_is_told_what_to_check() -> Result {
+async fn after_a_kill_a_resource_is_adopted_on_proof_or_else_the_user_is_told_what_to_check()
+-> Result {
     let (setup, proxy) = aws().await?;
     let mut rig = setup.start().await?;
     let replaced = rig.create(&manifest(&rig, "VPC", "replaced")).await?;
     let destroying = proxy.hold_after(When::action("DeleteVpc"));
-    rig.annotate(&replaced, "upjet.rs/allow-replacement", "true").await?;
-    rig.edit(&replaced, json!({"cidrBlock": "10.2.0.0/16"})).await?;
+    rig.annotate(&replaced, "upjet.rs/allow-replacement", "true")
+        .await?;
+    rig.edit(&replaced, json!({"cidrBlock": "10.2.0.0/16"}))
+        .await?;
     destroying.wait_hits(1).await?;
-    let Held { vpcs, gateways, before, later } = hold_creates(&rig, &proxy, "killed", json!(["*"])).await?;
+    let Held {
+        vpcs,
+        gateways,
+        before,
+        later,
+    } = hold_creates(&rig, &proxy, "killed", json!(["*"])).await?;
 
     rig.stop(Signal::Kill).await?;
     before.discard();
@@ -111,8 +148,14 @@ async fn after_a_kill_a_resource_is_adopted_on_proof_or_else_the_user_is_told_wh
     rig.cluster.delete(unwanted).await?;
     rig.failure(unwanted, UNCONFIRMED).await?;
     let writes = proxy.writes_since(mark);
-    let made: Vec<_> = writes.iter().filter(|call| call.action != "ModifyVpcAttribute").collect();
-    assert!(matches!(made[..], [call] if call.action == "CreateVpc" && call.body.contains("replaced")), "{made:?}");
+    let made: Vec<_> = writes
+        .iter()
+        .filter(|call| call.action != "ModifyVpcAttribute")
+        .collect();
+    assert!(
+        matches!(made[..], [call] if call.action == "CreateVpc" && call.body.contains("replaced")),
+        "{made:?}"
+    );
 
     for unsent in [unsent_vpc, unsent_gateway] {
         assert_eq!(in_cloud(unsent).await?, [""; 0]);
@@ -123,7 +166,8 @@ async fn after_a_kill_a_resource_is_adopted_on_proof_or_else_the_user_is_told_wh
     rig.annotate(kept, EXTERNAL_NAME, "igw-00000000").await?;
     rig.polls(&[kept], 2).await?;
     for found in [kept, unwanted] {
-        rig.annotate(found, EXTERNAL_NAME, in_cloud(found).await?.concat()).await?;
+        rig.annotate(found, EXTERNAL_NAME, in_cloud(found).await?.concat())
+            .await?;
     }
     assert_settles_on_one_resource(&rig, kept).await?;
     rig.cluster.wait_gone(unwanted).await?;
@@ -132,11 +176,17 @@ async fn after_a_kill_a_resource_is_adopted_on_proof_or_else_the_user_is_told_wh
 }
 
 #[tokio::test]
-async fn a_graceful_stop_finishes_and_records_creates_even_without_the_late_initialize_policy() -> Result {
+async fn a_graceful_stop_finishes_and_records_creates_even_without_the_late_initialize_policy()
+-> Result {
     let (setup, proxy) = aws().await?;
     let mut rig = setup.start().await?;
     let policies = json!(["Observe", "Create", "Update", "Delete"]);
-    let Held { vpcs, gateways, before, later } = hold_creates(&rig, &proxy, "stopped", policies).await?;
+    let Held {
+        vpcs,
+        gateways,
+        before,
+        later,
+    } = hold_creates(&rig, &proxy, "stopped", policies).await?;
 
     rig.controller.signal(Signal::Term)?;
     rig.controller.wait_for_output("shutting down").await?;
@@ -146,7 +196,11 @@ async fn a_graceful_stop_finishes_and_records_creates_even_without_the_late_init
     let objects: Vec<_> = vpcs.iter().chain(&gateways).collect();
     for object in &objects {
         let recorded = rig.cluster.get(object).await?;
-        assert_eq!(in_cloud(object).await?, [annotation(&recorded, EXTERNAL_NAME)], "{recorded}");
+        assert_eq!(
+            in_cloud(object).await?,
+            [annotation(&recorded, EXTERNAL_NAME)],
+            "{recorded}"
+        );
         assert_ne!(annotation(&recorded, SUCCEEDED), "");
     }
     let mark = proxy.mark();
@@ -182,15 +236,26 @@ async fn a_create_that_fails_half_way_or_outlasts_the_grace_is_completed_by_an_u
     let mut ids = Vec::new();
     for vpc in [&failed, &interrupted] {
         let recorded = rig.cluster.get(vpc).await?;
-        assert_eq!(in_cloud(vpc).await?, [annotation(&recorded, EXTERNAL_NAME)], "{recorded}");
-        assert_eq!(condition(&recorded, "Ready")["status"], "False", "{recorded}");
+        assert_eq!(
+            in_cloud(vpc).await?,
+            [annotation(&recorded, EXTERNAL_NAME)],
+            "{recorded}"
+        );
+        assert_eq!(
+            condition(&recorded, "Ready")["status"],
+            "False",
+            "{recorded}"
+        );
         ids.push(annotation(&recorded, EXTERNAL_NAME).to_owned());
     }
     rig.resume().await?;
     rig.failure(&interrupted, "not today").await?;
     denied.release();
     for (vpc, id) in [&failed, &interrupted].into_iter().zip(ids) {
-        assert_eq!(rig.settled(vpc).await?["status"]["atProvider"]["enableDnsHostnames"], true);
+        assert_eq!(
+            rig.settled(vpc).await?["status"]["atProvider"]["enableDnsHostnames"],
+            true
+        );
         assert_eq!(in_cloud(vpc).await?, [id]);
     }
     Ok(())

@@ -37,7 +37,9 @@ impl Rig {
         let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
         let prefix = format!("upjet-state-{kind}-{}-", name(object));
         let secrets = self.cluster.list("v1", "Secret", &self.namespace).await?;
-        Ok(secrets.into_iter().find(|secret| name(secret).starts_with(&prefix)))
+        Ok(secrets
+            .into_iter()
+            .find(|secret| name(secret).starts_with(&prefix)))
     }
 
     async fn all_settled(&self, objects: &[Value]) -> Result<Vec<Value>> {

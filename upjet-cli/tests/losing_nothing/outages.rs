@@ -19,19 +19,34 @@ fn sleeper() -> Setup {
 /// Returns the objects as soon as all their creates have begun.
 async fn begin_sleeps(rig: &Rig, count: usize, duration: &str) -> Result<Vec<Value>> {
     for index in 0..count {
-        rig.apply("time/Sleep", &format!("nap{index}"), json!({"createDuration": duration})).await?;
+        rig.apply(
+            "time/Sleep",
+            &format!("nap{index}"),
+            json!({"createDuration": duration}),
+        )
+        .await?;
     }
     let api_version = format!("time.{}.example.org/v1alpha1", rig.namespace);
     let all_begun = || async {
         let mut sleeps = rig.cluster.list(&api_version, "Sleep", "").await?;
-        sleeps.retain(|sleep| name(sleep).starts_with("nap") && !annotation(sleep, PENDING).is_empty());
-        if sleeps.len() == count { Result::Ok(sleeps) } else { Err(format!("{} have", sleeps.len()).into()) }
+        sleeps.retain(|sleep| {
+            name(sleep).starts_with("nap") && !annotation(sleep, PENDING).is_empty()
+        });
+        if sleeps.len() == count {
+            Result::Ok(sleeps)
+        } else {
+            Err(format!("{} have", sleeps.len()).into())
+        }
     };
     Ok(eventually("the creates to begin", all_begun).await?)
 }
 
 async fn quick_sleep(rig: &Rig, name: &str) -> Result<Value> {
-    rig.settled(&rig.apply("time/Sleep", name, json!({"createDuration": "1ms"})).await?).await
+    rig.settled(
+        &rig.apply("time/Sleep", name, json!({"createDuration": "1ms"}))
+            .await?,
+    )
+    .await
 }
 
 fn plugin_of(rig: &Rig) -> Result<u32> {
@@ -43,7 +58,10 @@ fn plugin_of(rig: &Rig) -> Result<u32> {
 
 /// An orphan may stay a zombie, where nothing reaps it.
 async fn wait_ended(pid: u32) -> Result {
-    let ended = || std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "));
+    let ended = || {
+        std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .map_or(true, |stat| stat.contains(") Z "))
+    };
     until("the plugin to end", || async { Ok(ended()) }).await
 }
 
@@ -55,8 +73,10 @@ async fn a_plugin_killed_during_creates_is_restarted_and_all_become_ready() -> R
     Signal::Kill.send(plugin)?;
 
     let settled = rig.all_settled(&sleeps).await?;
-    let repeated =
-        sleeps.iter().zip(&settled).filter(|(old, new)| annotation(old, PENDING) != annotation(new, PENDING));
+    let repeated = sleeps
+        .iter()
+        .zip(&settled)
+        .filter(|(old, new)| annotation(old, PENDING) != annotation(new, PENDING));
     assert_ne!(repeated.count(), 0, "the kill interrupted nothing");
     assert_ne!(plugin_of(&rig)?, plugin);
     Ok(rig.controller.check_running()?)
@@ -92,17 +112,27 @@ async fn results_obtained_while_the_api_server_is_down_are_recorded_when_it_retu
     let sleeps = begin_sleeps(&rig, 10, "12s").await?;
     // A create whose marker is stored has not begun until the controller has heard so.
     for sleep in &sleeps {
-        cluster.wait_until(sleep, "a Ready condition", |it| condition(it, "Ready").is_object()).await?;
+        cluster
+            .wait_until(sleep, "a Ready condition", |it| {
+                condition(it, "Ready").is_object()
+            })
+            .await?;
     }
 
     cluster.stop_api_server().await;
     cluster.compact().await?;
-    rig.controller.wait_for_output("cannot record the result of an operation yet").await?;
+    rig.controller
+        .wait_for_output("cannot record the result of an operation yet")
+        .await?;
     tokio::time::sleep(Duration::from_secs(scaled(2, 60))).await;
     cluster.start_api_server().await?;
 
     for (begun, settled) in sleeps.iter().zip(rig.all_settled(&sleeps).await?) {
-        assert_eq!(annotation(&settled, PENDING), annotation(begun, PENDING), "it was created again");
+        assert_eq!(
+            annotation(&settled, PENDING),
+            annotation(begun, PENDING),
+            "it was created again"
+        );
         assert_ne!(annotation(&settled, SUCCEEDED), "");
     }
     quick_sleep(&rig, "later").await?;

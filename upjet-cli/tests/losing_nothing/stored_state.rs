@@ -13,14 +13,26 @@ const PASSWORDS: &str = "resources: {random_password: {}}";
 
 async fn create_password(rig: &Rig, name: &str) -> Result<Value> {
     let spec = json!({"forProvider": {"length": 20}, "writeConnectionSecretToRef": {"name": name}});
-    rig.create(&rig.namespaced("random/Password", name, spec)).await
+    rig.create(&rig.namespaced("random/Password", name, spec))
+        .await
 }
 
 /// What a restore from backup writes for `object`.
 fn backup(object: &Value) -> Value {
-    let (mut copy, server_owned) = (object.clone(), ["uid", "resourceVersion", "creationTimestamp", "managedFields"]);
+    let (mut copy, server_owned) = (
+        object.clone(),
+        [
+            "uid",
+            "resourceVersion",
+            "creationTimestamp",
+            "managedFields",
+        ],
+    );
     copy.as_object_mut().unwrap().remove("status");
-    copy["metadata"].as_object_mut().unwrap().retain(|key, _| !server_owned.contains(&key.as_str()));
+    copy["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !server_owned.contains(&key.as_str()));
     copy
 }
 
@@ -35,23 +47,46 @@ async fn values(rig: &Rig, objects: &[Value]) -> Result<Value> {
 }
 
 /// Each kind is created with and without a connection Secret.
-async fn assert_survive_a_restart_and_a_restore(plugin: &'static str, types: &str, kinds: &[(&str, Value)]) -> Result {
-    let mut rig = provider(plugin, &format!("resources: {{{types}}}")).start().await?;
+async fn assert_survive_a_restart_and_a_restore(
+    plugin: &'static str,
+    types: &str,
+    kinds: &[(&str, Value)],
+) -> Result {
+    let mut rig = provider(plugin, &format!("resources: {{{types}}}"))
+        .start()
+        .await?;
     let (cluster, mut objects) = (rig.cluster, Vec::new());
     for (index, (kind, arguments)) in kinds.iter().enumerate() {
         let target = json!({"name": format!("published{index}"), "namespace": rig.namespace});
         let spec = json!({"forProvider": arguments, "writeConnectionSecretToRef": target});
-        objects.push(rig.create(&rig.manifest(kind, &format!("open{index}"), spec)).await?);
-        objects
-            .push(rig.create(&rig.namespaced(kind, &format!("shut{index}"), json!({"forProvider": arguments}))).await?);
+        objects.push(
+            rig.create(&rig.manifest(kind, &format!("open{index}"), spec))
+                .await?,
+        );
+        objects.push(
+            rig.create(&rig.namespaced(
+                kind,
+                &format!("shut{index}"),
+                json!({"forProvider": arguments}),
+            ))
+            .await?,
+        );
     }
     let original = values(&rig, &objects).await?;
-    rig.assert_silence(&objects.iter().collect::<Vec<_>>()).await?;
+    rig.assert_silence(&objects.iter().collect::<Vec<_>>())
+        .await?;
     assert_eq!(values(&rig, &objects).await?, original, "after a restart");
 
     rig.stop(Signal::Term).await?;
-    for saved in cluster.list("v1", "Secret", &rig.namespace).await?.iter().chain(&objects) {
-        cluster.patch(saved, json!({"metadata": {"finalizers": null}})).await?;
+    for saved in cluster
+        .list("v1", "Secret", &rig.namespace)
+        .await?
+        .iter()
+        .chain(&objects)
+    {
+        cluster
+            .patch(saved, json!({"metadata": {"finalizers": null}}))
+            .await?;
         rig.remove(saved).await?;
         cluster.apply_value(&backup(saved)).await?;
     }
@@ -59,9 +94,17 @@ async fn assert_survive_a_restart_and_a_restore(plugin: &'static str, types: &st
     let restored = rig.all_settled(&objects).await?;
     assert_eq!(values(&rig, &objects).await?, original, "after a restore");
     for (index, owner) in restored.iter().step_by(2).enumerate() {
-        let secret = cluster.get(&rig.secret_at(&format!("published{index}"))).await?;
-        let owners = secret["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        assert_eq!(owners.map(|it| &it["uid"]).collect::<Vec<_>>(), [&owner["metadata"]["uid"]]);
+        let secret = cluster
+            .get(&rig.secret_at(&format!("published{index}")))
+            .await?;
+        let owners = secret["metadata"]["ownerReferences"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        assert_eq!(
+            owners.map(|it| &it["uid"]).collect::<Vec<_>>(),
+            [&owner["metadata"]["uid"]]
+        );
     }
 
     for object in &objects {
@@ -73,67 +116,132 @@ async fn assert_survive_a_restart_and_a_restore(plugin: &'static str, types: &st
 
 #[tokio::test]
 async fn passwords_and_pets_survive_a_restart_and_a_restore() -> Result {
-    let kinds = [("random/Password", json!({"length": 20})), ("random/Pet", json!({}))];
-    assert_survive_a_restart_and_a_restore("random", "random_password: {}, random_pet: {}", &kinds).await
+    let kinds = [
+        ("random/Password", json!({"length": 20})),
+        ("random/Pet", json!({})),
+    ];
+    assert_survive_a_restart_and_a_restore("random", "random_password: {}, random_pet: {}", &kinds)
+        .await
 }
 
 #[tokio::test]
 async fn private_keys_survive_a_restart_and_a_restore() -> Result {
     let kinds = [("tls/PrivateKey", json!({"algorithm": "ED25519"}))];
-    assert_survive_a_restart_and_a_restore("tls", "tls_private_key: {group: tls, kind: PrivateKey}", &kinds).await
+    assert_survive_a_restart_and_a_restore(
+        "tls",
+        "tls_private_key: {group: tls, kind: PrivateKey}",
+        &kinds,
+    )
+    .await
 }
 
 #[tokio::test]
 async fn times_survive_a_restart_and_a_restore() -> Result {
-    assert_survive_a_restart_and_a_restore("time", "time_static: {}", &[("time/Static", json!({}))]).await
+    assert_survive_a_restart_and_a_restore("time", "time_static: {}", &[("time/Static", json!({}))])
+        .await
 }
 
 #[tokio::test]
 async fn a_large_number_keeps_its_digits_and_a_type_without_an_id_rests() -> Result {
     const LARGE: i64 = (1 << 53) + 1;
-    let mut rig = provider("random", "resources: {random_integer: {}, random_bytes: {plural: bytes}}").start().await?;
-    let number = rig.settled(&rig.apply("random/Integer", "large", json!({"min": LARGE, "max": LARGE})).await?).await?;
-    let spec = json!({"forProvider": {"length": 8}, "writeConnectionSecretToRef": {"name": "noise"}});
-    let bytes = rig.create(&rig.namespaced("random/Bytes", "noise", spec)).await?;
-    assert_eq!(rig.cluster.secret(&rig.namespace, "noise").await?["attribute.hex"].len(), 16);
+    let mut rig = provider(
+        "random",
+        "resources: {random_integer: {}, random_bytes: {plural: bytes}}",
+    )
+    .start()
+    .await?;
+    let number = rig
+        .settled(
+            &rig.apply(
+                "random/Integer",
+                "large",
+                json!({"min": LARGE, "max": LARGE}),
+            )
+            .await?,
+        )
+        .await?;
+    let spec =
+        json!({"forProvider": {"length": 8}, "writeConnectionSecretToRef": {"name": "noise"}});
+    let bytes = rig
+        .create(&rig.namespaced("random/Bytes", "noise", spec))
+        .await?;
+    assert_eq!(
+        rig.cluster.secret(&rig.namespace, "noise").await?["attribute.hex"].len(),
+        16
+    );
 
     rig.assert_silence(&[&number, &bytes]).await?;
     let number = rig.cluster.get(&number).await?;
-    for place in ["/spec/forProvider/min", "/status/atProvider/max", "/status/atProvider/result"] {
+    for place in [
+        "/spec/forProvider/min",
+        "/status/atProvider/max",
+        "/status/atProvider/result",
+    ] {
         assert_eq!(number.pointer(place), Some(&json!(LARGE)), "{place}");
     }
     assert_eq!(annotation(&number, EXTERNAL_NAME), LARGE.to_string());
     rig.edit(&number, json!({"max": LARGE + 2})).await?;
-    let refused = rig.cluster.wait_condition(&number, "UpToDate", "False").await?;
+    let refused = rig
+        .cluster
+        .wait_condition(&number, "UpToDate", "False")
+        .await?;
     let difference = format!("observed {LARGE}, wanted {}", LARGE + 2);
-    assert!(crate::support::message(&refused, "UpToDate").contains(&difference), "{refused}");
+    assert!(
+        crate::support::message(&refused, "UpToDate").contains(&difference),
+        "{refused}"
+    );
     rig.remove(&bytes).await
 }
 
 #[tokio::test]
 async fn the_state_secret_goes_before_the_finalizer_and_stays_with_an_orphan() -> Result {
     let rig = provider("random", PASSWORDS).poll("1h").start().await?;
-    let (deleted, orphan) = (create_password(&rig, "deleted").await?, create_password(&rig, "orphan").await?);
+    let (deleted, orphan) = (
+        create_password(&rig, "deleted").await?,
+        create_password(&rig, "orphan").await?,
+    );
     let state = rig.state_secret(&deleted).await?.ok_or("no state Secret")?;
-    assert!(state["metadata"]["ownerReferences"].is_null(), "garbage collection could take it too early");
+    assert!(
+        state["metadata"]["ownerReferences"].is_null(),
+        "garbage collection could take it too early"
+    );
 
     let mark = rig.cluster.mark();
     rig.remove(&deleted).await?;
-    rig.controller.wait_for_output("released the object").await?;
-    let writes = rig.writes_since(mark)?.into_iter().filter(|write| write.subresource.is_empty());
-    let order: Vec<_> = writes.map(|it| it.name).filter(|it| it == name(&state) || it == "deleted").collect();
+    rig.controller
+        .wait_for_output("released the object")
+        .await?;
+    let writes = rig
+        .writes_since(mark)?
+        .into_iter()
+        .filter(|write| write.subresource.is_empty());
+    let order: Vec<_> = writes
+        .map(|it| it.name)
+        .filter(|it| it == name(&state) || it == "deleted")
+        .collect();
     assert_eq!(order, [name(&state), "deleted"]);
     assert_eq!(rig.cluster.find(&state).await?, None);
 
-    let (state, published) = (rig.state_secret(&orphan).await?, rig.cluster.secret(&rig.namespace, "orphan").await?);
-    rig.cluster.patch(&orphan, json!({"spec": {"managementPolicies": ["Observe", "Create", "Update"]}})).await?;
+    let (state, published) = (
+        rig.state_secret(&orphan).await?,
+        rig.cluster.secret(&rig.namespace, "orphan").await?,
+    );
+    rig.cluster
+        .patch(
+            &orphan,
+            json!({"spec": {"managementPolicies": ["Observe", "Create", "Update"]}}),
+        )
+        .await?;
     rig.remove(&orphan).await?;
     assert!(state.is_some() && rig.state_secret(&orphan).await? == state);
 
     // That is what lets the saved object take up its password again.
     rig.cluster.delete(&rig.secret_at("orphan")).await?;
     rig.create(&backup(&orphan)).await?;
-    assert_eq!(rig.cluster.secret(&rig.namespace, "orphan").await?, published);
+    assert_eq!(
+        rig.cluster.secret(&rig.namespace, "orphan").await?,
+        published
+    );
     Ok(())
 }
 
@@ -142,7 +250,11 @@ async fn harm(rig: &Rig, password: &Value) -> Result {
     let secret = rig.state_secret(password).await?.ok_or("no state Secret")?;
     match name(password).split('-').next() {
         Some("nosecret") => rig.cluster.delete(&secret).await?,
-        Some("badsecret") => drop(rig.cluster.patch(&secret, json!({"stringData": {"state": "{\"vers"}})).await?),
+        Some("badsecret") => drop(
+            rig.cluster
+                .patch(&secret, json!({"stringData": {"state": "{\"vers"}}))
+                .await?,
+        ),
         Some("noannotation") => drop(rig.annotate(password, STATE, Value::Null).await?),
         _ => drop(rig.annotate(password, STATE, "{\"vers").await?),
     }
@@ -160,16 +272,25 @@ async fn passwords_to_harm(rig: &Rig, suffix: &str) -> Result<Vec<Value>> {
 async fn published(rig: &Rig, passwords: &[Value]) -> Result<Vec<String>> {
     let mut results = Vec::new();
     for password in passwords {
-        results.extend(rig.cluster.secret(&rig.namespace, name(password)).await?.remove("attribute.result"));
+        results.extend(
+            rig.cluster
+                .secret(&rig.namespace, name(password))
+                .await?
+                .remove("attribute.result"),
+        );
     }
     assert_eq!(results.len(), passwords.len());
     Ok(results)
 }
 
 #[tokio::test]
-async fn lost_state_is_reported_never_regenerated_and_blocks_neither_repair_nor_deletion() -> Result {
+async fn lost_state_is_reported_never_regenerated_and_blocks_neither_repair_nor_deletion() -> Result
+{
     let mut rig = provider("random", PASSWORDS).poll("1h").start().await?;
-    let (repaired, deleted) = (passwords_to_harm(&rig, "kept").await?, passwords_to_harm(&rig, "gone").await?);
+    let (repaired, deleted) = (
+        passwords_to_harm(&rig, "kept").await?,
+        passwords_to_harm(&rig, "gone").await?,
+    );
     let (all, mut backups) = ([&repaired[..], &deleted].concat(), Vec::new());
     let original = published(&rig, &all).await?;
     rig.stop(Signal::Term).await?;
@@ -185,11 +306,17 @@ async fn lost_state_is_reported_never_regenerated_and_blocks_neither_repair_nor_
 
     for password in &deleted {
         rig.remove(password).await?;
-        assert_eq!(rig.state_secret(password).await?, None, "{} left its state behind", name(password));
+        assert_eq!(
+            rig.state_secret(password).await?,
+            None,
+            "{} left its state behind",
+            name(password)
+        );
     }
     for (password, secret) in repaired.iter().zip(&backups) {
         rig.cluster.apply_value(secret).await?;
-        rig.annotate(password, STATE, annotation(password, STATE)).await?;
+        rig.annotate(password, STATE, annotation(password, STATE))
+            .await?;
     }
     rig.all_settled(&repaired).await?;
     assert_eq!(published(&rig, &all).await?, original);
@@ -203,13 +330,18 @@ async fn state_that_is_harmed_under_a_running_controller_is_stored_again() -> Re
     let original = published(&rig, &passwords).await?;
     for password in &passwords {
         harm(&rig, password).await?;
-        until(&format!("the state of {} to be stored again", name(password)), || async {
-            let secret = rig.state_secret(password).await?.ok_or("no state Secret")?;
-            let stored: Value =
-                serde_json::from_str(&rig.cluster.secret(&rig.namespace, name(&secret)).await?["state"])?;
-            let pointer: Value = serde_json::from_str(annotation(&rig.cluster.get(password).await?, STATE))?;
-            Ok(pointer["secret"] == true && pointer["token"] == stored["token"])
-        })
+        until(
+            &format!("the state of {} to be stored again", name(password)),
+            || async {
+                let secret = rig.state_secret(password).await?.ok_or("no state Secret")?;
+                let stored: Value = serde_json::from_str(
+                    &rig.cluster.secret(&rig.namespace, name(&secret)).await?["state"],
+                )?;
+                let pointer: Value =
+                    serde_json::from_str(annotation(&rig.cluster.get(password).await?, STATE))?;
+                Ok(pointer["secret"] == true && pointer["token"] == stored["token"])
+            },
+        )
         .await?;
     }
     rig.stop(Signal::Term).await?;
@@ -217,5 +349,8 @@ async fn state_that_is_harmed_under_a_running_controller_is_stored_again() -> Re
         rig.cluster.delete(&rig.secret_at(name(password))).await?;
     }
     rig.resume().await?;
-    until("the passwords", || async { Ok(published(&rig, &passwords).await? == original) }).await
+    until("the passwords", || async {
+        Ok(published(&rig, &passwords).await? == original)
+    })
+    .await
 }

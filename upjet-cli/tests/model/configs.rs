@@ -7,48 +7,91 @@ use crate::{
 };
 
 async fn role_using(scope: Scope<'_>, name: &str, config: Value) -> Result<Value> {
-    scope.apply_spec("sql/Role", name, json!({"forProvider": {}, "providerConfigRef": config})).await
+    scope
+        .apply_spec(
+            "sql/Role",
+            name,
+            json!({"forProvider": {}, "providerConfigRef": config}),
+        )
+        .await
 }
 
 async fn wait_for_users(rig: &Rig, config: &Value, count: u64) -> Result {
-    let counted =
-        |now: &Value| now["status"]["users"].as_u64().unwrap_or(0) == count && now["metadata"]["finalizers"].is_array();
-    Ok(rig.cluster.wait_until(config, &format!("{count} users"), counted).await.map(drop)?)
+    let counted = |now: &Value| {
+        now["status"]["users"].as_u64().unwrap_or(0) == count
+            && now["metadata"]["finalizers"].is_array()
+    };
+    Ok(rig
+        .cluster
+        .wait_until(config, &format!("{count} users"), counted)
+        .await
+        .map(drop)?)
 }
 
 fn usage(config: &Value, namespace: &str, name: &str) -> Value {
-    object(config["apiVersion"].as_str().unwrap(), "ProviderConfigUsage", namespace, name)
+    object(
+        config["apiVersion"].as_str().unwrap(),
+        "ProviderConfigUsage",
+        namespace,
+        name,
+    )
 }
 
 async fn stays_while_in_use(scope: Scope<'_>, mut config: Value, postgres: &Postgres) -> Result {
     let (rig, name) = (scope.rig, name_of(&config).to_owned());
-    config["spec"] = json!({"credentials": {"source": "None"}, "configuration": postgres.provider_config()});
+    config["spec"] =
+        json!({"credentials": {"source": "None"}, "configuration": postgres.provider_config()});
     let mut reference = json!({"name": name});
     if scope.namespaced {
         reference["kind"] = config["kind"].clone();
     }
     rig.cluster.apply_value(&config).await?;
-    let staying = rig.settled(&role_using(scope, &format!("{name}-staying"), reference.clone()).await?).await?;
-    let moving = rig.settled(&role_using(scope, &format!("{name}-moving"), reference.clone()).await?).await?;
+    let staying = rig
+        .settled(&role_using(scope, &format!("{name}-staying"), reference.clone()).await?)
+        .await?;
+    let moving = rig
+        .settled(&role_using(scope, &format!("{name}-moving"), reference.clone()).await?)
+        .await?;
     let uid = staying["metadata"]["uid"].as_str().unwrap();
-    let tracked = rig.cluster.get(&usage(&config, &rig.namespace, uid)).await?;
+    let tracked = rig
+        .cluster
+        .get(&usage(&config, &rig.namespace, uid))
+        .await?;
     assert_eq!(tracked["providerConfigRef"]["name"], name);
     assert_eq!(tracked["resourceRef"]["name"], name_of(&staying));
-    assert_eq!(tracked["metadata"]["labels"]["crossplane.io/provider-config"], name);
-    assert_eq!(tracked["metadata"]["labels"]["crossplane.io/provider-config-kind"], reference["kind"]);
+    assert_eq!(
+        tracked["metadata"]["labels"]["crossplane.io/provider-config"],
+        name
+    );
+    assert_eq!(
+        tracked["metadata"]["labels"]["crossplane.io/provider-config-kind"],
+        reference["kind"]
+    );
     assert_eq!(tracked["metadata"]["ownerReferences"][0]["uid"], uid);
     wait_for_users(rig, &config, 2).await?;
 
     // A restore from backup can leave one like this, which nothing would ever collect.
     let mut ownerless = usage(&config, &rig.namespace, &name);
-    (ownerless["providerConfigRef"], ownerless["resourceRef"]) = (reference, tracked["resourceRef"].clone());
+    (ownerless["providerConfigRef"], ownerless["resourceRef"]) =
+        (reference, tracked["resourceRef"].clone());
     rig.cluster.apply_value(&ownerless).await?;
-    rig.cluster.patch(&moving, json!({"spec": {"providerConfigRef": scope.config_ref("default")}})).await?;
+    rig.cluster
+        .patch(
+            &moving,
+            json!({"spec": {"providerConfigRef": scope.config_ref("default")}}),
+        )
+        .await?;
     rig.cluster.delete(&config).await?;
-    let blocked = rig.cluster.wait_condition(&config, "Terminating", "True").await?;
+    let blocked = rig
+        .cluster
+        .wait_condition(&config, "Terminating", "True")
+        .await?;
     assert_eq!(condition(&blocked, "Terminating")["reason"], "InUse");
     wait_for_users(rig, &config, 1).await?;
-    assert_eq!(rig.cluster.events(&config).await?[0]["reason"], "UsageAccounting");
+    assert_eq!(
+        rig.cluster.events(&config).await?[0]["reason"],
+        "UsageAccounting"
+    );
 
     rig.remove(&staying).await?;
     assert_eq!(role_column(postgres, name_of(&staying), "1").await?, "");
@@ -58,10 +101,18 @@ async fn stays_while_in_use(scope: Scope<'_>, mut config: Value, postgres: &Post
 #[tokio::test]
 async fn each_kind_of_config_counts_its_users_and_outlives_them() -> Result {
     let postgres = Postgres::shared().await?;
-    let rig = sql_provider("").await?.flags(&["--trust-namespaced-configs"]).start().await?;
+    let rig = sql_provider("")
+        .await?
+        .flags(&["--trust-namespaced-configs"])
+        .start()
+        .await?;
     let [cluster, namespaced] = scopes(&rig);
-    let tenant =
-        object(&format!("{}.m.example.org/v1beta1", rig.namespace), "ProviderConfig", &rig.namespace, "tenant");
+    let tenant = object(
+        &format!("{}.m.example.org/v1beta1", rig.namespace),
+        "ProviderConfig",
+        &rig.namespace,
+        "tenant",
+    );
     tokio::try_join!(
         stays_while_in_use(cluster, cluster.config("legacy"), postgres),
         stays_while_in_use(namespaced, namespaced.config("shared"), postgres),
@@ -77,31 +128,64 @@ async fn every_source_supplies_its_own_login() -> Result {
     let block = |login: &str| postgres.provider_config_as(login, "open sesame");
     let file = rig.dir.path().join("login.json");
     std::fs::write(&file, format!("\u{feff}{:#}\r\n", block("by_file")))?;
-    rig.secret("login", json!({"json": json!({"username": "by_secret"}).to_string()})).await?;
+    rig.secret(
+        "login",
+        json!({"json": json!({"username": "by_secret"}).to_string()}),
+    )
+    .await?;
     let mut anonymous = block("by_identity");
-    anonymous.as_object_mut().unwrap().retain(|name, _| !["username", "password"].contains(&name.as_str()));
+    anonymous
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| !["username", "password"].contains(&name.as_str()));
 
     rig.stop(Signal::Term).await?;
     let mut command = rig.command("run");
-    command.args(&rig.flags).env("LOGIN", block("by_variable").to_string());
-    command.args(["--plugin-env", "PG*"]).envs([("PGUSER", "by_identity"), ("PGPASSWORD", "open sesame")]);
+    command
+        .args(&rig.flags)
+        .env("LOGIN", block("by_variable").to_string());
+    command
+        .args(["--plugin-env", "PG*"])
+        .envs([("PGUSER", "by_identity"), ("PGPASSWORD", "open sesame")]);
     rig.controller = Process::spawn(command)?;
 
     let secret_ref = json!({"namespace": rig.namespace, "name": "login", "key": "json"});
     for (login, credentials, configuration) in [
-        ("by_secret", json!({"source": "Secret", "secretRef": secret_ref}), block("overridden")),
-        ("by_variable", json!({"source": "Environment", "env": {"name": "LOGIN"}}), json!({})),
-        ("by_file", json!({"source": "Filesystem", "fs": {"path": file}}), json!({})),
-        ("by_identity", json!({"source": "InjectedIdentity"}), anonymous),
+        (
+            "by_secret",
+            json!({"source": "Secret", "secretRef": secret_ref}),
+            block("overridden"),
+        ),
+        (
+            "by_variable",
+            json!({"source": "Environment", "env": {"name": "LOGIN"}}),
+            json!({}),
+        ),
+        (
+            "by_file",
+            json!({"source": "Filesystem", "fs": {"path": file}}),
+            json!({}),
+        ),
+        (
+            "by_identity",
+            json!({"source": "InjectedIdentity"}),
+            anonymous,
+        ),
         ("by_nothing", json!({"source": "None"}), block("by_nothing")),
     ] {
-        postgres.sql(&format!("CREATE ROLE {login} LOGIN SUPERUSER PASSWORD 'open sesame'")).await?;
+        postgres
+            .sql(&format!(
+                "CREATE ROLE {login} LOGIN SUPERUSER PASSWORD 'open sesame'"
+            ))
+            .await?;
         let name = login.replace('_', "-");
         for scope in scopes(&rig) {
             let (mut config, mark) = (scope.config(&name), postgres.mark());
             config["spec"] = json!({"credentials": credentials, "configuration": configuration});
             rig.cluster.apply_value(&config).await?;
-            let role = rig.settled(&role_using(scope, &name, scope.config_ref(&name)).await?).await?;
+            let role = rig
+                .settled(&role_using(scope, &name, scope.config_ref(&name)).await?)
+                .await?;
             assert_eq!(creator(postgres, mark, &role)?, login);
         }
     }
@@ -111,7 +195,10 @@ async fn every_source_supplies_its_own_login() -> Result {
 /// The login that created the object's role.
 fn creator(postgres: &Postgres, mark: upjet_testkit::Mark, role: &Value) -> Result<String> {
     let create = format!("CREATE ROLE \"{}\"", name_of(role));
-    let statement = postgres.writes_since(mark)?.into_iter().find(|statement| statement.sql.starts_with(&create));
+    let statement = postgres
+        .writes_since(mark)?
+        .into_iter()
+        .find(|statement| statement.sql.starts_with(&create));
     Ok(statement.ok_or(create)?.user)
 }
 
@@ -132,13 +219,30 @@ async fn bad_credentials_name_their_fault_show_no_secret_and_rest_until_mended()
     ];
     for (data, cause) in [
         (json!({"other": SECRET}), "has no key \"json\""),
-        (json!({"json": format!("{{\"password\": {SECRET}}}")}), "not valid JSON: expected value at line 1 column 14"),
-        (json!({"json": json!(SECRET).to_string()}), "must be a JSON object"),
+        (
+            json!({"json": format!("{{\"password\": {SECRET}}}")}),
+            "not valid JSON: expected value at line 1 column 14",
+        ),
+        (
+            json!({"json": json!(SECRET).to_string()}),
+            "must be a JSON object",
+        ),
         (json!({"json": but("pasword", SECRET.into())}), "pasword"),
-        (json!({"json": but("connect_timeout", SECRET.into())}), "connect_timeout"),
-        (json!({"json": but("password", SECRET.into())}), "password authentication failed"),
+        (
+            json!({"json": but("connect_timeout", SECRET.into())}),
+            "connect_timeout",
+        ),
+        (
+            json!({"json": but("password", SECRET.into())}),
+            "password authentication failed",
+        ),
     ] {
-        rig.cluster.patch(&object("v1", "Secret", &rig.namespace, "broken"), json!({"data": null})).await?;
+        rig.cluster
+            .patch(
+                &object("v1", "Secret", &rig.namespace, "broken"),
+                json!({"data": null}),
+            )
+            .await?;
         rig.secret("broken", data).await?;
         for role in roles {
             let message = rig.failure(role, cause).await?;
@@ -146,14 +250,24 @@ async fn bad_credentials_name_their_fault_show_no_secret_and_rest_until_mended()
         }
     }
     for role in roles {
-        assert!(!json!(rig.cluster.events(role).await?).to_string().contains(SECRET));
+        assert!(
+            !json!(rig.cluster.events(role).await?)
+                .to_string()
+                .contains(SECRET)
+        );
     }
     let output = rig.controller.output();
     assert!(!output.contains(SECRET));
-    let reconciles = output.lines().filter(|line| line.contains(" reconciled ") && line.contains("locked-out-cl"));
+    let reconciles = output
+        .lines()
+        .filter(|line| line.contains(" reconciled ") && line.contains("locked-out-cl"));
     assert!(reconciles.count() < 40, "a hot loop");
 
-    rig.secret("broken", json!({"json": postgres.provider_config().to_string()})).await?;
+    rig.secret(
+        "broken",
+        json!({"json": postgres.provider_config().to_string()}),
+    )
+    .await?;
     for role in roles {
         rig.settled(role).await?;
     }
@@ -164,16 +278,27 @@ async fn bad_credentials_name_their_fault_show_no_secret_and_rest_until_mended()
 async fn a_rotated_login_lets_the_running_operation_finish_and_then_takes_over() -> Result {
     let postgres = Postgres::shared().await?;
     for login in ["old_login", "new_login"] {
-        postgres.sql(&format!("CREATE ROLE {login} LOGIN SUPERUSER PASSWORD 'open sesame'")).await?;
+        postgres
+            .sql(&format!(
+                "CREATE ROLE {login} LOGIN SUPERUSER PASSWORD 'open sesame'"
+            ))
+            .await?;
     }
     let block = |login| postgres.provider_config_as(login, "open sesame");
-    let rig = sql_provider("").await?.credentials(block("old_login")).start().await?;
+    let rig = sql_provider("")
+        .await?
+        .credentials(block("old_login"))
+        .start()
+        .await?;
     let [cluster, namespaced] = scopes(&rig);
     // The rotation wakes this one, and the plugin that it then needs shows that the controller has heard.
     cluster.create("sql/Role", "witness", json!({})).await?;
     let mark = postgres.mark();
     let sessions = |filter: &'static str| async move {
-        Ok(!postgres.sql(&format!("SELECT pid FROM pg_stat_activity WHERE {filter}")).await?.is_empty())
+        Ok(!postgres
+            .sql(&format!("SELECT pid FROM pg_stat_activity WHERE {filter}"))
+            .await?
+            .is_empty())
     };
 
     // A second role of the same name waits for the transaction of the first.
@@ -181,18 +306,44 @@ async fn a_rotated_login_lets_the_running_operation_finish_and_then_takes_over()
     let rotation = async {
         until("the obstacle", || sessions("wait_event = 'PgSleep'")).await?;
         let slow = cluster.apply("sql/Role", "slow", json!({})).await?;
-        until("the create to block", || sessions("usename = 'old_login' AND wait_event_type = 'Lock'")).await?;
+        until("the create to block", || {
+            sessions("usename = 'old_login' AND wait_event_type = 'Lock'")
+        })
+        .await?;
         let old_plugins = rig.controller.children();
 
-        rig.secret("credentials", json!({"json": block("new_login").to_string()})).await?;
-        let started = || rig.controller.children().iter().any(|plugin| !old_plugins.contains(plugin));
+        rig.secret(
+            "credentials",
+            json!({"json": block("new_login").to_string()}),
+        )
+        .await?;
+        let started = || {
+            rig.controller
+                .children()
+                .iter()
+                .any(|plugin| !old_plugins.contains(plugin))
+        };
         until("a plugin for the new login", || async { Ok(started()) }).await?;
         let later = namespaced.create("sql/Role", "later", json!({})).await?;
         postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'").await?;
         let slow = rig.settled(&slow).await?;
-        assert_eq!([creator(postgres, mark, &slow)?, creator(postgres, mark, &later)?], ["old_login", "new_login"]);
-        assert_eq!(slow["metadata"]["annotations"]["crossplane.io/external-create-failed"], Value::Null);
-        let stopped = || rig.controller.children().iter().all(|plugin| !old_plugins.contains(plugin));
+        assert_eq!(
+            [
+                creator(postgres, mark, &slow)?,
+                creator(postgres, mark, &later)?
+            ],
+            ["old_login", "new_login"]
+        );
+        assert_eq!(
+            slow["metadata"]["annotations"]["crossplane.io/external-create-failed"],
+            Value::Null
+        );
+        let stopped = || {
+            rig.controller
+                .children()
+                .iter()
+                .all(|plugin| !old_plugins.contains(plugin))
+        };
         until("the old plugin to stop", || async { Ok(stopped()) }).await
     };
     tokio::join!(obstacle, rotation).1

@@ -13,27 +13,52 @@ async fn database_schema_and_grant(scope: Scope<'_>, name: &str) -> Result<[Valu
         "databaseRef": own, "schemaRef": own, "roleRef": reader, "objectType": "schema", "privileges": ["USAGE"],
     });
     let grant = scope.apply("sql/Grant", name, grant).await?;
-    let schema = scope.apply("sql/Schema", name, json!({"databaseRef": own})).await?;
-    Ok([scope.apply("sql/Database", name, json!({})).await?, schema, scope.rig.settled(&grant).await?])
+    let schema = scope
+        .apply("sql/Schema", name, json!({"databaseRef": own}))
+        .await?;
+    Ok([
+        scope.apply("sql/Database", name, json!({})).await?,
+        schema,
+        scope.rig.settled(&grant).await?,
+    ])
 }
 
 #[tokio::test]
 async fn a_database_its_schema_and_a_grant_go_in_every_order() -> Result {
     let (rig, postgres) = sql().await?;
-    let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+    let orders = [
+        [0, 1, 2],
+        [0, 2, 1],
+        [1, 0, 2],
+        [1, 2, 0],
+        [2, 0, 1],
+        [2, 1, 0],
+    ];
     for scope in scopes(rig) {
         scope.apply("sql/Role", "reader", json!({})).await?;
     }
     let create_and_delete = async |(order, scope): ([usize; 3], Scope)| -> Result {
-        let objects = database_schema_and_grant(scope, &format!("order-{}{}", order[0], order[1])).await?;
+        let objects =
+            database_schema_and_grant(scope, &format!("order-{}{}", order[0], order[1])).await?;
         for position in order {
             rig.remove(&objects[position]).await?;
         }
         Ok(())
     };
     // All at once, because a new resource that went with its parent is waited for until its creation grace ends.
-    try_join_all(orders.into_iter().zip(scopes(rig).into_iter().cycle()).map(create_and_delete)).await?;
-    assert_eq!(postgres.sql("SELECT datname FROM pg_database WHERE datname LIKE 'order-%'").await?, "");
+    try_join_all(
+        orders
+            .into_iter()
+            .zip(scopes(rig).into_iter().cycle())
+            .map(create_and_delete),
+    )
+    .await?;
+    assert_eq!(
+        postgres
+            .sql("SELECT datname FROM pg_database WHERE datname LIKE 'order-%'")
+            .await?,
+        ""
+    );
     Ok(())
 }
 
@@ -41,11 +66,26 @@ async fn a_database_its_schema_and_a_grant_go_in_every_order() -> Result {
 async fn a_resource_that_cannot_go_keeps_its_object_and_names_the_blocker() -> Result {
     let (rig, postgres) = sql().await?;
     for scope in scopes(rig) {
-        let owner = scope.create("sql/Role", "landlord", json!({"skipReassignOwned": true})).await?;
-        let database = scope.create("sql/Database", "estate", json!({"ownerRef": scope.reference("landlord")})).await?;
+        let owner = scope
+            .create("sql/Role", "landlord", json!({"skipReassignOwned": true}))
+            .await?;
+        let database = scope
+            .create(
+                "sql/Database",
+                "estate",
+                json!({"ownerRef": scope.reference("landlord")}),
+            )
+            .await?;
         rig.cluster.delete(&owner).await?;
-        rig.failure(&owner, "cannot be dropped because some objects depend on it").await?;
-        assert_eq!(condition(&rig.cluster.get(&owner).await?, "Ready")["reason"], "Deleting");
+        rig.failure(
+            &owner,
+            "cannot be dropped because some objects depend on it",
+        )
+        .await?;
+        assert_eq!(
+            condition(&rig.cluster.get(&owner).await?, "Ready")["reason"],
+            "Deleting"
+        );
 
         rig.remove(&database).await?;
         rig.cluster.wait_gone(&owner).await?;
@@ -57,17 +97,26 @@ async fn a_resource_that_cannot_go_keeps_its_object_and_names_the_blocker() -> R
 #[tokio::test]
 async fn a_namespace_takes_its_resources_along_although_their_secrets_go_first() -> Result {
     let (_, postgres) = sql().await?;
-    let mut rig = sql_provider("").await?.flags(&["--trust-namespaced-configs"]).start().await?;
+    let mut rig = sql_provider("")
+        .await?
+        .flags(&["--trust-namespaced-configs"])
+        .start()
+        .await?;
     rig.cluster.start_controller_manager().await?;
     let secret = |namespace: &str| {
         let mut secret = object("v1", "Secret", namespace, "login");
-        secret["stringData"] = json!({"json": postgres.provider_config().to_string(), "password": "short-lived"});
+        secret["stringData"] =
+            json!({"json": postgres.provider_config().to_string(), "password": "short-lived"});
         secret
     };
     let mut roles = Vec::new();
     for namespace in ["forgotten", "doomed"] {
-        let mut config =
-            object(&format!("{}.m.example.org/v1beta1", rig.namespace), "ProviderConfig", namespace, "own");
+        let mut config = object(
+            &format!("{}.m.example.org/v1beta1", rig.namespace),
+            "ProviderConfig",
+            namespace,
+            "own",
+        );
         let secret_ref = json!({"namespace": namespace, "name": "login", "key": "json"});
         config["spec"] = json!({"credentials": {"source": "Secret", "secretRef": secret_ref}});
         let spec = json!({
@@ -84,7 +133,8 @@ async fn a_namespace_takes_its_resources_along_although_their_secrets_go_first()
 
     // The last known credentials do the job.
     rig.cluster.delete(&secret("doomed")).await?;
-    rig.failure(&roles[1], "Secret doomed/login does not exist").await?;
+    rig.failure(&roles[1], "Secret doomed/login does not exist")
+        .await?;
     rig.remove(&object("v1", "Namespace", "", "doomed")).await?;
     assert_eq!(role_column(postgres, "doomed", "1").await?, "");
 
@@ -92,12 +142,15 @@ async fn a_namespace_takes_its_resources_along_although_their_secrets_go_first()
     rig.cluster.delete(&secret("forgotten")).await?;
     rig.restart().await?;
     let mark = rig.cluster.mark();
-    rig.cluster.delete(&object("v1", "Namespace", "", "forgotten")).await?;
+    rig.cluster
+        .delete(&object("v1", "Namespace", "", "forgotten"))
+        .await?;
     until("the deletion", || async {
         Ok(rig.cluster.get(&roles[0]).await?["metadata"]["deletionTimestamp"].is_string())
     })
     .await?;
-    rig.failure(&roles[0], "Secret forgotten/login does not exist").await?;
+    rig.failure(&roles[0], "Secret forgotten/login does not exist")
+        .await?;
     assert_eq!(role_column(postgres, "forgotten", "1").await?, "1");
 
     let other_login = json!({"spec": {"providerConfigRef": {"kind": "ClusterProviderConfig", "name": "default"}}});

@@ -16,14 +16,27 @@ fn stack(scope: Scope) -> Vec<Value> {
     ]);
     let left = json!({"cidrBlock": "10.1.1.0/24", "vpcIdRef": scope.reference("main")});
     let right = json!({"cidrBlock": "10.1.2.0/24", "vpcIdSelector": {"matchLabels": main}});
-    let attachment = json!({"roleRef": scope.reference("app"), "policyArnRef": scope.reference("app")});
+    let attachment =
+        json!({"roleRef": scope.reference("app"), "policyArnRef": scope.reference("app")});
     let versioning = json!({"bucketRef": scope.reference("assets"), "versioningConfiguration": {"status": "Enabled"}});
     vec![
-        with(object("ec2/VPC", "main", json!({"cidrBlock": "10.1.0.0/16"})), "labels", main),
+        with(
+            object("ec2/VPC", "main", json!({"cidrBlock": "10.1.0.0/16"})),
+            "labels",
+            main,
+        ),
         with(object("ec2/Subnet", "left", left), "labels", public),
         object("ec2/Subnet", "right", right),
-        object("ec2/SecurityGroup", "web", json!({"vpcIdRef": scope.reference("main"), "ingress": ingress})),
-        object("iam/Role", "app", json!({"assumeRolePolicy": trust_policy()})),
+        object(
+            "ec2/SecurityGroup",
+            "web",
+            json!({"vpcIdRef": scope.reference("main"), "ingress": ingress}),
+        ),
+        object(
+            "iam/Role",
+            "app",
+            json!({"assumeRolePolicy": trust_policy()}),
+        ),
         object("iam/Policy", "app", json!({"policy": policy_document()})),
         object("iam/RolePolicyAttachment", "app", attachment),
         object("s3/Bucket", "assets", json!({})),
@@ -43,13 +56,37 @@ async fn come_and_go(scope: Scope<'_>, order: [usize; 9]) -> Result {
     }
     let vpc = annotation(&stack[0], EXTERNAL_NAME);
     let in_vpc = [("Filter.1.Name", "vpc-id"), ("Filter.1.Value.1", vpc)];
-    assert_eq!(moto.query("ec2", "DescribeSubnets", &in_vpc).await?.matches("<subnetId>").count(), 2);
+    assert_eq!(
+        moto.query("ec2", "DescribeSubnets", &in_vpc)
+            .await?
+            .matches("<subnetId>")
+            .count(),
+        2
+    );
     let rules = moto.query("ec2", "DescribeSecurityGroups", &in_vpc).await?;
-    assert_eq!(["10.1.1.0/24", "10.1.2.0/24"].map(|range| rules.matches(range).count()), [2, 1], "{rules}");
-    let attached = moto.query("iam", "ListAttachedRolePolicies", &[("RoleName", &scope.name("app"))]).await?;
-    assert!(attached.contains(&format!(":policy/{}<", scope.name("app"))), "{attached}");
+    assert_eq!(
+        ["10.1.1.0/24", "10.1.2.0/24"].map(|range| rules.matches(range).count()),
+        [2, 1],
+        "{rules}"
+    );
+    let attached = moto
+        .query(
+            "iam",
+            "ListAttachedRolePolicies",
+            &[("RoleName", &scope.name("app"))],
+        )
+        .await?;
+    assert!(
+        attached.contains(&format!(":policy/{}<", scope.name("app"))),
+        "{attached}"
+    );
     let bucket = format!("/{}", scope.name("assets"));
-    assert!(moto.s3("GET", &format!("{bucket}?versioning"), "").await?.body.contains("Enabled"));
+    assert!(
+        moto.s3("GET", &format!("{bucket}?versioning"), "")
+            .await?
+            .body
+            .contains("Enabled")
+    );
 
     for position in order {
         rig.cluster.delete(&stack[position]).await?;
@@ -58,10 +95,19 @@ async fn come_and_go(scope: Scope<'_>, order: [usize; 9]) -> Result {
         rig.cluster.wait_gone(object).await?;
     }
     for action in ["DescribeVpcs", "DescribeSubnets"] {
-        assert!(!moto.query("ec2", action, &[]).await?.contains(vpc), "{action}");
+        assert!(
+            !moto.query("ec2", action, &[]).await?.contains(vpc),
+            "{action}"
+        );
     }
     for action in ["ListRoles", "ListPolicies"] {
-        assert!(!moto.query("iam", action, &[]).await?.contains(&scope.name("app")), "{action}");
+        assert!(
+            !moto
+                .query("iam", action, &[])
+                .await?
+                .contains(&scope.name("app")),
+            "{action}"
+        );
     }
     assert_eq!(moto.s3("HEAD", &bucket, "").await?.status, 404);
     Ok(())
@@ -71,5 +117,9 @@ async fn come_and_go(scope: Scope<'_>, order: [usize; 9]) -> Result {
 async fn a_stack_applied_and_deleted_in_any_order_is_held_together_by_references() -> Result {
     let [cluster, namespaced] = scopes(aws().await?.0);
     let dependants_first = come_and_go(cluster, [8, 7, 6, 5, 4, 3, 2, 1, 0]);
-    tokio::try_join!(dependants_first, come_and_go(namespaced, [0, 4, 3, 7, 1, 6, 2, 8, 5])).map(drop)
+    tokio::try_join!(
+        dependants_first,
+        come_and_go(namespaced, [0, 4, 3, 7, 1, 6, 2, 8, 5])
+    )
+    .map(drop)
 }

@@ -17,9 +17,12 @@ resources:
 async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result {
     let cluster = Cluster::shared().await?;
     let login = json!({"config_path": cluster.kubeconfig()});
-    let mut rig = provider("kubernetes", KINDS).credentials(login).poll("1h").start().await?;
-    let validations =
-        |limit: u8| json!([{"expression": format!("object.spec.replicas < {limit}"), "message": "too many"}]);
+    let mut rig = provider("kubernetes", KINDS)
+        .credentials(login)
+        .poll("1h")
+        .start()
+        .await?;
+    let validations = |limit: u8| json!([{"expression": format!("object.spec.replicas < {limit}"), "message": "too many"}]);
     let mut made = Vec::new();
     for scope in scopes(&rig) {
         let name = scope.name("managed");
@@ -37,19 +40,40 @@ async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result 
                 json!({"metadata": {"name": name, "labels": {"team": "ours"}}, "spec": spec}),
             )
             .await?;
-        let policy = rig.settled(&rig.edit(&policy, json!({"spec": {"validations": validations(9)}})).await?).await?;
-        let real_policy = object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "", &name);
-        assert_eq!(cluster.get(&real_policy).await?["spec"]["validations"], validations(9));
+        let policy = rig
+            .settled(
+                &rig.edit(&policy, json!({"spec": {"validations": validations(9)}}))
+                    .await?,
+            )
+            .await?;
+        let real_policy = object(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingAdmissionPolicy",
+            "",
+            &name,
+        );
         assert_eq!(
-            policy["status"]["atProvider"]["spec"]["matchConstraints"]["resourceRules"][0]["apiGroups"][0],
+            cluster.get(&real_policy).await?["spec"]["validations"],
+            validations(9)
+        );
+        assert_eq!(
+            policy["status"]["atProvider"]["spec"]["matchConstraints"]["resourceRules"][0]["apiGroups"]
+                [0],
             "apps"
         );
 
         // The plugin reads back a policy's metadata, but not its spec.
-        cluster.patch(&real_policy, json!({"metadata": {"labels": {"team": "theirs"}}})).await?;
-        reconcile(&rig, &policy).await?;
-        until("the repair", || async { Ok(cluster.get(&real_policy).await?["metadata"]["labels"]["team"] == "ours") })
+        cluster
+            .patch(
+                &real_policy,
+                json!({"metadata": {"labels": {"team": "theirs"}}}),
+            )
             .await?;
+        reconcile(&rig, &policy).await?;
+        until("the repair", || async {
+            Ok(cluster.get(&real_policy).await?["metadata"]["labels"]["team"] == "ours")
+        })
+        .await?;
         made.push((rig.settled(&policy).await?, real_policy));
     }
 
@@ -58,7 +82,10 @@ async fn nested_attributes_are_created_updated_repaired_and_deleted() -> Result 
         let before = cluster.get(real).await?;
         rig.settled(&reconcile(&rig, managed).await?).await?;
         for field in ["uid", "generation", "labels"] {
-            assert_eq!(cluster.get(real).await?["metadata"][field], before["metadata"][field]);
+            assert_eq!(
+                cluster.get(real).await?["metadata"][field],
+                before["metadata"][field]
+            );
         }
         rig.remove(managed).await?;
         cluster.wait_gone(real).await?;

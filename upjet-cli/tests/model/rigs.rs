@@ -61,12 +61,16 @@ dataSources:
 /// A provider over the shared PostgreSQL server. `more` is added to its `provider.yaml`.
 pub(crate) async fn sql_provider(more: &str) -> Result<Setup> {
     let setup = provider("postgresql", &format!("{more}{SQL_KINDS}")).poll("1h");
-    Ok(setup.credentials(Postgres::shared().await?.provider_config()).flags(&["--max-reconcile-rate", "100"]))
+    Ok(setup
+        .credentials(Postgres::shared().await?.provider_config())
+        .flags(&["--max-reconcile-rate", "100"]))
 }
 
 pub(crate) async fn sql() -> Result<(&'static Rig, &'static Postgres)> {
     static RIG: OnceCell<Rig> = OnceCell::const_new();
-    let rig = RIG.get_or_try_init(|| async { start_for_good(sql_provider("").await?).await }).await?;
+    let rig = RIG
+        .get_or_try_init(|| async { start_for_good(sql_provider("").await?).await })
+        .await?;
     Ok((rig, Postgres::shared().await?))
 }
 
@@ -75,7 +79,9 @@ pub(crate) async fn aws() -> Result<(&'static Rig, &'static Moto, &'static Proxy
     let moto = Moto::shared().await?;
     let start = || async {
         let proxy = Proxy::start(moto).await?;
-        let setup = provider("aws", AWS_KINDS).credentials(proxy.provider_config()).poll("1h");
+        let setup = provider("aws", AWS_KINDS)
+            .credentials(proxy.provider_config())
+            .poll("1h");
         start_for_good(setup).await.map(|rig| (rig, proxy))
     };
     let (rig, proxy) = RIG.get_or_try_init(start).await?;
@@ -124,30 +130,54 @@ impl Scope<'_> {
 
     /// The `providerConfigRef` for the config that [`Rig::provider_config`] wrote.
     pub(crate) fn config_ref(self, name: &str) -> Value {
-        if self.namespaced { json!({"kind": "ClusterProviderConfig", "name": name}) } else { json!({"name": name}) }
+        if self.namespaced {
+            json!({"kind": "ClusterProviderConfig", "name": name})
+        } else {
+            json!({"name": name})
+        }
     }
 
     /// The provider config that [`config_ref`](Self::config_ref) names, without a spec.
     pub(crate) fn config(self, name: &str) -> Value {
-        let (root, kind) = if self.namespaced { (".m", "ClusterProviderConfig") } else { ("", "ProviderConfig") };
-        object(&format!("{}{root}.example.org/v1beta1", self.rig.namespace), kind, "", name)
+        let (root, kind) = if self.namespaced {
+            (".m", "ClusterProviderConfig")
+        } else {
+            ("", "ProviderConfig")
+        };
+        object(
+            &format!("{}{root}.example.org/v1beta1", self.rig.namespace),
+            kind,
+            "",
+            name,
+        )
     }
 
     pub(crate) fn manifest(self, kind: &str, name: &str, spec: Value) -> Value {
-        let manifest = if self.namespaced { Rig::namespaced } else { Rig::manifest };
+        let manifest = if self.namespaced {
+            Rig::namespaced
+        } else {
+            Rig::manifest
+        };
         manifest(self.rig, kind, &self.name(name), spec)
     }
 
     pub(crate) async fn apply(self, kind: &str, name: &str, for_provider: Value) -> Result<Value> {
-        self.apply_spec(kind, name, json!({"forProvider": for_provider})).await
+        self.apply_spec(kind, name, json!({"forProvider": for_provider}))
+            .await
     }
 
     pub(crate) async fn apply_spec(self, kind: &str, name: &str, spec: Value) -> Result<Value> {
-        Ok(self.rig.cluster.apply_value(&self.manifest(kind, name, spec)).await?)
+        Ok(self
+            .rig
+            .cluster
+            .apply_value(&self.manifest(kind, name, spec))
+            .await?)
     }
 
     pub(crate) async fn create(self, kind: &str, name: &str, for_provider: Value) -> Result<Value> {
-        self.rig.settled(&self.apply(kind, name, for_provider).await?).await
+        self.rig
+            .settled(&self.apply(kind, name, for_provider).await?)
+            .await
     }
 }
 
@@ -161,8 +191,18 @@ pub(crate) fn with(mut manifest: Value, field: &str, value: Value) -> Value {
 pub(crate) async fn reconcile(rig: &Rig, object: &Value) -> Result<Value> {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let token = format!("request {}", COUNT.fetch_add(1, Ordering::Relaxed));
-    rig.annotate(object, "crossplane.io/reconcile-requested-at", token.as_str()).await?;
-    Ok(rig.cluster.wait_until(object, &token, |now| now["status"]["lastHandledReconcileAt"] == token).await?)
+    rig.annotate(
+        object,
+        "crossplane.io/reconcile-requested-at",
+        token.as_str(),
+    )
+    .await?;
+    Ok(rig
+        .cluster
+        .wait_until(object, &token, |now| {
+            now["status"]["lastHandledReconcileAt"] == token
+        })
+        .await?)
 }
 
 pub(crate) fn name_of(object: &Value) -> &str {
@@ -171,22 +211,40 @@ pub(crate) fn name_of(object: &Value) -> &str {
 
 /// A column of `pg_roles`; empty if there is no such role.
 pub(crate) async fn role_column(postgres: &Postgres, role: &str, column: &str) -> Result<String> {
-    Ok(postgres.sql(&format!("SELECT {column} FROM pg_roles WHERE rolname = '{role}'")).await?)
+    Ok(postgres
+        .sql(&format!(
+            "SELECT {column} FROM pg_roles WHERE rolname = '{role}'"
+        ))
+        .await?)
 }
 
 /// The provider's writing statements since `mark` that hold `text`.
 pub(crate) fn statements(postgres: &Postgres, mark: Mark, text: &str) -> Result<Vec<String>> {
-    Ok(postgres.writes_since(mark)?.into_iter().map(|it| it.sql).filter(|sql| sql.contains(text)).collect())
+    Ok(postgres
+        .writes_since(mark)?
+        .into_iter()
+        .map(|it| it.sql)
+        .filter(|sql| sql.contains(text))
+        .collect())
 }
 
 /// The actions of the provider's writes to AWS since `mark` that hold `text`.
 pub(crate) fn aws_writes(proxy: &Proxy, mark: Mark, text: &str) -> Vec<String> {
-    proxy.writes_since(mark).into_iter().filter(|call| call.body.contains(text)).map(|call| call.action).collect()
+    proxy
+        .writes_since(mark)
+        .into_iter()
+        .filter(|call| call.body.contains(text))
+        .map(|call| call.action)
+        .collect()
 }
 
 /// The text of the first such element in a reply from AWS.
 pub(crate) fn element<'a>(reply: &'a str, name: &str) -> &'a str {
-    reply.split(&format!("<{name}>")).nth(1).and_then(|rest| rest.split('<').next()).expect(reply)
+    reply
+        .split(&format!("<{name}>"))
+        .nth(1)
+        .and_then(|rest| rest.split('<').next())
+        .expect(reply)
 }
 
 /// A policy document that AWS returns unchanged.

@@ -6,8 +6,7 @@ use crate::{
     support::{Result, Rig},
 };
 
-const TENANT_KEYS: &str =
-    "tenantConfig: {required: [host, port, username, password], allowed: [database, sslmode, superuser]}";
+const TENANT_KEYS: &str = "tenantConfig: {required: [host, port, username, password], allowed: [database, sslmode, superuser]}";
 
 fn role_in(rig: &Rig, namespace: &str, name: &str, spec: Value) -> Value {
     let mut role = rig.namespaced("sql/Role", name, spec);
@@ -16,12 +15,26 @@ fn role_in(rig: &Rig, namespace: &str, name: &str, spec: Value) -> Value {
 }
 
 /// Applies a ProviderConfig in `namespace`, and a role of the same name that uses it.
-async fn role_with_own_config(rig: &Rig, namespace: &str, name: &str, spec: Value) -> Result<Value> {
-    let mut config = object(&format!("{}.m.example.org/v1beta1", rig.namespace), "ProviderConfig", namespace, name);
+async fn role_with_own_config(
+    rig: &Rig,
+    namespace: &str,
+    name: &str,
+    spec: Value,
+) -> Result<Value> {
+    let mut config = object(
+        &format!("{}.m.example.org/v1beta1", rig.namespace),
+        "ProviderConfig",
+        namespace,
+        name,
+    );
     config["spec"] = spec;
     rig.cluster.apply_value(&config).await?;
-    let spec = json!({"forProvider": {}, "providerConfigRef": {"kind": "ProviderConfig", "name": name}});
-    Ok(rig.cluster.apply_value(&role_in(rig, namespace, name, spec)).await?)
+    let spec =
+        json!({"forProvider": {}, "providerConfigRef": {"kind": "ProviderConfig", "name": name}});
+    Ok(rig
+        .cluster
+        .apply_value(&role_in(rig, namespace, name, spec))
+        .await?)
 }
 
 fn inline(block: Value) -> Value {
@@ -31,8 +44,16 @@ fn inline(block: Value) -> Value {
 #[tokio::test]
 async fn a_namespaced_config_is_refused_unless_the_author_lists_its_keys() -> Result {
     let (rig, postgres) = sql().await?;
-    let role = role_with_own_config(rig, &rig.namespace, "unlisted", inline(postgres.provider_config())).await?;
-    rig.failure(&role, "--trust-namespaced-configs").await.map(drop)
+    let role = role_with_own_config(
+        rig,
+        &rig.namespace,
+        "unlisted",
+        inline(postgres.provider_config()),
+    )
+    .await?;
+    rig.failure(&role, "--trust-namespaced-configs")
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -41,7 +62,8 @@ async fn a_tenant_keeps_to_the_listed_keys_and_to_its_own_namespace() -> Result 
     let rig = sql_provider(TENANT_KEYS).await?.start().await?;
     let (home, away) = (rig.namespace.as_str(), "neighbour");
     let from_secret = json!({"credentials": {"source": "Secret", "secretRef": {"namespace": home, "name": "credentials", "key": "json"}}});
-    rig.settled(&role_with_own_config(&rig, home, "resident", from_secret.clone()).await?).await?;
+    rig.settled(&role_with_own_config(&rig, home, "resident", from_secret.clone()).await?)
+        .await?;
 
     let file = rig.dir.path().join("login.json");
     std::fs::write(&file, postgres.provider_config().to_string())?;
@@ -51,12 +73,29 @@ async fn a_tenant_keeps_to_the_listed_keys_and_to_its_own_namespace() -> Result 
     for (name, spec, cause) in [
         ("guest-path", inline(with_file), "may not set `sslrootcert`"),
         ("guest-empty", inline(json!({})), "must set `host`"),
-        ("guest-file", json!({"credentials": {"source": "Filesystem", "fs": {"path": file}}}), "only from a Secret"),
-        ("guest-env", json!({"credentials": {"source": "Environment", "env": {"name": "X"}}}), "only from a Secret"),
-        ("guest-identity", json!({"credentials": {"source": "InjectedIdentity"}}), "only from a Secret"),
-        ("guest-login", from_secret, "Secret neighbour/credentials does not exist"),
+        (
+            "guest-file",
+            json!({"credentials": {"source": "Filesystem", "fs": {"path": file}}}),
+            "only from a Secret",
+        ),
+        (
+            "guest-env",
+            json!({"credentials": {"source": "Environment", "env": {"name": "X"}}}),
+            "only from a Secret",
+        ),
+        (
+            "guest-identity",
+            json!({"credentials": {"source": "InjectedIdentity"}}),
+            "only from a Secret",
+        ),
+        (
+            "guest-login",
+            from_secret,
+            "Secret neighbour/credentials does not exist",
+        ),
     ] {
-        rig.failure(&role_with_own_config(&rig, away, name, spec).await?, cause).await?;
+        rig.failure(&role_with_own_config(&rig, away, name, spec).await?, cause)
+            .await?;
     }
     let their_config = json!({"kind": "ProviderConfig", "name": "resident"});
     for (name, spec, cause) in [
@@ -65,16 +104,34 @@ async fn a_tenant_keeps_to_the_listed_keys_and_to_its_own_namespace() -> Result 
             json!({"forProvider": {}, "providerConfigRef": their_config}),
             "neighbour/resident does not exist",
         ),
-        ("guest-near", json!({"forProvider": {"rolesRefs": [{"name": "resident"}]}}), "\"resident\" does not exist"),
-        ("guest-far", json!({"forProvider": {"rolesRefs": [{"name": "resident", "namespace": home}]}}), "cannot leave"),
-        ("guest-selector", json!({"forProvider": {"rolesSelector": {"namespace": home}}}), "cannot leave"),
+        (
+            "guest-near",
+            json!({"forProvider": {"rolesRefs": [{"name": "resident"}]}}),
+            "\"resident\" does not exist",
+        ),
+        (
+            "guest-far",
+            json!({"forProvider": {"rolesRefs": [{"name": "resident", "namespace": home}]}}),
+            "cannot leave",
+        ),
+        (
+            "guest-selector",
+            json!({"forProvider": {"rolesSelector": {"namespace": home}}}),
+            "cannot leave",
+        ),
         (
             "guest-password",
             json!({"forProvider": {"passwordSecretRef": {"name": "credentials", "key": "json"}}}),
             "credentials does not exist",
         ),
     ] {
-        rig.failure(&rig.cluster.apply_value(&role_in(&rig, away, name, spec)).await?, cause).await?;
+        rig.failure(
+            &rig.cluster
+                .apply_value(&role_in(&rig, away, name, spec))
+                .await?,
+            cause,
+        )
+        .await?;
     }
     assert_eq!(statements(postgres, mark, "guest-")?, [""; 0]);
     Ok(())
@@ -84,15 +141,30 @@ async fn a_tenant_keeps_to_the_listed_keys_and_to_its_own_namespace() -> Result 
 async fn a_resource_with_an_owner_is_neither_shown_changed_nor_deleted_by_a_namesake() -> Result {
     let (rig, postgres) = sql().await?;
     for scope in scopes(rig) {
-        let owner = scope.create("sql/Role", "coveted", json!({"connectionLimit": 1})).await?;
+        let owner = scope
+            .create("sql/Role", "coveted", json!({"connectionLimit": 1}))
+            .await?;
         let (name, mark) = (scope.name("coveted"), postgres.mark());
-        let namesake = role_in(rig, "rivals", &name, json!({"forProvider": {"connectionLimit": 2}}));
+        let namesake = role_in(
+            rig,
+            "rivals",
+            &name,
+            json!({"forProvider": {"connectionLimit": 2}}),
+        );
         // A slip in the owner's policies does not give its resource away.
         for policies in [["*"], ["Update"]] {
-            rig.cluster.patch(&owner, json!({"spec": {"managementPolicies": policies}})).await?;
-            rig.failure(&rig.cluster.apply_value(&namesake).await?, "managed by an object outside this namespace")
+            rig.cluster
+                .patch(&owner, json!({"spec": {"managementPolicies": policies}}))
                 .await?;
-            assert_eq!(rig.cluster.get(&namesake).await?["status"]["atProvider"], Value::Null);
+            rig.failure(
+                &rig.cluster.apply_value(&namesake).await?,
+                "managed by an object outside this namespace",
+            )
+            .await?;
+            assert_eq!(
+                rig.cluster.get(&namesake).await?["status"]["atProvider"],
+                Value::Null
+            );
             rig.remove(&namesake).await?;
         }
         assert_eq!(statements(postgres, mark, &name)?, [""; 0]);

@@ -26,9 +26,22 @@ impl MidCreate {
     async fn start(flags: &[&str]) -> Result<(Self, Rule)> {
         let proxy = Proxy::start(Moto::shared().await?).await?;
         let setup = provider("aws", "resources: {aws_vpc: {group: ec2, kind: VPC}}");
-        let rig = setup.credentials(proxy.provider_config()).poll("1h").flags(flags).start().await?;
-        let (start, hold) = (proxy.mark(), proxy.hold_after(When::action("CreateVpc").times(HELD)));
-        let mut scene = Self { rig, proxy, start, held: Vec::new() };
+        let rig = setup
+            .credentials(proxy.provider_config())
+            .poll("1h")
+            .flags(flags)
+            .start()
+            .await?;
+        let (start, hold) = (
+            proxy.mark(),
+            proxy.hold_after(When::action("CreateVpc").times(HELD)),
+        );
+        let mut scene = Self {
+            rig,
+            proxy,
+            start,
+            held: Vec::new(),
+        };
         scene.held = scene.apply(0..HELD).await?;
         hold.wait_hits(HELD).await?;
         Ok((scene, hold))
@@ -38,7 +51,11 @@ impl MidCreate {
         let mut vpcs = Vec::new();
         for number in numbers {
             let arguments = json!({"cidrBlock": format!("10.{number}.0.0/16")});
-            vpcs.push(self.rig.apply("ec2/VPC", &format!("vpc{number}"), arguments).await?);
+            vpcs.push(
+                self.rig
+                    .apply("ec2/VPC", &format!("vpc{number}"), arguments)
+                    .await?,
+            );
         }
         Ok(vpcs)
     }
@@ -48,10 +65,19 @@ impl MidCreate {
     }
 
     fn assert_no_duplicate(&self) {
-        let creates = self.proxy.calls_since(self.start).into_iter().filter(|call| call.action == "CreateVpc");
-        let mut blocks: Vec<_> = creates.filter_map(|call| call.parameter("CidrBlock")).collect();
+        let creates = self
+            .proxy
+            .calls_since(self.start)
+            .into_iter()
+            .filter(|call| call.action == "CreateVpc");
+        let mut blocks: Vec<_> = creates
+            .filter_map(|call| call.parameter("CidrBlock"))
+            .collect();
         blocks.sort();
-        assert!(blocks.len() >= HELD && blocks.windows(2).all(|pair| pair[0] != pair[1]), "{blocks:?}");
+        assert!(
+            blocks.len() >= HELD && blocks.windows(2).all(|pair| pair[0] != pair[1]),
+            "{blocks:?}"
+        );
     }
 }
 
@@ -71,10 +97,17 @@ async fn a_killed_replicas_share_is_taken_over_and_its_creates_are_not_repeated(
     all(rig, &scene.held, is_unconfirmed).await?;
     // The kill may have caught some of these in mid-create too, but none that the survivor began.
     for vpc in all(rig, &rest, |vpc| is_ready(vpc) || is_unconfirmed(vpc)).await? {
-        assert!(is_ready(&vpc) || logged(&survivor, &vpc, CREATED) == 0, "{vpc}");
+        assert!(
+            is_ready(&vpc) || logged(&survivor, &vpc, CREATED) == 0,
+            "{vpc}"
+        );
     }
     scene.assert_no_duplicate();
-    assert_eq!(shard_leases(rig).await?, 1, "the dead replica's Lease is gone");
+    assert_eq!(
+        shard_leases(rig).await?,
+        1,
+        "the dead replica's Lease is gone"
+    );
     Ok(())
 }
 
@@ -95,14 +128,19 @@ async fn a_leader_frozen_past_its_lease_records_its_creates_and_starts_nothing()
     }
     all(rig, &rest, is_ready).await?;
     rig.controller.wait_for_output("lost the Lease").await?;
-    let touched: Vec<_> = rest.iter().filter(|vpc| logged(&rig.controller, vpc, "") > 0).map(name).collect();
+    let touched: Vec<_> = rest
+        .iter()
+        .filter(|vpc| logged(&rig.controller, vpc, "") > 0)
+        .map(name)
+        .collect();
     assert_eq!(touched, [""; 0]);
     scene.assert_no_duplicate();
     Ok(())
 }
 
 #[tokio::test]
-async fn a_shard_frozen_past_its_lease_records_its_creates_and_repeats_none_of_the_others() -> Result {
+async fn a_shard_frozen_past_its_lease_records_its_creates_and_repeats_none_of_the_others() -> Result
+{
     let (scene, hold) = MidCreate::start(&["--sharding", "--lease-duration=8s"]).await?;
     let (rig, successor) = (&scene.rig, scene.rig.replica().await?);
     successor.wait_for_output("replicas=2").await?;
@@ -119,10 +157,19 @@ async fn a_shard_frozen_past_its_lease_records_its_creates_and_repeats_none_of_t
     for vpc in all(rig, &scene.held, is_ready).await? {
         assert!(annotation(&vpc, EXTERNAL_NAME).starts_with("vpc-"), "{vpc}");
     }
-    let has_rejoined = || async { Ok(rest.iter().any(|vpc| logged(&rig.controller, vpc, " reconciled ") > 0)) };
+    let has_rejoined = || async {
+        Ok(rest
+            .iter()
+            .any(|vpc| logged(&rig.controller, vpc, " reconciled ") > 0))
+    };
     until("the resumed replica to take a share again", has_rejoined).await?;
     all(rig, &rest, is_ready).await?;
-    assert!(rest.iter().all(|vpc| logged(&rig.controller, vpc, CREATED) == 0), "{}", rig.controller.output());
+    assert!(
+        rest.iter()
+            .all(|vpc| logged(&rig.controller, vpc, CREATED) == 0),
+        "{}",
+        rig.controller.output()
+    );
     scene.assert_no_duplicate();
     Ok(())
 }
@@ -134,15 +181,32 @@ async fn a_leaving_shard_hands_over_at_once_all_but_what_it_is_still_creating() 
     rig.controller.wait_for_output("replicas=2").await?;
     rig.controller.signal(Signal::Term)?;
     all(rig, &scene.apply_the_rest().await?, is_ready).await?;
-    assert!(scene.held.iter().all(|vpc| logged(&successor, vpc, "") == 0), "{}", successor.output());
+    assert!(
+        scene
+            .held
+            .iter()
+            .all(|vpc| logged(&successor, vpc, "") == 0),
+        "{}",
+        successor.output()
+    );
 
     hold.release();
     assert!(rig.controller.wait(TIMEOUT).await?.success());
-    assert_eq!(shard_leases(rig).await?, 1, "it did not leave its Lease to expire");
+    assert_eq!(
+        shard_leases(rig).await?,
+        1,
+        "it did not leave its Lease to expire"
+    );
     all(rig, &scene.held, is_ready).await?;
-    until("the successor's reads", || async { Ok(scene.held.iter().all(|vpc| logged(&successor, vpc, "") > 0)) })
-        .await?;
-    assert!(!successor.output().contains("cannot determine creation result"));
+    until("the successor's reads", || async {
+        Ok(scene.held.iter().all(|vpc| logged(&successor, vpc, "") > 0))
+    })
+    .await?;
+    assert!(
+        !successor
+            .output()
+            .contains("cannot determine creation result")
+    );
     scene.assert_no_duplicate();
     Ok(())
 }

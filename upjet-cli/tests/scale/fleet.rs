@@ -19,14 +19,24 @@ pub(crate) fn name(object: &Value) -> &str {
 }
 
 pub(crate) fn is_ready(object: &Value) -> bool {
-    ["Ready", "Synced"].iter().all(|wanted| condition(object, wanted)["status"] == "True")
+    ["Ready", "Synced"]
+        .iter()
+        .all(|wanted| condition(object, wanted)["status"] == "True")
 }
 
 /// Waits until each of `objects` in turn is as `holds` wants it, and returns them as they then were.
-pub(crate) async fn all(rig: &Rig, objects: &[Value], holds: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+pub(crate) async fn all(
+    rig: &Rig,
+    objects: &[Value],
+    holds: impl Fn(&Value) -> bool,
+) -> Result<Vec<Value>> {
     let mut latest = Vec::new();
     for object in objects {
-        latest.push(rig.cluster.wait_until_within(patience(), object, "its final state", &holds).await?);
+        latest.push(
+            rig.cluster
+                .wait_until_within(patience(), object, "its final state", &holds)
+                .await?,
+        );
     }
     Ok(latest)
 }
@@ -34,26 +44,48 @@ pub(crate) async fn all(rig: &Rig, objects: &[Value], holds: impl Fn(&Value) -> 
 /// How many lines of the replica's log are about `object` and contain `text`.
 pub(crate) fn logged(replica: &Process, object: &Value, text: &str) -> usize {
     let name = format!("name={}", object["metadata"]["name"]);
-    replica.output().lines().filter(|line| line.contains(&name) && line.contains(text)).count()
+    replica
+        .output()
+        .lines()
+        .filter(|line| line.contains(&name) && line.contains(text))
+        .count()
 }
 
 /// Where the replica says that it serves `what`.
 pub(crate) fn address(replica: &Process, what: &str) -> Result<String> {
     let log = replica.output();
-    let line = log.lines().find(|line| line.contains(&format!("listening for {what}")));
-    let (_, port) = line.and_then(|line| line.split_once("127.0.0.1:")).ok_or("no address was logged")?;
-    Ok(format!("127.0.0.1:{}", port.chars().take_while(char::is_ascii_digit).collect::<String>()))
+    let line = log
+        .lines()
+        .find(|line| line.contains(&format!("listening for {what}")));
+    let (_, port) = line
+        .and_then(|line| line.split_once("127.0.0.1:"))
+        .ok_or("no address was logged")?;
+    Ok(format!(
+        "127.0.0.1:{}",
+        port.chars()
+            .take_while(char::is_ascii_digit)
+            .collect::<String>()
+    ))
 }
 
 pub(crate) async fn scrape(replica: &Process) -> Result<String> {
-    Ok(http_get(&format!("http://{}/metrics", address(replica, "metrics")?)).await?.body)
+    Ok(
+        http_get(&format!("http://{}/metrics", address(replica, "metrics")?))
+            .await?
+            .body,
+    )
 }
 
 /// The sum of the series that start with `series`.
 pub(crate) async fn metric(replica: &Process, series: &str) -> Result<usize> {
     let text = scrape(replica).await?;
-    let values = text.lines().filter(|line| line.starts_with(series)).filter_map(|line| line.rsplit(' ').next());
-    Ok(values.map(str::parse::<usize>).sum::<std::result::Result<_, _>>()?)
+    let values = text
+        .lines()
+        .filter(|line| line.starts_with(series))
+        .filter_map(|line| line.rsplit(' ').next());
+    Ok(values
+        .map(str::parse::<usize>)
+        .sum::<std::result::Result<_, _>>()?)
 }
 
 pub(crate) async fn wait_metric(replica: &Process, series: &str, wanted: usize) -> Result {
@@ -87,11 +119,25 @@ pub(crate) async fn renewals(rig: &Rig, count: usize) -> Result {
 }
 
 pub(crate) async fn shard_leases(rig: &Rig) -> Result<usize> {
-    Ok(rig.cluster.list("coordination.k8s.io/v1", "Lease", &rig.namespace).await?.len() - 1)
+    Ok(rig
+        .cluster
+        .list("coordination.k8s.io/v1", "Lease", &rig.namespace)
+        .await?
+        .len()
+        - 1)
 }
 
 /// Applies a cluster-scoped object that uses the provider config `config`.
-pub(crate) async fn apply_under(rig: &Rig, config: &str, kind: &str, name: &str, arguments: Value) -> Result<Value> {
+pub(crate) async fn apply_under(
+    rig: &Rig,
+    config: &str,
+    kind: &str,
+    name: &str,
+    arguments: Value,
+) -> Result<Value> {
     let spec = json!({"forProvider": arguments, "providerConfigRef": {"name": config}});
-    Ok(rig.cluster.apply_value(&rig.manifest(kind, name, spec)).await?)
+    Ok(rig
+        .cluster
+        .apply_value(&rig.manifest(kind, name, spec))
+        .await?)
 }

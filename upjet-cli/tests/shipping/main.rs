@@ -23,16 +23,24 @@ struct Project {
 
 impl Project {
     async fn new(name: &'static str, resources: &str) -> Self {
-        let project = Self { name, dir: TempDir::new().unwrap(), plugins: plugin_dir(Group::Base).await.unwrap() };
+        let project = Self {
+            name,
+            dir: TempDir::new().unwrap(),
+            plugins: plugin_dir(Group::Base).await.unwrap(),
+        };
         project.serve(resources);
         project
     }
 
     fn serve(&self, resources: &str) {
         let name = self.name;
-        let header =
-            format!("name: provider-{name}\nrootGroup: {name}.example.org\nterraform: {{source: hashicorp/random}}");
-        self.write("provider.yaml", format!("{header}\nresources: {resources}\n"));
+        let header = format!(
+            "name: provider-{name}\nrootGroup: {name}.example.org\nterraform: {{source: hashicorp/random}}"
+        );
+        self.write(
+            "provider.yaml",
+            format!("{header}\nresources: {resources}\n"),
+        );
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -45,7 +53,11 @@ impl Project {
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_upjet"));
-        command.current_dir(&self.dir).args(arguments.split(' ')).arg("--plugin-dir").arg(&self.plugins);
+        command
+            .current_dir(&self.dir)
+            .args(arguments.split(' '))
+            .arg("--plugin-dir")
+            .arg(&self.plugins);
         command
     }
 
@@ -62,9 +74,16 @@ impl Project {
 
     /// The stdout and stderr of a command that must fail.
     fn fail(&self, arguments: &str) -> (String, String) {
-        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.command(arguments).output().unwrap();
         assert!(!status.success(), "{arguments} succeeded");
-        (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+        (
+            String::from_utf8(stdout).unwrap(),
+            String::from_utf8(stderr).unwrap(),
+        )
     }
 
     fn documents(&self, name: &str) -> Vec<Json> {
@@ -74,6 +93,10 @@ impl Project {
 
 fn stdout(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }

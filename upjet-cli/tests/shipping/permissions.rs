@@ -8,8 +8,14 @@ const RESOURCES: &str = "{random_password: }";
 /// Creates, changes and deletes a resource that needs Secrets, as the ServiceAccount. Returns what it was forbidden.
 async fn life_cycle(project: &Project, arguments: &[&str]) -> Vec<Request> {
     let (cluster, name) = (Cluster::shared().await.unwrap(), project.name);
-    cluster.apply(&project.succeed("generate crds")).await.unwrap();
-    let kubeconfig = cluster.service_account_kubeconfig(name, &format!("provider-{name}")).await.unwrap();
+    cluster
+        .apply(&project.succeed("generate crds"))
+        .await
+        .unwrap();
+    let kubeconfig = cluster
+        .service_account_kubeconfig(name, &format!("provider-{name}"))
+        .await
+        .unwrap();
     let mark = cluster.mark();
     let mut command = project.controller(&kubeconfig);
     command.args(arguments);
@@ -28,23 +34,50 @@ kind: Password
 metadata: {{name: one, namespace: {name}-team, annotations: {{upjet.rs/allow-replacement: 'true'}}}}
 spec: {{forProvider: {{length: 12}}, writeConnectionSecretToRef: {{name: out}}}}"
     );
-    let [_, config, password] = <[Json; 3]>::try_from(cluster.apply(&objects).await.unwrap()).unwrap();
+    let [_, config, password] =
+        <[Json; 3]>::try_from(cluster.apply(&objects).await.unwrap()).unwrap();
     let published = async |length| {
         controller.check_running().unwrap();
-        let secret = cluster.secret(&format!("{name}-team"), "out").await.unwrap_or_default();
-        secret.values().any(|value| value.len() == length).then_some(()).ok_or_else(|| controller.output())
+        let secret = cluster
+            .secret(&format!("{name}-team"), "out")
+            .await
+            .unwrap_or_default();
+        secret
+            .values()
+            .any(|value| value.len() == length)
+            .then_some(())
+            .ok_or_else(|| controller.output())
     };
     eventually("the password", || published(12)).await.unwrap();
-    cluster.wait_condition(&password, "Ready", "True").await.unwrap();
-    cluster.wait_until(&config, "a user", |config| config["status"]["users"] == 1).await.unwrap();
-    cluster.patch(&password, json!({"spec": {"forProvider": {"length": 20}}})).await.unwrap();
-    eventually("the longer password", || published(20)).await.unwrap();
-    eventually("an event", || async { cluster.events(&password).await.unwrap().pop().ok_or("none") }).await.unwrap();
+    cluster
+        .wait_condition(&password, "Ready", "True")
+        .await
+        .unwrap();
+    cluster
+        .wait_until(&config, "a user", |config| config["status"]["users"] == 1)
+        .await
+        .unwrap();
+    cluster
+        .patch(&password, json!({"spec": {"forProvider": {"length": 20}}}))
+        .await
+        .unwrap();
+    eventually("the longer password", || published(20))
+        .await
+        .unwrap();
+    eventually("an event", || async {
+        cluster.events(&password).await.unwrap().pop().ok_or("none")
+    })
+    .await
+    .unwrap();
     cluster.delete(&password).await.unwrap();
     cluster.wait_gone(&password).await.unwrap();
     // This cluster collects no garbage.
     for usage in cluster
-        .list(config["apiVersion"].as_str().unwrap(), "ProviderConfigUsage", &format!("{name}-team"))
+        .list(
+            config["apiVersion"].as_str().unwrap(),
+            "ProviderConfigUsage",
+            &format!("{name}-team"),
+        )
         .await
         .unwrap()
     {
@@ -54,23 +87,46 @@ spec: {{forProvider: {{length: 12}}, writeConnectionSecretToRef: {{name: out}}}}
     cluster.wait_gone(&config).await.unwrap();
 
     controller.signal(Signal::Term).unwrap();
-    assert!(controller.wait(TIMEOUT).await.unwrap().success(), "{}", controller.output());
+    assert!(
+        controller.wait(TIMEOUT).await.unwrap().success(),
+        "{}",
+        controller.output()
+    );
     let mut requests = cluster.requests_since(mark).unwrap();
     requests.retain(|request| request.user.ends_with(&format!(":provider-{name}")));
     assert!(requests.iter().any(Request::is_write));
-    requests.into_iter().filter(|request| request.code == 403).collect()
+    requests
+        .into_iter()
+        .filter(|request| request.code == 403)
+        .collect()
 }
 
 #[tokio::test]
 async fn the_generated_service_account_is_enough_for_the_generated_deployment() {
     let project = Project::new("own", RESOURCES).await;
-    let manifests = project.succeed("generate deployment --image example.org/provider --namespace own");
-    let applied = Cluster::shared().await.unwrap().apply(&manifests).await.unwrap();
-    let deployment = applied.iter().find(|object| object["kind"] == "Deployment").unwrap();
-    let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let manifests =
+        project.succeed("generate deployment --image example.org/provider --namespace own");
+    let applied = Cluster::shared()
+        .await
+        .unwrap()
+        .apply(&manifests)
+        .await
+        .unwrap();
+    let deployment = applied
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
+    let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+        .as_array()
+        .unwrap();
     let arguments: Vec<_> = arguments.iter().filter_map(Json::as_str).collect();
     assert_eq!(life_cycle(&project, &arguments).await, []);
-    let leases = Cluster::shared().await.unwrap().list("coordination.k8s.io/v1", "Lease", "own").await.unwrap();
+    let leases = Cluster::shared()
+        .await
+        .unwrap()
+        .list("coordination.k8s.io/v1", "Lease", "own")
+        .await
+        .unwrap();
     assert_eq!(leases.len(), 1, "it ran as an elected leader");
 }
 
@@ -79,19 +135,33 @@ async fn the_rules_that_crossplane_grants_are_enough() {
     let project = Project::new("granted", RESOURCES).await;
     let mut options = Options::default();
     options.plugin_dir = Some(project.plugins.clone());
-    let provider = Definition::from_file(project.path("provider.yaml")).unwrap().resolve(&options).await.unwrap();
+    let provider = Definition::from_file(project.path("provider.yaml"))
+        .unwrap()
+        .resolve(&options)
+        .await
+        .unwrap();
     provider.shutdown().await;
-    for mut manifest in upjet::crd::Installation::new(provider.catalog()).namespace("granted").manifests("image") {
+    for mut manifest in upjet::crd::Installation::new(provider.catalog())
+        .namespace("granted")
+        .manifests("image")
+    {
         match manifest["kind"].as_str().unwrap() {
             "ClusterRole" => manifest["rules"] = provider.crossplane_rules().into(),
             "ServiceAccount" | "ClusterRoleBinding" => {}
             _ => continue,
         }
-        Cluster::shared().await.unwrap().apply_value(&manifest).await.unwrap();
+        Cluster::shared()
+            .await
+            .unwrap()
+            .apply_value(&manifest)
+            .await
+            .unwrap();
     }
     let mut forbidden = life_cycle(&project, &["--namespace=granted"]).await;
     // Crossplane leaves that to the garbage collector.
-    forbidden.retain(|request| (&*request.verb, &*request.resource) != ("delete", "providerconfigusages"));
+    forbidden.retain(|request| {
+        (&*request.verb, &*request.resource) != ("delete", "providerconfigusages")
+    });
     assert_eq!(forbidden, []);
 }
 
@@ -99,7 +169,16 @@ async fn the_rules_that_crossplane_grants_are_enough() {
 async fn a_private_key_is_never_taken_for_a_ca_bundle() {
     let project = Project::new("keys", RESOURCES).await;
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    project.write("both.pem", identity.cert.pem() + &identity.signing_key.serialize_pem());
+    project.write(
+        "both.pem",
+        identity.cert.pem() + &identity.signing_key.serialize_pem(),
+    );
     let printed = project.fail("generate deployment --image a --ca-bundle both.pem");
-    assert_eq!(printed, (String::new(), "error: both.pem: it must hold PEM certificates and no key\n".into()));
+    assert_eq!(
+        printed,
+        (
+            String::new(),
+            "error: both.pem: it must hold PEM certificates and no key\n".into()
+        )
+    );
 }

@@ -23,7 +23,9 @@ fn in_repository(path: &str) -> PathBuf {
 
 fn start_go(cluster: &Cluster) -> Result<Process> {
     let mut command = Command::new(in_repository("target/peer/provider"));
-    command.args(["--poll", "1s", "--kubeconfig"]).arg(cluster.controller_kubeconfig());
+    command
+        .args(["--poll", "1s", "--kubeconfig"])
+        .arg(cluster.controller_kubeconfig());
     Ok(Process::spawn(command)?)
 }
 
@@ -32,7 +34,11 @@ fn inferred_definition() -> Result<Vec<u8>> {
     let mut init = Command::new(env!("CARGO_BIN_EXE_upjet"));
     init.args("init --source upjet/peer --plugin-dir plugins --from-crds crds".split(' '));
     let output = init.current_dir(in_repository("target/peer")).output()?;
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(output.stdout)
 }
 
@@ -41,7 +47,9 @@ async fn go_rig(backend: &Backend) -> Result<Rig> {
     let (cluster, dir) = (Cluster::shared().await?, TempDir::new()?);
     let crds = std::fs::read_dir(in_repository("target/peer/crds"));
     for crd in crds.map_err(|error| format!("run benches/peer/build first: {error}"))? {
-        cluster.apply(&std::fs::read_to_string(crd?.path())?).await?;
+        cluster
+            .apply(&std::fs::read_to_string(crd?.path())?)
+            .await?;
     }
     std::fs::write(dir.path().join("provider.yaml"), inferred_definition()?)?;
     let flags = "--poll 1s --namespace peer --metrics-bind-address 0 --health-probe-bind-addr 0";
@@ -54,14 +62,22 @@ async fn go_rig(backend: &Backend) -> Result<Rig> {
         kubeconfig: cluster.controller_kubeconfig().into(),
         flags: flags.split(' ').map(String::from).collect(),
     };
-    rig.provider_config("default", "credentials", &json!({"directory": backend.0.path()})).await?;
+    rig.provider_config(
+        "default",
+        "credentials",
+        &json!({"directory": backend.0.path()}),
+    )
+    .await?;
     rig.secret("login", json!({"password": "hunter2"})).await?;
     Ok(rig)
 }
 
 /// A network and three databases in each scope, with names that start with `prefix`.
 fn manifests(rig: &Rig, prefix: &str) -> Vec<Value> {
-    let scopes = [(Rig::manifest as fn(&Rig, &str, &str, Value) -> Value, "c"), (Rig::namespaced, "n")];
+    let scopes = [
+        (Rig::manifest as fn(&Rig, &str, &str, Value) -> Value, "c"),
+        (Rig::namespaced, "n"),
+    ];
     let in_scope = |(manifest, scope): (fn(&Rig, &str, &str, Value) -> Value, &str)| {
         let name = |rest: &str| format!("{prefix}-{scope}-{rest}");
         let secret = |mut reference: Value| {
@@ -84,8 +100,18 @@ fn manifests(rig: &Rig, prefix: &str) -> Vec<Value> {
         [
             manifest(rig, "cloud/Network", &name("network"), network),
             manifest(rig, "cloud/Database", &name("full"), full),
-            manifest(rig, "cloud/Database", &name("bare"), json!({"forProvider": {}})),
-            manifest(rig, "cloud/Database", &name("seeded"), json!({"forProvider": {}, "initProvider": {"size": 20}})),
+            manifest(
+                rig,
+                "cloud/Database",
+                &name("bare"),
+                json!({"forProvider": {}}),
+            ),
+            manifest(
+                rig,
+                "cloud/Database",
+                &name("seeded"),
+                json!({"forProvider": {}, "initProvider": {"size": 20}}),
+            ),
         ]
     };
     scopes.into_iter().flat_map(in_scope).collect()
@@ -93,11 +119,20 @@ fn manifests(rig: &Rig, prefix: &str) -> Vec<Value> {
 
 impl Backend {
     fn calls(&self) -> Vec<String> {
-        std::fs::read_to_string(self.0.path().join("calls")).unwrap_or_default().lines().map(String::from).collect()
+        std::fs::read_to_string(self.0.path().join("calls"))
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     fn writes_since(&self, mark: usize) -> Vec<String> {
-        let mut writes: Vec<_> = self.calls().into_iter().skip(mark).filter(|call| !call.starts_with("read")).collect();
+        let mut writes: Vec<_> = self
+            .calls()
+            .into_iter()
+            .skip(mark)
+            .filter(|call| !call.starts_with("read"))
+            .collect();
         writes.sort();
         writes
     }
@@ -107,7 +142,9 @@ impl Backend {
         let mark = self.calls().len();
         until("three reads of each resource", || async {
             let calls = self.calls();
-            Ok(each("read", objects).iter().all(|read| calls[mark..].iter().filter(|it| *it == read).count() >= 3))
+            Ok(each("read", objects)
+                .iter()
+                .all(|read| calls[mark..].iter().filter(|it| *it == read).count() >= 3))
         })
         .await
     }
@@ -116,7 +153,11 @@ impl Backend {
 /// The backend's record of one call for each of `objects`.
 fn each(verb: &str, objects: &[Value]) -> Vec<String> {
     let call = |object: &Value| {
-        format!("{verb} {} {}", object["kind"].as_str().unwrap().to_lowercase(), annotation(object, EXTERNAL_NAME))
+        format!(
+            "{verb} {} {}",
+            object["kind"].as_str().unwrap().to_lowercase(),
+            annotation(object, EXTERNAL_NAME)
+        )
     };
     let mut calls: Vec<_> = objects.iter().map(call).collect();
     calls.sort();
@@ -126,12 +167,18 @@ fn each(verb: &str, objects: &[Value]) -> Vec<String> {
 /// Waits for what both providers show of a healthy object, and returns the objects as they are then.
 async fn healthy(rig: &Rig, objects: &[Value]) -> Result<Vec<Value>> {
     let holds = |object: &Value| {
-        ["Ready", "Synced"].iter().all(|name| condition(object, name)["status"] == "True")
+        ["Ready", "Synced"]
+            .iter()
+            .all(|name| condition(object, name)["status"] == "True")
             && object["status"]["atProvider"]["id"] == annotation(object, EXTERNAL_NAME)
     };
     let mut current = Vec::new();
     for object in objects {
-        current.push(rig.cluster.wait_until(object, "Ready and Synced", holds).await?);
+        current.push(
+            rig.cluster
+                .wait_until(object, "Ready and Synced", holds)
+                .await?,
+        );
     }
     Ok(current)
 }
@@ -146,20 +193,35 @@ async fn create(rig: &Rig, backend: &Backend, manifests: &[Value]) -> Result<Vec
 
 async fn connection_secrets(rig: &Rig, objects: &[Value]) -> Result<Vec<BTreeMap<String, String>>> {
     let mut secrets = Vec::new();
-    for name in objects.iter().filter_map(|object| object["spec"]["writeConnectionSecretToRef"]["name"].as_str()) {
+    for name in objects
+        .iter()
+        .filter_map(|object| object["spec"]["writeConnectionSecretToRef"]["name"].as_str())
+    {
         secrets.push(rig.cluster.secret("peer", name).await?);
-        assert_eq!(secrets[secrets.len() - 1].keys().collect::<Vec<_>>(), ["attribute.password", "attribute.token"]);
+        assert_eq!(
+            secrets[secrets.len() - 1].keys().collect::<Vec<_>>(),
+            ["attribute.password", "attribute.token"]
+        );
     }
     Ok(secrets)
 }
 
 /// The running provider updates each of `objects` once, and deletes those that are `doomed`.
-async fn assert_in_charge(rig: &Rig, backend: &Backend, objects: &[Value], doomed: &[Value]) -> Result {
+async fn assert_in_charge(
+    rig: &Rig,
+    backend: &Backend,
+    objects: &[Value],
+    doomed: &[Value],
+) -> Result {
     let mark = backend.calls().len();
     for object in objects {
-        rig.edit(object, json!({"tags": {"edition": mark.to_string()}})).await?;
+        rig.edit(object, json!({"tags": {"edition": mark.to_string()}}))
+            .await?;
     }
-    until("the updates", || async { Ok(backend.writes_since(mark).len() >= objects.len()) }).await?;
+    until("the updates", || async {
+        Ok(backend.writes_since(mark).len() >= objects.len())
+    })
+    .await?;
     backend.polls(objects).await?;
     assert_eq!(backend.writes_since(mark), each("update", objects));
 
@@ -180,7 +242,10 @@ async fn objects_pass_from_go_to_us_and_back_without_a_write_to_the_backend() ->
     let mut rig = go_rig(&backend).await?;
     let mut originals = manifests(&rig, "go");
     // Go adopts this one without ever setting its password.
-    std::fs::write(backend.0.path().join("database.adopted.json"), r#"{"name": "adopted", "size": 10}"#)?;
+    std::fs::write(
+        backend.0.path().join("database.adopted.json"),
+        r#"{"name": "adopted", "size": 10}"#,
+    )?;
     let password = json!({"namespace": "peer", "name": "login", "key": "password"});
     let adopted = json!({"forProvider": {"passwordSecretRef": password}});
     originals.push(rig.manifest("cloud/Database", "adopted", adopted));
@@ -198,13 +263,21 @@ async fn objects_pass_from_go_to_us_and_back_without_a_write_to_the_backend() ->
     for before in &from_go {
         let after = rig.settled(before).await?;
         assert_eq!(after["spec"], before["spec"]);
-        assert_eq!(after["metadata"]["finalizers"], before["metadata"]["finalizers"]);
-        assert_eq!(annotation(&after, EXTERNAL_NAME), annotation(before, EXTERNAL_NAME));
+        assert_eq!(
+            after["metadata"]["finalizers"],
+            before["metadata"]["finalizers"]
+        );
+        assert_eq!(
+            annotation(&after, EXTERNAL_NAME),
+            annotation(before, EXTERNAL_NAME)
+        );
     }
     assert_eq!(backend.writes_since(mark), [""; 0]);
     assert_eq!(connection_secrets(&rig, &from_go).await?, secrets);
-    let (doomed, mut objects): (Vec<_>, Vec<_>) =
-        from_go.iter().cloned().partition(|object| annotation(object, EXTERNAL_NAME).ends_with("seeded"));
+    let (doomed, mut objects): (Vec<_>, Vec<_>) = from_go
+        .iter()
+        .cloned()
+        .partition(|object| annotation(object, EXTERNAL_NAME).ends_with("seeded"));
     assert_in_charge(&rig, &backend, &from_go, &doomed).await?;
     objects.extend(create(&rig, &backend, &manifests(&rig, "rust")).await?);
     let secrets = connection_secrets(&rig, &objects).await?;

@@ -34,7 +34,10 @@ pub(crate) struct Change {
 
 impl MemoryApi {
     pub(crate) fn new(clock: Clock) -> Self {
-        Self { state: Mutex::default(), clock }
+        Self {
+            state: Mutex::default(),
+            clock,
+        }
     }
 
     /// The oldest change not yet taken.
@@ -54,7 +57,11 @@ impl MemoryApi {
     }
 
     pub(crate) fn serve(&self, request: Request<'_>) -> Result<Json, ApiError> {
-        let key = (request.collection.clone(), request.namespace.map(str::to_owned), request.name.to_owned());
+        let key = (
+            request.collection.clone(),
+            request.namespace.map(str::to_owned),
+            request.name.to_owned(),
+        );
         let mut state = self.state.lock();
         let now = || Json::from((self.clock)().to_string());
         let new = match (state.objects.get(&key), request.verb) {
@@ -66,7 +73,12 @@ impl MemoryApi {
                 );
                 object
             }
-            (None, _) => return Err(ApiError::status(404, format!("{} {:?} not found", key.0.plural, key.2))),
+            (None, _) => {
+                return Err(ApiError::status(
+                    404,
+                    format!("{} {:?} not found", key.0.plural, key.2),
+                ));
+            }
             (Some(old), Verb::Get) => return Ok(old.clone()),
             (Some(old), verb) => {
                 let new = edit(old, verb, request.manager, now)?;
@@ -91,9 +103,13 @@ impl State {
     fn commit(&mut self, key: Key, mut object: Json) -> Json {
         self.revision += 1;
         object["metadata"]["resourceVersion"] = self.revision.to_string().into();
-        let deleted =
-            object["metadata"]["deletionTimestamp"].is_string() && object["metadata"]["finalizers"][0].is_null();
-        self.changes.push_back(Change { collection: key.0.clone(), object: object.clone(), deleted });
+        let deleted = object["metadata"]["deletionTimestamp"].is_string()
+            && object["metadata"]["finalizers"][0].is_null();
+        self.changes.push_back(Change {
+            collection: key.0.clone(),
+            object: object.clone(),
+            deleted,
+        });
         if deleted {
             self.objects.remove(&key)
         } else {
@@ -111,24 +127,39 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result
         Verb::Create(_) => return Err(ApiError::status(409, "already exists")),
         Verb::Merge(patch) => json_patch::merge(&mut new, &patch),
         Verb::Patch(patch) | Verb::PatchStatus(patch) => {
-            json_patch::patch(&mut new, &patch).map_err(|error| ApiError::status(422, error.to_string()))?;
+            json_patch::patch(&mut new, &patch)
+                .map_err(|error| ApiError::status(422, error.to_string()))?;
         }
         Verb::Apply(applied) if applied["metadata"]["uid"] != old["metadata"]["uid"] => {
             return Err(ApiError::status(409, "uid mismatch"));
         }
-        Verb::Apply(applied) => apply_finalizers(&mut new["metadata"], &applied["metadata"]["finalizers"], manager),
+        Verb::Apply(applied) => apply_finalizers(
+            &mut new["metadata"],
+            &applied["metadata"]["finalizers"],
+            manager,
+        ),
         Verb::Delete if deleting => {}
         Verb::Delete => new["metadata"]["deletionTimestamp"] = now(),
     }
-    let finalizers = |object: &Json| object["metadata"]["finalizers"].as_array().map_or(0, Vec::len);
+    let finalizers = |object: &Json| {
+        object["metadata"]["finalizers"]
+            .as_array()
+            .map_or(0, Vec::len)
+    };
     if new["metadata"]["resourceVersion"] != old["metadata"]["resourceVersion"] {
         return Err(ApiError::status(409, "the object has been modified"));
     }
     if deleting && finalizers(&new) > finalizers(old) {
-        return Err(ApiError::status(422, "no new finalizers can be added if the object is being deleted"));
+        return Err(ApiError::status(
+            422,
+            "no new finalizers can be added if the object is being deleted",
+        ));
     }
-    if new["spec"] != old["spec"] || new["metadata"]["deletionTimestamp"] != old["metadata"]["deletionTimestamp"] {
-        new["metadata"]["generation"] = (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
+    if new["spec"] != old["spec"]
+        || new["metadata"]["deletionTimestamp"] != old["metadata"]["deletionTimestamp"]
+    {
+        new["metadata"]["generation"] =
+            (old["metadata"]["generation"].as_i64().unwrap_or(0) + 1).into();
     }
     Ok(new)
 }
@@ -139,8 +170,10 @@ fn apply_finalizers(metadata: &mut Json, applied: &Json, manager: &str) {
     let owned = &metadata["managedFields"][0]["fieldsV1"]["f:metadata"]["f:finalizers"];
     let (mut finalizers, applied) = (items(&metadata["finalizers"]), items(applied));
     finalizers.retain(|item| owned.get(format!("v:{item}")).is_none() && !applied.contains(item));
-    let owned: Json = applied.iter().map(|item| (format!("v:{item}"), json!({}))).collect();
+    let owned: Json = applied
+        .iter()
+        .map(|item| (format!("v:{item}"), json!({})))
+        .collect();
     metadata["finalizers"] = finalizers.into_iter().chain(applied).collect();
-    metadata["managedFields"] =
-        json!([{"manager": manager, "operation": "Apply", "fieldsV1": {"f:metadata": {"f:finalizers": owned}}}]);
+    metadata["managedFields"] = json!([{"manager": manager, "operation": "Apply", "fieldsV1": {"f:metadata": {"f:finalizers": owned}}}]);
 }

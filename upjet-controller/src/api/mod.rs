@@ -55,20 +55,33 @@ pub(crate) struct ApiError {
 }
 
 impl dyn Api {
-    pub(crate) async fn call<T: DeserializeOwned>(&self, request: Request<'_>) -> Result<T, ApiError> {
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        request: Request<'_>,
+    ) -> Result<T, ApiError> {
         let body = self.send(request).await?;
         // The parser's own message could quote a Secret.
-        serde_json::from_str(&body).map_err(|_| ApiError::lost("the API server's reply does not parse"))
+        serde_json::from_str(&body)
+            .map_err(|_| ApiError::lost("the API server's reply does not parse"))
     }
 }
 
 impl Collection {
     pub(crate) fn new(group: &str, version: &str, kind: &str, plural: &str) -> Self {
-        Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into() }
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+        }
     }
 
     pub(crate) fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// The name of the collection's CRD.
@@ -76,8 +89,19 @@ impl Collection {
         format!("{}.{}", self.plural, self.group)
     }
 
-    pub(crate) fn request<'a>(&'a self, verb: Verb, namespace: Option<&'a str>, name: &'a str) -> Request<'a> {
-        Request { verb, collection: self, namespace, name, manager: MANAGER }
+    pub(crate) fn request<'a>(
+        &'a self,
+        verb: Verb,
+        namespace: Option<&'a str>,
+        name: &'a str,
+    ) -> Request<'a> {
+        Request {
+            verb,
+            collection: self,
+            namespace,
+            name,
+            manager: MANAGER,
+        }
     }
 }
 
@@ -89,11 +113,17 @@ impl Request<'_> {
 
 impl ApiError {
     pub(crate) fn status(code: u16, message: impl Into<String>) -> Self {
-        Self { code: Some(code), message: message.into() }
+        Self {
+            code: Some(code),
+            message: message.into(),
+        }
     }
 
     pub(crate) fn lost(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into() }
+        Self {
+            code: None,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -23,7 +23,8 @@ pub(crate) async fn account_for_usage(engine: &Engine) {
         let keys = std::mem::take(&mut engine.configs.state.lock().unaccounted);
         for key in keys {
             let config = engine.configs.get(&key);
-            let Some(config) = config.filter(|config| engine.owns(config.metadata.uid.as_deref().unwrap_or_default()))
+            let Some(config) = config
+                .filter(|config| engine.owns(config.metadata.uid.as_deref().unwrap_or_default()))
             else {
                 continue;
             };
@@ -43,7 +44,14 @@ async fn account(engine: &Engine, key: &ConfigKey, config: &Config) -> Result<()
     let collection = engine.configs.collection(key.kind);
     let request = |verb| collection.request(verb, key.namespace.as_deref(), &key.name);
     let deleting = config.metadata.deletion_timestamp.is_some();
-    let mut users = engine.configs.state.lock().users.get(key).copied().unwrap_or(0);
+    let mut users = engine
+        .configs
+        .state
+        .lock()
+        .users
+        .get(key)
+        .copied()
+        .unwrap_or(0);
     if deleting {
         // Deleting a namespace removes its usages at once, while their objects still need the config.
         users = users.max(engine.holders_of(key));
@@ -55,8 +63,7 @@ async fn account(engine: &Engine, key: &ConfigKey, config: &Config) -> Result<()
     if (!held && !deleting) || (held && deleting && users == 0) {
         finalizers.retain(|finalizer| finalizer != FINALIZER);
         finalizers.extend((!held).then(|| FINALIZER.to_owned()));
-        let patch =
-            json!({"metadata": {"resourceVersion": config.metadata.resource_version, "finalizers": finalizers}});
+        let patch = json!({"metadata": {"resourceVersion": config.metadata.resource_version, "finalizers": finalizers}});
         engine.api.send(request(Verb::Merge(patch))).await?;
     }
     if deleting && users == 0 {
@@ -66,20 +73,34 @@ async fn account(engine: &Engine, key: &ConfigKey, config: &Config) -> Result<()
     let mut status: Status = serde_json::from_value(config.status.clone()).unwrap_or_default();
     let newly_blocked = deleting && !status.holds("Terminating");
     if newly_blocked {
-        let mut blocked =
-            Condition::new("Terminating", true, "InUse", config.metadata.generation.unwrap_or(0), engine.now());
+        let mut blocked = Condition::new(
+            "Terminating",
+            true,
+            "InUse",
+            config.metadata.generation.unwrap_or(0),
+            engine.now(),
+        );
         blocked.message = IN_USE.into();
         status.set(blocked);
         let subject = json!({
             "apiVersion": collection.api_version(), "kind": collection.kind,
             "namespace": key.namespace, "name": key.name, "uid": config.metadata.uid,
         });
-        let source = format!("providerconfig/{}.{}", collection.kind, collection.group).to_lowercase();
-        engine.emit(subject, &source, crate::events::Event::warning("UsageAccounting", IN_USE), Json::Null).await;
+        let source =
+            format!("providerconfig/{}.{}", collection.kind, collection.group).to_lowercase();
+        engine
+            .emit(
+                subject,
+                &source,
+                crate::events::Event::warning("UsageAccounting", IN_USE),
+                Json::Null,
+            )
+            .await;
     }
     if newly_blocked || config.status["users"].as_u64().unwrap_or(0) != users as u64 {
         let status = json!({"users": users, "conditions": status.conditions});
-        let patch = crate::api::json_patch(json!([{"op": "add", "path": "/status", "value": status}]));
+        let patch =
+            crate::api::json_patch(json!([{"op": "add", "path": "/status", "value": status}]));
         engine.api.send(request(Verb::PatchStatus(patch))).await?;
     }
     Ok(())

@@ -90,11 +90,19 @@ impl ConfigKind {
     pub(crate) const ALL: [Self; 3] = [Self::Legacy, Self::Shared, Self::Tenant];
 
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Shared { "ClusterProviderConfig" } else { "ProviderConfig" }
+        if self == Self::Shared {
+            "ClusterProviderConfig"
+        } else {
+            "ProviderConfig"
+        }
     }
 
     pub(crate) fn scope(self) -> Scope {
-        if self == Self::Legacy { Scope::Cluster } else { Scope::Namespaced }
+        if self == Self::Legacy {
+            Scope::Cluster
+        } else {
+            Scope::Namespaced
+        }
     }
 }
 
@@ -107,7 +115,11 @@ impl ConfigKey {
             (Some(namespace), "ProviderConfig") => (ConfigKind::Tenant, Some(namespace.to_owned())),
             _ => return None,
         };
-        Some(Self { kind, namespace, name: reference.name.clone() })
+        Some(Self {
+            kind,
+            namespace,
+            name: reference.name.clone(),
+        })
     }
 
     /// The config that `object` names, without parsing the rest of its spec.
@@ -129,7 +141,11 @@ impl ConfigKey {
 
 impl fmt::Display for ConfigKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let namespace = self
+            .namespace
+            .as_ref()
+            .map(|namespace| format!("{namespace}/"))
+            .unwrap_or_default();
         write!(f, "{} {namespace}{}", self.kind.name(), self.name)
     }
 }
@@ -152,7 +168,10 @@ impl Usage {
 
     /// The config in use. A usage without an owner, as a restore can leave, would block its deletion for ever.
     pub(crate) fn key(&self) -> Option<ConfigKey> {
-        let key = ConfigKey::new(self.metadata.namespace.as_deref(), &self.provider_config_ref);
+        let key = ConfigKey::new(
+            self.metadata.namespace.as_deref(),
+            &self.provider_config_ref,
+        );
         key.filter(|_| !self.metadata.owner_references.is_empty())
     }
 }
@@ -160,7 +179,12 @@ impl Usage {
 impl Configs {
     pub(crate) fn new(catalog: &Catalog) -> Self {
         let collection = |scope, kind: &str| {
-            Collection::new(&catalog.root(scope), "v1beta1", kind, &format!("{}s", kind.to_lowercase()))
+            Collection::new(
+                &catalog.root(scope),
+                "v1beta1",
+                kind,
+                &format!("{}s", kind.to_lowercase()),
+            )
         };
         Self {
             collections: ConfigKind::ALL.map(|kind| collection(kind.scope(), kind.name())),
@@ -179,7 +203,11 @@ impl Configs {
     }
 
     pub(crate) fn get(&self, key: &ConfigKey) -> Option<Arc<Config>> {
-        self.state.lock().configs.get(key).map(|entry| entry.config.clone())
+        self.state
+            .lock()
+            .configs
+            .get(key)
+            .map(|entry| entry.config.clone())
     }
 
     pub(crate) fn keys(&self) -> Vec<ConfigKey> {
@@ -190,8 +218,16 @@ impl Configs {
     pub(crate) fn put(&self, key: &ConfigKey, config: Config) -> bool {
         let (mut state, config) = (self.state.lock(), Arc::new(config));
         let old = state.configs.remove(key);
-        let changed = old.as_ref().is_none_or(|old| old.config.spec != config.spec);
-        state.configs.insert(key.clone(), Entry { config, resolved: old.and_then(|old| old.resolved) });
+        let changed = old
+            .as_ref()
+            .is_none_or(|old| old.config.spec != config.spec);
+        state.configs.insert(
+            key.clone(),
+            Entry {
+                config,
+                resolved: old.and_then(|old| old.resolved),
+            },
+        );
         self.mark(&mut state, key.clone());
         changed
     }
@@ -221,13 +257,20 @@ impl Configs {
     pub(crate) fn set_usage(&self, user: &str, key: Option<ConfigKey>) {
         let mut state = self.state.lock();
         if let Some(old) = state.usages.remove(user) {
-            if state.users.get_mut(&old).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
+            if state
+                .users
+                .get_mut(&old)
+                .is_some_and(|count| std::mem::replace(count, *count - 1) == 1)
+            {
                 state.users.remove(&old);
             }
             self.mark(&mut state, (*old).clone());
         }
         if let Some(key) = key {
-            let counted = state.users.entry(Arc::new(key.clone())).and_modify(|count| *count += 1);
+            let counted = state
+                .users
+                .entry(Arc::new(key.clone()))
+                .and_modify(|count| *count += 1);
             let shared = counted.key().clone();
             counted.or_insert(1);
             state.usages.insert(user.into(), shared);

@@ -27,7 +27,9 @@ pub(crate) fn evaluate_all(layout: &Layout, config: &mut Value) -> Result<()> {
 }
 
 fn evaluate_members(layout: &Layout, config: &mut Value, budget: &mut usize) -> Result<()> {
-    let Value::Object(members) = config else { return Ok(()) };
+    let Value::Object(members) = config else {
+        return Ok(());
+    };
     for (name, value) in members {
         if let Some(member) = layout.get(name).filter(|member| !member.sensitive) {
             let evaluated = evaluate_inside(member.form.layout(), value, budget);
@@ -39,7 +41,9 @@ fn evaluate_members(layout: &Layout, config: &mut Value, budget: &mut usize) -> 
 
 fn evaluate_inside(layout: Option<&Layout>, value: &mut Value, budget: &mut usize) -> Result<()> {
     match (value, layout) {
-        (Value::String(text), _) => evaluate_within(text, budget)?.into_iter().for_each(|evaluated| *text = evaluated),
+        (Value::String(text), _) => evaluate_within(text, budget)?
+            .into_iter()
+            .for_each(|evaluated| *text = evaluated),
         (object @ Value::Object(_), Some(layout)) => evaluate_members(layout, object, budget)?,
         (Value::Dynamic(_), _) => {}
         (collection, _) => {
@@ -75,9 +79,9 @@ fn evaluate_within(text: &str, budget: &mut usize) -> Result<Option<String>> {
     match walk::template(text, budget) {
         Ok(value) => Ok(Some(value)),
         Err(Stop::Invalid) => Ok(None),
-        Err(Stop::Unsupported(what)) => {
-            Err(Error::new(format!("cannot evaluate {what}; write the expression's value instead")))
-        }
+        Err(Stop::Unsupported(what)) => Err(Error::new(format!(
+            "cannot evaluate {what}; write the expression's value instead"
+        ))),
     }
 }
 

@@ -42,29 +42,50 @@ const FAILING: &[&str] = &[
 ];
 
 /// These are not even HCL.
-const MALFORMED: &[&str] =
-    &["${upper(\"a\")}\n", "${upper(\"a\nb\")}", r#"{"a": "${upper("b")}"}"#, r#"\d ${upper("a")}"#];
+const MALFORMED: &[&str] = &[
+    "${upper(\"a\")}\n",
+    "${upper(\"a\nb\")}",
+    r#"{"a": "${upper("b")}"}"#,
+    r#"\d ${upper("a")}"#,
+];
 
 /// The local `value` as OpenTofu's console gives it; `None` if it fails.
 async fn oracle(value: &str) -> Option<Vec<Option<String>>> {
     let directory = tempfile::tempdir().unwrap();
-    std::fs::write(directory.path().join("main.tf"), format!("locals {{\n  value = {value}\n}}\n")).unwrap();
-    std::fs::write(directory.path().join("input"), "base64encode(jsonencode(local.value))").unwrap();
+    std::fs::write(
+        directory.path().join("main.tf"),
+        format!("locals {{\n  value = {value}\n}}\n"),
+    )
+    .unwrap();
+    std::fs::write(
+        directory.path().join("input"),
+        "base64encode(jsonencode(local.value))",
+    )
+    .unwrap();
     let mut console = Command::new(program(Group::Oracle, "tofu").await.unwrap());
-    console.arg("console").current_dir(&directory).stdin(std::fs::File::open(directory.path().join("input")).unwrap());
+    console
+        .arg("console")
+        .current_dir(&directory)
+        .stdin(std::fs::File::open(directory.path().join("input")).unwrap());
     let output = console.output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
     let json = base64::Engine::decode(
         &base64::prelude::BASE64_STANDARD,
         printed.lines().last().unwrap_or_default().trim_matches('"'),
     );
-    output.status.success().then(|| serde_json::from_slice(&json.unwrap()).unwrap())
+    output
+        .status
+        .success()
+        .then(|| serde_json::from_slice(&json.unwrap()).unwrap())
 }
 
 #[tokio::test]
 async fn values_and_failures_are_those_of_opentofu() {
     let cases = [EVALUATED, FAILING].concat();
-    let attempts: String = cases.iter().map(|case| format!("try(tostring(\"{case}\"), null),\n")).collect();
+    let attempts: String = cases
+        .iter()
+        .map(|case| format!("try(tostring(\"{case}\"), null),\n"))
+        .collect();
     let expected = oracle(&format!("[\n{attempts}]")).await.unwrap();
     assert_eq!(expected.len(), cases.len());
     for (case, expected) in cases.iter().zip(expected) {
@@ -91,23 +112,43 @@ fn what_go_does_not_evaluate_stays() {
 
 #[test]
 fn what_we_cannot_match_or_afford_is_an_error() {
-    let nested = |open: &str, close: &str, depth| format!("${{{}\"a\"{}}}", open.repeat(depth), close.repeat(depth));
+    let nested = |open: &str, close: &str, depth| {
+        format!("${{{}\"a\"{}}}", open.repeat(depth), close.repeat(depth))
+    };
     for (text, cause) in [
         ("${yamlencode({a = 1})}".into(), "this call of yamlencode"),
         (r#"${upper("ß")}"#.into(), "this call of upper"),
         (r#"${format("%05d", 1)}"#.into(), "this call of format"),
-        (r#"${jsonencode(jsondecode("0.12345678901234567890"))}"#.into(), "this call of jsondecode"),
+        (
+            r#"${jsonencode(jsondecode("0.12345678901234567890"))}"#.into(),
+            "this call of jsondecode",
+        ),
         ("${jsonencode({a = 1, a = 2})}".into(), "a repeated key"),
-        (r#"${jsondecode("{\"a\": [], \"a\": 1}").a}"#.into(), "this call of jsondecode"),
+        (
+            r#"${jsondecode("{\"a\": [], \"a\": 1}").a}"#.into(),
+            "this call of jsondecode",
+        ),
         ("${jsonencode(1 / 3)}".into(), "an operator"),
-        ("${jsonencode([for n in [1] : n])}".into(), "a for expression"),
+        (
+            "${jsonencode([for n in [1] : n])}".into(),
+            "a for expression",
+        ),
         ("${jsonencode(1e200)}".into(), "such a number"),
-        (r#"${indent(99999999999, "a\nb\nc")}"#.into(), "more than 1 MiB"),
+        (
+            r#"${indent(99999999999, "a\nb\nc")}"#.into(),
+            "more than 1 MiB",
+        ),
         (nested("jsonencode(", ")", 40), "more than 1 MiB"),
         (nested("upper(", ")", 10_000), "deep nesting"),
-        (format!("${{upper(1)}}{}", "%{if true}".repeat(100)), "deep nesting"),
+        (
+            format!("${{upper(1)}}{}", "%{if true}".repeat(100)),
+            "deep nesting",
+        ),
         (nested("upper(\"${", "}\")", 10_000), "deep nesting"),
-        (format!("${{upper(\"{}\")}}", "a".repeat(MAX_SIZE)), "more than 1 MiB"),
+        (
+            format!("${{upper(\"{}\")}}", "a".repeat(MAX_SIZE)),
+            "more than 1 MiB",
+        ),
     ] {
         let error = evaluate(&text).unwrap_err().to_string();
         assert!(error.contains(cause), "{cause}: {error}");
@@ -117,18 +158,40 @@ fn what_we_cannot_match_or_afford_is_an_error() {
 #[test]
 fn the_strings_of_an_object_share_one_limit() {
     let block = Block::new().field("texts", Field::optional(Type::list(Type::String)));
-    let kind = Kind::new(Mode::Resource, Arc::new(Schema::new("x_y", 0, block)), Settings::new(), Hooks::default());
+    let kind = Kind::new(
+        Mode::Resource,
+        Arc::new(Schema::new("x_y", 0, block)),
+        Settings::new(),
+        Hooks::default(),
+    );
     let texts = vec![Value::from(r#"${indent(400000, "a\nb")}"#); 3];
-    let error = evaluate_all(&kind.unwrap().layout, &mut Value::object([("texts", texts.into())])).unwrap_err();
+    let error = evaluate_all(
+        &kind.unwrap().layout,
+        &mut Value::object([("texts", texts.into())]),
+    )
+    .unwrap_err();
     assert!(
-        error.to_string().starts_with("texts[2]: cannot evaluate functions that return more than 1 MiB"),
+        error
+            .to_string()
+            .starts_with("texts[2]: cannot evaluate functions that return more than 1 MiB"),
         "{error}"
     );
 }
 
 #[test]
 fn long_chains_do_not_overflow_the_stack() {
-    for link in ["1 + ", "-", "!", "true ? 1 : ", "(", "[", "{a = ", "[for a in ", "\"%{if true}", "[1][0].a"] {
+    for link in [
+        "1 + ",
+        "-",
+        "!",
+        "true ? 1 : ",
+        "(",
+        "[",
+        "{a = ",
+        "[for a in ",
+        "\"%{if true}",
+        "[1][0].a",
+    ] {
         let value = evaluate(&format!("${{jsonencode({}1)}}", link.repeat(50_000)));
         assert!(!matches!(value, Ok(Some(_))), "{link}");
     }
@@ -137,7 +200,15 @@ fn long_chains_do_not_overflow_the_stack() {
 #[test]
 fn fuzzed_expressions_give_a_small_value_or_none() {
     let unsupported = [r#"${upper(true ? "%{if !true}a%{endif}" : [for a in [1] : -a * 2][*].b)}"#];
-    fuzz_text(&[EVALUATED, FAILING, MALFORMED, &unsupported].concat(), |text| {
-        assert!(evaluate(text).ok().flatten().is_none_or(|value| value.len() < 2 * MAX_SIZE));
-    });
+    fuzz_text(
+        &[EVALUATED, FAILING, MALFORMED, &unsupported].concat(),
+        |text| {
+            assert!(
+                evaluate(text)
+                    .ok()
+                    .flatten()
+                    .is_none_or(|value| value.len() < 2 * MAX_SIZE)
+            );
+        },
+    );
 }

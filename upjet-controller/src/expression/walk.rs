@@ -32,8 +32,13 @@ pub(super) fn template(template: &str, budget: &mut usize) -> Result<String, Sto
         return unsupported("an expression of more than 1 MiB");
     }
     thread::scope(|scope| {
-        match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || parse_and_walk(template, budget)) {
-            Ok(walk) => walk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        match thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, || parse_and_walk(template, budget))
+        {
+            Ok(walk) => walk
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Err(error) => unsupported(format!("it, as no thread can be started: {error}")),
         }
     })
@@ -43,12 +48,25 @@ fn parse_and_walk(template: &str, budget: &mut usize) -> Result<String, Stop> {
     let source = format!("parameter = \"{template}\"\n");
     let body = match hcl_edit::parser::parse_body(&source) {
         Ok(body) => body,
-        Err(error) if error.message().contains("expected at most") => return unsupported("such deep nesting"),
-        Err(error) if error.message().contains("redefined object key") => return unsupported("a repeated key"),
+        Err(error) if error.message().contains("expected at most") => {
+            return unsupported("such deep nesting");
+        }
+        Err(error) if error.message().contains("redefined object key") => {
+            return unsupported("a repeated key");
+        }
         Err(_) => return Err(Stop::Invalid),
     };
-    let attribute = body.get_attribute("parameter").filter(|_| body.len() == 1).ok_or(Stop::Invalid)?;
-    text(&Walk { source: &source, budget }.value(&attribute.value)?)
+    let attribute = body
+        .get_attribute("parameter")
+        .filter(|_| body.len() == 1)
+        .ok_or(Stop::Invalid)?;
+    text(
+        &Walk {
+            source: &source,
+            budget,
+        }
+        .value(&attribute.value)?,
+    )
 }
 
 impl Walk<'_> {
@@ -57,10 +75,14 @@ impl Walk<'_> {
             Expression::Null(_) => Value::Null,
             Expression::Bool(flag) => Value::Bool(**flag),
             Expression::Number(number) => self.number(number)?.into(),
-            Expression::String(string) => self.on_one_line(string).map(|()| string.as_str())?.into(),
+            Expression::String(string) => {
+                self.on_one_line(string).map(|()| string.as_str())?.into()
+            }
             Expression::Array(items) => Value::List(self.values(items.iter())?),
             Expression::Object(members) => {
-                let members = members.iter().map(|(key, member)| Ok((self.key(key)?, self.value(member.expr())?)));
+                let members = members
+                    .iter()
+                    .map(|(key, member)| Ok((self.key(key)?, self.value(member.expr())?)));
                 Value::Object(members.collect::<Result<_, _>>()?)
             }
             Expression::StringTemplate(template) => self.quoted(template.iter().collect())?,
@@ -68,7 +90,10 @@ impl Walk<'_> {
             Expression::FuncCall(call) => self.call(call)?,
             Expression::Traversal(traversal) => {
                 let start = self.value(&traversal.expr)?;
-                traversal.operators.iter().try_fold(start, |value, operator| self.step(value, operator))?
+                traversal
+                    .operators
+                    .iter()
+                    .try_fold(start, |value, operator| self.step(value, operator))?
             }
             Expression::Variable(_) => return Err(Stop::Invalid),
             Expression::HeredocTemplate(_) => return unsupported("a heredoc"),
@@ -83,26 +108,42 @@ impl Walk<'_> {
         })
     }
 
-    fn values<'e>(&mut self, expressions: impl Iterator<Item = &'e Expression>) -> Result<Vec<Value>, Stop> {
-        expressions.map(|expression| self.value(expression)).collect()
+    fn values<'e>(
+        &mut self,
+        expressions: impl Iterator<Item = &'e Expression>,
+    ) -> Result<Vec<Value>, Stop> {
+        expressions
+            .map(|expression| self.value(expression))
+            .collect()
     }
 
     fn written(&self, node: &impl Span) -> &str {
-        node.span().and_then(|span| self.source.get(span)).unwrap_or_default()
+        node.span()
+            .and_then(|span| self.source.get(span))
+            .unwrap_or_default()
     }
 
     /// The parser keeps only a float, so the digits are read again.
     fn number(&self, node: &impl Span) -> Result<Number, Stop> {
         let written = self.written(node);
         let is_exact = |number: &Number| {
-            number.to_string().len() <= MAX_NUMBER_LENGTH && !(written.starts_with('-') && number.as_i64() == Some(0))
+            number.to_string().len() <= MAX_NUMBER_LENGTH
+                && !(written.starts_with('-') && number.as_i64() == Some(0))
         };
-        written.parse().ok().filter(is_exact).map_or_else(|| unsupported("such a number"), Ok)
+        written
+            .parse()
+            .ok()
+            .filter(is_exact)
+            .map_or_else(|| unsupported("such a number"), Ok)
     }
 
     /// Go allows no line break between quotes, though the parser does.
     fn on_one_line(&self, node: &impl Span) -> Result<(), Stop> {
-        if self.written(node).contains(['\n', '\r']) { Err(Stop::Invalid) } else { Ok(()) }
+        if self.written(node).contains(['\n', '\r']) {
+            Err(Stop::Invalid)
+        } else {
+            Ok(())
+        }
     }
 
     fn key(&mut self, key: &ObjectKey) -> Result<String, Stop> {
@@ -126,7 +167,11 @@ impl Walk<'_> {
         };
         match elements[..] {
             [only] => part(only),
-            _ => elements.into_iter().map(|element| text(&part(element)?)).collect::<Result<_, _>>().map(Value::String),
+            _ => elements
+                .into_iter()
+                .map(|element| text(&part(element)?))
+                .collect::<Result<_, _>>()
+                .map(Value::String),
         }
     }
 
@@ -136,11 +181,16 @@ impl Walk<'_> {
         }
         let mut arguments = self.values(call.args.iter())?;
         if call.args.expand_final() {
-            let Some(Value::List(items)) = arguments.pop() else { return Err(Stop::Invalid) };
+            let Some(Value::List(items)) = arguments.pop() else {
+                return Err(Stop::Invalid);
+            };
             arguments.extend(items);
         }
         let value = functions::call(call.name.name.as_str(), &arguments)?;
-        *self.budget = self.budget.checked_sub(size(&value)).map_or_else(functions::too_large, Ok)?;
+        *self.budget = self
+            .budget
+            .checked_sub(size(&value))
+            .map_or_else(functions::too_large, Ok)?;
         Ok(value)
     }
 
@@ -152,7 +202,9 @@ impl Walk<'_> {
         };
         let found = match (value, &key) {
             (Value::Object(mut members), _) => members.remove(&text(&key)?),
-            (Value::List(items), Value::Number(_)) => items.into_iter().nth(functions::count(&key)?),
+            (Value::List(items), Value::Number(_)) => {
+                items.into_iter().nth(functions::count(&key)?)
+            }
             (Value::List(_), _) => return unsupported("an index that is not a number"),
             // Go reads `1.e3` as one number.
             (Value::Number(_), _) => return unsupported("such a number"),
@@ -163,6 +215,11 @@ impl Walk<'_> {
 }
 
 fn size(value: &Value) -> usize {
-    let keys = value.entries().into_iter().flat_map(|entries| entries.keys()).map(String::len).sum::<usize>();
+    let keys = value
+        .entries()
+        .into_iter()
+        .flat_map(|entries| entries.keys())
+        .map(String::len)
+        .sum::<usize>();
     1 + keys + value.as_str().map_or(0, str::len) + value.children().map(size).sum::<usize>()
 }

@@ -59,8 +59,13 @@ impl Elector {
         let token = format!("{:016x}", fastrand::u64(..));
         Self {
             api: Api::namespaced(client, &engine.namespace),
-            timing: Timing { duration: engine.options.lease_duration },
-            identity: format!("{}_{token}", std::env::var("HOSTNAME").as_deref().unwrap_or("upjet")),
+            timing: Timing {
+                duration: engine.options.lease_duration,
+            },
+            identity: format!(
+                "{}_{token}",
+                std::env::var("HOSTNAME").as_deref().unwrap_or("upjet")
+            ),
             shard_lease: format!("{provider_lease}-{token}"),
             provider_lease,
             provider_expiry: Expiries::default(),
@@ -93,8 +98,12 @@ impl Elector {
                     self.install(self.tenure.grant());
                 }
             }
-            let expiries = [&self.provider_expiry, &self.shard_expiries].map(|expiries| expiries.next(began));
-            let due = expiries.into_iter().flatten().fold(began + self.timing.retry_period(), Instant::min);
+            let expiries =
+                [&self.provider_expiry, &self.shard_expiries].map(|expiries| expiries.next(began));
+            let due = expiries
+                .into_iter()
+                .flatten()
+                .fold(began + self.timing.retry_period(), Instant::min);
             tokio::select! {
                 () = sleep_until(due) => {}
                 () = shutdown.cancelled(), if !leaving => {}
@@ -104,8 +113,11 @@ impl Elector {
 
     async fn round(&mut self, leaving: bool) -> Result<Pace, ApiError> {
         let until = Instant::now() + self.timing.renew_deadline();
-        let (share, pace) =
-            if self.engine.options.sharding { self.claim(leaving).await? } else { (Share::everything(), Pace::Usual) };
+        let (share, pace) = if self.engine.options.sharding {
+            self.claim(leaving).await?
+        } else {
+            (Share::everything(), Pace::Usual)
+        };
         let holds = self.hold_provider_lease().await?;
         self.install(holds.then_some(Grant { share, until }));
         Ok(pace)
@@ -117,7 +129,8 @@ impl Elector {
         loop {
             let asked = Instant::now();
             let found = self.api.get_opt(&self.provider_lease).await?;
-            self.provider_expiry.observe(found.as_slice(), Instant::now());
+            self.provider_expiry
+                .observe(found.as_slice(), Instant::now());
             let lease = found.unwrap_or_else(|| blank(&self.provider_lease));
             if !self.provider_expiry.may_take(&lease, self.holder(), asked) {
                 let holder = record::holder(&lease).unwrap_or_default();
@@ -127,7 +140,15 @@ impl Elector {
                 return Ok(false);
             }
             attempts += 1;
-            match self.write(record::held_by(lease, self.holder(), self.timing, self.engine.now())).await {
+            match self
+                .write(record::held_by(
+                    lease,
+                    self.holder(),
+                    self.timing,
+                    self.engine.now(),
+                ))
+                .await
+            {
                 Err(error) if error.is_conflict() && attempts < ATTEMPTS => {}
                 written => return written.map(|()| true),
             }
@@ -137,19 +158,32 @@ impl Elector {
     /// Publishes this replica's claim. What that gains it is in the share only after the next read.
     async fn claim(&mut self, leaving: bool) -> Result<(Share, Pace), ApiError> {
         let mut leases = self.live_shards().await?;
-        let own = leases.remove(&self.shard_lease).unwrap_or_else(|| blank(&self.shard_lease));
-        let others: Vec<_> = leases.into_iter().map(|(name, lease)| (name, claim_in(&lease))).collect();
-        let (published, ring) = (claim_in(&own), Ring::of(&self.shard_lease, leaving, &others));
+        let own = leases
+            .remove(&self.shard_lease)
+            .unwrap_or_else(|| blank(&self.shard_lease));
+        let others: Vec<_> = leases
+            .into_iter()
+            .map(|(name, lease)| (name, claim_in(&lease)))
+            .collect();
+        let (published, ring) = (
+            claim_in(&own),
+            Ring::of(&self.shard_lease, leaving, &others),
+        );
         let share = Share::new(&self.shard_lease, &published, others).within(&ring);
 
         // Work stops on what moves away before we look at what still runs.
-        self.install(self.tenure.grant().map(|grant| Grant { share: grant.share.within(&ring), ..grant }));
+        self.install(self.tenure.grant().map(|grant| Grant {
+            share: grant.share.within(&ring),
+            ..grant
+        }));
         let running = self.engine.running();
         let claim = Claim::new(&self.shard_lease, ring, running.iter().map(|uid| &**uid));
 
         let mut own = record::held_by(own, &self.identity, self.timing, self.engine.now());
-        own.labels_mut().insert(SHARD_LABEL.into(), self.engine.catalog.name.clone());
-        own.annotations_mut().insert(CLAIM_ANNOTATION.into(), claim.to_json());
+        own.labels_mut()
+            .insert(SHARD_LABEL.into(), self.engine.catalog.name.clone());
+        own.annotations_mut()
+            .insert(CLAIM_ANNOTATION.into(), claim.to_json());
         self.write(own).await?;
         if claim.ring == published.ring {
             return Ok((share, Pace::Usual));
@@ -168,7 +202,10 @@ impl Elector {
             let name = lease.name_any();
             if name != self.shard_lease && self.shard_expiries.has_expired(&lease, asked) {
                 self.delete(&name, lease.resource_version()).await?;
-                tracing::warn!(holder = record::holder(&lease), "a replica's Lease expired; dividing up its share");
+                tracing::warn!(
+                    holder = record::holder(&lease),
+                    "a replica's Lease expired; dividing up its share"
+                );
             } else {
                 live.insert(name, lease);
             }
@@ -182,27 +219,45 @@ impl Elector {
             self.delete(&self.shard_lease, None).await?;
         }
         // A replica that joins after the list below renews this Lease, so that only one of the two writes succeeds.
-        let held = self.api.get_opt(&self.provider_lease).await?.filter(|it| record::holder(it) == Some(self.holder()));
+        let held = self
+            .api
+            .get_opt(&self.provider_lease)
+            .await?
+            .filter(|it| record::holder(it) == Some(self.holder()));
         match held {
-            Some(lease) if !sharding || self.shards().await?.is_empty() => self.write(record::released(lease)).await,
+            Some(lease) if !sharding || self.shards().await?.is_empty() => {
+                self.write(record::released(lease)).await
+            }
             _ => Ok(()),
         }
     }
 
     fn install(&mut self, grant: Option<Grant>) {
-        let Some(movement) = self.tenure.replace(grant) else { return };
+        let Some(movement) = self.tenure.replace(grant) else {
+            return;
+        };
         if movement.ends_tenure() {
-            tracing::warn!("lost the Lease; running operations finish, and nothing new starts without it");
+            tracing::warn!(
+                "lost the Lease; running operations finish, and nothing new starts without it"
+            );
         }
         if movement.begins_tenure() {
             self.obstacle.clear();
-            tracing::info!(lease = self.provider_lease, identity = self.identity, "took the Lease");
+            tracing::info!(
+                lease = self.provider_lease,
+                identity = self.identity,
+                "took the Lease"
+            );
         }
         self.engine.ownership_moved(|uid| movement.concerns(uid));
     }
 
     fn holder(&self) -> &str {
-        if self.engine.options.sharding { SHARDS } else { &self.identity }
+        if self.engine.options.sharding {
+            SHARDS
+        } else {
+            &self.identity
+        }
     }
 
     fn is_new_obstacle(&mut self, obstacle: &str) -> bool {
@@ -211,20 +266,31 @@ impl Elector {
 
     async fn shards(&self) -> Result<Vec<Lease>, ApiError> {
         let selector = format!("{SHARD_LABEL}={}", self.engine.catalog.name);
-        Ok(self.api.list(&ListParams::default().labels(&selector)).await?.items)
+        Ok(self
+            .api
+            .list(&ListParams::default().labels(&selector))
+            .await?
+            .items)
     }
 
     /// Fails if the Lease has changed since it was read, so a request that is repeated or comes late does no harm.
     async fn write(&self, lease: Lease) -> Result<(), ApiError> {
         match lease.metadata.resource_version {
-            Some(_) => self.api.replace(&lease.name_any(), &PostParams::default(), &lease).await?,
+            Some(_) => {
+                self.api
+                    .replace(&lease.name_any(), &PostParams::default(), &lease)
+                    .await?
+            }
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
         Ok(())
     }
 
     async fn delete(&self, name: &str, resource_version: Option<String>) -> Result<(), ApiError> {
-        let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
+        let params = DeleteParams::default().preconditions(Preconditions {
+            resource_version,
+            uid: None,
+        });
         match self.api.delete(name, &params).await.map_err(ApiError::from) {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
@@ -232,7 +298,10 @@ impl Elector {
     }
 }
 
-async fn bounded<T>(timing: Timing, requests: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+async fn bounded<T>(
+    timing: Timing,
+    requests: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
     let answer = timeout(timing.patience(), requests).await;
     answer.unwrap_or_else(|_| Err(ApiError::lost("the API server did not answer in time")))
 }
@@ -242,11 +311,21 @@ fn provider_lease(provider: &str) -> String {
 }
 
 fn blank(name: &str) -> Lease {
-    Lease { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, spec: None }
+    Lease {
+        metadata: ObjectMeta {
+            name: Some(name.into()),
+            ..ObjectMeta::default()
+        },
+        spec: None,
+    }
 }
 
 fn claim_in(lease: &Lease) -> Claim {
-    lease.annotations().get(CLAIM_ANNOTATION).map(|text| Claim::parse(text)).unwrap_or_default()
+    lease
+        .annotations()
+        .get(CLAIM_ANNOTATION)
+        .map(|text| Claim::parse(text))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -258,7 +337,10 @@ mod tests {
     fn reads_and_writes_the_leases_of_format_1() {
         let [shared, own]: [Lease; 2] =
             serde_json::from_str(include_str!("../../tests/fixtures/leases-v1.json")).unwrap();
-        assert_eq!((shared.name_any(), record::holder(&shared)), (provider_lease("provider-pets"), Some(SHARDS)));
+        assert_eq!(
+            (shared.name_any(), record::holder(&shared)),
+            (provider_lease("provider-pets"), Some(SHARDS))
+        );
         assert_eq!(own.labels()[SHARD_LABEL], "provider-pets");
         let leaving = Claim::new(&own.name_any(), Ring::of("another", false, &[]), ["uid"]);
         assert_eq!(claim_in(&own), leaving);

@@ -38,21 +38,37 @@ impl Expiries {
     pub(super) fn observe(&mut self, leases: &[Lease], now: Instant) {
         let sighting = |lease: &Lease| {
             let (name, version) = (lease.name_any(), lease.resource_version());
-            let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+            let seconds = lease
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.lease_duration_seconds)
+                .unwrap_or(0);
             let unchanged = self.0.remove(&name).filter(|(known, _)| *known == version);
-            (name, unchanged.unwrap_or((version, now + Duration::from_secs(seconds.try_into().unwrap_or(0)))))
+            (
+                name,
+                unchanged.unwrap_or((
+                    version,
+                    now + Duration::from_secs(seconds.try_into().unwrap_or(0)),
+                )),
+            )
         };
         self.0 = leases.iter().map(sighting).collect();
     }
 
     /// Whether `lease` had expired when the read that last showed it was sent.
     pub(super) fn has_expired(&self, lease: &Lease, asked: Instant) -> bool {
-        self.0.get(&lease.name_any()).is_some_and(|(_, expiry)| *expiry <= asked)
+        self.0
+            .get(&lease.name_any())
+            .is_some_and(|(_, expiry)| *expiry <= asked)
     }
 
     /// The first expiry after `now`.
     pub(super) fn next(&self, now: Instant) -> Option<Instant> {
-        self.0.values().map(|(_, expiry)| *expiry).filter(|expiry| *expiry > now).min()
+        self.0
+            .values()
+            .map(|(_, expiry)| *expiry)
+            .filter(|expiry| *expiry > now)
+            .min()
     }
 
     pub(super) fn may_take(&self, lease: &Lease, identity: &str, asked: Instant) -> bool {
@@ -61,7 +77,12 @@ impl Expiries {
 }
 
 pub(super) fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 /// `lease`, taken or renewed by `identity`. It keeps its resource version, so writing it is a compare-and-swap.
@@ -71,7 +92,10 @@ pub(super) fn held_by(mut lease: Lease, identity: &str, timing: Timing, now: Tim
     if taken {
         spec.holder_identity = Some(identity.into());
         spec.acquire_time = Some(MicroTime(now));
-        spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        spec.lease_transitions = Some(
+            spec.lease_transitions
+                .map_or(0, |count| count.saturating_add(1)),
+        );
     }
     spec.renew_time = Some(MicroTime(now));
     spec.lease_duration_seconds = Some(timing.duration.as_secs_f64().ceil() as i32);
@@ -90,10 +114,11 @@ mod tests {
     use super::*;
 
     fn lease(holder: &str, version: &str) -> Lease {
-        let spec =
-            json!({"holderIdentity": holder, "leaseDurationSeconds": 60, "renewTime": "2001-01-01T00:00:00.000000Z"});
-        serde_json::from_value(json!({"metadata": {"name": "lease", "resourceVersion": version}, "spec": spec}))
-            .unwrap()
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 60, "renewTime": "2001-01-01T00:00:00.000000Z"});
+        serde_json::from_value(
+            json!({"metadata": {"name": "lease", "resourceVersion": version}, "spec": spec}),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -103,23 +128,48 @@ mod tests {
         for (why, holder, version, asked, answered, may_take) in [
             ("released", "", "2", 1, 1, true),
             ("our own", "us", "2", 1, 1, true),
-            ("the holder's clock means nothing", "them", "1", 59, 59, false),
+            (
+                "the holder's clock means nothing",
+                "them",
+                "1",
+                59,
+                59,
+                false,
+            ),
             ("silent for its duration", "them", "1", 60, 60, true),
             ("renewed meanwhile", "them", "2", 60, 60, false),
-            ("we were suspended while reading it", "them", "1", 59, 600, false),
+            (
+                "we were suspended while reading it",
+                "them",
+                "1",
+                59,
+                600,
+                false,
+            ),
         ] {
             let (mut expiries, latest) = (Expiries::default(), lease(holder, version));
             expiries.observe(&[lease("them", "1")], start);
             expiries.observe(std::slice::from_ref(&latest), at(answered));
-            assert_eq!(expiries.may_take(&latest, "us", at(asked)), may_take, "{why}");
+            assert_eq!(
+                expiries.may_take(&latest, "us", at(asked)),
+                may_take,
+                "{why}"
+            );
         }
     }
 
     #[test]
     fn the_default_timing_is_that_of_go_providers() {
-        let timing = Timing { duration: crate::Options::default().lease_duration };
+        let timing = Timing {
+            duration: crate::Options::default().lease_duration,
+        };
         assert_eq!(
-            [timing.duration, timing.renew_deadline(), timing.retry_period()].map(|it| it.as_secs()),
+            [
+                timing.duration,
+                timing.renew_deadline(),
+                timing.retry_period()
+            ]
+            .map(|it| it.as_secs()),
             [60, 50, 2]
         );
     }

@@ -47,8 +47,16 @@ pub(super) struct Share {
 impl Ring {
     /// The replicas that want work: `replica` unless it is leaving, and those of `others` that are not.
     pub(super) fn of(replica: &str, leaving: bool, others: &[(String, Claim)]) -> Self {
-        let staying = others.iter().filter(|(name, claim)| claim.ring.0.contains(name)).map(|(name, _)| name.as_str());
-        Self(staying.chain((!leaving).then_some(replica)).map(str::to_owned).collect())
+        let staying = others
+            .iter()
+            .filter(|(name, claim)| claim.ring.0.contains(name))
+            .map(|(name, _)| name.as_str());
+        Self(
+            staying
+                .chain((!leaving).then_some(replica))
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,27 +65,51 @@ impl Ring {
 
     /// Rendezvous hashing: an object moves only to a replica that joins, or from one that leaves.
     fn gives(&self, replica: &str, object: u64) -> bool {
-        self.0.iter().max_by_key(|name| hash(object, name)).is_some_and(|name| name == replica)
+        self.0
+            .iter()
+            .max_by_key(|name| hash(object, name))
+            .is_some_and(|name| name == replica)
     }
 }
 
 impl Claim {
     /// The claim of a replica that starts work by `ring` alone, and is still reconciling `running`.
-    pub(super) fn new<'a>(replica: &str, ring: Ring, running: impl IntoIterator<Item = &'a str>) -> Self {
-        let moved = running.into_iter().map(key).filter(|object| !ring.gives(replica, *object));
-        Self { busy: moved.map(|object| object as u32).take(MAX_BUSY).collect(), ring, opaque: false }
+    pub(super) fn new<'a>(
+        replica: &str,
+        ring: Ring,
+        running: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let moved = running
+            .into_iter()
+            .map(key)
+            .filter(|object| !ring.gives(replica, *object));
+        Self {
+            busy: moved.map(|object| object as u32).take(MAX_BUSY).collect(),
+            ring,
+            opaque: false,
+        }
     }
 
     /// The claim that a Lease's annotation holds.
     pub(super) fn parse(text: &str) -> Self {
         match serde_json::from_str(text) {
-            Ok(Versioned { version: FORMAT_VERSION, claim }) => claim,
-            _ => Self { opaque: true, ..Self::default() },
+            Ok(Versioned {
+                version: FORMAT_VERSION,
+                claim,
+            }) => claim,
+            _ => Self {
+                opaque: true,
+                ..Self::default()
+            },
         }
     }
 
     pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(&Versioned { version: FORMAT_VERSION, claim: self.clone() }).expect("it is plain JSON")
+        serde_json::to_string(&Versioned {
+            version: FORMAT_VERSION,
+            claim: self.clone(),
+        })
+        .expect("it is plain JSON")
     }
 
     fn covers(&self, replica: &str, object: u64) -> bool {
@@ -88,12 +120,20 @@ impl Claim {
 impl Share {
     /// A leader's.
     pub(super) fn everything() -> Self {
-        Self { replica: String::new(), rings: BTreeSet::new(), others: Vec::new() }
+        Self {
+            replica: String::new(),
+            rings: BTreeSet::new(),
+            others: Vec::new(),
+        }
     }
 
     /// The share of a replica whose claim was `published` when it read those of the `others`.
     pub(super) fn new(replica: &str, published: &Claim, others: Vec<(String, Claim)>) -> Self {
-        Self { replica: replica.into(), rings: [published.ring.clone()].into(), others }
+        Self {
+            replica: replica.into(),
+            rings: [published.ring.clone()].into(),
+            others,
+        }
     }
 
     /// Without the objects that `ring` gives to others.
@@ -104,8 +144,13 @@ impl Share {
 
     pub(super) fn holds(&self, uid: &str) -> bool {
         let object = key(uid);
-        self.rings.iter().all(|ring| ring.gives(&self.replica, object))
-            && !self.others.iter().any(|(name, claim)| claim.covers(name, object))
+        self.rings
+            .iter()
+            .all(|ring| ring.gives(&self.replica, object))
+            && !self
+                .others
+                .iter()
+                .any(|(name, claim)| claim.covers(name, object))
     }
 }
 
@@ -136,7 +181,10 @@ mod tests {
     }
 
     fn owner(names: &str, uid: &str) -> char {
-        names.chars().find(|name| ring(names).gives(&name.to_string(), key(uid))).unwrap()
+        names
+            .chars()
+            .find(|name| ring(names).gives(&name.to_string(), key(uid)))
+            .unwrap()
     }
 
     #[test]
@@ -156,11 +204,23 @@ mod tests {
     #[test]
     fn a_claim_that_cannot_be_read_keeps_others_from_every_object() {
         for (why, text, holds) in [
-            ("it claims nothing", r#"{"version":1,"ring":[],"busy":[],"new":1}"#, true),
-            ("a later release wrote it", r#"{"version":2,"ring":[],"busy":[]}"#, false),
+            (
+                "it claims nothing",
+                r#"{"version":1,"ring":[],"busy":[],"new":1}"#,
+                true,
+            ),
+            (
+                "a later release wrote it",
+                r#"{"version":2,"ring":[],"busy":[]}"#,
+                false,
+            ),
             ("it is damaged", r#"{"version":1,"ring":"#, false),
         ] {
-            let share = Share::new("b", &Claim::new("b", ring("b"), None), vec![("a".into(), Claim::parse(text))]);
+            let share = Share::new(
+                "b",
+                &Claim::new("b", ring("b"), None),
+                vec![("a".into(), Claim::parse(text))],
+            );
             assert_eq!(share.holds("uid"), holds, "{why}");
         }
     }
@@ -170,15 +230,40 @@ mod tests {
         let uid = uids().find(|uid| owner("ab", uid) == 'b').unwrap();
         for (why, published, wanted, (ring_of_a, running), holds) in [
             ("both agree", "ab", "ab", ("ab", None), true),
-            ("b's claim is not published yet", "", "ab", ("ab", None), false),
+            (
+                "b's claim is not published yet",
+                "",
+                "ab",
+                ("ab", None),
+                false,
+            ),
             ("a has not noticed b", "ab", "ab", ("a", None), false),
-            ("a is still working on it", "ab", "ab", ("ab", Some(&*uid)), false),
-            ("a is leaving, and still working on it", "b", "b", ("b", Some(&*uid)), false),
-            ("a is leaving, and working on something else", "b", "b", ("b", Some("other")), true),
+            (
+                "a is still working on it",
+                "ab",
+                "ab",
+                ("ab", Some(&*uid)),
+                false,
+            ),
+            (
+                "a is leaving, and still working on it",
+                "b",
+                "b",
+                ("b", Some(&*uid)),
+                false,
+            ),
+            (
+                "a is leaving, and working on something else",
+                "b",
+                "b",
+                ("b", Some("other")),
+                true,
+            ),
             ("b is leaving", "ab", "a", ("ab", None), false),
         ] {
             let others = vec![("a".into(), Claim::new("a", ring(ring_of_a), running))];
-            let share = Share::new("b", &Claim::new("b", ring(published), None), others).within(&ring(wanted));
+            let share = Share::new("b", &Claim::new("b", ring(published), None), others)
+                .within(&ring(wanted));
             assert_eq!(share.holds(&uid), holds, "{why}");
         }
     }
@@ -186,17 +271,35 @@ mod tests {
     #[test]
     fn replicas_that_disagree_on_who_is_there_never_share_an_object() {
         let views = ["", "a", "b", "ab", "ac", "bc", "abc"];
-        for (of_a, of_b) in views.into_iter().flat_map(|of_a| views.map(|of_b| (of_a, of_b))) {
-            let (a, b) = (Claim::new("a", ring(of_a), None), Claim::new("b", ring(of_b), None));
+        for (of_a, of_b) in views
+            .into_iter()
+            .flat_map(|of_a| views.map(|of_b| (of_a, of_b)))
+        {
+            let (a, b) = (
+                Claim::new("a", ring(of_a), None),
+                Claim::new("b", ring(of_b), None),
+            );
             // Only the later of the two is sure to have seen the other.
-            let (earlier, later) = (Share::new("a", &a, Vec::new()), Share::new("b", &b, vec![("a".into(), a)]));
-            assert!(!uids().take(100).any(|uid| earlier.holds(&uid) && later.holds(&uid)), "{of_a} and {of_b}");
+            let (earlier, later) = (
+                Share::new("a", &a, Vec::new()),
+                Share::new("b", &b, vec![("a".into(), a)]),
+            );
+            assert!(
+                !uids()
+                    .take(100)
+                    .any(|uid| earlier.holds(&uid) && later.holds(&uid)),
+                "{of_a} and {of_b}"
+            );
         }
     }
 
     #[test]
     fn a_leaving_replica_is_given_nothing() {
-        let others = [("a", "ab"), ("b", "a")].map(|(name, view)| (name.into(), Claim::new(name, ring(view), None)));
-        assert_eq!((Ring::of("c", false, &others), Ring::of("c", true, &others)), (ring("ac"), ring("a")));
+        let others = [("a", "ab"), ("b", "a")]
+            .map(|(name, view)| (name.into(), Claim::new(name, ring(view), None)));
+        assert_eq!(
+            (Ring::of("c", false, &others), Ring::of("c", true, &others)),
+            (ring("ac"), ring("a"))
+        );
     }
 }

@@ -26,11 +26,17 @@ pub(super) struct Movement {
 
 impl Ownership for Tenure {
     fn owns(&self, uid: &str) -> bool {
-        self.0.read().as_ref().is_some_and(|grant| Instant::now() < grant.until && grant.share.holds(uid))
+        self.0
+            .read()
+            .as_ref()
+            .is_some_and(|grant| Instant::now() < grant.until && grant.share.holds(uid))
     }
 
     fn is_active(&self) -> bool {
-        self.0.read().as_ref().is_some_and(|grant| Instant::now() < grant.until)
+        self.0
+            .read()
+            .as_ref()
+            .is_some_and(|grant| Instant::now() < grant.until)
     }
 }
 
@@ -45,14 +51,22 @@ impl Tenure {
         let now = Instant::now();
         let old = std::mem::replace(&mut *current, grant.filter(|grant| now < grant.until));
         let lapsed = old.as_ref().is_some_and(|old| old.until <= now);
-        let (before, after) = (old.map(|old| old.share), current.as_ref().map(|new| new.share.clone()));
-        (lapsed || before != after).then_some(Movement { before, after, lapsed })
+        let (before, after) = (
+            old.map(|old| old.share),
+            current.as_ref().map(|new| new.share.clone()),
+        );
+        (lapsed || before != after).then_some(Movement {
+            before,
+            after,
+            lapsed,
+        })
     }
 }
 
 impl Movement {
     pub(super) fn concerns(&self, uid: &str) -> bool {
-        let [was, is] = [&self.before, &self.after].map(|share| share.as_ref().is_some_and(|share| share.holds(uid)));
+        let [was, is] = [&self.before, &self.after]
+            .map(|share| share.as_ref().is_some_and(|share| share.holds(uid)));
         was != is || (was && self.lapsed)
     }
 
@@ -75,8 +89,13 @@ mod tests {
     async fn a_grant_ends_by_itself_and_a_late_renewal_counts_as_a_move() {
         let tenure = Tenure::default();
         let renew = || {
-            let grant = Grant { share: Share::everything(), until: Instant::now() + Duration::from_secs(50) };
-            tenure.replace(Some(grant)).is_some_and(|movement| movement.concerns("uid"))
+            let grant = Grant {
+                share: Share::everything(),
+                until: Instant::now() + Duration::from_secs(50),
+            };
+            tenure
+                .replace(Some(grant))
+                .is_some_and(|movement| movement.concerns("uid"))
         };
         assert!(!tenure.owns("uid") && renew());
         tokio::time::advance(Duration::from_secs(49)).await;

@@ -13,7 +13,9 @@ use tokio::time::Instant;
 use crate::api::Collection;
 
 /// Go providers' buckets, in seconds.
-const BUCKETS: [f64; 11] = [1.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0];
+const BUCKETS: [f64; 11] = [
+    1.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0,
+];
 /// Most calls would all fall into the first of those.
 const FINE_BUCKETS: [f64; 3] = [0.001, 0.01, 0.1];
 
@@ -78,18 +80,39 @@ impl Default for Metrics {
                 "crossplane_managed_resource_drift_seconds",
                 "At an update, the time since the resource was last seen up to date",
             ),
-            readiness: register.coarse("upjet_resource_ttr", "An object's age in seconds whenever it turns ready"),
+            readiness: register.coarse(
+                "upjet_resource_ttr",
+                "An object's age in seconds whenever it turns ready",
+            ),
             deletion: register.coarse(
                 "upjet_resource_deletion_seconds",
                 "From the request to delete an object until its resource is gone",
             ),
-            delay: register.coarse("upjet_resource_reconcile_delay_seconds", "How late a check for drift begins"),
-            call_times: register.fine("upjet_resource_ext_api_duration", "Seconds that a call to the provider takes"),
-            calls: register.plain("upjet_resource_external_api_calls", "Reads, creates, updates and deletes"),
+            delay: register.coarse(
+                "upjet_resource_reconcile_delay_seconds",
+                "How late a check for drift begins",
+            ),
+            call_times: register.fine(
+                "upjet_resource_ext_api_duration",
+                "Seconds that a call to the provider takes",
+            ),
+            calls: register.plain(
+                "upjet_resource_external_api_calls",
+                "Reads, creates, updates and deletes",
+            ),
             reconciles: register.plain("upjet_reconciles", "Reconciles"),
-            failures: register.plain("upjet_reconcile_errors", "Reconciles that left an object with Synced false"),
-            loop_trips: register.plain("upjet_loop_guard_trips", "Times that the loop guard began to slow updates"),
-            loops: register.plain("upjet_loop_guard_objects", "Objects whose updates the loop guard is slowing"),
+            failures: register.plain(
+                "upjet_reconcile_errors",
+                "Reconciles that left an object with Synced false",
+            ),
+            loop_trips: register.plain(
+                "upjet_loop_guard_trips",
+                "Times that the loop guard began to slow updates",
+            ),
+            loops: register.plain(
+                "upjet_loop_guard_objects",
+                "Objects whose updates the loop guard is slowing",
+            ),
             registry,
         }
     }
@@ -105,10 +128,21 @@ impl Metrics {
 }
 
 impl Labels {
-    pub(crate) fn of(Collection { group, version, kind, .. }: &Collection) -> Self {
+    pub(crate) fn of(
+        Collection {
+            group,
+            version,
+            kind,
+            ..
+        }: &Collection,
+    ) -> Self {
         Self {
             gvk: [("gvk", format!("{group}/{version}, Kind={kind}"))],
-            parts: [("group", group.clone()), ("version", version.clone()), ("kind", kind.clone())],
+            parts: [
+                ("group", group.clone()),
+                ("version", version.clone()),
+                ("kind", kind.clone()),
+            ],
             service: group.split('.').next().unwrap_or_default().into(),
         }
     }
@@ -117,9 +151,15 @@ impl Labels {
 impl Drop for CallTimer<'_> {
     fn drop(&mut self) {
         let operation = [("operation", self.operation)];
-        self.metrics.call_times.get_or_create(&operation).observe(self.began.elapsed().as_secs_f64());
+        self.metrics
+            .call_times
+            .get_or_create(&operation)
+            .observe(self.began.elapsed().as_secs_f64());
         if self.operation != "connect" {
-            self.metrics.calls.get_or_create(&([("service", self.labels.service.clone())], operation)).inc();
+            self.metrics
+                .calls
+                .get_or_create(&([("service", self.labels.service.clone())], operation))
+                .inc();
         }
     }
 }
@@ -147,13 +187,23 @@ impl Registrar<'_> {
     where
         Timings<L>: Metric,
     {
-        self.add(name, help, Timings::new_with_constructor(|| Histogram::new(BUCKETS)))
+        self.add(
+            name,
+            help,
+            Timings::new_with_constructor(|| Histogram::new(BUCKETS)),
+        )
     }
 
     fn fine<L: Clone + Eq + std::hash::Hash>(&mut self, name: &str, help: &str) -> Timings<L>
     where
         Timings<L>: Metric,
     {
-        self.add(name, help, Timings::new_with_constructor(|| Histogram::new(FINE_BUCKETS.into_iter().chain(BUCKETS))))
+        self.add(
+            name,
+            help,
+            Timings::new_with_constructor(|| {
+                Histogram::new(FINE_BUCKETS.into_iter().chain(BUCKETS))
+            }),
+        )
     }
 }

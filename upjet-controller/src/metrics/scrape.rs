@@ -40,17 +40,43 @@ impl Engine {
     /// Each replica counts its own objects, so that the sum over all replicas is right.
     fn count_objects(&self, registry: &mut Registry) {
         let [exists, ready, synced]: [Family<[Label; 1], Gauge>; 3] = [
-            ("crossplane_managed_resource_exists", "Objects that this replica works on"),
-            ("crossplane_managed_resource_ready", "Those of them that are Ready"),
-            ("crossplane_managed_resource_synced", "Those of them that are Synced"),
+            (
+                "crossplane_managed_resource_exists",
+                "Objects that this replica works on",
+            ),
+            (
+                "crossplane_managed_resource_ready",
+                "Those of them that are Ready",
+            ),
+            (
+                "crossplane_managed_resource_synced",
+                "Those of them that are Synced",
+            ),
         ]
         .map(|(name, help)| Registrar(registry).plain(name, help));
-        let objects: Vec<_> = self.store.lock().entries().map(|(_, it)| (it.table, it.object.clone())).collect();
-        for (table, object) in objects.iter().filter(|(_, object)| self.ownership.owns(&object.metadata.uid)) {
-            let Conditions { conditions } = serde_json::from_str(object.status_json()).unwrap_or_default();
-            let holds = |wanted| conditions.iter().any(|it| it.r#type == wanted && it.status == ConditionStatus::True);
+        let objects: Vec<_> = self
+            .store
+            .lock()
+            .entries()
+            .map(|(_, it)| (it.table, it.object.clone()))
+            .collect();
+        for (table, object) in objects
+            .iter()
+            .filter(|(_, object)| self.ownership.owns(&object.metadata.uid))
+        {
+            let Conditions { conditions } =
+                serde_json::from_str(object.status_json()).unwrap_or_default();
+            let holds = |wanted| {
+                conditions
+                    .iter()
+                    .any(|it| it.r#type == wanted && it.status == ConditionStatus::True)
+            };
             let gvk = &self.table(*table).labels.gvk;
-            for (family, counts) in [(&exists, true), (&ready, holds("Ready")), (&synced, holds("Synced"))] {
+            for (family, counts) in [
+                (&exists, true),
+                (&ready, holds("Ready")),
+                (&synced, holds("Synced")),
+            ] {
                 family.get_or_create(gvk).inc_by(counts.into());
             }
             // An alert can only see the first trip if the series was there before it.
@@ -62,12 +88,36 @@ impl Engine {
     fn measure_work(&self, registry: &mut Registry) {
         let (queued, running) = self.queue.edit(|schedule| schedule.load());
         for (name, help, value) in [
-            ("upjet_queue_depth", "Objects that are due and wait for their turn", queued),
-            ("upjet_running_reconciles", "Reconciles under way, with or without an operation", running),
-            ("upjet_running_operations", "Creates, updates and deletes under way", self.operations.count()),
-            ("upjet_state_cache_entries", "Resources whose state is in memory", self.cache.len()),
-            ("upjet_state_cache_bytes", "The size of those states", self.cache.bytes()),
-            ("upjet_active", "1 if this replica may work, 0 if it lacks its Lease", self.ownership.is_active().into()),
+            (
+                "upjet_queue_depth",
+                "Objects that are due and wait for their turn",
+                queued,
+            ),
+            (
+                "upjet_running_reconciles",
+                "Reconciles under way, with or without an operation",
+                running,
+            ),
+            (
+                "upjet_running_operations",
+                "Creates, updates and deletes under way",
+                self.operations.count(),
+            ),
+            (
+                "upjet_state_cache_entries",
+                "Resources whose state is in memory",
+                self.cache.len(),
+            ),
+            (
+                "upjet_state_cache_bytes",
+                "The size of those states",
+                self.cache.bytes(),
+            ),
+            (
+                "upjet_active",
+                "1 if this replica may work, 0 if it lacks its Lease",
+                self.ownership.is_active().into(),
+            ),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }

@@ -17,31 +17,52 @@ pub(super) struct Wanted {
 impl Wanted {
     pub(super) fn new(kind: &Kind, desired: &Desired) -> Result<Self> {
         let block = kind.schema.block();
-        let upjet_diff::Merged { mut config, init_only, .. } =
-            upjet_diff::merge(block, &desired.for_provider, &desired.init_provider);
+        let upjet_diff::Merged {
+            mut config,
+            init_only,
+            ..
+        } = upjet_diff::merge(block, &desired.for_provider, &desired.init_provider);
         let name = desired.external_name.as_deref();
         if let Some((argument, name)) = kind.settings.external_name.argument.as_ref().zip(name) {
             config.insert(argument, name);
         }
-        let defaults = kind.defaults(&|variable| Variables { desired, name, values: &config }.get(variable))?;
+        let defaults = kind.defaults(&|variable| {
+            Variables {
+                desired,
+                name,
+                values: &config,
+            }
+            .get(variable)
+        })?;
         if !defaults.is_null() {
             config = upjet_diff::merge(block, &config, &defaults).config;
         }
         if let Some(timeouts) = timeouts(kind) {
             config.insert(TIMEOUTS, timeouts);
         }
-        kind.settings.injectors.apply(&mut config, &desired.object)?;
+        kind.settings
+            .injectors
+            .apply(&mut config, &desired.object)?;
         (kind.hooks.inject_config)(&mut config, &desired.object)?;
         if kind.settings.evaluate_expressions {
             crate::expression::evaluate_all(&kind.layout, &mut config)?;
         }
-        Ok(Self { config, held: init_only.into_iter().chain(desired.ignored.iter().cloned()).collect() })
+        Ok(Self {
+            config,
+            held: init_only
+                .into_iter()
+                .chain(desired.ignored.iter().cloned())
+                .collect(),
+        })
     }
 
     /// Copies the timeouts into `state`. They are no property of the resource, so they must never be a difference.
     pub(super) fn share_timeouts(&self, state: &mut Value) {
         let (ours, theirs) = (self.config.get(TIMEOUTS), state.get(TIMEOUTS));
-        if matches!((ours, theirs), (Value::Object(_), _) | (Value::Null, Value::Object(_))) {
+        if matches!(
+            (ours, theirs),
+            (Value::Object(_), _) | (Value::Null, Value::Object(_))
+        ) {
             state.insert(TIMEOUTS, ours.clone());
         }
     }
@@ -67,7 +88,18 @@ fn timeouts(kind: &Kind) -> Option<Value> {
         "delete" => limits.delete,
         _ => None,
     };
-    let text = |name: &String| limit(name).map_or(Value::Null, |limit| format!("{}ms", limit.as_millis()).into());
-    let members: Map = block.fields.keys().map(|name| (name.clone(), text(name))).collect();
-    members.values().any(|member| !member.is_null()).then_some(Value::Object(members))
+    let text = |name: &String| {
+        limit(name).map_or(Value::Null, |limit| {
+            format!("{}ms", limit.as_millis()).into()
+        })
+    };
+    let members: Map = block
+        .fields
+        .keys()
+        .map(|name| (name.clone(), text(name)))
+        .collect();
+    members
+        .values()
+        .any(|member| !member.is_null())
+        .then_some(Value::Object(members))
 }

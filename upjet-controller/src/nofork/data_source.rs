@@ -17,7 +17,10 @@ impl ExternalClient for DataSourceClient {
     async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
         let mut config = Wanted::new(&self.kind, desired)?.config;
         self.kind.schema.block().complete(&mut config);
-        let state = self.session.read_data_source(&self.kind.schema, &config).await?;
+        let state = self
+            .session
+            .read_data_source(&self.kind.schema, &config)
+            .await?;
         if state.is_null() {
             return Ok(Observation::absent());
         }

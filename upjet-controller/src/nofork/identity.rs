@@ -40,20 +40,30 @@ impl Identity {
             return Self::Certain;
         }
         // Go adds its finalizer just before it creates the resource, or else because it has found one.
-        let held_by_go = object.metadata.finalizer_index.is_some() && !object.metadata.finalizer_applied;
+        let held_by_go =
+            object.metadata.finalizer_index.is_some() && !object.metadata.finalizer_applied;
         let has_existed = match desired.origin {
             Origin::Created => true,
             Origin::Interrupted => desired.external_name.is_some(),
             Origin::Untried if held_by_go => desired.external_name.is_some(),
             _ => desired.external_name.is_some() && !strategy.is_seeded(),
-        } || object.status().at_provider["id"].as_str().is_some_and(|id| !id.is_empty());
-        if has_existed && !object.is_marked(annotation::ALLOW_CREATE) { Self::Doubtful } else { Self::New }
+        } || object.status().at_provider["id"]
+            .as_str()
+            .is_some_and(|id| !id.is_empty());
+        if has_existed && !object.is_marked(annotation::ALLOW_CREATE) {
+            Self::Doubtful
+        } else {
+            Self::New
+        }
     }
 
     /// Whether to spare the provider an ID that is known to be wrong, which it may retry for minutes.
     pub(super) fn skips_search(self, kind: &Kind, desired: &Desired) -> bool {
         let strategy = &kind.settings.external_name;
-        self == Self::New && desired.purpose != Purpose::Report && strategy.assigned_id && strategy.template.is_none()
+        self == Self::New
+            && desired.purpose != Purpose::Report
+            && strategy.assigned_id
+            && strategy.template.is_none()
     }
 
     /// Whether this failure to read means only that the provider wants another form of ID.
@@ -81,8 +91,16 @@ impl Identity {
 fn rejects_the_id(error: &Error, name: &str) -> bool {
     let name = name.to_lowercase();
     // Errors quote the name, which must not speak for the provider.
-    let says_so = |text: String| WRONG_FORM.iter().any(|words| text.contains(words) && !name.contains(words));
-    !error.is_uncertain() && error.diagnostics().iter().all(|it| says_so(it.message.to_lowercase()))
+    let says_so = |text: String| {
+        WRONG_FORM
+            .iter()
+            .any(|words| text.contains(words) && !name.contains(words))
+    };
+    !error.is_uncertain()
+        && error
+            .diagnostics()
+            .iter()
+            .all(|it| says_so(it.message.to_lowercase()))
 }
 
 /// Whether the resource with this `state` can be the one that another controller calls `name`: the name is a whole
@@ -92,10 +110,14 @@ pub(super) fn goes_by(state: &Value, name: &str) -> bool {
         let separates = |c: char| !c.is_alphanumeric() && !"-.".contains(c);
         whole.match_indices(part).any(|(start, _)| {
             let (before, after) = (&whole[..start], &whole[start + part.len()..]);
-            before.chars().next_back().is_none_or(separates) && after.chars().next().is_none_or(separates)
+            before.chars().next_back().is_none_or(separates)
+                && after.chars().next().is_none_or(separates)
         })
     };
-    state.get("id").as_str().is_some_and(|id| !id.is_empty() && (is_part(id, name) || is_part(name, id)))
+    state
+        .get("id")
+        .as_str()
+        .is_some_and(|id| !id.is_empty() && (is_part(id, name) || is_part(name, id)))
 }
 
 #[cfg(test)]
@@ -105,16 +127,42 @@ mod tests {
     #[test]
     fn only_a_malformed_id_passes_for_absence() {
         let malformed = || Error::new("unexpected format for ID (app), expected ROLE:POLICY");
-        let denied = || Error::new("reading Role (app): StatusCode: 403, api error AccessDenied: not authorized");
+        let denied = || {
+            Error::new(
+                "reading Role (app): StatusCode: 403, api error AccessDenied: not authorized",
+            )
+        };
         for (error, name, expected) in [
             (malformed(), "app", true),
-            (Error::new("StatusCode: 400, InvalidParameter: Invalid parameter: TopicArn"), "app", true),
+            (
+                Error::new("StatusCode: 400, InvalidParameter: Invalid parameter: TopicArn"),
+                "app",
+                true,
+            ),
             (denied(), "app", false),
-            (Error::new("exceeded maximum number of attempts, api error Throttling: Rate exceeded"), "app", false),
-            (Error::new("timeout while waiting for state to become 'success'"), "app", false),
-            (Error::new("api error InvalidClientTokenId: the security token is invalid"), "app", false),
+            (
+                Error::new(
+                    "exceeded maximum number of attempts, api error Throttling: Rate exceeded",
+                ),
+                "app",
+                false,
+            ),
+            (
+                Error::new("timeout while waiting for state to become 'success'"),
+                "app",
+                false,
+            ),
+            (
+                Error::new("api error InvalidClientTokenId: the security token is invalid"),
+                "app",
+                false,
+            ),
             (Error::new("Unexpected Identity Change"), "app", false),
-            (Error::new("reading Role (InvalidInput): AccessDenied"), "InvalidInput", false),
+            (
+                Error::new("reading Role (InvalidInput): AccessDenied"),
+                "InvalidInput",
+                false,
+            ),
             (malformed().and(denied()), "app", false),
             (malformed().uncertain(), "app", false),
         ] {
@@ -130,7 +178,11 @@ mod tests {
             ("arn:aws:iam::1:policy/reader-2", "reader", false),
             ("vpc-12", "vpc-1", false),
         ] {
-            assert_eq!(goes_by(&Value::object([("id", id.into())]), name), expected, "{id} {name}");
+            assert_eq!(
+                goes_by(&Value::object([("id", id.into())]), name),
+                expected,
+                "{id} {name}"
+            );
         }
     }
 }

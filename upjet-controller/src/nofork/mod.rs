@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use upjet_core::{
-    Change, Checkpoint, Connecter, ConnectionDetails, Desired, Digest, Error, ExternalClient, Instance, Kind, Mode,
-    Observation, Origin, Outcome, Plan, Provider, Purpose, Result, Schema, Session, Stored, Value, json, layout::Input,
-    managed::annotation,
+    Change, Checkpoint, Connecter, ConnectionDetails, Desired, Digest, Error, ExternalClient,
+    Instance, Kind, Mode, Observation, Origin, Outcome, Plan, Provider, Purpose, Result, Schema,
+    Session, Stored, Value, json, layout::Input, managed::annotation,
 };
 use upjet_state::{Cached, Fingerprints, Record, StateCache};
 
@@ -65,16 +65,29 @@ impl NoForkConnecter {
         cache: Arc<StateCache>,
         lookup_schema: Option<Arc<Schema>>,
     ) -> Self {
-        Self { provider, shared: Arc::new(Shared { kind, cache, lookup_schema }) }
+        Self {
+            provider,
+            shared: Arc::new(Shared {
+                kind,
+                cache,
+                lookup_schema,
+            }),
+        }
     }
 }
 
 #[async_trait]
 impl Connecter for NoForkConnecter {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
-        let (shared, session) = (self.shared.clone(), self.provider.configure(&desired.credentials).await?);
+        let (shared, session) = (
+            self.shared.clone(),
+            self.provider.configure(&desired.credentials).await?,
+        );
         Ok(match shared.kind.mode {
-            Mode::DataSource => Box::new(data_source::DataSourceClient { kind: shared.kind.clone(), session }),
+            Mode::DataSource => Box::new(data_source::DataSourceClient {
+                kind: shared.kind.clone(),
+                session,
+            }),
             _ => Box::new(NoForkClient {
                 shared,
                 session,
@@ -102,18 +115,27 @@ impl ExternalClient for NoForkClient {
 
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
         let Planned { plan, config, .. } = self.take_plan()?;
-        let applied = self.session.apply(self.schema(), &Value::Null, &plan.planned, &config).await;
-        let error = applied.error.map(|error| self.redact(desired, &error, &applied.instance.state));
+        let applied = self
+            .session
+            .apply(self.schema(), &Value::Null, &plan.planned, &config)
+            .await;
+        let error = applied
+            .error
+            .map(|error| self.redact(desired, &error, &applied.instance.state));
         if applied.instance.state.is_null() {
-            return Err(
-                error.unwrap_or_else(|| Error::new("the provider returned no state for the new resource").uncertain())
-            );
+            return Err(error.unwrap_or_else(|| {
+                Error::new("the provider returned no state for the new resource").uncertain()
+            }));
         }
         (self.prior, self.record, self.incomplete) = (applied.instance, None, error.is_some());
         self.prior.state.forget_unknowns();
-        let seeded = desired.external_name.clone().filter(|_| self.kind().settings.external_name.is_seeded());
+        let seeded = desired
+            .external_name
+            .clone()
+            .filter(|_| self.kind().settings.external_name.is_seeded());
         // From here on nothing may fail, or the resource's ID would be lost.
-        self.name = seeded.unwrap_or_else(|| naming::of_new_resource(self.kind(), desired, &self.prior.state));
+        self.name = seeded
+            .unwrap_or_else(|| naming::of_new_resource(self.kind(), desired, &self.prior.state));
         // Even one that failed half way has fixed what only a replacement can change.
         let mut outcome = self.keep(desired, true, error);
         outcome.external_name = Some(self.name.clone());
@@ -121,32 +143,62 @@ impl ExternalClient for NoForkClient {
     }
 
     async fn update(&mut self, desired: &Desired) -> Result<Outcome> {
-        let Planned { plan, config, changes } = self.take_plan()?;
-        let mut applied = self.session.apply(self.schema(), &self.prior.state, &plan.planned, &config).await;
+        let Planned {
+            plan,
+            config,
+            changes,
+        } = self.take_plan()?;
+        let mut applied = self
+            .session
+            .apply(self.schema(), &self.prior.state, &plan.planned, &config)
+            .await;
         let error = applied.error.map(|error| {
-            self.redact(desired, &self.redact(desired, &error, &self.prior.state), &applied.instance.state)
+            self.redact(
+                desired,
+                &self.redact(desired, &error, &self.prior.state),
+                &applied.instance.state,
+            )
         });
         if applied.instance.state.is_null() {
-            return Err(error.unwrap_or_else(|| Error::new("the provider returned no state for the updated resource")));
+            return Err(error.unwrap_or_else(|| {
+                Error::new("the provider returned no state for the updated resource")
+            }));
         }
         if error.is_some() {
             // SDKv2 returns what it was asked for even so. For an argument that cannot be read back, such as a
             // password, the failure would pass for a success.
-            let is_argument =
-                |change: &&Change| self.kind().layout.members_along(&change.path).all(|it| it.input != Input::None);
-            for step in changes.iter().filter(is_argument).filter_map(|change| change.path.get(..1)) {
-                applied.instance.state.put(step, self.prior.state.step(&step[0]).clone());
+            let is_argument = |change: &&Change| {
+                self.kind()
+                    .layout
+                    .members_along(&change.path)
+                    .all(|it| it.input != Input::None)
+            };
+            for step in changes
+                .iter()
+                .filter(is_argument)
+                .filter_map(|change| change.path.get(..1))
+            {
+                applied
+                    .instance
+                    .state
+                    .put(step, self.prior.state.step(&step[0]).clone());
             }
         }
-        let renamed =
-            naming::after_update(self.kind(), desired, &self.name, &self.prior.state, &applied.instance.state);
+        let renamed = naming::after_update(
+            self.kind(),
+            desired,
+            &self.name,
+            &self.prior.state,
+            &applied.instance.state,
+        );
         (self.prior, self.incomplete) = (applied.instance, self.incomplete && error.is_some());
         self.prior.state.forget_unknowns();
         self.name = renamed.clone().unwrap_or_else(|| self.name.clone());
         // A restore may yet bring back secrets that this state lacks, so it must not take the lost one's place.
         let layout = &self.kind().layout;
-        let lacks_secrets =
-            self.stand_in && layout.has_secrets && layout.sensitive_values(&self.prior.state).is_empty();
+        let lacks_secrets = self.stand_in
+            && layout.has_secrets
+            && layout.sensitive_values(&self.prior.state).is_empty();
         let mut outcome = match lacks_secrets {
             true => error.into_iter().fold(Outcome::done(), Outcome::failed),
             false => self.keep(desired, error.is_none(), error),
@@ -157,14 +209,24 @@ impl ExternalClient for NoForkClient {
 
     async fn delete(&mut self, desired: &Desired) -> Result<()> {
         let destroy = async {
-            let plan = self.session.plan(self.schema(), &self.prior, &Value::Null, &Value::Null).await?;
+            let plan = self
+                .session
+                .plan(self.schema(), &self.prior, &Value::Null, &Value::Null)
+                .await?;
             self.session
-                .apply(self.schema(), &self.prior.state, &plan.planned, &Value::Null)
+                .apply(
+                    self.schema(),
+                    &self.prior.state,
+                    &plan.planned,
+                    &Value::Null,
+                )
                 .await
                 .error
                 .map_or(Ok(()), Err)
         };
-        destroy.await.map_err(|error| self.redact(desired, &error, &self.prior.state))?;
+        destroy
+            .await
+            .map_err(|error| self.redact(desired, &error, &self.prior.state))?;
         // Some resources still read as present, and a logical one always does. The destroy is the proof.
         self.prior = Instance::default();
         self.remember(desired, None)
@@ -187,13 +249,19 @@ impl NoForkClient {
     async fn read_and_compare(&mut self, desired: &Desired) -> Result<Observation> {
         let wanted = Wanted::new(self.kind(), desired)?;
         self.planned = None;
-        let Recalled { instance, cached, whole } = self.recall(desired, &wanted).await?;
+        let Recalled {
+            instance,
+            cached,
+            whole,
+        } = self.recall(desired, &wanted).await?;
         (self.prior, self.stand_in) = (instance, !whole);
         let mut unchanged = true;
         if !self.prior.state.is_null() {
             wanted.share_timeouts(&mut self.prior.state);
             let mut fresh = match self.session.read(self.schema(), &self.prior).await {
-                Err(error) if cached.is_none() && self.identity(desired).excuses(desired, &error) => {
+                Err(error)
+                    if cached.is_none() && self.identity(desired).excuses(desired, &error) =>
+                {
                     Instance::default()
                 }
                 read => read?,
@@ -217,9 +285,14 @@ impl NoForkClient {
             self.name = naming::of(self.kind(), desired, &self.prior.state)?;
         }
 
-        let trusted_plan = cached.as_ref().filter(|_| unchanged).and_then(|cached| cached.clean_plan);
+        let trusted_plan = cached
+            .as_ref()
+            .filter(|_| unchanged)
+            .and_then(|cached| cached.clean_plan);
         let mut seen = Observation::default();
-        let clean_plan = self.compare(desired, &wanted, trusted_plan, &mut seen).await;
+        let clean_plan = self
+            .compare(desired, &wanted, trusted_plan, &mut seen)
+            .await;
         let clean = seen.error.is_none() && seen.changes.is_empty() && seen.replacement.is_none();
         self.incomplete &= !(clean && desired.purpose == Purpose::Manage);
         if whole && (cached.is_none() || !unchanged || clean_plan != trusted_plan) {
@@ -234,20 +307,29 @@ impl NoForkClient {
     }
 
     fn take_plan(&mut self) -> Result<Planned> {
-        self.planned.take().ok_or_else(|| Error::new("nothing was planned"))
+        self.planned
+            .take()
+            .ok_or_else(|| Error::new("nothing was planned"))
     }
 
     /// Caches the result of an operation, and returns what must be stored about it.
     fn keep(&self, desired: &Desired, applied: bool, error: Option<Error>) -> Outcome {
         let mut outcome = Outcome::done();
-        match self.remember(desired, None).and_then(|()| self.checkpoint(desired, applied)) {
+        match self
+            .remember(desired, None)
+            .and_then(|()| self.checkpoint(desired, applied))
+        {
             Ok(checkpoint) => (outcome.checkpoint, outcome.error) = (checkpoint, error),
             Err(unstorable) => outcome.error = Some(error.into_iter().fold(unstorable, Error::and)),
         }
         outcome
     }
 
-    fn remember(&self, desired: &Desired, clean_plan: Option<(Digest, std::time::Instant)>) -> Result<()> {
+    fn remember(
+        &self,
+        desired: &Desired,
+        clean_plan: Option<(Digest, std::time::Instant)>,
+    ) -> Result<()> {
         let mut cached = Cached::new(self.schema(), &self.prior, &self.name, incarnation(desired))?;
         cached.clean_plan = clean_plan;
         self.shared.cache.put(&desired.object.metadata.uid, cached);
@@ -267,24 +349,34 @@ impl NoForkClient {
         let secrets = kind.layout.sensitive_values(state);
         // The fingerprint of a weak password would give it away.
         let secret = !secrets.is_empty()
-            || !kind.layout.sensitive_values(&desired.for_provider).is_empty()
+            || !kind
+                .layout
+                .sensitive_values(&desired.for_provider)
+                .is_empty()
             || record.has_opaque_private();
-        let irreplaceable =
-            kind.logical || kind.settings.persist_state || !kind.schema.block().fields.contains_key("id");
+        let irreplaceable = kind.logical
+            || kind.settings.persist_state
+            || !kind.schema.block().fields.contains_key("id");
         record.state = (secret || irreplaceable).then(|| json::to_state(state));
 
         let is_stored = self.record.as_ref().is_some_and(|stored| {
             // Apart from its secrets, the state of an ordinary resource comes back with the next Read.
             let same_secrets = || {
-                let stored_state = stored.state.as_ref().and_then(|json| json::from_state(kind.schema.ty(), json).ok());
+                let stored_state = stored
+                    .state
+                    .as_ref()
+                    .and_then(|json| json::from_state(kind.schema.ty(), json).ok());
                 let mut refreshed = stored.clone();
                 refreshed.state.clone_from(&record.state);
                 refreshed == record
-                    && stored_state.is_some_and(|stored| kind.layout.sensitive_values(&stored) == secrets)
+                    && stored_state
+                        .is_some_and(|stored| kind.layout.sensitive_values(&stored) == secrets)
             };
             *stored == record || (secret && !irreplaceable && same_secrets())
         });
-        (!is_stored).then(|| Checkpoint::new(&record, secret)).transpose()
+        (!is_stored)
+            .then(|| Checkpoint::new(&record, secret))
+            .transpose()
     }
 
     fn redact(&self, desired: &Desired, error: &Error, state: &Value) -> Error {
@@ -302,9 +394,18 @@ impl NoForkClient {
             _ => (None, None),
         };
         // The user has pointed the object at another resource if the names differ.
-        self.record = record.filter(|record| desired.external_name.as_ref().is_none_or(|name| *name == record.name));
-        self.incomplete =
-            self.record.as_ref().map_or(desired.origin == Origin::Interrupted, |record| record.incomplete);
+        self.record = record.filter(|record| {
+            desired
+                .external_name
+                .as_ref()
+                .is_none_or(|name| *name == record.name)
+        });
+        self.incomplete = self
+            .record
+            .as_ref()
+            .map_or(desired.origin == Origin::Interrupted, |record| {
+                record.incomplete
+            });
         self.name = desired
             .external_name
             .clone()
@@ -325,19 +426,39 @@ fn asked_for(kind: &Kind, desired: &Desired) -> Fingerprints {
         return Fingerprints::of(&desired.for_provider);
     }
     let mut enforced = desired.for_provider.clone();
-    upjet_diff::hold(kind.schema.block(), &mut enforced, &Value::Null, &desired.ignored);
+    upjet_diff::hold(
+        kind.schema.block(),
+        &mut enforced,
+        &Value::Null,
+        &desired.ignored,
+    );
     Fingerprints::of(&enforced)
 }
 
 /// Completes `seen` with `state` and what the author derives from it.
-fn describe(kind: &Kind, desired: &Desired, mut state: Value, mut seen: Observation) -> Result<Observation> {
+fn describe(
+    kind: &Kind,
+    desired: &Desired,
+    mut state: Value,
+    mut seen: Observation,
+) -> Result<Observation> {
     let mut details: ConnectionDetails = (kind.hooks.connection_details)(&state)?;
-    let variables = Variables { desired, name: seen.external_name.as_deref(), values: &state };
+    let variables = Variables {
+        desired,
+        name: seen.external_name.as_deref(),
+        values: &state,
+    };
     for (key, template) in &kind.settings.connection_details {
-        template.render(&|name| variables.get(name)).into_iter().for_each(|value| details.insert(key, value));
+        template
+            .render(&|name| variables.get(name))
+            .into_iter()
+            .for_each(|value| details.insert(key, value));
     }
     (kind.hooks.observe)(&mut state)?;
-    if let (false, Some(name)) = (kind.schema.block().fields.contains_key("id"), &seen.external_name) {
+    if let (false, Some(name)) = (
+        kind.schema.block().fields.contains_key("id"),
+        &seen.external_name,
+    ) {
         state.insert("id", name.as_str());
     }
     (seen.state, seen.connection_details) = (state, details);

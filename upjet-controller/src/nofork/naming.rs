@@ -22,7 +22,10 @@ impl Variables<'_> {
             Some(("metadata", "uid")) => Some(metadata.uid.clone()),
             Some(("parameters" | "state", dotted)) => text_at(self.values, dotted),
             Some(("setup", rest)) => {
-                let json = rest.split('.').skip(1).fold(self.desired.credentials.expose(), |json, name| &json[name]);
+                let json = rest
+                    .split('.')
+                    .skip(1)
+                    .fold(self.desired.credentials.expose(), |json, name| &json[name]);
                 json.as_str()
                     .map(str::to_owned)
                     .or_else(|| (json.is_number() || json.is_boolean()).then(|| json.to_string()))
@@ -33,8 +36,17 @@ impl Variables<'_> {
 }
 
 /// The ID of the resource that `config` describes, if it can be known without creating it.
-pub(super) fn id(kind: &Kind, desired: &Desired, name: Option<&str>, config: &Value) -> Result<Option<String>> {
-    if let Some(id) = name.map(|name| (kind.hooks.id)(name, config)).transpose()?.flatten() {
+pub(super) fn id(
+    kind: &Kind,
+    desired: &Desired,
+    name: Option<&str>,
+    config: &Value,
+) -> Result<Option<String>> {
+    if let Some(id) = name
+        .map(|name| (kind.hooks.id)(name, config))
+        .transpose()?
+        .flatten()
+    {
         return Ok(Some(id));
     }
     match kind
@@ -44,9 +56,16 @@ pub(super) fn id(kind: &Kind, desired: &Desired, name: Option<&str>, config: &Va
         .as_ref()
         .filter(|_| kind.settings.external_name.is_seeded() || name.is_none())
     {
-        Some(template) => {
-            template.render(&|variable| Variables { desired, name, values: config }.get(variable)).map(Some)
-        }
+        Some(template) => template
+            .render(&|variable| {
+                Variables {
+                    desired,
+                    name,
+                    values: config,
+                }
+                .get(variable)
+            })
+            .map(Some),
         None => Ok(name.map(str::to_owned)),
     }
 }
@@ -59,7 +78,10 @@ pub(crate) fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String
 /// As [`of`], but the ID stands in when the author's hook fails, for a new resource's name must not be lost.
 pub(super) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> String {
     let named = catch_unwind(AssertUnwindSafe(|| of(kind, desired, state)));
-    named.ok().and_then(Result::ok).unwrap_or_else(|| by_settings(kind, desired, state))
+    named
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_else(|| by_settings(kind, desired, state))
 }
 
 /// The new external name, when an update changed the ID that the provider had assigned.
@@ -70,7 +92,10 @@ pub(super) fn after_update(
     before: &Value,
     after: &Value,
 ) -> Option<String> {
-    let (old, new) = (of_new_resource(kind, desired, before), of_new_resource(kind, desired, after));
+    let (old, new) = (
+        of_new_resource(kind, desired, before),
+        of_new_resource(kind, desired, after),
+    );
     (!kind.settings.external_name.is_seeded() && old != new && name != new).then_some(new)
 }
 
@@ -78,16 +103,31 @@ fn by_settings(kind: &Kind, desired: &Desired, state: &Value) -> String {
     let strategy = &kind.settings.external_name;
     let id = text_at(state, strategy.attribute.as_deref().unwrap_or("id"));
     let from_template = || {
-        let variables = Variables { desired, name: None, values: state };
-        strategy.template.as_ref()?.external_name_in(id.as_deref()?, &|variable| variables.get(variable))
+        let variables = Variables {
+            desired,
+            name: None,
+            values: state,
+        };
+        strategy
+            .template
+            .as_ref()?
+            .external_name_in(id.as_deref()?, &|variable| variables.get(variable))
     };
-    let from_argument = strategy.argument.as_deref().and_then(|argument| text_at(state, argument));
+    let from_argument = strategy
+        .argument
+        .as_deref()
+        .and_then(|argument| text_at(state, argument));
     // A type with no `id` has its whole state stored, so any name will do.
-    from_argument.or_else(from_template).or(id).unwrap_or_else(|| desired.object.metadata.name.clone())
+    from_argument
+        .or_else(from_template)
+        .or(id)
+        .unwrap_or_else(|| desired.object.metadata.name.clone())
 }
 
 /// The text at a dotted name, going through the first item of any list on the way.
 fn text_at(value: &Value, dotted: &str) -> Option<String> {
-    let found = dotted.split('.').fold(value, |value, name| value.elements().first().unwrap_or(value).get(name));
+    let found = dotted.split('.').fold(value, |value, name| {
+        value.elements().first().unwrap_or(value).get(name)
+    });
     found.to_text().filter(|text| !text.is_empty())
 }

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use upjet_core::{Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json};
+use upjet_core::{
+    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json,
+};
 use upjet_state::{Cached, Record};
 
 use super::{NoForkClient, config::Wanted, identity, incarnation, naming, takeover};
@@ -21,20 +23,43 @@ impl NoForkClient {
     pub(super) async fn recall(&mut self, desired: &Desired, wanted: &Wanted) -> Result<Recalled> {
         let lost = self.load_record(desired);
         let is_current = |cached: &Arc<Cached>| {
-            cached.incarnation == incarnation(desired) && (self.name.is_empty() || *cached.external_name == self.name)
+            cached.incarnation == incarnation(desired)
+                && (self.name.is_empty() || *cached.external_name == self.name)
         };
-        if let Some(cached) = self.shared.cache.get(&desired.object.metadata.uid).filter(is_current) {
+        if let Some(cached) = self
+            .shared
+            .cache
+            .get(&desired.object.metadata.uid)
+            .filter(is_current)
+        {
             self.name = cached.external_name.to_string();
-            return Ok(Recalled { instance: cached.instance(self.schema())?, cached: Some(cached), whole: true });
+            return Ok(Recalled {
+                instance: cached.instance(self.schema())?,
+                cached: Some(cached),
+                whole: true,
+            });
         }
         let instance = Box::pin(self.rebuild(desired, wanted, lost.as_deref())).await?;
-        Ok(Recalled { instance, cached: None, whole: lost.is_none() })
+        Ok(Recalled {
+            instance,
+            cached: None,
+            whole: lost.is_none(),
+        })
     }
 
-    async fn rebuild(&mut self, desired: &Desired, wanted: &Wanted, lost: Option<&str>) -> Result<Instance> {
+    async fn rebuild(
+        &mut self,
+        desired: &Desired,
+        wanted: &Wanted,
+        lost: Option<&str>,
+    ) -> Result<Instance> {
         let deleting = desired.purpose == Purpose::Delete;
         let version = self.schema().version();
-        if let Some(newer) = self.record.as_ref().map(|record| record.schema_version).filter(|stored| *stored > version)
+        if let Some(newer) = self
+            .record
+            .as_ref()
+            .map(|record| record.schema_version)
+            .filter(|stored| *stored > version)
         {
             if !deleting {
                 return Err(Error::new(format!(
@@ -43,7 +68,11 @@ impl NoForkClient {
             }
             self.record = None;
         }
-        if let Some((record, state)) = self.record.as_ref().and_then(|record| Some((record, record.state.as_ref()?))) {
+        if let Some((record, state)) = self
+            .record
+            .as_ref()
+            .and_then(|record| Some((record, record.state.as_ref()?)))
+        {
             match self.load_state(record.schema_version, state).await {
                 Err(error) if deleting && !error.is_uncertain() => {}
                 state => return Ok(record.instance(state?)),
@@ -53,8 +82,10 @@ impl NoForkClient {
         if kind.logical || kind.settings.persist_state {
             let existed = desired.origin == Origin::Created
                 || (desired.origin == Origin::Untried && self.has_been_ready(desired));
-            let pointed_elsewhere = matches!(desired.stored, Stored::Found(_)) && self.record.is_none();
-            let missing = (existed && kind.logical && !pointed_elsewhere).then_some("the object has no stored state");
+            let pointed_elsewhere =
+                matches!(desired.stored, Stored::Found(_)) && self.record.is_none();
+            let missing = (existed && kind.logical && !pointed_elsewhere)
+                .then_some("the object has no stored state");
             match lost.or(missing) {
                 Some(_) if deleting && kind.logical => return Ok(Instance::default()),
                 Some(why) if !deleting => return Err(state_is_lost(why)),
@@ -63,10 +94,9 @@ impl NoForkClient {
         }
         if kind.logical {
             // Any state would read as present, so only an import that the user asks for is tried.
-            let named = desired
-                .object
-                .external_name()
-                .filter(|_| matches!(desired.origin, Origin::Untried | Origin::Created) && !deleting);
+            let named = desired.object.external_name().filter(|_| {
+                matches!(desired.origin, Origin::Untried | Origin::Created) && !deleting
+            });
             return match named.filter(|_| !kind.settings.external_name.is_seeded()) {
                 Some(id) => self.session.import(self.schema(), id).await,
                 None => Ok(Instance::default()),
@@ -89,12 +119,13 @@ impl NoForkClient {
             None if self.identity(desired).skips_search(&kind, desired) => None,
             None => naming::id(&kind, desired, name, &wanted.config)?,
         };
-        let Some(id) = id else { return Ok(Instance::default()) };
+        let Some(id) = id else {
+            return Ok(Instance::default());
+        };
         // What we applied ourselves is better known from the configuration: an importer misses what cannot be read.
-        let applied = self
-            .record
-            .as_ref()
-            .filter(|record| !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired)));
+        let applied = self.record.as_ref().filter(|record| {
+            !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired))
+        });
         if applied.is_none() {
             match self.session.import(self.schema(), &id).await {
                 Ok(mut stub) if !stub.state.is_null() => {
@@ -116,13 +147,23 @@ impl NoForkClient {
         }
         state.insert("id", id);
         kind.schema.block().complete(&mut state);
-        Ok(self.record.as_ref().map_or_else(Record::default, Clone::clone).instance(state))
+        Ok(self
+            .record
+            .as_ref()
+            .map_or_else(Record::default, Clone::clone)
+            .instance(state))
     }
 
     /// The state that the status shows, if that is of this resource.
-    async fn rebuild_from_status(&mut self, desired: &Desired, wanted: &Wanted) -> Option<Instance> {
+    async fn rebuild_from_status(
+        &mut self,
+        desired: &Desired,
+        wanted: &Wanted,
+    ) -> Option<Instance> {
         let kind = self.shared.kind.clone();
-        let mut state = kind.layout.read_status(&desired.object.status().at_provider);
+        let mut state = kind
+            .layout
+            .read_status(&desired.object.status().at_provider);
         let id = state.get("id").to_text()?;
         let name = naming::of(&kind, desired, &state).ok()?;
         let uncertain = kind.settings.external_name.uncertain;
@@ -138,7 +179,13 @@ impl NoForkClient {
         };
         is_ours.then_some(())?;
         // An installed CRD may keep the name out of the status.
-        if let Some(argument) = kind.settings.external_name.argument.as_ref().filter(|it| state.get(it).is_null()) {
+        if let Some(argument) = kind
+            .settings
+            .external_name
+            .argument
+            .as_ref()
+            .filter(|it| state.get(it).is_null())
+        {
             state.insert(argument, wanted.config.get(argument).clone());
         }
         takeover::drop_absent_blocks(&mut state, &wanted.config);
@@ -147,7 +194,10 @@ impl NoForkClient {
         let record = self.record.clone().unwrap_or_default();
         if self.record.is_some() && record.schema_version < kind.schema.version() {
             // The status has the new shape already, so an upgrade that fails on it was not needed.
-            state = self.load_state(record.schema_version, &json::to_state(&state)).await.unwrap_or(state);
+            state = self
+                .load_state(record.schema_version, &json::to_state(&state))
+                .await
+                .unwrap_or(state);
         }
         Some(record.instance(state))
     }
@@ -160,27 +210,45 @@ impl NoForkClient {
             _ => self.session.upgrade_state(schema, version, stored).await?,
         };
         schema.block().complete(&mut state);
-        if state.is_null() { Err(state_is_lost("it is empty")) } else { Ok(state) }
+        if state.is_null() {
+            Err(state_is_lost("it is empty"))
+        } else {
+            Ok(state)
+        }
     }
 
     fn has_been_ready(&self, desired: &Desired) -> bool {
-        desired.purpose != Purpose::Report && desired.object.status().at_provider.get("id").is_some()
+        desired.purpose != Purpose::Report
+            && desired.object.status().at_provider.get("id").is_some()
     }
 
     /// The external name of what an interrupted create made, if there is proof.
     async fn lookup(&self, desired: &Desired, wanted: &Wanted) -> Result<Option<String>> {
         let kind = self.kind();
-        let found =
-            (kind.hooks.lookup)(Lookup::new(desired.object.clone(), wanted.config.clone(), self.session.clone()))
-                .await?;
-        let Some((query, schema)) =
-            kind.settings.lookup.as_ref().zip(self.shared.lookup_schema.as_ref()).filter(|_| found.is_none())
+        let found = (kind.hooks.lookup)(Lookup::new(
+            desired.object.clone(),
+            wanted.config.clone(),
+            self.session.clone(),
+        ))
+        .await?;
+        let Some((query, schema)) = kind
+            .settings
+            .lookup
+            .as_ref()
+            .zip(self.shared.lookup_schema.as_ref())
+            .filter(|_| found.is_none())
         else {
             return Ok(found);
         };
-        let variables = naming::Variables { desired, name: None, values: &wanted.config };
+        let variables = naming::Variables {
+            desired,
+            name: None,
+            values: &wanted.config,
+        };
         let arguments =
-            Template::render_json(query.arguments.clone().into_iter().collect(), &|name| variables.get(name))?;
+            Template::render_json(query.arguments.clone().into_iter().collect(), &|name| {
+                variables.get(name)
+            })?;
         let mut config = json::from_block(schema.block(), &arguments)?;
         schema.block().complete(&mut config);
         match self.session.read_data_source(schema, &config).await {
@@ -200,9 +268,22 @@ impl NoForkClient {
 
 /// An importer knows only the ID, and fills in defaults for the rest of what locates a resource, such as its region.
 fn located(kind: &Kind, mut stub: Instance, wanted: &Wanted) -> Instance {
-    for member in kind.layout.members.iter().filter(|member| member.identifier) {
-        let (name, given) = (&member.terraform_name, wanted.config.get(&member.terraform_name));
-        let optional = kind.schema.block().fields.get(name).is_some_and(|field| field.optional);
+    for member in kind
+        .layout
+        .members
+        .iter()
+        .filter(|member| member.identifier)
+    {
+        let (name, given) = (
+            &member.terraform_name,
+            wanted.config.get(&member.terraform_name),
+        );
+        let optional = kind
+            .schema
+            .block()
+            .fields
+            .get(name)
+            .is_some_and(|field| field.optional);
         if optional && !given.is_null() && stub.state.get(name) != given {
             stub.state.insert(name, given.clone());
             stub.identity = None;

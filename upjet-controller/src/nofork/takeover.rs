@@ -8,7 +8,8 @@ fn is_from_go(desired: &Desired) -> bool {
     let was_observed = metadata.finalizer_index.is_some()
         && !metadata.finalizer_applied
         && desired.object.status().at_provider.get("id").is_some();
-    desired.object.annotation(annotation::STATE).is_none() && (desired.origin == Origin::Created || was_observed)
+    desired.object.annotation(annotation::STATE).is_none()
+        && (desired.origin == Origin::Created || was_observed)
 }
 
 /// Takes the secrets of `config` as applied, as Go does when it starts. Taking over must not write them again.
@@ -25,23 +26,30 @@ pub(super) fn drop_absent_blocks(state: &mut Value, config: &Value) {
     let is_blank = |item: &Value| matches!(item, Value::Object(members) if members.is_empty());
     match state {
         Value::Object(members) => members.retain(|name, member| {
-            let is_absent = matches!(member.elements(), [only] if is_blank(only)) && config.get(name).is_null();
+            let is_absent =
+                matches!(member.elements(), [only] if is_blank(only)) && config.get(name).is_null();
             drop_absent_blocks(member, config.get(name));
             !is_absent
         }),
         _ => {
             let mut wanted = config.elements().iter();
-            state.edit_children(|item| drop_absent_blocks(item, wanted.next().unwrap_or(&Value::Null)));
+            state.edit_children(|item| {
+                drop_absent_blocks(item, wanted.next().unwrap_or(&Value::Null))
+            });
         }
     }
 }
 
 /// Fails if Go was stopped during a create. It records success when it starts one, and the ID only afterwards.
 pub(super) fn permit_create(kind: &Kind, desired: &Desired) -> Result<()> {
-    let is_unnamed = desired.external_name.is_none() && !kind.settings.external_name.is_deterministic();
+    let is_unnamed =
+        desired.external_name.is_none() && !kind.settings.external_name.is_deterministic();
     if is_unnamed
         && desired.origin == Origin::Created
-        && desired.object.annotation(annotation::CREATE_PENDING).is_some()
+        && desired
+            .object
+            .annotation(annotation::CREATE_PENDING)
+            .is_some()
         && is_from_go(desired)
     {
         return Err(Error::new(format!(
@@ -61,12 +69,22 @@ mod tests {
     #[test]
     fn a_blank_block_stays_only_if_the_configuration_has_it() {
         let block = |members: &[(&str, &Value)]| {
-            Value::List(vec![Value::object(members.iter().map(|(name, value)| (*name, (*value).clone())))])
+            Value::List(vec![Value::object(
+                members
+                    .iter()
+                    .map(|(name, value)| (*name, (*value).clone())),
+            )])
         };
         let (blank, days) = (block(&[]), Value::from(7));
-        let mut state =
-            block(&[("allow", &blank), ("deny", &blank), ("log", &block(&[("days", &days), ("to", &blank)]))]);
+        let mut state = block(&[
+            ("allow", &blank),
+            ("deny", &blank),
+            ("log", &block(&[("days", &days), ("to", &blank)])),
+        ]);
         drop_absent_blocks(&mut state, &block(&[("allow", &blank)]));
-        assert_eq!(state, block(&[("allow", &blank), ("log", &block(&[("days", &days)]))]));
+        assert_eq!(
+            state,
+            block(&[("allow", &blank), ("log", &block(&[("days", &days)]))])
+        );
     }
 }

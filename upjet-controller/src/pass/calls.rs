@@ -22,8 +22,11 @@ impl Pass<'_> {
             inner: &*self.table.connecter,
             worker: Worker::new(self.engine.queue.clone(), self.uid.clone()),
         };
-        let connecting =
-            if self.is_async() { detaching.connect(desired) } else { self.table.connecter.connect(desired) };
+        let connecting = if self.is_async() {
+            detaching.connect(desired)
+        } else {
+            self.table.connecter.connect(desired)
+        };
         let _timer = self.time("connect");
         self.bounded(Stage::Connect, desired, connecting).await
     }
@@ -32,10 +35,19 @@ impl Pass<'_> {
         self.catch_up(&mut work.desired);
         self.observed_at = self.engine.now();
         let _timer = self.time("read");
-        let mut seen = self.bounded(Stage::Observe, &work.desired, work.client.observe(&work.desired)).await?;
-        seen.error =
-            seen.error.take().map(|error| redaction::of(&self.table.kind, &work.desired, &seen.state).apply(&error));
-        self.memory.grace_is_over |= seen.exists() && self.table.kind.settings.external_name.is_deterministic();
+        let mut seen = self
+            .bounded(
+                Stage::Observe,
+                &work.desired,
+                work.client.observe(&work.desired),
+            )
+            .await?;
+        seen.error = seen
+            .error
+            .take()
+            .map(|error| redaction::of(&self.table.kind, &work.desired, &seen.state).apply(&error));
+        self.memory.grace_is_over |=
+            seen.exists() && self.table.kind.settings.external_name.is_deterministic();
         Ok(seen)
     }
 
@@ -50,7 +62,13 @@ impl Pass<'_> {
         desired: &Desired,
         call: impl Future<Output = Result<T>>,
     ) -> Result<T, Halt> {
-        let limit = self.table.kind.settings.timeouts.read.unwrap_or(READ_TIMEOUT);
+        let limit = self
+            .table
+            .kind
+            .settings
+            .timeouts
+            .read
+            .unwrap_or(READ_TIMEOUT);
         let shut_down = async {
             self.engine.shutdown.cancelled().await;
             tokio::time::sleep(READ_TIMEOUT_AT_SHUTDOWN).await;
@@ -73,11 +91,21 @@ pub(super) async fn contained<T>(
     call: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let call = crate::process::CONTAINED.scope((), call);
-    let result = AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(|panic| Err(recovered(&*panic)));
+    let result = AssertUnwindSafe(call)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|panic| Err(recovered(&*panic)));
     result.map_err(|error| redaction::of(kind, desired, &upjet_core::Value::Null).apply(&error))
 }
 
 fn recovered(panic: &(dyn Any + Send)) -> Error {
-    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Error::new(format!("recovered from panic: {}", message.unwrap_or("no message"))).uncertain()
+    let message = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
+    Error::new(format!(
+        "recovered from panic: {}",
+        message.unwrap_or("no message")
+    ))
+    .uncertain()
 }

@@ -18,7 +18,8 @@ impl Pass<'_> {
     /// The object with a better claim to the observed resource: the one that created it, or else the older.
     pub(super) fn rival(&self, work: &Work, seen: &Observation) -> Option<Arc<Managed>> {
         let (object, kind) = (&self.object, &self.table.kind);
-        let exempt = kind.logical || !work.policies.mutates() || object.is_marked(annotation::DISTINCT);
+        let exempt =
+            kind.logical || !work.policies.mutates() || object.is_marked(annotation::DISTINCT);
         let name = work
             .desired
             .external_name
@@ -27,9 +28,13 @@ impl Pass<'_> {
             .filter(|_| seen.exists() && !exempt)?;
         let earlier: Vec<_> = {
             let store = self.engine.store.lock();
-            let holders =
-                store.with_external_name(self.table.id, name).filter(|other| other.metadata.finalizer_index.is_some());
-            holders.filter(|other| *other.metadata.uid != *self.uid && rank(other) < rank(object)).cloned().collect()
+            let holders = store
+                .with_external_name(self.table.id, name)
+                .filter(|other| other.metadata.finalizer_index.is_some());
+            holders
+                .filter(|other| *other.metadata.uid != *self.uid && rank(other) < rank(object))
+                .cloned()
+                .collect()
         };
         earlier.into_iter().find(|other| {
             let observed = other.status().at_provider;
@@ -43,13 +48,19 @@ impl Pass<'_> {
 }
 
 fn share_a_token(one: &Managed, other: &Managed) -> bool {
-    let envelope = |object: &Managed| Envelope::parse(object.annotation(annotation::STATE)?.as_bytes()).ok();
-    envelope(one).zip(envelope(other)).is_some_and(|(one, other)| one.token() == other.token())
+    let envelope =
+        |object: &Managed| Envelope::parse(object.annotation(annotation::STATE)?.as_bytes()).ok();
+    envelope(one)
+        .zip(envelope(other))
+        .is_some_and(|(one, other)| one.token() == other.token())
 }
 
 /// One that is paused, or whose policies have a slip in them, keeps its claim.
 fn only_observes(object: &Managed) -> bool {
-    object.spec().and_then(|spec| Policies::of(&spec)).is_ok_and(|it| !it.mutates() && !it.is_empty())
+    object
+        .spec()
+        .and_then(|spec| Policies::of(&spec))
+        .is_ok_and(|it| !it.mutates() && !it.is_empty())
 }
 
 /// Lower is better. A create that is still under way beats any adoption.

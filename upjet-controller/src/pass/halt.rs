@@ -73,11 +73,20 @@ impl Stage {
             Self::Resolve => ("CannotResolveResourceReferences", ""),
             Self::Connect => ("CannotConnectToProvider", "connect failed: "),
             Self::Observe => ("CannotObserveExternalResource", "observe failed: "),
-            Self::Operation(Mutation::Create) => ("CannotCreateExternalResource", "create failed: "),
-            Self::Operation(Mutation::Update) | Self::Refuse => ("CannotUpdateExternalResource", "update failed: "),
-            Self::Operation(Mutation::Delete) => ("CannotDeleteExternalResource", "delete failed: "),
+            Self::Operation(Mutation::Create) => {
+                ("CannotCreateExternalResource", "create failed: ")
+            }
+            Self::Operation(Mutation::Update) | Self::Refuse => {
+                ("CannotUpdateExternalResource", "update failed: ")
+            }
+            Self::Operation(Mutation::Delete) => {
+                ("CannotDeleteExternalResource", "delete failed: ")
+            }
             Self::Publish => ("CannotPublishConnectionDetails", ""),
-            Self::Store => ("CannotUpdateManagedResource", "cannot update managed resource: "),
+            Self::Store => (
+                "CannotUpdateManagedResource",
+                "cannot update managed resource: ",
+            ),
             Self::Loop => ("UpdateLoopDetected", ""),
             Self::Conflict => ("ExternalResourceConflict", ""),
         }
@@ -88,9 +97,24 @@ impl Mutation {
     /// The verb, the noun, the reason of its event, and its reason for a failure in `LastAsyncOperation`.
     pub(super) fn wording(self) -> [&'static str; 4] {
         match self {
-            Self::Create => ["create", "creation", "CreatedExternalResource", "AsyncCreateFailure"],
-            Self::Update => ["update", "update", "UpdatedExternalResource", "AsyncUpdateFailure"],
-            Self::Delete => ["delete", "deletion", "DeletedExternalResource", "AsyncDeleteFailure"],
+            Self::Create => [
+                "create",
+                "creation",
+                "CreatedExternalResource",
+                "AsyncCreateFailure",
+            ],
+            Self::Update => [
+                "update",
+                "update",
+                "UpdatedExternalResource",
+                "AsyncUpdateFailure",
+            ],
+            Self::Delete => [
+                "delete",
+                "deletion",
+                "DeletedExternalResource",
+                "AsyncDeleteFailure",
+            ],
         }
     }
 

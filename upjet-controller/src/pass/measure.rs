@@ -25,34 +25,74 @@ pub(super) struct Baseline {
 impl<'a> Pass<'a> {
     /// Times a call to the provider.
     pub(super) fn time(&self, operation: &'static str) -> CallTimer<'a> {
-        CallTimer { metrics: &self.engine.metrics, labels: &self.table.labels, operation, began: Instant::now() }
+        CallTimer {
+            metrics: &self.engine.metrics,
+            labels: &self.table.labels,
+            operation,
+            began: Instant::now(),
+        }
     }
 
     pub(super) fn measure_start(&mut self) -> Baseline {
         let (metrics, labels) = (&self.engine.metrics, &self.table.labels);
-        if self.status.condition("Synced").is_none() && !std::mem::replace(&mut self.memory.timeline.new, true) {
-            metrics.first_reconcile.get_or_create(&labels.gvk).observe(self.since(self.object.metadata.created));
+        if self.status.condition("Synced").is_none()
+            && !std::mem::replace(&mut self.memory.timeline.new, true)
+        {
+            metrics
+                .first_reconcile
+                .get_or_create(&labels.gvk)
+                .observe(self.since(self.object.metadata.created));
         }
-        if let Some(seen) = self.memory.timeline.up_to_date_at.filter(|_| self.is_in_order()) {
+        if let Some(seen) = self
+            .memory
+            .timeline
+            .up_to_date_at
+            .filter(|_| self.is_in_order())
+        {
             let late = seen.elapsed().saturating_sub(self.poll());
-            metrics.delay.get_or_create(&labels.parts).observe(late.as_secs_f64());
+            metrics
+                .delay
+                .get_or_create(&labels.parts)
+                .observe(late.as_secs_f64());
         }
-        Baseline { ready: self.status.holds("Ready"), held: self.object.metadata.finalizer_index.is_some() }
+        Baseline {
+            ready: self.status.holds("Ready"),
+            held: self.object.metadata.finalizer_index.is_some(),
+        }
     }
 
     /// `released` if the reconcile ended with no object left to look after.
     pub(super) fn measure_end(&mut self, before: Baseline, released: bool) {
         let (metrics, labels) = (&self.engine.metrics, &self.table.labels);
         let synced = self.status.condition("Synced");
-        let failed = synced.is_some_and(|it| it.status == ConditionStatus::False && it.reason == "ReconcileError");
+        let failed = synced
+            .is_some_and(|it| it.status == ConditionStatus::False && it.reason == "ReconcileError");
         metrics.reconciles.get_or_create(&labels.gvk).inc();
-        metrics.failures.get_or_create(&labels.gvk).inc_by((failed && !released).into());
+        metrics
+            .failures
+            .get_or_create(&labels.gvk)
+            .inc_by((failed && !released).into());
         self.measure_readiness(before.ready);
         self.measure_drift();
-        if let Some(requested) = self.object.metadata.deleted.filter(|_| released && before.held) {
-            metrics.release.get_or_create(&labels.gvk).observe(self.since(requested));
-            if self.status.condition("Ready").is_some_and(|ready| ready.reason == "Deleting") {
-                metrics.deletion.get_or_create(&labels.parts).observe(self.since(requested));
+        if let Some(requested) = self
+            .object
+            .metadata
+            .deleted
+            .filter(|_| released && before.held)
+        {
+            metrics
+                .release
+                .get_or_create(&labels.gvk)
+                .observe(self.since(requested));
+            if self
+                .status
+                .condition("Ready")
+                .is_some_and(|ready| ready.reason == "Deleting")
+            {
+                metrics
+                    .deletion
+                    .get_or_create(&labels.parts)
+                    .observe(self.since(requested));
             }
         }
     }
@@ -63,22 +103,38 @@ impl<'a> Pass<'a> {
             let age = self.since(self.object.metadata.created);
             metrics.readiness.get_or_create(&labels.parts).observe(age);
             if std::mem::take(&mut self.memory.timeline.new) {
-                metrics.first_readiness.get_or_create(&labels.gvk).observe(age);
+                metrics
+                    .first_readiness
+                    .get_or_create(&labels.gvk)
+                    .observe(age);
             }
         }
     }
 
     fn measure_drift(&mut self) {
-        let (metrics, labels, in_order) = (&self.engine.metrics, &self.table.labels, self.is_in_order());
+        let (metrics, labels, in_order) =
+            (&self.engine.metrics, &self.table.labels, self.is_in_order());
         let timeline = &mut self.memory.timeline;
         if let Some(seen) = timeline.up_to_date_at.take_if(|_| self.done.updated) {
-            metrics.drift.get_or_create(&labels.gvk).observe(seen.elapsed().as_secs_f64());
+            metrics
+                .drift
+                .get_or_create(&labels.gvk)
+                .observe(seen.elapsed().as_secs_f64());
         }
         if in_order {
             timeline.up_to_date_at = Some(Instant::now());
         }
-        let tripped = self.memory.guard.as_ref().is_some_and(|guard| guard.has_tripped());
-        timeline.looping = tripped.then(|| timeline.looping.take().unwrap_or_else(|| metrics.loop_began(labels)));
+        let tripped = self
+            .memory
+            .guard
+            .as_ref()
+            .is_some_and(|guard| guard.has_tripped());
+        timeline.looping = tripped.then(|| {
+            timeline
+                .looping
+                .take()
+                .unwrap_or_else(|| metrics.loop_began(labels))
+        });
     }
 
     fn is_in_order(&self) -> bool {
@@ -86,6 +142,10 @@ impl<'a> Pass<'a> {
     }
 
     fn since(&self, time: Timestamp) -> f64 {
-        self.engine.now().duration_since(time).as_secs_f64().max(0.0)
+        self.engine
+            .now()
+            .duration_since(time)
+            .as_secs_f64()
+            .max(0.0)
     }
 }

@@ -139,11 +139,20 @@ impl<'a> Pass<'a> {
         let again = self.report(outcome).await;
         self.measure_end(baseline, released);
         tracing::debug!(?again, done = ?self.done, "reconciled");
-        for topic in self.memory.topics.iter().filter(|topic| !self.topics.contains(topic)) {
+        for topic in self
+            .memory
+            .topics
+            .iter()
+            .filter(|topic| !self.topics.contains(topic))
+        {
             self.engine.unsubscribe(*topic, &self.uid);
         }
         self.memory.topics = self.topics.as_slice().into();
-        self.memory.failures = if again == Again::Backoff { self.memory.failures.saturating_add(1) } else { 0 };
+        self.memory.failures = if again == Again::Backoff {
+            self.memory.failures.saturating_add(1)
+        } else {
+            0
+        };
         let delay = match again {
             Again::Never => None,
             Again::Poll => Some(decide::jittered(self.poll(), fastrand::f64())),
@@ -160,18 +169,28 @@ impl<'a> Pass<'a> {
         let policies = self.engine.options.policies_of(&mut spec);
         Ok((
             spec,
-            policies.map(|policies| if read_only && !policies.is_empty() { Policies::OBSERVE } else { policies }),
+            policies.map(|policies| {
+                if read_only && !policies.is_empty() {
+                    Policies::OBSERVE
+                } else {
+                    policies
+                }
+            }),
         ))
     }
 
     async fn admit(&mut self) -> Result<Again, Halt> {
         let (spec, policies) = self.spec_and_policies()?;
-        match decide::admit(&self.object, policies.as_ref().ok().copied(), self.status.at_provider.get("id").is_some())
-        {
+        match decide::admit(
+            &self.object,
+            policies.as_ref().ok().copied(),
+            self.status.at_provider.get("id").is_some(),
+        ) {
             Admission::Ignore => Err(Halt::Gone),
             Admission::Pause => Ok(self.paused()),
             Admission::Release => {
-                self.release(policies.is_ok_and(|it| it.allow(upjet_core::managed::Action::Delete))).await
+                self.release(policies.is_ok_and(|it| it.allow(upjet_core::managed::Action::Delete)))
+                    .await
             }
             Admission::Proceed => {
                 self.acknowledge_request();
@@ -215,18 +234,22 @@ impl<'a> Pass<'a> {
         // A pending create clears both, so after a failed one they are of what it left behind.
         let has_identity = !matches!(work.desired.stored, upjet_core::Stored::Nothing)
             || (object.external_name().is_some() && !kind.settings.external_name.is_seeded());
-        let age = decide::made_at(object, has_identity).map(|time| self.observed_at.duration_since(time));
+        let age =
+            decide::made_at(object, has_identity).map(|time| self.observed_at.duration_since(time));
         Facts {
             policies: work.policies,
             deleting: work.desired.object.is_deleting(),
             origin,
             absence_is_proof: kind.logical || kind.settings.external_name.is_deterministic(),
-            just_created: !(self.memory.grace_is_over || object.annotation(annotation::REPLACING).is_some())
+            just_created: !(self.memory.grace_is_over
+                || object.annotation(annotation::REPLACING).is_some())
                 && age.is_some_and(|age| age.unsigned_abs() < kind.creation_grace()),
             seen: match &seen.replacement {
                 _ if !seen.exists() => Seen::Absent,
                 _ if seen.error.is_some() => Seen::Unjudged,
-                Some(replacement) => Seen::Immutable { requested: replacement.requested },
+                Some(replacement) => Seen::Immutable {
+                    requested: replacement.requested,
+                },
                 None if seen.changes.is_empty() => Seen::InSync,
                 None => Seen::Drifted,
             },
@@ -234,17 +257,25 @@ impl<'a> Pass<'a> {
             claimed: self.is_claimed(work),
             unrecorded: self.has_unrecorded(work, seen),
             replaceable: object.is_marked(annotation::ALLOW_REPLACEMENT),
-            held_back: self.tripped_guard(work, seen).is_some_and(|guard| !guard.delay(Instant::now()).is_zero()),
+            held_back: self
+                .tripped_guard(work, seen)
+                .is_some_and(|guard| !guard.delay(Instant::now()).is_zero()),
             done: self.done,
         }
     }
 
     fn tripped_guard(&self, work: &Work, seen: &Observation) -> Option<&Guard> {
-        self.memory.guard.as_deref().filter(|guard| guard.is_tripped(work.inputs(), &seen.changes))
+        self.memory
+            .guard
+            .as_deref()
+            .filter(|guard| guard.is_tripped(work.inputs(), &seen.changes))
     }
 
     fn poll(&self) -> Duration {
-        let own = self.object.annotation(annotation::POLL_INTERVAL).and_then(|text| positive_duration(text).ok());
+        let own = self
+            .object
+            .annotation(annotation::POLL_INTERVAL)
+            .and_then(|text| positive_duration(text).ok());
         own.map_or(self.engine.options.poll, |own| own.max(MIN_POLL))
     }
 

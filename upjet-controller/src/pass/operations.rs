@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 use upjet_core::{
-    Desired, Error, Observation, Origin, Outcome, Result, Stored, Value, managed::annotation, settings::LateInit,
+    Desired, Error, Observation, Origin, Outcome, Result, Stored, Value, managed::annotation,
+    settings::LateInit,
 };
 use upjet_state::Envelope;
 
@@ -32,8 +33,18 @@ impl Pass<'_> {
     pub(super) async fn create(&mut self, work: &mut Work) -> Result<Observation, Halt> {
         let recorded = self.record_intent(work).await?;
         self.catch_up(&mut work.desired);
-        (self.memory.grace_is_over, self.memory.guard, self.status.at_provider) = (false, None, Json::Null);
-        let result = self.operate(Mutation::Create, &work.desired, work.client.create(&work.desired)).await?;
+        (
+            self.memory.grace_is_over,
+            self.memory.guard,
+            self.status.at_provider,
+        ) = (false, None, Json::Null);
+        let result = self
+            .operate(
+                Mutation::Create,
+                &work.desired,
+                work.client.create(&work.desired),
+            )
+            .await?;
         let mut outcome = result.unwrap_or_else(|error| Outcome::done().failed(error));
         let error = outcome.error.take();
 
@@ -46,48 +57,90 @@ impl Pass<'_> {
             None => annotations[annotation::CREATE_SUCCEEDED] = ended,
         }
         // What we made ourselves seldom needs late-init, so its marker need not cost a write of its own.
-        if error.is_none() && work.desired.late_init && self.table.kind.settings.late_init == LateInit::Needed {
+        if error.is_none()
+            && work.desired.late_init
+            && self.table.kind.settings.late_init == LateInit::Needed
+        {
             annotations[annotation::LATE_INITIALIZED] = "true".into();
         }
-        self.store_result(work, &recorded.envelope, annotations, &outcome).await?;
-        self.ended(Mutation::Create, work, &outcome, error, None).await?;
+        self.store_result(work, &recorded.envelope, annotations, &outcome)
+            .await?;
+        self.ended(Mutation::Create, work, &outcome, error, None)
+            .await?;
         self.observe(work).await
     }
 
-    pub(super) async fn update(&mut self, work: &mut Work, seen: &Observation) -> Result<Observation, Halt> {
+    pub(super) async fn update(
+        &mut self,
+        work: &mut Work,
+        seen: &Observation,
+    ) -> Result<Observation, Halt> {
         // The object is ready already, and stays so however long the update takes.
-        self.publish(work, &seen.state, &seen.connection_details).await?;
+        self.publish(work, &seen.state, &seen.connection_details)
+            .await?;
         self.check_current()?;
         self.show_changes(Progress::Requested, work, seen);
         let inputs = work.inputs();
-        let result = self.operate(Mutation::Update, &work.desired, work.client.update(&work.desired)).await?;
+        let result = self
+            .operate(
+                Mutation::Update,
+                &work.desired,
+                work.client.update(&work.desired),
+            )
+            .await?;
         let mut outcome = result.unwrap_or_else(|error| Outcome::done().failed(error));
         let error = outcome.error.take();
         if error.is_some() {
             self.show_changes(Progress::Failed, work, seen);
         }
         if outcome.checkpoint.is_some() || outcome.external_name.is_some() {
-            let envelope = self.envelope().and_then(Result::ok).unwrap_or_else(Envelope::reserve);
-            self.store_result(work, &envelope, json!({}), &outcome).await?;
+            let envelope = self
+                .envelope()
+                .and_then(Result::ok)
+                .unwrap_or_else(Envelope::reserve);
+            self.store_result(work, &envelope, json!({}), &outcome)
+                .await?;
         }
         let fields = self.field_names(causes(&seen.changes).into_iter().map(|change| &change.path));
-        self.ended(Mutation::Update, work, &outcome, error, Some(fields)).await?;
+        self.ended(Mutation::Update, work, &outcome, error, Some(fields))
+            .await?;
 
         let after = self.observe(work).await?;
         let history = self.memory.guard.take().map(|guard| *guard);
-        let guard = Guard::after_update(history, inputs, (&seen.changes, &after.changes), Instant::now(), self.poll());
+        let guard = Guard::after_update(
+            history,
+            inputs,
+            (&seen.changes, &after.changes),
+            Instant::now(),
+            self.poll(),
+        );
         // A new name that the update itself brought is no new configuration.
         self.memory.guard = Some(Box::new(guard.carried_over_to(work.inputs())));
         Ok(after)
     }
 
-    pub(super) async fn replace(&mut self, work: &mut Work, seen: &Observation) -> Result<Observation, Halt> {
+    pub(super) async fn replace(
+        &mut self,
+        work: &mut Work,
+        seen: &Observation,
+    ) -> Result<Observation, Halt> {
         // This write fails if the spec that asks for the replacement is stale.
-        let marked = self.patch(annotated(json!({annotation::REPLACING: stamp(self.engine.now())}))).await;
+        let marked = self
+            .patch(annotated(
+                json!({annotation::REPLACING: stamp(self.engine.now())}),
+            ))
+            .await;
         marked.map_err(Halt::from_write)?;
-        let fields = self.field_names(seen.replacement.iter().flat_map(|replacement| &replacement.paths));
+        let fields = self.field_names(
+            seen.replacement
+                .iter()
+                .flat_map(|replacement| &replacement.paths),
+        );
         self.events.push((
-            Event::normal("ReplacingExternalResource", format!("Replacing the external resource to change {fields}")),
+            Event::normal(
+                "ReplacingExternalResource",
+                format!("Replacing the external resource to change {fields}"),
+            ),
             None,
         ));
         self.show_changes(Progress::Requested, work, seen);
@@ -101,11 +154,16 @@ impl Pass<'_> {
 
     /// Marks a create as failed when its pending annotation was stored although the call was never made.
     pub(super) async fn withdraw_unsent_create(&mut self) -> Result<(), Halt> {
-        let Some(unsent) = &self.memory.unsent_create else { return Ok(()) };
-        let is_ours = matches!(self.envelope(), Some(Ok(envelope)) if envelope.token() == unsent.token());
+        let Some(unsent) = &self.memory.unsent_create else {
+            return Ok(());
+        };
+        let is_ours =
+            matches!(self.envelope(), Some(Ok(envelope)) if envelope.token() == unsent.token());
         if is_ours && self.object.origin() == Origin::Interrupted {
             let began = self.object.annotation(annotation::CREATE_PENDING);
-            self.patch(annotated(json!({annotation::CREATE_FAILED: began}))).await.map_err(Halt::from_write)?;
+            self.patch(annotated(json!({annotation::CREATE_FAILED: began})))
+                .await
+                .map_err(Halt::from_write)?;
             self.memory.unsent_create = None;
         }
         Ok(())
@@ -114,22 +172,41 @@ impl Pass<'_> {
     /// Writes the create-pending annotation. A stale object makes this fail, so it never causes a second create.
     async fn record_intent(&mut self, work: &mut Work) -> Result<CreateRecorded, Halt> {
         self.check_ownership()?;
-        let earlier = [annotation::CREATE_PENDING, annotation::CREATE_SUCCEEDED, annotation::CREATE_FAILED]
-            .map(|name| self.object.time(name));
-        let after_earlier =
-            earlier.into_iter().max().flatten().and_then(|time| time.checked_add(Duration::from_secs(1)).ok());
+        let earlier = [
+            annotation::CREATE_PENDING,
+            annotation::CREATE_SUCCEEDED,
+            annotation::CREATE_FAILED,
+        ]
+        .map(|name| self.object.time(name));
+        let after_earlier = earlier
+            .into_iter()
+            .max()
+            .flatten()
+            .and_then(|time| time.checked_add(Duration::from_secs(1)).ok());
         let began = self.engine.now().max(after_earlier.unwrap_or_default());
         // Any earlier attempt may have been stored, even one that was answered with a conflict, so they share a token.
-        let envelope = Envelope::clone(self.memory.unsent_create.get_or_insert_with(|| Envelope::reserve().into()));
+        let envelope = Envelope::clone(
+            self.memory
+                .unsent_create
+                .get_or_insert_with(|| Envelope::reserve().into()),
+        );
         // An assigned name dies with its resource. Any that appears from now on is the new resource's.
-        let name = work.desired.external_name.as_ref().filter(|_| self.table.kind.settings.external_name.is_seeded());
-        if let (Some(lost), None, false) = (self.object.external_name(), name, self.done.destroyed) {
-            let message = format!("The external resource {lost} does not exist; creating a new one");
-            self.events.push((Event::warning("ExternalResourceMissing", message), None));
+        let name = work
+            .desired
+            .external_name
+            .as_ref()
+            .filter(|_| self.table.kind.settings.external_name.is_seeded());
+        if let (Some(lost), None, false) = (self.object.external_name(), name, self.done.destroyed)
+        {
+            let message =
+                format!("The external resource {lost} does not exist; creating a new one");
+            self.events
+                .push((Event::warning("ExternalResourceMissing", message), None));
         }
         let annotations = json!({annotation::CREATE_PENDING: stamp(began), annotation::STATE: envelope.to_json(), annotation::EXTERNAL_NAME: name});
         if let Err(error) = self.patch(annotated(annotations)).await {
-            self.events.pop_if(|(event, _)| event.reason == "ExternalResourceMissing");
+            self.events
+                .pop_if(|(event, _)| event.reason == "ExternalResourceMissing");
             return Err(Halt::from_write(error));
         }
         work.desired.stored = Stored::Nothing;
@@ -143,8 +220,15 @@ impl Pass<'_> {
 
     async fn destroy(&mut self, work: &mut Work) -> Result<Observation, Halt> {
         self.catch_up(&mut work.desired);
-        let result = self.operate(Mutation::Delete, &work.desired, work.client.delete(&work.desired)).await?;
-        self.ended(Mutation::Delete, work, &Outcome::done(), result.err(), None).await?;
+        let result = self
+            .operate(
+                Mutation::Delete,
+                &work.desired,
+                work.client.delete(&work.desired),
+            )
+            .await?;
+        self.ended(Mutation::Delete, work, &Outcome::done(), result.err(), None)
+            .await?;
         self.memory.grace_is_over = true;
         self.observe(work).await
     }
@@ -152,11 +236,19 @@ impl Pass<'_> {
     /// The user may have paused or edited the object during the read.
     fn check_current(&mut self) -> Result<(), Halt> {
         self.follow_store();
-        if self.is_superseded() { Err(Halt::Superseded) } else { Ok(()) }
+        if self.is_superseded() {
+            Err(Halt::Superseded)
+        } else {
+            Ok(())
+        }
     }
 
     fn check_ownership(&self) -> Result<(), Halt> {
-        if self.engine.owns(&self.uid) { Ok(()) } else { Err(Halt::Superseded) }
+        if self.engine.owns(&self.uid) {
+            Ok(())
+        } else {
+            Err(Halt::Superseded)
+        }
     }
 
     /// Runs an operation to its end, however long that takes, and says so in the status if it is slow.
@@ -186,7 +278,13 @@ impl Pass<'_> {
         let narration = async {
             let started = Instant::now();
             for (after, overdue) in [(patience.min(limit), None), (limit, Some(limit))] {
-                if tokio::time::timeout(after.saturating_sub(started.elapsed()), finished.cancelled()).await.is_err() {
+                if tokio::time::timeout(
+                    after.saturating_sub(started.elapsed()),
+                    finished.cancelled(),
+                )
+                .await
+                .is_err()
+                {
                     self.report_progress(mutation, overdue).await;
                 }
             }
@@ -212,9 +310,13 @@ impl Pass<'_> {
             self.succeeded(mutation, fields);
         }
         if !outcome.connection_details.is_empty() {
-            self.publish_returned(work, &outcome.connection_details).await?;
+            self.publish_returned(work, &outcome.connection_details)
+                .await?;
         }
-        let redact = |error| redaction::of(&self.table.kind, &work.desired, &Value::Null).apply(&error);
-        error.map(redact).map_or(Ok(()), |error| Err(Stage::Operation(mutation).failed()(error)))
+        let redact =
+            |error| redaction::of(&self.table.kind, &work.desired, &Value::Null).apply(&error);
+        error.map(redact).map_or(Ok(()), |error| {
+            Err(Stage::Operation(mutation).failed()(error))
+        })
     }
 }

@@ -25,22 +25,40 @@ const FORBIDDEN_RETRIES: u32 = 5;
 impl Pass<'_> {
     pub(super) fn has_unrecorded(&self, work: &Work, seen: &Observation) -> bool {
         seen.checkpoint.is_some()
-            || self.annotations_for(work, seen).as_object().is_some_and(|annotations| !annotations.is_empty())
-            || seen.late_init.as_ref().is_some_and(|values| !values.is_empty())
+            || self
+                .annotations_for(work, seen)
+                .as_object()
+                .is_some_and(|annotations| !annotations.is_empty())
+            || seen
+                .late_init
+                .as_ref()
+                .is_some_and(|values| !values.is_empty())
     }
 
     /// Stores what an observation found out: the name, the state, the end of an interrupted create, late-init.
-    pub(super) async fn record(&mut self, work: &mut Work, seen: &mut Observation) -> Result<(), Halt> {
+    pub(super) async fn record(
+        &mut self,
+        work: &mut Work,
+        seen: &mut Observation,
+    ) -> Result<(), Halt> {
         let mut annotations = self.annotations_for(work, seen);
         if let Some(checkpoint) = seen.checkpoint.take() {
-            let envelope = self.envelope_for(work, &checkpoint).await.map_err(Halt::from_write)?;
+            let envelope = self
+                .envelope_for(work, &checkpoint)
+                .await
+                .map_err(Halt::from_write)?;
             let stowed = self.stow(&envelope, &checkpoint).await;
-            annotations[annotation::STATE] = stowed.map_err(|error| Stage::Store.failed()(error.into()))?.into();
+            annotations[annotation::STATE] = stowed
+                .map_err(|error| Stage::Store.failed()(error.into()))?
+                .into();
             work.desired.stored = Stored::Found(checkpoint.json.get().into());
         }
         let mut for_provider = work.spec.for_provider.clone();
         for (path, value) in seen.late_init.take().unwrap_or_default() {
-            self.table.kind.layout.put_in_spec(&mut for_provider, &path, &value);
+            self.table
+                .kind
+                .layout
+                .put_in_spec(&mut for_provider, &path, &value);
         }
         let spec_changed = for_provider != work.spec.for_provider;
         if spec_changed || !self.has_annotations(&annotations) {
@@ -50,14 +68,17 @@ impl Pass<'_> {
             }
             self.patch(patch).await.map_err(Halt::from_write)?;
         }
-        (work.desired.late_init, seen.external_name) = (work.desired.late_init && seen.incomplete, None);
+        (work.desired.late_init, seen.external_name) =
+            (work.desired.late_init && seen.incomplete, None);
         self.catch_up(&mut work.desired);
         if spec_changed {
             return Err(Halt::Restart);
         }
         // An admission webhook that undoes our annotations must not make us spin.
         match self.has_unrecorded(work, seen) {
-            true => Err(Stage::Store.failed()(Error::new("the API server did not keep the annotations"))),
+            true => Err(Stage::Store.failed()(Error::new(
+                "the API server did not keep the annotations",
+            ))),
             false => Ok(()),
         }
     }
@@ -74,12 +95,17 @@ impl Pass<'_> {
         let mut forbidden = 0;
         for attempt in 0.. {
             let recheck = attempt > 0 || !self.engine.ownership.owns(&self.uid);
-            match self.try_store(envelope, annotations.clone(), outcome, recheck).await {
+            match self
+                .try_store(envelope, annotations.clone(), outcome, recheck)
+                .await
+            {
                 Ok(stored) => {
                     work.desired.stored = outcome
                         .checkpoint
                         .as_ref()
-                        .map_or(work.desired.stored.clone(), |it| Stored::Found(it.json.get().into()));
+                        .map_or(work.desired.stored.clone(), |it| {
+                            Stored::Found(it.json.get().into())
+                        });
                     return stored.map_err(Stage::Store.failed());
                 }
                 Err(error) if error.is_forbidden() && forbidden < FORBIDDEN_RETRIES => {
@@ -114,9 +140,13 @@ impl Pass<'_> {
         }
         if matches!(self.envelope(), Some(Ok(current)) if current.token() != envelope.token()) {
             let name = outcome.external_name.as_deref().unwrap_or("unnamed");
-            let message =
-                format!("another create began while this operation ran; its resource ({name}) may now be unmanaged");
-            self.events.push((Event::warning("ExternalResourceAbandoned", message.clone()), None));
+            let message = format!(
+                "another create began while this operation ran; its resource ({name}) may now be unmanaged"
+            );
+            self.events.push((
+                Event::warning("ExternalResourceAbandoned", message.clone()),
+                None,
+            ));
             return Ok(Err(Error::new(message)));
         }
         let mut stored = Ok(());
@@ -124,7 +154,9 @@ impl Pass<'_> {
             match self.stow(envelope, checkpoint).await {
                 Ok(text) => annotations[annotation::STATE] = text.into(),
                 // The create is not done until its state is stored, but its name at least must not be lost.
-                Err(error) if error.is_permanent() => (annotations, stored) = (json!({}), Err(error.into())),
+                Err(error) if error.is_permanent() => {
+                    (annotations, stored) = (json!({}), Err(error.into()))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -139,16 +171,29 @@ impl Pass<'_> {
 
     /// The envelope to store `checkpoint` under. A Secret is overwritten only under a token that is known to be
     /// current: one that it was just loaded with, or a new one whose write proves that the object is not stale.
-    async fn envelope_for(&mut self, work: &Work, checkpoint: &Checkpoint) -> Result<Envelope, ApiError> {
+    async fn envelope_for(
+        &mut self,
+        work: &Work,
+        checkpoint: &Checkpoint,
+    ) -> Result<Envelope, ApiError> {
         let current = self.envelope().and_then(Result::ok);
-        let in_secret = |envelope: &Envelope| !matches!(envelope.place(), upjet_state::Place::Here(_));
+        let in_secret =
+            |envelope: &Envelope| !matches!(envelope.place(), upjet_state::Place::Here(_));
         match current {
-            Some(envelope) if in_secret(&envelope) && matches!(work.desired.stored, Stored::Found(_)) => Ok(envelope),
-            current if !Self::needs_secret(checkpoint) => Ok(current.unwrap_or_else(Envelope::reserve)),
+            Some(envelope)
+                if in_secret(&envelope) && matches!(work.desired.stored, Stored::Found(_)) =>
+            {
+                Ok(envelope)
+            }
+            current if !Self::needs_secret(checkpoint) => {
+                Ok(current.unwrap_or_else(Envelope::reserve))
+            }
             Some(envelope) => self.patch(json!({})).await.map(|()| envelope),
             None => {
                 let envelope = Envelope::reserve();
-                self.patch(annotated(json!({annotation::STATE: envelope.to_json()}))).await.map(|()| envelope)
+                self.patch(annotated(json!({annotation::STATE: envelope.to_json()})))
+                    .await
+                    .map(|()| envelope)
             }
         }
     }
@@ -156,21 +201,31 @@ impl Pass<'_> {
     /// The annotations that an observation of an existing resource calls for and the object lacks.
     fn annotations_for(&self, work: &Work, seen: &Observation) -> Json {
         let (object, mut annotations) = (&self.object, json!({}));
-        let name =
-            seen.external_name.as_deref().or(work.desired.external_name.as_deref()).filter(|name| !name.is_empty());
+        let name = seen
+            .external_name
+            .as_deref()
+            .or(work.desired.external_name.as_deref())
+            .filter(|name| !name.is_empty());
         // A data source's name follows what it finds; a resource's never changes under the user.
         let follows = self.table.kind.mode == Mode::DataSource;
-        if name.is_some() && (object.external_name().is_none() || (follows && object.external_name() != name)) {
+        if name.is_some()
+            && (object.external_name().is_none() || (follows && object.external_name() != name))
+        {
             annotations[annotation::EXTERNAL_NAME] = name.into();
         }
-        if let (Origin::Interrupted, Some(began)) = (object.origin(), object.time(annotation::CREATE_PENDING)) {
+        if let (Origin::Interrupted, Some(began)) =
+            (object.origin(), object.time(annotation::CREATE_PENDING))
+        {
             annotations[annotation::CREATE_SUCCEEDED] = stamp(self.engine.now().max(began));
         }
         let marked = object.annotation(annotation::LATE_INITIALIZED).is_some();
         if seen.late_init.is_some() && !marked && work.policies.allow(Action::LateInitialize) {
             annotations[annotation::LATE_INITIALIZED] = "true".into();
         }
-        if object.annotation(annotation::REPLACING).is_some() && seen.replacement.is_none() && seen.error.is_none() {
+        if object.annotation(annotation::REPLACING).is_some()
+            && seen.replacement.is_none()
+            && seen.error.is_none()
+        {
             annotations[annotation::REPLACING] = Json::Null;
         }
         annotations

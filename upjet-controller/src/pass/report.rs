@@ -30,7 +30,14 @@ impl Pass<'_> {
             Ok(again) => (again, true),
             Err(Halt::Failed(stage, error)) => {
                 self.fail(stage, &error);
-                (if stage == Stage::Policy { Again::Never } else { Again::Backoff }, true)
+                (
+                    if stage == Stage::Policy {
+                        Again::Never
+                    } else {
+                        Again::Backoff
+                    },
+                    true,
+                )
             }
             Err(Halt::Superseded) => (self.overtake_watch().await, false),
             Err(Halt::Restart) => (Again::After(Duration::ZERO), false),
@@ -39,11 +46,18 @@ impl Pass<'_> {
         if !complete {
             self.notices.clear();
         }
-        let written = if complete { self.write_status().await } else { Ok(()) };
+        let written = if complete {
+            self.write_status().await
+        } else {
+            Ok(())
+        };
         if let Some(error) = written.as_ref().err().filter(|error| error.is_permanent()) {
             // What was observed is the likely cause, so the conditions may get through without it.
             self.status.at_provider = self.object.status().at_provider;
-            self.fail(Stage::Store, &Error::new(format!("the status was refused: {error}")));
+            self.fail(
+                Stage::Store,
+                &Error::new(format!("the status was refused: {error}")),
+            );
             _ = Box::pin(self.write_status()).await;
         }
         self.emit_events(complete).await;
@@ -60,23 +74,38 @@ impl Pass<'_> {
     async fn overtake_watch(&mut self) -> Again {
         self.follow_store();
         let is_behind = !self.is_superseded() && self.engine.owns(&self.uid);
-        if is_behind && self.refresh().await.is_err() { Again::Backoff } else { Again::After(CATCH_UP) }
+        if is_behind && self.refresh().await.is_err() {
+            Again::Backoff
+        } else {
+            Again::After(CATCH_UP)
+        }
     }
 
     pub(super) fn paused(&mut self) -> Again {
         let message = "Reconciliation is paused either through the `spec.managementPolicies` or the pause annotation";
-        if self.status.condition("Synced").is_none_or(|synced| synced.reason != "ReconcilePaused") {
-            self.notices.push(Event::normal("ReconciliationPaused", message));
+        if self
+            .status
+            .condition("Synced")
+            .is_none_or(|synced| synced.reason != "ReconcilePaused")
+        {
+            self.notices
+                .push(Event::normal("ReconciliationPaused", message));
         }
         self.set("Synced", false, "ReconcilePaused", "");
         Again::Never
     }
 
     pub(super) fn acknowledge_request(&mut self) {
-        let token = self.object.annotation(annotation::RECONCILE_REQUESTED_AT).map(str::to_owned);
+        let token = self
+            .object
+            .annotation(annotation::RECONCILE_REQUESTED_AT)
+            .map(str::to_owned);
         if token.is_some() && token != self.status.last_handled_reconcile_at {
             self.status.last_handled_reconcile_at = token;
-            self.notices.push(Event::normal("ReconcileRequestHandled", "Handling reconcile request"));
+            self.notices.push(Event::normal(
+                "ReconcileRequestHandled",
+                "Handling reconcile request",
+            ));
         }
     }
 
@@ -88,7 +117,9 @@ impl Pass<'_> {
             () if seen.incomplete => self.set("Ready", false, "Creating", ""),
             // Ready must not come before the name that dependants will look for.
             () if self.object.external_name().is_none() && seen.external_name.is_some() => {}
-            () if self.object.origin() == upjet_core::Origin::Interrupted => self.set("Ready", false, "Creating", ""),
+            () if self.object.origin() == upjet_core::Origin::Interrupted => {
+                self.set("Ready", false, "Creating", "")
+            }
             () => self.set("Ready", true, "Available", ""),
         }
     }
@@ -99,14 +130,21 @@ impl Pass<'_> {
             Progress::Restricted => "UpdateRestricted",
             Progress::Failed => "UpdateFailed",
         };
-        self.set("UpToDate", false, reason, &self.describe_changes(work, seen));
+        self.set(
+            "UpToDate",
+            false,
+            reason,
+            &self.describe_changes(work, seen),
+        );
     }
 
     pub(super) fn began(&mut self, mutation: Mutation) {
         self.operated = true;
         match mutation {
             Mutation::Create => {
-                self.status.conditions.retain(|condition| condition.r#type != "UpToDate");
+                self.status
+                    .conditions
+                    .retain(|condition| condition.r#type != "UpToDate");
                 self.set("Ready", false, "Creating", "");
             }
             Mutation::Update => {}
@@ -116,10 +154,14 @@ impl Pass<'_> {
 
     /// Tells of an operation that is still running.
     pub(super) async fn report_progress(&mut self, mutation: Mutation, overdue: Option<Duration>) {
-        let looping = mutation == Mutation::Update && self.memory.guard.as_deref().is_some_and(Guard::has_tripped);
+        let looping = mutation == Mutation::Update
+            && self.memory.guard.as_deref().is_some_and(Guard::has_tripped);
         let failing = self.status.condition("Synced").is_some_and(|synced| {
             synced.status == ConditionStatus::False
-                && (looping || synced.message.starts_with(Stage::Operation(mutation).wording().1))
+                && (looping
+                    || synced
+                        .message
+                        .starts_with(Stage::Operation(mutation).wording().1))
         });
         match overdue.map(humantime::format_duration) {
             Some(limit) => {
@@ -128,7 +170,8 @@ impl Pass<'_> {
                     mutation.wording()[0]
                 );
                 self.set("Synced", false, "ReconcileError", &message);
-                self.events.push((Event::warning("OperationOverdue", message), None));
+                self.events
+                    .push((Event::warning("OperationOverdue", message), None));
             }
             // A retry is not yet a success.
             None if failing => {}
@@ -142,8 +185,13 @@ impl Pass<'_> {
 
     pub(super) fn succeeded(&mut self, mutation: Mutation, fields: Option<String>) {
         let [_, noun, reason, _] = mutation.wording();
-        self.events
-            .push((Event::normal(reason, format!("Successfully requested {noun} of external resource")), fields));
+        self.events.push((
+            Event::normal(
+                reason,
+                format!("Successfully requested {noun} of external resource"),
+            ),
+            fields,
+        ));
         self.no_failed_operation();
         match mutation {
             Mutation::Create => self.done.created = true,
@@ -152,7 +200,12 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) fn conclude(&mut self, verdict: Verdict, work: &Work, seen: &Observation) -> Result<Again, Halt> {
+    pub(super) fn conclude(
+        &mut self,
+        verdict: Verdict,
+        work: &Work,
+        seen: &Observation,
+    ) -> Result<Again, Halt> {
         self.set("Synced", true, "ReconcileSuccess", "");
         Ok(match verdict {
             Verdict::InSync => {
@@ -165,10 +218,14 @@ impl Pass<'_> {
                 Again::Poll
             }
             Verdict::Unjudged => {
-                self.status.conditions.retain(|condition| condition.r#type != "UpToDate");
+                self.status
+                    .conditions
+                    .retain(|condition| condition.r#type != "UpToDate");
                 return Err(Halt::Failed(
                     Stage::Observe,
-                    seen.error.clone().unwrap_or_else(|| Error::new("no verdict")),
+                    seen.error
+                        .clone()
+                        .unwrap_or_else(|| Error::new("no verdict")),
                 ));
             }
             Verdict::UpdateForbidden => {
@@ -179,15 +236,27 @@ impl Pass<'_> {
             Verdict::StillDiffers => self.still_differs(work, seen),
             Verdict::ReplacementRefused(refusal) => {
                 self.show_changes(Progress::Restricted, work, seen);
-                let fields = self.field_names(seen.replacement.iter().flat_map(|replacement| &replacement.paths));
-                self.fail(Stage::Refuse, &Error::new(refusal_message(refusal, &fields)));
+                let fields = self.field_names(
+                    seen.replacement
+                        .iter()
+                        .flat_map(|replacement| &replacement.paths),
+                );
+                self.fail(
+                    Stage::Refuse,
+                    &Error::new(refusal_message(refusal, &fields)),
+                );
                 Again::Poll
             }
             Verdict::Missing => {
                 self.status.at_provider = Json::Null;
-                self.status.conditions.retain(|condition| condition.r#type != "UpToDate");
+                self.status
+                    .conditions
+                    .retain(|condition| condition.r#type != "UpToDate");
                 self.set("Ready", false, "Unavailable", "");
-                self.fail(Stage::Observe, &Error::new("external resource does not exist"));
+                self.fail(
+                    Stage::Observe,
+                    &Error::new("external resource does not exist"),
+                );
                 Again::Poll
             }
             Verdict::AwaitingExistence => {
@@ -200,17 +269,26 @@ impl Pass<'_> {
             Verdict::AwaitingAbsence => Again::Backoff,
             Verdict::CreateUnconfirmed => {
                 self.set("Ready", false, "Creating", "");
-                return Err(Halt::Failed(Stage::Initialize, Error::new(self.unconfirmed_message())));
+                return Err(Halt::Failed(
+                    Stage::Initialize,
+                    Error::new(self.unconfirmed_message()),
+                ));
             }
             Verdict::Taken => {
                 self.set("Ready", false, "Unavailable", "");
-                return Err(Halt::Failed(Stage::Conflict, Error::new(self.conflict_message(work, seen))));
+                return Err(Halt::Failed(
+                    Stage::Conflict,
+                    Error::new(self.conflict_message(work, seen)),
+                ));
             }
         })
     }
 
     fn still_differs(&mut self, work: &Work, seen: &Observation) -> Again {
-        let Some(delay) = self.tripped_guard(work, seen).map(|guard| guard.delay(Instant::now())) else {
+        let Some(delay) = self
+            .tripped_guard(work, seen)
+            .map(|guard| guard.delay(Instant::now()))
+        else {
             self.show_changes(Progress::Requested, work, seen);
             return Again::After(Duration::ZERO);
         };
@@ -240,11 +318,17 @@ impl Pass<'_> {
             message = format!("async {verb} failed: {message}");
             self.set("LastAsyncOperation", false, reason, &message);
         }
-        self.set("Synced", false, "ReconcileError", &format!("{prefix}{message}"));
+        self.set(
+            "Synced",
+            false,
+            "ReconcileError",
+            &format!("{prefix}{message}"),
+        );
     }
 
     fn set(&mut self, r#type: &str, holds: bool, reason: &str, message: &str) {
-        let mut condition = Condition::new(r#type, holds, reason, self.generation, self.engine.now());
+        let mut condition =
+            Condition::new(r#type, holds, reason, self.generation, self.engine.now());
         condition.message = shorten(message, MAX_MESSAGE_BYTES);
         self.status.set(condition);
     }

@@ -53,7 +53,8 @@ impl Pass<'_> {
             {"op": "replace", "path": "/metadata/resourceVersion", "value": self.object.metadata.resource_version},
             {"op": "add", "path": "/status", "value": wanted},
         ]);
-        self.send(Verb::PatchStatus(json_patch(patch)), MANAGER).await
+        self.send(Verb::PatchStatus(json_patch(patch)), MANAGER)
+            .await
     }
 
     /// Emits the events, and with `notices` those notices that the last reconcile did not have.
@@ -74,11 +75,19 @@ impl Pass<'_> {
                 tracing::warn!(reason = event.reason, "{}", event.message);
             }
             let collection = &self.table.collection;
-            let source = format!("managed/{}, kind={}", collection.api_version(), collection.kind).to_lowercase();
+            let source = format!(
+                "managed/{}, kind={}",
+                collection.api_version(),
+                collection.kind
+            )
+            .to_lowercase();
             let mut subject = self.reference();
             subject["namespace"] = json!(self.object.metadata.namespace);
-            let mut annotations = json!({"external-name": self.object.external_name().unwrap_or_default()});
-            fields.into_iter().for_each(|fields| annotations["upjet.rs/changed-fields"] = fields.into());
+            let mut annotations =
+                json!({"external-name": self.object.external_name().unwrap_or_default()});
+            fields
+                .into_iter()
+                .for_each(|fields| annotations["upjet.rs/changed-fields"] = fields.into());
             Box::pin(self.engine.emit(subject, &source, event, annotations)).await;
         }
     }

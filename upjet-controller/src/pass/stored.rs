@@ -18,7 +18,9 @@ const MAX_INLINE_BYTES: usize = 8 << 10;
 
 impl Pass<'_> {
     pub(super) fn envelope(&self) -> Option<Result<Envelope, FormatError>> {
-        self.object.annotation(annotation::STATE).map(|text| Envelope::parse(text.as_bytes()))
+        self.object
+            .annotation(annotation::STATE)
+            .map(|text| Envelope::parse(text.as_bytes()))
     }
 
     pub(super) async fn load_stored(&mut self) -> Result<Stored, Halt> {
@@ -34,15 +36,22 @@ impl Pass<'_> {
                 Place::Here(data) => Stored::Found(data.into()),
                 place => match Box::pin(self.load_from_secret(&envelope)).await {
                     Ok(Stored::Lost(_)) if matches!(place, Place::Reserved) => Stored::Nothing,
-                    Err(error) if deleting && error.is_permanent() => Stored::Lost(error.to_string()),
+                    Err(error) if deleting && error.is_permanent() => {
+                        Stored::Lost(error.to_string())
+                    }
                     loaded => loaded.map_err(|error| {
-                        Stage::Observe.failed()(Error::new(format!("cannot read the stored state: {error}")))
+                        Stage::Observe.failed()(Error::new(format!(
+                            "cannot read the stored state: {error}"
+                        )))
                     })?,
                 },
             },
         };
         if let (Stored::Lost(why), false) = (&stored, deleting) {
-            self.notices.push(Event::warning("StoredStateLost", format!("The stored state is lost: {why}")));
+            self.notices.push(Event::warning(
+                "StoredStateLost",
+                format!("The stored state is lost: {why}"),
+            ));
         }
         Ok(stored)
     }
@@ -53,14 +62,21 @@ impl Pass<'_> {
     }
 
     /// Writes the Secret if `checkpoint` needs one, and returns the annotation that goes with it.
-    pub(super) async fn stow(&mut self, envelope: &Envelope, checkpoint: &Checkpoint) -> Result<String, ApiError> {
+    pub(super) async fn stow(
+        &mut self,
+        envelope: &Envelope,
+        checkpoint: &Checkpoint,
+    ) -> Result<String, ApiError> {
         let holding = envelope.holding(&checkpoint.json).to_json();
         if !Self::needs_secret(checkpoint) {
             return Ok(holding);
         }
         let (namespace, name) = self.state_secret();
         let existing = self.engine.secrets.get(&namespace, &name).await?;
-        if existing.as_ref().is_some_and(|secret| open(secret, envelope).is_err()) {
+        if existing
+            .as_ref()
+            .is_some_and(|secret| open(secret, envelope).is_err())
+        {
             self.confirm_token(envelope).await?;
         }
         let secrets = &self.engine.secrets;
@@ -72,7 +88,10 @@ impl Pass<'_> {
         let verb = match existing {
             None => Verb::Create(body),
             Some(secret) if secret.r#type != SECRET_TYPE => {
-                return Err(ApiError::status(422, format!("Secret {namespace}/{name} is not ours")));
+                return Err(ApiError::status(
+                    422,
+                    format!("Secret {namespace}/{name} is not ours"),
+                ));
             }
             Some(secret) => {
                 body["metadata"]["resourceVersion"] = Json::from(secret.resource_version.as_str());
@@ -90,22 +109,36 @@ impl Pass<'_> {
     /// Deletes the state Secret, if this object has one. One that we may not touch does not hold up a deletion.
     pub(super) async fn delete_stored(&mut self) -> Result<(), ApiError> {
         let envelope = self.envelope().map(Result::ok);
-        let inline = matches!(&envelope, Some(Some(envelope)) if matches!(envelope.place(), Place::Here(_)));
+        let inline =
+            matches!(&envelope, Some(Some(envelope)) if matches!(envelope.place(), Place::Here(_)));
         // The annotation may have been removed, so it is not trusted to say that a kind with secrets left none.
         if (envelope.is_none() || inline) && !self.table.kind.layout.has_secrets {
             return Ok(());
         }
         let (namespace, name) = self.state_secret();
         let is_ours = |secret: &Secret| {
-            let same_token = matches!(&envelope, Some(Some(envelope)) if open(secret, envelope).is_ok());
+            let same_token =
+                matches!(&envelope, Some(Some(envelope)) if open(secret, envelope).is_ok());
             secret.r#type == SECRET_TYPE
-                && (same_token || secret.annotations.get(SECRET_WRITER).is_some_and(|uid| **uid == *self.uid))
+                && (same_token
+                    || secret
+                        .annotations
+                        .get(SECRET_WRITER)
+                        .is_some_and(|uid| **uid == *self.uid))
         };
         let deleted = match self.engine.secrets.fetch(&namespace, &name).await {
-            Ok(Some(secret)) if is_ours(&secret) => self.engine.secrets.delete(&namespace, &name).await,
+            Ok(Some(secret)) if is_ours(&secret) => {
+                self.engine.secrets.delete(&namespace, &name).await
+            }
             other => other.map(drop),
         };
-        deleted.or_else(|error| if error.is_permanent() { Ok(()) } else { Err(error) })
+        deleted.or_else(|error| {
+            if error.is_permanent() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// Fails unless the object still has this token. Asked after reading a Secret with another, it tells whether that
@@ -123,14 +156,19 @@ impl Pass<'_> {
     async fn load_from_secret(&mut self, envelope: &Envelope) -> Result<Stored, ApiError> {
         let (namespace, name) = self.state_secret();
         let read = |secret: Option<Arc<Secret>>| {
-            secret.ok_or_else(|| "does not exist".to_owned()).and_then(|it| open(&it, envelope))
+            secret
+                .ok_or_else(|| "does not exist".to_owned())
+                .and_then(|it| open(&it, envelope))
         };
         let data = match read(self.engine.secrets.get(&namespace, &name).await?) {
             // Only the API server itself can say that state is lost.
             Err(_) => read(self.engine.secrets.fetch(&namespace, &name).await?),
             found => found,
         };
-        Ok(data.map_or_else(|problem| Stored::Lost(format!("Secret {namespace}/{name} {problem}")), Stored::Found))
+        Ok(data.map_or_else(
+            |problem| Stored::Lost(format!("Secret {namespace}/{name} {problem}")),
+            Stored::Found,
+        ))
     }
 
     /// The namespace and name of the state Secret, on which the object now depends.
@@ -142,7 +180,10 @@ impl Pass<'_> {
             metadata.namespace.as_deref(),
             &metadata.name,
         );
-        let namespace = metadata.namespace.clone().unwrap_or_else(|| self.engine.namespace.clone());
+        let namespace = metadata
+            .namespace
+            .clone()
+            .unwrap_or_else(|| self.engine.namespace.clone());
         self.depend_on(secrets::topic(&namespace, &name));
         (namespace, name)
     }
@@ -150,8 +191,8 @@ impl Pass<'_> {
 
 /// The state in `secret`, or why it is not the one that `envelope` points to.
 fn open(secret: &Secret, envelope: &Envelope) -> Result<Arc<str>, String> {
-    let inner =
-        Envelope::parse(secret.data.expose(SECRET_KEY).unwrap_or_default()).map_err(|error| error.to_string())?;
+    let inner = Envelope::parse(secret.data.expose(SECRET_KEY).unwrap_or_default())
+        .map_err(|error| error.to_string())?;
     match inner.place() {
         _ if inner.token() != envelope.token() => Err("belongs to another resource".into()),
         Place::Here(data) => Ok(data.into()),

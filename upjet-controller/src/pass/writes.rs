@@ -29,7 +29,11 @@ impl Pass<'_> {
         self.patch_as(MANAGER, patch).await
     }
 
-    pub(super) async fn patch_as(&mut self, manager: &'static str, patch: Json) -> Result<(), ApiError> {
+    pub(super) async fn patch_as(
+        &mut self,
+        manager: &'static str,
+        patch: Json,
+    ) -> Result<(), ApiError> {
         self.follow_store();
         if self.is_superseded() {
             return Err(ApiError::status(409, "the object has been modified"));
@@ -38,12 +42,18 @@ impl Pass<'_> {
     }
 
     /// Applies a merge patch to the version last seen, whoever wrote that.
-    pub(super) async fn patch_latest(&mut self, manager: &'static str, mut patch: Json) -> Result<(), ApiError> {
+    pub(super) async fn patch_latest(
+        &mut self,
+        manager: &'static str,
+        mut patch: Json,
+    ) -> Result<(), ApiError> {
         let in_step = !self.is_superseded();
-        patch["metadata"]["resourceVersion"] = self.object.metadata.resource_version.as_str().into();
+        patch["metadata"]["resourceVersion"] =
+            self.object.metadata.resource_version.as_str().into();
         self.send(Verb::Merge(patch), manager).await?;
         if in_step {
-            (self.handled, self.generation) = (trigger(&self.object), self.object.metadata.generation);
+            (self.handled, self.generation) =
+                (trigger(&self.object), self.object.metadata.generation);
         }
         Ok(())
     }
@@ -51,8 +61,12 @@ impl Pass<'_> {
     /// Takes a later version of the object from the watch, if it has one.
     pub(super) fn follow_store(&mut self) {
         let version = |object: &Managed| revision(&object.metadata.resource_version);
-        if let Some(entry) =
-            self.engine.store.lock().get(&self.uid).filter(|entry| version(&entry.object) > version(&self.object))
+        if let Some(entry) = self
+            .engine
+            .store
+            .lock()
+            .get(&self.uid)
+            .filter(|entry| version(&entry.object) > version(&self.object))
         {
             self.object = entry.object.clone();
         }
@@ -65,32 +79,48 @@ impl Pass<'_> {
 
     pub(super) async fn send(&mut self, verb: Verb, manager: &'static str) -> Result<(), ApiError> {
         let metadata = &self.object.metadata;
-        let request =
-            self.table.collection.request(verb, metadata.namespace.as_deref(), &metadata.name).managed_by(manager);
+        let request = self
+            .table
+            .collection
+            .request(verb, metadata.namespace.as_deref(), &metadata.name)
+            .managed_by(manager);
         let reply: Managed = self.engine.api.call(request).await?;
         if reply.metadata.uid != *self.uid {
-            return Err(ApiError::status(404, "the object was deleted and made again"));
+            return Err(ApiError::status(
+                404,
+                "the object was deleted and made again",
+            ));
         }
         self.object = Arc::new(reply);
-        self.engine.remember(self.table.id, self.object.clone(), Source::Reply);
+        self.engine
+            .remember(self.table.id, self.object.clone(), Source::Reply);
         Ok(())
     }
 
     pub(super) fn is_claimed(&self, work: &Work) -> bool {
         self.object.metadata.finalizer_index.is_some()
-            && self.engine.configs.usage(&self.uid).is_some_and(|key| *key == work.config)
+            && self
+                .engine
+                .configs
+                .usage(&self.uid)
+                .is_some_and(|key| *key == work.config)
     }
 
     pub(super) async fn claim(&mut self, work: &Work) -> Result<(), Halt> {
         if self.object.metadata.finalizer_index.is_none() {
-            self.apply_finalizers(&[FINALIZER]).await.map_err(Halt::from_write)?;
+            self.apply_finalizers(&[FINALIZER])
+                .await
+                .map_err(Halt::from_write)?;
         }
         if self.is_superseded() || self.object.metadata.finalizer_index.is_none() {
             return Err(Halt::Superseded);
         }
         let tracked = self.track_usage(work).await;
-        tracked
-            .map_err(|error| Stage::Connect.failed()(Error::new(format!("cannot track ProviderConfig usage: {error}"))))
+        tracked.map_err(|error| {
+            Stage::Connect.failed()(Error::new(format!(
+                "cannot track ProviderConfig usage: {error}"
+            )))
+        })
     }
 
     /// Lets the object go. The stored state goes too, unless the resource is being orphaned.
@@ -99,9 +129,13 @@ impl Pass<'_> {
         self.follow_store();
         // The create may have been recorded since, and the finalizer's write would not notice.
         if self.object.origin() == upjet_core::Origin::Interrupted {
-            self.refresh()
-                .await
-                .map_err(|error| if error.is_not_found() { Halt::Gone } else { Halt::from_write(error) })?;
+            self.refresh().await.map_err(|error| {
+                if error.is_not_found() {
+                    Halt::Gone
+                } else {
+                    Halt::from_write(error)
+                }
+            })?;
         }
         if self.is_superseded() {
             return Err(Halt::Superseded);
@@ -110,7 +144,10 @@ impl Pass<'_> {
             self.delete_stored().await.map_err(Halt::from_write)?;
         }
         match self.remove_finalizer().await {
-            Ok(()) if self.object.metadata.finalizer_index.is_some() && !self.object.metadata.finalizer_applied => {
+            Ok(())
+                if self.object.metadata.finalizer_index.is_some()
+                    && !self.object.metadata.finalizer_applied =>
+            {
                 Ok(Again::Backoff)
             }
             Err(error) if !error.is_not_found() => Err(Halt::from_write(error)),
@@ -130,7 +167,10 @@ impl Pass<'_> {
 
     pub(super) fn as_controller(&self) -> Json {
         let mut owner = self.reference();
-        json_patch::merge(&mut owner, &json!({"controller": true, "blockOwnerDeletion": true}));
+        json_patch::merge(
+            &mut owner,
+            &json!({"controller": true, "blockOwnerDeletion": true}),
+        );
         owner
     }
 
@@ -181,10 +221,14 @@ impl Pass<'_> {
         if tracked.as_deref() == Some(config) {
             return Ok(());
         }
-        let (collection, namespace) =
-            (configs.usage_collection(self.table.scope), self.object.metadata.namespace.as_deref());
+        let (collection, namespace) = (
+            configs.usage_collection(self.table.scope),
+            self.object.metadata.namespace.as_deref(),
+        );
         let mut resource = self.reference();
-        resource.as_object_mut().map(|reference| reference.remove("uid"));
+        resource
+            .as_object_mut()
+            .map(|reference| reference.remove("uid"));
         let mut usage = json!({
             "apiVersion": collection.api_version(), "kind": collection.kind,
             "metadata": {
@@ -196,9 +240,14 @@ impl Pass<'_> {
         });
         if config.kind != ConfigKind::Legacy {
             usage["providerConfigRef"]["kind"] = config.kind.name().into();
-            usage["metadata"]["labels"]["crossplane.io/provider-config-kind"] = config.kind.name().into();
+            usage["metadata"]["labels"]["crossplane.io/provider-config-kind"] =
+                config.kind.name().into();
         }
-        let send = |verb| self.engine.api.send(collection.request(verb, namespace, &self.uid));
+        let send = |verb| {
+            self.engine
+                .api
+                .send(collection.request(verb, namespace, &self.uid))
+        };
         match send(Verb::Create(usage.clone())).await {
             Err(error) if error.is_conflict() => send(Verb::Merge(usage)).await?,
             reply => reply?,
@@ -214,7 +263,11 @@ impl Pass<'_> {
             let _ = self
                 .engine
                 .api
-                .send(collection.request(Verb::Delete, self.object.metadata.namespace.as_deref(), &self.uid))
+                .send(collection.request(
+                    Verb::Delete,
+                    self.object.metadata.namespace.as_deref(),
+                    &self.uid,
+                ))
                 .await;
         }
     }

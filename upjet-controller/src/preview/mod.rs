@@ -103,20 +103,28 @@ impl Preview {
 impl Previewer {
     /// Looks at the cluster and the resources as a controller run with `options` would.
     pub fn new(served: Served, options: &Options, client: kube::Client) -> Self {
-        Self { served, options: options.clone(), client }
+        Self {
+            served,
+            options: options.clone(),
+            client,
+        }
     }
 
     /// What applying `manifests` would do, for each managed resource among them, in order.
     ///
     /// Secrets and provider configs among them count as applied. Objects of other kinds are passed over.
     pub async fn plan(&self, manifests: &[Json]) -> Result<Vec<Preview>> {
-        let manifests: Vec<Json> = manifests.iter().map(|manifest| self.in_namespace(manifest)).collect();
+        let manifests: Vec<Json> = manifests
+            .iter()
+            .map(|manifest| self.in_namespace(manifest))
+            .collect();
         let engine = self.engine(self.served.clone(), &manifests);
         let mut managed = Vec::new();
         for manifest in &manifests {
             managed.extend(table_of(&engine, manifest)?.map(|table| (table, manifest)));
         }
-        self.load(&engine, managed.iter().map(|(table, _)| table.id)).await?;
+        self.load(&engine, managed.iter().map(|(table, _)| table.id))
+            .await?;
         lay_over_configs(&engine, &manifests)?;
         let mut objects = Vec::new();
         for (table, manifest) in managed {
@@ -129,16 +137,35 @@ impl Previewer {
     ///
     /// Secrets and provider configs among `manifests` count as applied.
     pub async fn check(&self, manifests: &[Json]) -> Result<Vec<Preview>> {
-        let manifests: Vec<Json> = manifests.iter().map(|manifest| self.in_namespace(manifest)).collect();
+        let manifests: Vec<Json> = manifests
+            .iter()
+            .map(|manifest| self.in_namespace(manifest))
+            .collect();
         let engine = self.engine(self.served.clone(), &manifests);
-        self.load(&engine, engine.tables.iter().map(|table| table.id)).await?;
+        self.load(&engine, engine.tables.iter().map(|table| table.id))
+            .await?;
         lay_over_configs(&engine, &manifests)?;
-        let mut objects: Vec<_> = engine.store.lock().entries().map(|(_, it)| (it.table, it.object.clone())).collect();
-        objects.sort_by_cached_key(|(table, it)| (*table, it.metadata.namespace.clone(), it.metadata.name.clone()));
+        let mut objects: Vec<_> = engine
+            .store
+            .lock()
+            .entries()
+            .map(|(_, it)| (it.table, it.object.clone()))
+            .collect();
+        objects.sort_by_cached_key(|(table, it)| {
+            (
+                *table,
+                it.metadata.namespace.clone(),
+                it.metadata.name.clone(),
+            )
+        });
         let mut previews = self.preview_all(&engine, objects.clone()).await;
         for (preview, (table, object)) in previews.iter_mut().zip(objects) {
             let spec = serde_json::from_str(object.spec_json())?;
-            preview.add_caveats(caveats::of(&engine.table(table).kind, object.metadata.namespace.as_deref(), &spec));
+            preview.add_caveats(caveats::of(
+                &engine.table(table).kind,
+                object.metadata.namespace.as_deref(),
+                &spec,
+            ));
         }
         Ok(previews)
     }
@@ -150,32 +177,72 @@ impl Previewer {
         let engine = self.engine(self.served.clone(), &[]);
         let review = |manifest: &Json| {
             let (group, _) = manifest["apiVersion"].as_str()?.split_once('/')?;
-            let is_its = |it: &&Table| it.collection.group == group && manifest["kind"] == it.collection.kind;
-            let (table, manifest) = (engine.tables.iter().find(is_its)?, self.in_namespace(manifest));
-            let namespace = manifest["metadata"]["namespace"].as_str().filter(|_| table.scope == Scope::Namespaced);
+            let is_its = |it: &&Table| {
+                it.collection.group == group && manifest["kind"] == it.collection.kind
+            };
+            let (table, manifest) = (
+                engine.tables.iter().find(is_its)?,
+                self.in_namespace(manifest),
+            );
+            let namespace = manifest["metadata"]["namespace"]
+                .as_str()
+                .filter(|_| table.scope == Scope::Namespaced);
             let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-            let place = namespace.map_or(name.to_owned(), |namespace| format!("{namespace}/{name}"));
+            let place =
+                namespace.map_or(name.to_owned(), |namespace| format!("{namespace}/{name}"));
             let object = format!("{}.{group} {place} (manifest)", table.collection.kind);
-            let mut preview = Preview { object, ..Preview::default() };
+            let mut preview = Preview {
+                object,
+                ..Preview::default()
+            };
             preview.add_caveats(caveats::of(&table.kind, namespace, &manifest["spec"]));
             Some(preview)
         };
         manifests.iter().filter_map(review).collect()
     }
 
-    async fn preview_all(&self, engine: &Engine, objects: Vec<(TableId, Arc<Managed>)>) -> Vec<Preview> {
+    async fn preview_all(
+        &self,
+        engine: &Engine,
+        objects: Vec<(TableId, Arc<Managed>)>,
+    ) -> Vec<Preview> {
         let previews = stream::iter(objects).map(|(table, object)| async move {
             let uid = object.metadata.uid.as_str().into();
-            Pass::new(engine, engine.table(table), uid, object, &mut Memory::default()).preview().await
+            Pass::new(
+                engine,
+                engine.table(table),
+                uid,
+                object,
+                &mut Memory::default(),
+            )
+            .preview()
+            .await
         });
-        previews.buffered(self.options.max_concurrent_reconciles.max(1)).collect().await
+        previews
+            .buffered(self.options.max_concurrent_reconciles.max(1))
+            .collect()
+            .await
     }
 
     fn engine(&self, served: Served, manifests: &[Json]) -> Arc<Engine> {
-        let secrets = manifests.iter().filter(|it| it["apiVersion"] == "v1" && it["kind"] == "Secret");
-        let api = ReadOnly { cluster: ClusterApi(self.client.clone()), secrets: secrets.cloned().collect() };
-        let namespace = self.options.namespace.as_deref().unwrap_or(self.client.default_namespace());
-        Arc::new(Engine::new(served, self.options.clone(), namespace.to_owned(), Arc::new(api)))
+        let secrets = manifests
+            .iter()
+            .filter(|it| it["apiVersion"] == "v1" && it["kind"] == "Secret");
+        let api = ReadOnly {
+            cluster: ClusterApi(self.client.clone()),
+            secrets: secrets.cloned().collect(),
+        };
+        let namespace = self
+            .options
+            .namespace
+            .as_deref()
+            .unwrap_or(self.client.default_namespace());
+        Arc::new(Engine::new(
+            served,
+            self.options.clone(),
+            namespace.to_owned(),
+            Arc::new(api),
+        ))
     }
 
     fn in_namespace(&self, manifest: &Json) -> Json {
@@ -187,17 +254,36 @@ impl Previewer {
     }
 
     /// Lists the provider configs, and the objects of `tables` and of all that they can refer to or collide with.
-    async fn load(&self, engine: &Arc<Engine>, tables: impl Iterator<Item = TableId>) -> Result<()> {
+    async fn load(
+        &self,
+        engine: &Arc<Engine>,
+        tables: impl Iterator<Item = TableId>,
+    ) -> Result<()> {
         let related = |table: TableId| {
-            let targets =
-                engine.table(table).kind.settings.references.values().filter_map(|it| engine.catalog.target(it));
-            targets.map(move |target| table.sibling(target)).chain([table, TableId(table.0 ^ 1)])
+            let targets = engine
+                .table(table)
+                .kind
+                .settings
+                .references
+                .values()
+                .filter_map(|it| engine.catalog.target(it));
+            targets
+                .map(move |target| table.sibling(target))
+                .chain([table, TableId(table.0 ^ 1)])
         };
         let tables: BTreeSet<TableId> = tables.flat_map(related).collect();
         let configs = ConfigKind::ALL.map(|kind| engine.configs.collection(kind));
-        let collections = tables.iter().map(|table| &engine.table(*table).collection).chain(configs);
-        let (_, installed) = tokio::sync::watch::channel(Some(collections.map(Collection::crd_name).collect()));
-        let watches = Watches { engine: engine.clone(), client: self.client.clone(), installed };
+        let collections = tables
+            .iter()
+            .map(|table| &engine.table(*table).collection)
+            .chain(configs);
+        let (_, installed) =
+            tokio::sync::watch::channel(Some(collections.map(Collection::crd_name).collect()));
+        let watches = Watches {
+            engine: engine.clone(),
+            client: self.client.clone(),
+            installed,
+        };
         let (mut tasks, listing) = (JoinSet::new(), TaskTracker::new());
         for kind in ConfigKind::ALL {
             tasks.spawn(watches.clone().configs(kind, Some(listing.token())));
@@ -213,25 +299,49 @@ impl Previewer {
 }
 
 fn table_of<'a>(engine: &'a Engine, manifest: &Json) -> Result<Option<&'a Table>> {
-    let (group, version) = manifest["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default();
-    let table = engine.tables.iter().find(|it| it.collection.group == group && manifest["kind"] == it.collection.kind);
-    let in_our_groups = Scope::ALL.iter().any(|scope| group.ends_with(&format!(".{}", engine.catalog.root(*scope))));
+    let (group, version) = manifest["apiVersion"]
+        .as_str()
+        .and_then(|it| it.split_once('/'))
+        .unwrap_or_default();
+    let table = engine
+        .tables
+        .iter()
+        .find(|it| it.collection.group == group && manifest["kind"] == it.collection.kind);
+    let in_our_groups = Scope::ALL
+        .iter()
+        .any(|scope| group.ends_with(&format!(".{}", engine.catalog.root(*scope))));
     match table {
         Some(Table { collection, .. }) if collection.version != version => {
-            Err(Error::new(format!("{} can be planned only as {}", collection.kind, collection.api_version())))
+            Err(Error::new(format!(
+                "{} can be planned only as {}",
+                collection.kind,
+                collection.api_version()
+            )))
         }
-        None if in_our_groups => Err(Error::new(format!("the provider serves no {} in {group}", manifest["kind"]))),
+        None if in_our_groups => Err(Error::new(format!(
+            "the provider serves no {} in {group}",
+            manifest["kind"]
+        ))),
         table => Ok(table),
     }
 }
 
 fn lay_over_configs(engine: &Engine, manifests: &[Json]) -> Result<()> {
-    for (kind, manifest) in ConfigKind::ALL.into_iter().flat_map(|kind| manifests.iter().map(move |it| (kind, it))) {
+    for (kind, manifest) in ConfigKind::ALL
+        .into_iter()
+        .flat_map(|kind| manifests.iter().map(move |it| (kind, it)))
+    {
         let collection = engine.configs.collection(kind);
-        if manifest["kind"] == collection.kind && manifest["apiVersion"] == collection.api_version() {
-            let namespace = manifest["metadata"].get("namespace").filter(|_| kind == ConfigKind::Tenant);
+        if manifest["kind"] == collection.kind && manifest["apiVersion"] == collection.api_version()
+        {
+            let namespace = manifest["metadata"]
+                .get("namespace")
+                .filter(|_| kind == ConfigKind::Tenant);
             let metadata = json!({"name": manifest["metadata"]["name"], "namespace": namespace});
-            engine.config_seen(kind, serde_json::from_value(json!({"metadata": metadata, "spec": manifest["spec"]}))?);
+            engine.config_seen(
+                kind,
+                serde_json::from_value(json!({"metadata": metadata, "spec": manifest["spec"]}))?,
+            );
         }
     }
     Ok(())
@@ -240,19 +350,35 @@ fn lay_over_configs(engine: &Engine, manifests: &[Json]) -> Result<()> {
 /// Puts in the store the object as it would be once `manifest` is applied.
 async fn lay_over(engine: &Engine, table: &Table, manifest: &Json) -> Result<Arc<Managed>> {
     let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-    let namespace = manifest["metadata"]["namespace"].as_str().filter(|_| table.scope == Scope::Namespaced);
+    let namespace = manifest["metadata"]["namespace"]
+        .as_str()
+        .filter(|_| table.scope == Scope::Namespaced);
     quoting::check(&table.kind.layout, &manifest["spec"])
         .map_err(|error| Error::new(format!("{} {name}: {error}", table.collection.kind)))?;
-    let live = match engine.api.call(table.collection.request(Verb::Get, namespace, name)).await {
+    let live = match engine
+        .api
+        .call(table.collection.request(Verb::Get, namespace, name))
+        .await
+    {
         Err(error) if error.is_not_found() => {
-            let uid = format!("new {} {}/{name}", table.id.0, namespace.unwrap_or_default());
+            let uid = format!(
+                "new {} {}/{name}",
+                table.id.0,
+                namespace.unwrap_or_default()
+            );
             json!({"metadata": {"name": name, "namespace": namespace, "uid": uid, "creationTimestamp": engine.now()}})
         }
-        live => live.map_err(|error| Error::new(format!("cannot get {} {name}: {error}", table.collection.kind)))?,
+        live => live.map_err(|error| {
+            Error::new(format!(
+                "cannot get {} {name}: {error}",
+                table.collection.kind
+            ))
+        })?,
     };
     let object = serde_json::from_str(&applied::after_apply(live, manifest).to_string());
-    let object =
-        Arc::<Managed>::new(object.map_err(|error| Error::new(format!("{} {name}: {error}", table.collection.kind)))?);
+    let object = Arc::<Managed>::new(
+        object.map_err(|error| Error::new(format!("{} {name}: {error}", table.collection.kind)))?,
+    );
     engine.remember(table.id, object.clone(), Source::List);
     Ok(object)
 }

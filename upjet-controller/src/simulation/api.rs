@@ -42,22 +42,34 @@ impl Io {
     fn serve(&self, call: Call, mut request: Request<'_>) -> Result<String, ApiError> {
         let mut state = self.world.state();
         state.writes.extend((call != Call::Get).then_some(call));
-        state.note(format_args!("replica {}: {call:?} {} {}", self.replica, request.name, Body(&request.verb)));
+        state.note(format_args!(
+            "replica {}: {call:?} {} {}",
+            self.replica,
+            request.name,
+            Body(&request.verb)
+        ));
         (state.refusal)(call, &request.verb).map_or(Ok(()), Err)?;
         if let ("Event", Verb::Create(event)) = (request.collection.kind.as_str(), &request.verb) {
             state.check_event(event);
             return Ok(String::new());
         }
-        if let (Some(sabotage), Verb::Merge(body) | Verb::Create(body)) = (state.sabotage, &mut request.verb) {
+        if let (Some(sabotage), Verb::Merge(body) | Verb::Create(body)) =
+            (state.sabotage, &mut request.verb)
+        {
             sabotage.apply(body);
         }
-        let object =
-            self.world.api.serve(request).inspect_err(|error| state.note(format_args!("  refused: {error}")))?;
+        let object = self
+            .world
+            .api
+            .serve(request)
+            .inspect_err(|error| state.note(format_args!("  refused: {error}")))?;
         let text = serde_json::to_string(&object).expect("plain JSON");
         state.check_write(call, &object, &text);
         if call == Call::WriteObject {
-            let (name, owns) =
-                (&object["metadata"]["annotations"][annotation::EXTERNAL_NAME], state.owner == Some(self.replica));
+            let (name, owns) = (
+                &object["metadata"]["annotations"][annotation::EXTERNAL_NAME],
+                state.owner == Some(self.replica),
+            );
             state.cloud.note_recorded(self.replica, name.as_str(), owns);
         }
         Ok(text)
@@ -71,7 +83,9 @@ impl Sabotage {
             Self::DropPendingAnnotation => ("/metadata/annotations", annotation::CREATE_PENDING),
             Self::DropStateSecret => ("/data", upjet_state::SECRET_KEY),
         };
-        body.pointer_mut(parent).and_then(Json::as_object_mut).map(|members| members.remove(member));
+        body.pointer_mut(parent)
+            .and_then(Json::as_object_mut)
+            .map(|members| members.remove(member));
     }
 }
 
@@ -92,8 +106,12 @@ struct Body<'a>(&'a Verb);
 impl std::fmt::Display for Body<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.0 {
-            Verb::Create(body) if body["reason"].is_string() => write!(f, "{} {}", body["reason"], body["message"]),
-            Verb::Create(body) | Verb::Merge(body) | Verb::Apply(body) => write!(f, "{}", body["metadata"]),
+            Verb::Create(body) if body["reason"].is_string() => {
+                write!(f, "{} {}", body["reason"], body["message"])
+            }
+            Verb::Create(body) | Verb::Merge(body) | Verb::Apply(body) => {
+                write!(f, "{}", body["metadata"])
+            }
             Verb::Patch(patch) | Verb::PatchStatus(patch) => write!(f, "{patch}"),
             verb => write!(f, "{verb:?}"),
         }

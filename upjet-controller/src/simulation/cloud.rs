@@ -46,17 +46,21 @@ impl Cloud {
     }
 
     pub(super) fn find(&mut self, id: &Value) -> Option<&mut Resource> {
-        self.resources.iter_mut().find(|resource| resource.alive && resource.state.get("id") == id)
+        self.resources
+            .iter_mut()
+            .find(|resource| resource.alive && resource.state.get("id") == id)
     }
 
     pub(super) fn visible(&self) -> impl Iterator<Item = &Resource> {
-        self.alive().filter(|resource| resource.visible_from <= Instant::now())
+        self.alive()
+            .filter(|resource| resource.visible_from <= Instant::now())
     }
 
     /// Notes that `replica` wrote an object with this external name.
     pub(super) fn note_recorded(&mut self, replica: usize, name: Option<&str>, is_owner: bool) {
-        let is_its =
-            |it: &&mut Resource| !it.recorded && it.told == Some(replica) && it.state.get("id").as_str() == name;
+        let is_its = |it: &&mut Resource| {
+            !it.recorded && it.told == Some(replica) && it.state.get("id").as_str() == name
+        };
         for resource in self.resources.iter_mut().filter(is_its) {
             resource.recorded = true;
             // What another replica may have seen does not vanish again.
@@ -69,7 +73,11 @@ impl Cloud {
     /// The new resource's state, unless its name is taken.
     pub(super) fn create(&mut self, identity: Identity, mut state: Value) -> Option<Value> {
         let serial = self.resources.len();
-        let id = if identity.is_named() { state.get("name").clone() } else { format!("id-{serial}").into() };
+        let id = if identity.is_named() {
+            state.get("name").clone()
+        } else {
+            format!("id-{serial}").into()
+        };
         if self.find(&id).is_some() {
             return None;
         }

@@ -35,7 +35,13 @@ pub(super) struct Simulation {
 impl Simulation {
     /// A cluster with one replica, a provider config and no object yet.
     pub(super) fn new(world: Arc<World>, catalog: Catalog) -> Self {
-        let first = Replica::new(&catalog, Io { world: world.clone(), replica: 0 });
+        let first = Replica::new(
+            &catalog,
+            Io {
+                world: world.clone(),
+                replica: 0,
+            },
+        );
         world.state().owner = Some(0);
         let user = User::new(&world, &first.engine);
         let mut simulation = Self {
@@ -77,8 +83,9 @@ impl Simulation {
 
     /// Whether no reconcile is running and no fault is still having its effect.
     pub(super) fn is_calm(&self) -> bool {
-        let is_calm =
-            |it: &Replica| it.reconciles.is_empty() && it.stalled_until.max(it.frozen_until) <= Instant::now();
+        let is_calm = |it: &Replica| {
+            it.reconciles.is_empty() && it.stalled_until.max(it.frozen_until) <= Instant::now()
+        };
         self.replicas.iter().all(is_calm) && self.user.late_secret.is_none()
     }
 
@@ -93,7 +100,10 @@ impl Simulation {
         let mut due = self.restore_late_secret();
         for position in 0..self.replicas.len() {
             self.follow_api();
-            due = due.into_iter().chain(self.replicas[position].turn(&self.history, context)).min();
+            due = due
+                .into_iter()
+                .chain(self.replicas[position].turn(&self.history, context))
+                .min();
             let raised = self.world.state().raised.take();
             if let Some(fault) = raised {
                 self.strike(position, fault);
@@ -101,12 +111,19 @@ impl Simulation {
             }
         }
         self.follow_api();
-        let busy = self.finish_leaving() || self.replicas.iter().any(|replica| replica.is_behind(&self.history));
+        let busy = self.finish_leaving()
+            || self
+                .replicas
+                .iter()
+                .any(|replica| replica.is_behind(&self.history));
         if busy { Some(Instant::now()) } else { due }
     }
 
     fn strike(&mut self, position: usize, fault: Fault) {
-        let (until, replica) = (Instant::now() + self.world.some_time(), &mut self.replicas[position]);
+        let (until, replica) = (
+            Instant::now() + self.world.some_time(),
+            &mut self.replicas[position],
+        );
         let id = replica.io.replica;
         let in_charge = replica.io.is_owner() || self.leaving == Some(id);
         match fault {
@@ -130,7 +147,10 @@ impl Simulation {
     /// Passes the object on once the leaving replica has no reconcile running.
     fn finish_leaving(&mut self) -> bool {
         let is_done = |replica: &Replica| replica.engine.running().is_empty();
-        let done = self.replicas.iter().any(|replica| self.leaving == Some(replica.io.replica) && is_done(replica));
+        let done = self
+            .replicas
+            .iter()
+            .any(|replica| self.leaving == Some(replica.io.replica) && is_done(replica));
         if done {
             self.elect(self.leaving);
         }
@@ -144,20 +164,37 @@ impl Simulation {
                 && replica.frozen_until <= Instant::now()
                 && !replica.engine.shutdown.is_cancelled()
         };
-        let standby = self.replicas.iter().find(can_serve).map(|replica| replica.io.replica);
+        let standby = self
+            .replicas
+            .iter()
+            .find(can_serve)
+            .map(|replica| replica.io.replica);
         let owner = standby.unwrap_or_else(|| self.start());
         (self.leaving, self.world.state().owner) = (None, Some(owner));
-        self.world.state().note(format_args!("replica {owner} takes over"));
-        self.replicas.iter().for_each(|replica| replica.engine.ownership_moved(|_| true));
+        self.world
+            .state()
+            .note(format_args!("replica {owner} takes over"));
+        self.replicas
+            .iter()
+            .for_each(|replica| replica.engine.ownership_moved(|_| true));
     }
 
     fn start(&mut self) -> usize {
         self.follow_api();
         let (id, mut listed) = (self.started, self.history.len());
-        let mut replica = Replica::new(&self.catalog, Io { world: self.world.clone(), replica: id });
+        let mut replica = Replica::new(
+            &self.catalog,
+            Io {
+                world: self.world.clone(),
+                replica: id,
+            },
+        );
         if self.horizon < listed && self.world.one_in(2) {
             listed = self.world.state().rng.usize(self.horizon..listed);
-            self.world.state().note(format_args!("replica {id} lists {} changes late", self.history.len() - listed));
+            self.world.state().note(format_args!(
+                "replica {id} lists {} changes late",
+                self.history.len() - listed
+            ));
             replica.stalled_until += self.world.some_time();
         }
         replica.list(&self.history[..listed]);
@@ -167,7 +204,8 @@ impl Simulation {
     }
 
     fn follow_api(&mut self) {
-        self.history.extend(std::iter::from_fn(|| self.world.api.next_change()));
+        self.history
+            .extend(std::iter::from_fn(|| self.world.api.next_change()));
     }
 
     fn forget_history(&mut self) {

@@ -59,7 +59,10 @@ impl Identity {
     }
 
     pub(super) fn settings(self) -> Settings {
-        let settings = Settings::new().group("cloud").kind(KIND).logical(self.is_logical());
+        let settings = Settings::new()
+            .group("cloud")
+            .kind(KIND)
+            .logical(self.is_logical());
         match self {
             Self::Lookup => settings.lookup(LookupQuery::new(LOOKUP, "id")),
             _ if self.is_named() => settings.external_name(ExternalName::argument("name")),
@@ -74,19 +77,36 @@ impl Identity {
             ("size", Field::required(Type::String), true),
             ("zone", Field::required(Type::String), true),
             ("name", Field::required(Type::String), self.is_named()),
-            ("password", Field::optional(Type::String).sensitive(), self.has_password()),
-            ("key", Field::computed(Type::String).sensitive(), self.has_key()),
+            (
+                "password",
+                Field::optional(Type::String).sensitive(),
+                self.has_password(),
+            ),
+            (
+                "key",
+                Field::computed(Type::String).sensitive(),
+                self.has_key(),
+            ),
         ];
         let present = fields.into_iter().filter(|(.., present)| *present);
-        let block = present.fold(Block::new(), |block, (name, field, _)| block.field(name, field));
+        let block = present.fold(Block::new(), |block, (name, field, _)| {
+            block.field(name, field)
+        });
         let schema = Arc::new(Schema::new("cloud_thing", schema_version, block));
         let kind = Kind::new(Mode::Resource, schema, settings, hooks).expect("a valid kind");
-        Catalog::new("provider-test", "test.example.org", vec![Arc::new(kind)]).expect("a valid catalog")
+        Catalog::new("provider-test", "test.example.org", vec![Arc::new(kind)])
+            .expect("a valid catalog")
     }
 }
 
 pub(super) fn served(catalog: &Catalog, io: &Io) -> Served {
-    let lookup = Schema::new(LOOKUP, 0, Block::new().field("id", Field::computed(Type::String)));
-    Served::new(catalog.clone(), |_| Backend::Terraform(Arc::new(io.clone())))
-        .with_lookup_schemas([(LOOKUP.into(), Arc::new(lookup))].into())
+    let lookup = Schema::new(
+        LOOKUP,
+        0,
+        Block::new().field("id", Field::computed(Type::String)),
+    );
+    Served::new(catalog.clone(), |_| {
+        Backend::Terraform(Arc::new(io.clone()))
+    })
+    .with_lookup_schemas([(LOOKUP.into(), Arc::new(lookup))].into())
 }

@@ -31,34 +31,53 @@ const SEEDS: Range<u64> = 0..10_000;
 
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("UPJET_SEEDS").ok()?;
-    let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    let range = text
+        .split_once("..")
+        .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     Some(range.expect("UPJET_SEEDS is a range such as 0..100"))
 }
 
 fn run_on_every_core(seeds: Range<u64>) -> Vec<(u64, Report)> {
-    let (cores, seeds) = (thread::available_parallelism().map_or(1, usize::from), parking_lot::Mutex::new(seeds));
+    let (cores, seeds) = (
+        thread::available_parallelism().map_or(1, usize::from),
+        parking_lot::Mutex::new(seeds),
+    );
     let work = || {
         let next = std::iter::from_fn(|| seeds.lock().next());
-        next.map(|seed| (seed, schedule::run(seed, None, false))).collect::<Vec<_>>()
+        next.map(|seed| (seed, schedule::run(seed, None, false)))
+            .collect::<Vec<_>>()
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|thread| thread.join().expect("no schedule panics")).collect()
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().expect("no schedule panics"))
+            .collect()
     })
 }
 
 #[test]
 fn nothing_is_lost_whatever_fails() {
     let reports = run_on_every_core(chosen_seeds().unwrap_or(SEEDS));
-    let mut failed: Vec<_> = reports.iter().filter(|(_, report)| report.violation.is_some()).collect();
+    let mut failed: Vec<_> = reports
+        .iter()
+        .filter(|(_, report)| report.violation.is_some())
+        .collect();
     failed.sort_by_key(|(seed, report)| (report.struck.len(), *seed));
     if let Some((seed, _)) = failed.first() {
         let line = |(seed, report): &&(u64, Report)| {
-            format!("seed {seed}: {:?} {:?} after {:?}", report.identity, report.violation, report.struck)
+            format!(
+                "seed {seed}: {:?} {:?} after {:?}",
+                report.identity, report.violation, report.struck
+            )
         };
         let lines: Vec<_> = failed.iter().take(40).map(line).collect();
         let trace = schedule::run(*seed, None, true).trace.join("\n");
-        panic!("{} schedules failed\n{}\ntrace of seed {seed}:\n{trace}", failed.len(), lines.join("\n"));
+        panic!(
+            "{} schedules failed\n{}\ntrace of seed {seed}:\n{trace}",
+            failed.len(),
+            lines.join("\n")
+        );
     }
     if chosen_seeds().is_none() {
         assert_every_fault_struck_everywhere(&reports);
@@ -67,14 +86,34 @@ fn nothing_is_lost_whatever_fails() {
 
 fn assert_every_fault_struck_everywhere(reports: &[(u64, Report)]) {
     use Call::*;
-    let struck = reports.iter().flat_map(|(_, report)| report.struck.iter().map(|hit| (report.identity, *hit)));
+    let struck = reports
+        .iter()
+        .flat_map(|(_, report)| report.struck.iter().map(|hit| (report.identity, *hit)));
     let struck: BTreeSet<_> = struck.collect();
     let anywhere: BTreeSet<_> = struck.iter().map(|(_, hit)| *hit).collect();
-    for (fault, side) in Fault::ALL.into_iter().flat_map(|fault| [(fault, Side::Before), (fault, Side::After)]) {
-        for call in [Get, WriteFinalizer, WriteStatus, WriteSecret, WriteOther, Read, Update, Destroy] {
-            assert!(anywhere.contains(&(call, side, fault)), "no {fault:?} {side:?} {call:?}");
+    for (fault, side) in Fault::ALL
+        .into_iter()
+        .flat_map(|fault| [(fault, Side::Before), (fault, Side::After)])
+    {
+        for call in [
+            Get,
+            WriteFinalizer,
+            WriteStatus,
+            WriteSecret,
+            WriteOther,
+            Read,
+            Update,
+            Destroy,
+        ] {
+            assert!(
+                anywhere.contains(&(call, side, fault)),
+                "no {fault:?} {side:?} {call:?}"
+            );
         }
-        for (identity, call) in Identity::ALL.into_iter().flat_map(|it| [(it, Create), (it, WriteObject)]) {
+        for (identity, call) in Identity::ALL
+            .into_iter()
+            .flat_map(|it| [(it, Create), (it, WriteObject)])
+        {
             assert!(
                 struck.contains(&(identity, (call, side, fault))),
                 "no {fault:?} {side:?} {call:?} of {identity:?}"
@@ -90,14 +129,24 @@ fn the_simulation_notices_a_missing_guard() {
         (Sabotage::DropPendingAnnotation, Violation::TwoResources),
         (Sabotage::DropStateSecret, Violation::NotConverged),
     ] {
-        let noticed = |seed| schedule::run(seed, Some(sabotage), false).violation == Some(violation);
-        assert!(SEEDS.into_iter().any(noticed), "{sabotage:?} never led to {violation:?}");
+        let noticed =
+            |seed| schedule::run(seed, Some(sabotage), false).violation == Some(violation);
+        assert!(
+            SEEDS.into_iter().any(noticed),
+            "{sabotage:?} never led to {violation:?}"
+        );
     }
 }
 
 #[test]
 fn a_seed_always_gives_the_same_schedule() {
     // Only the tokens of stored state differ, and they have one length.
-    let shape = |seed| schedule::run(seed, None, true).trace.iter().map(String::len).collect::<Vec<_>>();
+    let shape = |seed| {
+        schedule::run(seed, None, true)
+            .trace
+            .iter()
+            .map(String::len)
+            .collect::<Vec<_>>()
+    };
     (0..20).for_each(|seed| assert_eq!(shape(seed), shape(seed), "seed {seed}"));
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use upjet_core::{
-    Applied, Credentials, Error, Instance, Path, Plan, Provider, ProviderSchema, Result, Schema, Selection, Session,
-    Value, json,
+    Applied, Credentials, Error, Instance, Path, Plan, Provider, ProviderSchema, Result, Schema,
+    Selection, Session, Value, json,
 };
 
 use super::{
@@ -34,7 +34,12 @@ impl Session for Io {
         self.pass(Call::Prepare, Side::Before, config).await
     }
 
-    async fn upgrade_state(&self, schema: &Schema, version: i64, state: &serde_json::Value) -> Result<Value> {
+    async fn upgrade_state(
+        &self,
+        schema: &Schema,
+        version: i64,
+        state: &serde_json::Value,
+    ) -> Result<Value> {
         self.pass(Call::Prepare, Side::Before, &Value::Null).await?;
         self.world.state().cloud.upgrades.push(version);
         json::from_state(schema.ty(), state)
@@ -42,13 +47,25 @@ impl Session for Io {
 
     async fn read(&self, _: &Schema, current: &Instance) -> Result<Instance> {
         self.pass(Call::Read, Side::Before, &current.state).await?;
-        let state = if self.world.identity.is_logical() { current.state.clone() } else { self.refresh(&current.state) };
-        self.world.state().note(format_args!("replica {}: read {state:?}", self.replica));
+        let state = if self.world.identity.is_logical() {
+            current.state.clone()
+        } else {
+            self.refresh(&current.state)
+        };
+        self.world
+            .state()
+            .note(format_args!("replica {}: read {state:?}", self.replica));
         self.pass(Call::Read, Side::After, &current.state).await?;
         Ok(Instance::new(state))
     }
 
-    async fn plan(&self, _: &Schema, prior: &Instance, proposed: &Value, config: &Value) -> Result<Plan> {
+    async fn plan(
+        &self,
+        _: &Schema,
+        prior: &Instance,
+        proposed: &Value,
+        config: &Value,
+    ) -> Result<Plan> {
         if config.is_null() {
             self.require_ownership();
         }
@@ -57,7 +74,10 @@ impl Session for Io {
         if prior.state.is_null() {
             planned.insert("id", Value::Unknown);
         }
-        Ok(Plan::new(Instance::new(planned), vec![Path::attribute("zone")]))
+        Ok(Plan::new(
+            Instance::new(planned),
+            vec![Path::attribute("zone")],
+        ))
     }
 
     async fn apply(&self, _: &Schema, prior: &Value, planned: &Instance, _: &Value) -> Applied {
@@ -66,7 +86,11 @@ impl Session for Io {
             (prior, Value::Null) => (Call::Destroy, prior),
             (_, planned) => (Call::Update, planned),
         };
-        assert_ne!(subject.get("size").as_str(), Some(CURSED_SIZE), "the provider has a bug");
+        assert_ne!(
+            subject.get("size").as_str(),
+            Some(CURSED_SIZE),
+            "the provider has a bug"
+        );
         let state = match self.carry_out(call, prior, subject).await {
             Ok(state) => state,
             Err(error) => return Err(error).into(),
@@ -95,8 +119,15 @@ impl Session for Io {
 
     async fn read_data_source(&self, _: &Schema, _: &Value) -> Result<Value> {
         self.pass(Call::Read, Side::Before, &Value::Null).await?;
-        let id = self.world.state().cloud.visible().next().map(|found| found.state.get("id").clone());
-        id.map(|id| Value::object([("id", id)])).ok_or_else(|| Error::new("no match"))
+        let id = self
+            .world
+            .state()
+            .cloud
+            .visible()
+            .next()
+            .map(|found| found.state.get("id").clone());
+        id.map(|id| Value::object([("id", id)]))
+            .ok_or_else(|| Error::new("no match"))
     }
 }
 
@@ -117,10 +148,18 @@ impl Io {
     /// The cloud's view of `known`, whose secrets it cannot tell.
     fn refresh(&self, known: &Value) -> Value {
         let world = self.world.state();
-        let found = world.cloud.visible().find(|resource| resource.state.get("id") == known.get("id"));
-        let mut state = found.map(|resource| resource.state.clone()).unwrap_or_default();
+        let found = world
+            .cloud
+            .visible()
+            .find(|resource| resource.state.get("id") == known.get("id"));
+        let mut state = found
+            .map(|resource| resource.state.clone())
+            .unwrap_or_default();
         for secret in ["password", "key"] {
-            if state.entries().is_some_and(|members| members.contains_key(secret)) {
+            if state
+                .entries()
+                .is_some_and(|members| members.contains_key(secret))
+            {
                 state.insert(secret, known.get(secret).clone());
             }
         }
@@ -138,7 +177,10 @@ impl Io {
             tokio::time::sleep(time).await;
         }
         let (identity, mut world) = (self.world.identity, self.world.state());
-        world.note(format_args!("replica {}: APPLY {call:?} {subject:?}", self.replica));
+        world.note(format_args!(
+            "replica {}: APPLY {call:?} {subject:?}",
+            self.replica
+        ));
         world.writes.push(call);
         world.cloud.late_apply |= world.owner.is_some_and(|owner| owner != self.replica);
         match call {
@@ -149,7 +191,11 @@ impl Io {
             }
             Call::Destroy => {
                 world.check_destroy(subject.get("id"));
-                world.cloud.find(subject.get("id")).into_iter().for_each(|resource| resource.alive = false);
+                world
+                    .cloud
+                    .find(subject.get("id"))
+                    .into_iter()
+                    .for_each(|resource| resource.alive = false);
                 Ok(Value::Null)
             }
             _ => {

@@ -27,13 +27,28 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) fn new(catalog: &Catalog, io: Io) -> Self {
-        static OPTIONS: LazyLock<Options> = LazyLock::new(|| Options { poll: POLL, ..Options::default() });
+        static OPTIONS: LazyLock<Options> = LazyLock::new(|| Options {
+            poll: POLL,
+            ..Options::default()
+        });
         let served = kinds::served(catalog, &io);
-        let mut engine = Engine::new(served, OPTIONS.clone(), NAMESPACE.into(), Arc::new(io.clone()));
+        let mut engine = Engine::new(
+            served,
+            OPTIONS.clone(),
+            NAMESPACE.into(),
+            Arc::new(io.clone()),
+        );
         (engine.clock, engine.ownership) = (io.world.clock.clone(), Arc::new(io.clone()));
         engine.secrets.list_ended();
         let now = Instant::now();
-        Self { io, engine: engine.into(), reconciles: Vec::new(), stalled_until: now, frozen_until: now, delivered: 0 }
+        Self {
+            io,
+            engine: engine.into(),
+            reconciles: Vec::new(),
+            stalled_until: now,
+            frozen_until: now,
+            delivered: 0,
+        }
     }
 
     /// Takes in the cluster as it was after `history`.
@@ -48,29 +63,46 @@ impl Replica {
     }
 
     pub(super) fn is_behind(&self, history: &[Change]) -> bool {
-        self.delivered < history.len() && self.stalled_until.max(self.frozen_until) <= Instant::now()
+        self.delivered < history.len()
+            && self.stalled_until.max(self.frozen_until) <= Instant::now()
     }
 
     /// Does what it can do now. Returns when it has more to do, reconciles aside.
-    pub(super) fn turn(&mut self, history: &[Change], context: &mut Context<'_>) -> Option<Instant> {
+    pub(super) fn turn(
+        &mut self,
+        history: &[Change],
+        context: &mut Context<'_>,
+    ) -> Option<Instant> {
         let now = Instant::now();
         if now < self.frozen_until {
             return Some(self.frozen_until);
         }
         if self.is_behind(history) {
-            history[self.delivered..].iter().for_each(|change| self.engine.deliver(change));
+            history[self.delivered..]
+                .iter()
+                .for_each(|change| self.engine.deliver(change));
             self.delivered = history.len();
         }
         let due = loop {
             let engine = self.engine.clone();
             match engine.queue.try_next() {
-                Next::Run(uid) => self.reconciles.push(async move { engine.reconcile(uid).await }.boxed_local()),
+                Next::Run(uid) => self
+                    .reconciles
+                    .push(async move { engine.reconcile(uid).await }.boxed_local()),
                 Next::Sleep(until) => break until,
             }
         };
         let running = self.reconciles.len();
-        self.reconciles.retain_mut(|reconcile| reconcile.poll_unpin(context).is_pending());
+        self.reconciles
+            .retain_mut(|reconcile| reconcile.poll_unpin(context).is_pending());
         let finished = (self.reconciles.len() < running).then_some(now);
-        [due, finished, (now < self.stalled_until).then_some(self.stalled_until)].into_iter().flatten().min()
+        [
+            due,
+            finished,
+            (now < self.stalled_until).then_some(self.stalled_until),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 }

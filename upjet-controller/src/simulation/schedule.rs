@@ -28,9 +28,13 @@ pub(super) struct Report {
 }
 
 pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report {
-    static CATALOGS: LazyLock<[Catalog; 7]> =
-        LazyLock::new(|| Identity::ALL.map(|identity| identity.catalog(0, identity.settings(), Hooks::default())));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    static CATALOGS: LazyLock<[Catalog; 7]> = LazyLock::new(|| {
+        Identity::ALL.map(|identity| identity.catalog(0, identity.settings(), Hooks::default()))
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build();
     runtime.expect("a runtime").block_on(async {
         // The controller's own jitter.
         fastrand::seed(seed);
@@ -56,7 +60,11 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
 /// Goes through every fault on either side of every call, so that none is left to chance.
 fn aimed_fault(turn: usize) -> (Call, Side, Fault) {
     let (fault, turn) = (Fault::ALL[turn % Fault::ALL.len()], turn / Fault::ALL.len());
-    (Call::ALL[turn / 2 % Call::ALL.len()], [Side::Before, Side::After][turn % 2], fault)
+    (
+        Call::ALL[turn / 2 % Call::ALL.len()],
+        [Side::Before, Side::After][turn % 2],
+        fault,
+    )
 }
 
 impl Simulation {
@@ -94,7 +102,10 @@ impl Simulation {
         self.check_end()?;
         if self.world.one_in(4) {
             self.restart();
-            self.is_silent_for(Duration::from_secs(1)).await.then_some(()).ok_or(Violation::NeverSilent)?;
+            self.is_silent_for(Duration::from_secs(1))
+                .await
+                .then_some(())
+                .ok_or(Violation::NeverSilent)?;
         }
         Ok(())
     }

@@ -22,7 +22,10 @@ pub(super) const MOMENT: Duration = Duration::from_secs(5);
 impl Simulation {
     pub(super) fn with(identity: Identity, settings: Settings) -> Self {
         fastrand::seed(0);
-        Self::new(World::new(identity, 0), identity.catalog(1, settings, Hooks::default()))
+        Self::new(
+            World::new(identity, 0),
+            identity.catalog(1, settings, Hooks::default()),
+        )
     }
 
     pub(super) async fn created(identity: Identity) -> Self {
@@ -57,12 +60,18 @@ impl Simulation {
         self.perform(Action::Delete).await;
         self.run_for(POLL).await;
         assert_eq!(self.object(), None, "{why}");
-        assert!(self.world.identity.is_logical() || self.world.state().cloud.alive().next().is_none(), "{why}");
+        assert!(
+            self.world.identity.is_logical() || self.world.state().cloud.alive().next().is_none(),
+            "{why}"
+        );
     }
 }
 
 fn complaint(object: &Json) -> String {
-    condition(object, "Synced")["message"].as_str().unwrap_or_default().to_owned()
+    condition(object, "Synced")["message"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,7 +81,15 @@ async fn an_ordinary_resource_costs_no_secret_and_no_extra_write() {
     simulation.run_for(3 * POLL).await;
     simulation.restart_with_schema(1).await;
     // The finalizer, the usage, the pending annotation, the result, the status and the event.
-    let expected = [WriteFinalizer, WriteOther, WriteObject, Create, WriteObject, WriteStatus, WriteOther];
+    let expected = [
+        WriteFinalizer,
+        WriteOther,
+        WriteObject,
+        Create,
+        WriteObject,
+        WriteStatus,
+        WriteOther,
+    ];
     assert_eq!(simulation.world.state().writes, expected);
 }
 
@@ -93,11 +110,20 @@ async fn a_downgrade_is_refused_and_loses_nothing() {
     for identity in Identity::ALL {
         let mut simulation = Simulation::created(identity).await;
         simulation.restart_with_schema(0).await;
-        assert!(simulation.complaint().contains("schema version 1, not 0"), "{identity:?}");
+        assert!(
+            simulation.complaint().contains("schema version 1, not 0"),
+            "{identity:?}"
+        );
         simulation.restart_with_schema(1).await;
-        assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 1), "{identity:?}");
+        assert_eq!(
+            (simulation.check_end(), simulation.creates()),
+            (Ok(()), 1),
+            "{identity:?}"
+        );
         simulation.restart_with_schema(0).await;
-        simulation.assert_deletes("a downgrade does not block deletion").await;
+        simulation
+            .assert_deletes("a downgrade does not block deletion")
+            .await;
     }
 }
 
@@ -108,29 +134,50 @@ async fn a_later_format_is_refused_and_left_alone() {
         let mut simulation = Simulation::created(identity).await;
         simulation.annotate(json!({annotation::STATE: later}));
         simulation.restart_with_schema(1).await;
-        assert!(simulation.complaint().contains("has format version 2"), "{identity:?}");
-        assert_eq!(simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE], later);
-        simulation.assert_deletes("a later format does not block deletion").await;
+        assert!(
+            simulation.complaint().contains("has format version 2"),
+            "{identity:?}"
+        );
+        assert_eq!(
+            simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE],
+            later
+        );
+        simulation
+            .assert_deletes("a later format does not block deletion")
+            .await;
     }
 }
 
 type Damage = (&'static str, fn(&Simulation));
 
 const DAMAGE: [Damage; 5] = [
-    ("the annotation is removed", |it| it.annotate(json!({annotation::STATE: null}))),
-    ("the annotation is cut short", |it| it.annotate(json!({annotation::STATE: r#"{"version":1,"tok"#}))),
-    ("the Secret is deleted", |it| _ = it.edit_state_secret(Verb::Delete)),
+    ("the annotation is removed", |it| {
+        it.annotate(json!({annotation::STATE: null}))
+    }),
+    ("the annotation is cut short", |it| {
+        it.annotate(json!({annotation::STATE: r#"{"version":1,"tok"#}))
+    }),
+    ("the Secret is deleted", |it| {
+        _ = it.edit_state_secret(Verb::Delete)
+    }),
     ("the Secret is garbled", |it| overwrite_secret(it, "\0")),
-    ("the Secret is another's", |it| overwrite_secret(it, r#"{"version":1,"token":"other","data":{}}"#)),
+    ("the Secret is another's", |it| {
+        overwrite_secret(it, r#"{"version":1,"token":"other","data":{}}"#)
+    }),
 ];
 
 fn overwrite_secret(simulation: &Simulation, text: &str) {
-    simulation.edit_state_secret(Verb::Merge(json!({"data": secrets::encode([("state", text.as_bytes())])})));
+    simulation.edit_state_secret(Verb::Merge(
+        json!({"data": secrets::encode([("state", text.as_bytes())])}),
+    ));
 }
 
 #[tokio::test(start_paused = true)]
 async fn lost_state_never_regenerates_and_never_blocks_deletion() {
-    for (identity, (why, damage)) in Identity::ALL.into_iter().flat_map(|it| DAMAGE.map(|damage| (it, damage))) {
+    for (identity, (why, damage)) in Identity::ALL
+        .into_iter()
+        .flat_map(|it| DAMAGE.map(|damage| (it, damage)))
+    {
         let mut simulation = Simulation::created(identity).await;
         let is_hit = why.starts_with("the annotation") || simulation.state_secret().is_some();
         let why = format!("{identity:?}: {why}");
@@ -138,7 +185,10 @@ async fn lost_state_never_regenerates_and_never_blocks_deletion() {
         simulation.restart_with_schema(1).await;
         assert_eq!(simulation.creates(), 1, "{why}");
         match identity.is_logical() && is_hit {
-            true => assert!(simulation.complaint().contains("the stored state is lost"), "{why}"),
+            true => assert!(
+                simulation.complaint().contains("the stored state is lost"),
+                "{why}"
+            ),
             false => assert_eq!(simulation.check_end(), Ok(()), "{why}"),
         }
         simulation.assert_deletes(&why).await;
@@ -150,7 +200,14 @@ async fn a_state_secret_that_comes_back_is_used_again() {
     let mut simulation = Simulation::created(Identity::LogicalSecret).await;
     let secret = simulation.edit_state_secret(Verb::Delete).unwrap();
     simulation.restart_with_schema(1).await;
-    assert!(simulation.world.state().events.iter().any(|event| event.starts_with("StoredStateLost: ")));
+    assert!(
+        simulation
+            .world
+            .state()
+            .events
+            .iter()
+            .any(|event| event.starts_with("StoredStateLost: "))
+    );
     simulation.put_back(secret);
     simulation.run_for(MOMENT).await;
     assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 1));
@@ -163,7 +220,11 @@ async fn an_update_does_not_take_the_place_of_lost_secrets() {
     simulation.restart();
     simulation.perform(Action::Resize).await;
     assert_eq!(simulation.check_end(), Ok(()));
-    assert!(simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE].to_string().contains("secret"));
+    assert!(
+        simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE]
+            .to_string()
+            .contains("secret")
+    );
     simulation.put_back(secret);
     simulation.assert_deletes("it is still this object's").await;
     assert_eq!(simulation.state_secret(), None);
@@ -183,13 +244,21 @@ async fn a_half_made_resource_is_waited_for_and_can_be_replaced() {
 
 #[tokio::test(start_paused = true)]
 async fn a_former_owner_does_not_overwrite_its_successors_state() {
-    let mut simulation = Simulation::with(Identity::LogicalSecret, Identity::LogicalSecret.settings());
+    let mut simulation =
+        Simulation::with(Identity::LogicalSecret, Identity::LogicalSecret.settings());
     // Its first Get is of the state Secret, after the create.
     simulation.world.state().scripted = Some((Call::Get, Side::Before, Fault::Suspend));
     simulation.perform(Action::Create).await;
     simulation.run_for(POLL).await;
     assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 2));
-    assert!(simulation.world.state().events.iter().any(|event| event.starts_with("ExternalResourceAbandoned: ")));
+    assert!(
+        simulation
+            .world
+            .state()
+            .events
+            .iter()
+            .any(|event| event.starts_with("ExternalResourceAbandoned: "))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -206,13 +275,22 @@ async fn a_stalled_watch_makes_no_loop_of_conflicts() {
 #[tokio::test(start_paused = true)]
 async fn an_overdue_operation_is_reported_and_left_running() {
     let identity = Identity::Assigned;
-    let mut simulation = Simulation::with(identity, identity.settings().create_timeout(Duration::from_secs(60)));
+    let mut simulation = Simulation::with(
+        identity,
+        identity.settings().create_timeout(Duration::from_secs(60)),
+    );
     simulation.world.state().cloud.apply_time = Duration::from_secs(600);
     simulation.perform(Action::Create).await;
-    assert_eq!(condition(&simulation.object().unwrap(), "Ready")["reason"], "Creating");
+    assert_eq!(
+        condition(&simulation.object().unwrap(), "Ready")["reason"],
+        "Creating"
+    );
     assert_eq!(simulation.complaint(), "");
     simulation.run_for(Duration::from_secs(60)).await;
-    assert_eq!(simulation.complaint(), "the create is overdue: it has run for more than 1m, and is left to finish");
+    assert_eq!(
+        simulation.complaint(),
+        "the create is overdue: it has run for more than 1m, and is left to finish"
+    );
     simulation.run_for(Duration::from_secs(600)).await;
     assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 1));
 }
@@ -224,19 +302,35 @@ async fn a_panic_in_a_hook_or_a_provider_fails_that_object_only() {
         assert_ne!(object.metadata.name, "hook", "the hook has a bug");
         Ok(())
     };
-    let io = Io { world: World::new(identity, 0), replica: 0 };
+    let io = Io {
+        world: World::new(identity, 0),
+        replica: 0,
+    };
     io.world.state().owner = Some(0);
-    let controller = InMemory::new(kinds::served(&identity.catalog(0, identity.settings(), hooks), &io));
-    for (name, size) in [("hook", "small"), ("provider", CURSED_SIZE), ("sound", "small")] {
+    let controller = InMemory::new(kinds::served(
+        &identity.catalog(0, identity.settings(), hooks),
+        &io,
+    ));
+    for (name, size) in [
+        ("hook", "small"),
+        ("provider", CURSED_SIZE),
+        ("sound", "small"),
+    ] {
         controller.apply(manifest(identity, name, size)).unwrap();
     }
     controller.settle().await;
     let object = |name| controller.get(KIND, name).unwrap();
     for name in ["hook", "provider"] {
         let complaint = complaint(&object(name));
-        assert!(complaint.contains("recovered from panic") && complaint.contains("has a bug"), "{complaint}");
+        assert!(
+            complaint.contains("recovered from panic") && complaint.contains("has a bug"),
+            "{complaint}"
+        );
     }
     assert_eq!(condition(&object("sound"), "Ready")["status"], "True");
     controller.settle().await;
-    assert!(complaint(&object("provider")).starts_with("cannot determine creation result"), "it may have made one");
+    assert!(
+        complaint(&object("provider")).starts_with("cannot determine creation result"),
+        "it may have made one"
+    );
 }

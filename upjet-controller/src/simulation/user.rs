@@ -53,8 +53,13 @@ pub(super) struct User {
 
 impl User {
     pub(super) fn new(world: &World, engine: &Engine) -> Self {
-        let config = json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
-        let request = engine.configs.collection(ConfigKind::Shared).request(Verb::Create(config), None, "default");
+        let config =
+            json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
+        let request = engine.configs.collection(ConfigKind::Shared).request(
+            Verb::Create(config),
+            None,
+            "default",
+        );
         world.api.serve(request).expect("the cluster is empty");
         Self {
             story: VecDeque::new(),
@@ -79,7 +84,8 @@ pub(super) fn manifest(identity: Identity, name: &str, size: &str) -> Json {
         "spec": {"forProvider": {"size": size, "zone": "zone-0"}},
     });
     if identity.has_password() {
-        manifest["spec"]["forProvider"]["passwordSecretRef"] = json!({"name": PASSWORD, "key": PASSWORD});
+        manifest["spec"]["forProvider"]["passwordSecretRef"] =
+            json!({"name": PASSWORD, "key": PASSWORD});
     }
     if identity.has_key() {
         manifest["spec"]["writeConnectionSecretToRef"] = json!({"name": CONNECTION});
@@ -89,14 +95,21 @@ pub(super) fn manifest(identity: Identity, name: &str, size: &str) -> Json {
 
 /// The condition of this type; null if there is none.
 pub(super) fn condition<'a>(object: &'a Json, name: &str) -> &'a Json {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == name).unwrap_or(&Json::Null)
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == name)
+        .unwrap_or(&Json::Null)
 }
 
 impl Simulation {
     /// Does the next thing in the story.
     pub(super) fn act(&mut self) {
-        let Some(action) = self.user.story.pop_front() else { return };
+        let Some(action) = self.user.story.pop_front() else {
+            return;
+        };
         self.world.state().note(format_args!("USER {action:?}"));
         self.user.edits += 1;
         let (identity, edit) = (self.world.identity, self.user.edits);
@@ -108,39 +121,65 @@ impl Simulation {
             }
             Action::Rotate if identity.has_password() => self.set_password(Verb::Merge),
             Action::Drift | Action::Vanish if !identity.is_logical() => {
-                for resource in self.world.state().cloud.resources.iter_mut().filter(|it| it.alive) {
+                for resource in self
+                    .world
+                    .state()
+                    .cloud
+                    .resources
+                    .iter_mut()
+                    .filter(|it| it.alive)
+                {
                     resource.state.insert("size", "drifted");
                     resource.alive = action == Action::Drift;
                 }
             }
             Action::Move => {
-                self.edit(Verb::Merge(json!({"spec": {"forProvider": {"zone": format!("zone-{edit}")}}})));
+                self.edit(Verb::Merge(
+                    json!({"spec": {"forProvider": {"zone": format!("zone-{edit}")}}}),
+                ));
                 self.world.state().cloud.wanted_zone = Some(format!("zone-{edit}"));
             }
             Action::Delete => {
                 self.edit(Verb::Delete);
                 (self.user.deleted, self.world.state().cloud.wanted_zone) = (true, None);
             }
-            _ => _ = self.edit(Verb::Merge(json!({"spec": {"forProvider": {"size": format!("size-{edit}")}}}))),
+            _ => {
+                _ = self.edit(Verb::Merge(
+                    json!({"spec": {"forProvider": {"size": format!("size-{edit}")}}}),
+                ))
+            }
         }
     }
 
     /// Does what the message of a stuck object says. Returns whether there was one.
     pub(super) fn follow_instructions(&mut self) -> bool {
         let object = self.object().filter(|_| self.is_calm()).unwrap_or_default();
-        let message = condition(&object, "Synced")["message"].as_str().unwrap_or_default();
+        let message = condition(&object, "Synced")["message"]
+            .as_str()
+            .unwrap_or_default();
         let mut world = self.world.state();
         let name = object["metadata"]["annotations"][annotation::EXTERNAL_NAME].as_str();
-        let is_meant = |it: &&Resource| !self.world.identity.is_logical() || it.state.get("id").as_str() == name;
+        let is_meant = |it: &&Resource| {
+            !self.world.identity.is_logical() || it.state.get("id").as_str() == name
+        };
         let found = world.cloud.alive().find(is_meant);
         let text = |name| found.and_then(|resource| resource.state.get(name).to_text());
-        let (id, zone, adopted) = (text("id"), text("zone"), found.is_some_and(|resource| !resource.recorded));
+        let (id, zone, adopted) = (
+            text("id"),
+            text("zone"),
+            found.is_some_and(|resource| !resource.recorded),
+        );
         let patch = if message.starts_with("cannot determine creation result") {
             world.cloud.key_forfeited |= adopted;
-            let annotations =
-                id.map_or(json!({annotation::CREATE_PENDING: null}), |id| json!({annotation::EXTERNAL_NAME: id}));
+            let annotations = id.map_or(
+                json!({annotation::CREATE_PENDING: null}),
+                |id| json!({annotation::EXTERNAL_NAME: id}),
+            );
             json!({"metadata": {"annotations": annotations}})
-        } else if message.contains("Make the spec say what is observed") && adopted && !self.user.deleted {
+        } else if message.contains("Make the spec say what is observed")
+            && adopted
+            && !self.user.deleted
+        {
             // Nobody knows what an interrupted create asked for, so an edit since then passes for drift.
             world.cloud.wanted_zone.clone_from(&zone);
             json!({"spec": {"forProvider": {"zone": zone}}})
@@ -154,7 +193,9 @@ impl Simulation {
     /// Makes the object anew, with another UID and no status. Its state Secret may come later.
     pub(super) fn restore(&mut self) {
         // Backups leave out what is being deleted.
-        let Some(object) = self.object().filter(|_| !self.user.deleted) else { return };
+        let Some(object) = self.object().filter(|_| !self.user.deleted) else {
+            return;
+        };
         self.edit(Verb::Merge(json!({"metadata": {"finalizers": null}})));
         self.edit(Verb::Delete);
         let mut restored = manifest(self.world.identity, NAME, "");
@@ -166,15 +207,22 @@ impl Simulation {
         self.edit(Verb::Create(restored));
         if self.world.one_in(2) && self.user.late_secret.is_none() {
             let secret = self.edit_state_secret(Verb::Delete);
-            self.user.late_secret = secret.map(|secret| (Instant::now() + self.world.some_time(), secret));
+            self.user.late_secret =
+                secret.map(|secret| (Instant::now() + self.world.some_time(), secret));
         }
         self.restart();
     }
 
     /// Brings the late Secret back if it is time. Returns when it will be.
     pub(super) fn restore_late_secret(&mut self) -> Option<Instant> {
-        if let Some((_, secret)) = self.user.late_secret.take_if(|(due, _)| *due <= Instant::now()) {
-            self.world.state().note(format_args!("USER restores the state Secret"));
+        if let Some((_, secret)) = self
+            .user
+            .late_secret
+            .take_if(|(due, _)| *due <= Instant::now())
+        {
+            self.world
+                .state()
+                .note(format_args!("USER restores the state Secret"));
             self.put_back(secret);
         }
         self.user.late_secret.as_ref().map(|(due, _)| *due)
@@ -182,7 +230,9 @@ impl Simulation {
 
     /// Creates the state Secret from a copy, unless there is one.
     pub(super) fn put_back(&self, mut secret: Json) {
-        secret["metadata"].as_object_mut().map(|metadata| metadata.remove("deletionTimestamp"));
+        secret["metadata"]
+            .as_object_mut()
+            .map(|metadata| metadata.remove("deletionTimestamp"));
         self.edit_state_secret(Verb::Create(secret));
     }
 
@@ -191,7 +241,9 @@ impl Simulation {
     }
 
     pub(super) fn annotate(&self, annotations: Json) {
-        self.edit(Verb::Merge(json!({"metadata": {"annotations": annotations}})));
+        self.edit(Verb::Merge(
+            json!({"metadata": {"annotations": annotations}}),
+        ));
     }
 
     pub(super) fn secret(&self, name: &str) -> Option<Json> {
@@ -223,6 +275,9 @@ impl Simulation {
     }
 
     fn send(&self, collection: &Collection, name: &str, verb: Verb) -> Option<Json> {
-        self.world.api.serve(collection.request(verb, Some(NAMESPACE), name)).ok()
+        self.world
+            .api
+            .serve(collection.request(verb, Some(NAMESPACE), name))
+            .ok()
     }
 }

@@ -62,7 +62,8 @@ pub(super) struct State {
 impl World {
     pub(super) fn new(identity: Identity, seed: u64) -> Arc<Self> {
         let began = Instant::now();
-        let clock: Clock = Arc::new(move || Timestamp::constant(1_800_000_000, 0) + began.elapsed());
+        let clock: Clock =
+            Arc::new(move || Timestamp::constant(1_800_000_000, 0) + began.elapsed());
         let state = State {
             rng: fastrand::Rng::with_seed(seed),
             cloud: Cloud::default(),
@@ -82,7 +83,12 @@ impl World {
             steps: 0,
             began,
         };
-        Arc::new(Self { identity, api: MemoryApi::new(clock.clone()), clock, state: Mutex::new(state) })
+        Arc::new(Self {
+            identity,
+            api: MemoryApi::new(clock.clone()),
+            clock,
+            state: Mutex::new(state),
+        })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -96,16 +102,32 @@ impl World {
 
 impl State {
     /// Counts a step. Returns its fault, and whether the simulation wants a turn.
-    pub(super) fn draw_fault(&mut self, replica: usize, call: Call, side: Side) -> (Option<Fault>, bool) {
+    pub(super) fn draw_fault(
+        &mut self,
+        replica: usize,
+        call: Call,
+        side: Side,
+    ) -> (Option<Fault>, bool) {
         self.steps += 1;
         self.require(self.steps < MAX_STEPS, Violation::NeverSilent);
-        let fault = self.fault_steps.contains(&self.steps).then(|| Fault::ALL[self.rng.usize(..Fault::ALL.len())]);
-        let fault = fault.or(self.scripted.take_if(|it| (it.0, it.1) == (call, side)).map(|it| it.2));
+        let fault = self
+            .fault_steps
+            .contains(&self.steps)
+            .then(|| Fault::ALL[self.rng.usize(..Fault::ALL.len())]);
+        let fault = fault.or(self
+            .scripted
+            .take_if(|it| (it.0, it.1) == (call, side))
+            .map(|it| it.2));
         if let Some(fault) = fault {
-            self.note(format_args!("replica {replica}: FAULT {fault:?} {side:?} {call:?}"));
+            self.note(format_args!(
+                "replica {replica}: FAULT {fault:?} {side:?} {call:?}"
+            ));
             self.struck.push((call, side, fault));
         }
-        (fault, self.violation.is_some() || (self.prompt_watch && side == Side::Before))
+        (
+            fault,
+            self.violation.is_some() || (self.prompt_watch && side == Side::Before),
+        )
     }
 
     pub(super) fn require(&mut self, holds: bool, otherwise: Violation) {

@@ -14,8 +14,14 @@ impl Layout {
         let mut block = block.clone();
         adjust_top_level(&mut block, settings, mode)?;
         let mut layout = Builder { settings }.layout(&block, "")?;
-        let variables = settings.external_name.template.iter().flat_map(|template| template.variables());
-        let identifiers: Vec<_> = variables.filter_map(|variable| variable.strip_prefix("parameters.")).collect();
+        let variables = settings
+            .external_name
+            .template
+            .iter()
+            .flat_map(|template| template.variables());
+        let identifiers: Vec<_> = variables
+            .filter_map(|variable| variable.strip_prefix("parameters."))
+            .collect();
         for member in &mut layout.members {
             member.identifier |= identifiers.contains(&member.terraform_name.as_str());
             member.required &= !settings.defaults.contains_key(&member.terraform_name);
@@ -31,7 +37,10 @@ impl Layout {
             ("ignoreChanges", settings.ignore_changes.iter().collect()),
             ("jsonFields", settings.json_fields.iter().collect()),
             ("sensitive", settings.sensitive.iter().collect()),
-            ("externalName.attribute", settings.external_name.attribute.iter().collect()),
+            (
+                "externalName.attribute",
+                settings.external_name.attribute.iter().collect(),
+            ),
         ];
         for (key, fields) in named {
             let exists = |field: &&String| match key {
@@ -49,8 +58,14 @@ impl Layout {
 /// Fails if two `members` of the object at `prefix` would take the same name in manifests.
 pub(crate) fn check_distinct(members: &[Member], prefix: &str) -> Result<(), String> {
     let mut taken = BTreeSet::new();
-    match members.iter().flat_map(Member::manifest_names).find(|name| !taken.insert(*name)) {
-        Some(name) => Err(format!("two fields would both be called `{prefix}{name}` in manifests")),
+    match members
+        .iter()
+        .flat_map(Member::manifest_names)
+        .find(|name| !taken.insert(*name))
+    {
+        Some(name) => Err(format!(
+            "two fields would both be called `{prefix}{name}` in manifests"
+        )),
         None => Ok(()),
     }
 }
@@ -58,28 +73,47 @@ pub(crate) fn check_distinct(members: &[Member], prefix: &str) -> Result<(), Str
 /// Takes out of the spec what the controller or the provider sets.
 fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Result<(), String> {
     let fields = &mut block.fields;
-    if fields.get("timeouts").is_some_and(|field| field.shape.nested().is_some_and(|it| it.nesting == Nesting::Single))
-    {
+    if fields.get("timeouts").is_some_and(|field| {
+        field
+            .shape
+            .nested()
+            .is_some_and(|it| it.nesting == Nesting::Single)
+    }) {
         fields.remove("timeouts");
     }
     let mut status_only = Vec::new();
     if let Some(argument) = &settings.external_name.argument {
-        if !fields.get(argument).is_some_and(|field| field.is_argument() && field.shape == Shape::Value(Type::String)) {
-            return Err(format!("externalName.argument: there is no string argument `{argument}`"));
+        if !fields
+            .get(argument)
+            .is_some_and(|field| field.is_argument() && field.shape == Shape::Value(Type::String))
+        {
+            return Err(format!(
+                "externalName.argument: there is no string argument `{argument}`"
+            ));
         }
         status_only.extend([argument.clone(), format!("{argument}_prefix")]);
     }
     if mode == Mode::Resource {
         // SDKv2 lets a configuration set these two, but the provider overrides it.
-        let overridden = ["id", "tags_all"].into_iter().filter(|name| fields.get(*name).is_some_and(|it| it.computed));
+        let overridden = ["id", "tags_all"]
+            .into_iter()
+            .filter(|name| fields.get(*name).is_some_and(|it| it.computed));
         status_only.extend(overridden.map(str::to_owned));
-        fields.entry("id".into()).or_insert_with(|| Field::computed(Type::String));
+        fields
+            .entry("id".into())
+            .or_insert_with(|| Field::computed(Type::String));
     }
-    for (_, field) in fields.iter_mut().filter(|(name, _)| status_only.contains(name)) {
+    for (_, field) in fields
+        .iter_mut()
+        .filter(|(name, _)| status_only.contains(name))
+    {
         (field.required, field.optional) = (false, false);
     }
     for (name, ty) in &settings.observations {
-        if fields.insert(name.clone(), Field::computed(ty.clone())).is_some() {
+        if fields
+            .insert(name.clone(), Field::computed(ty.clone()))
+            .is_some()
+        {
             return Err(format!("the observation `{name}` is already a field"));
         }
     }
@@ -88,7 +122,9 @@ fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Resul
 
 /// `form`, held as the author says; `None` if it cannot be.
 fn reshape(form: Form, shape: Option<Held>) -> Option<Form> {
-    let Some(shape) = shape else { return Some(form) };
+    let Some(shape) = shape else {
+        return Some(form);
+    };
     let set = matches!(form, Form::Set(_) | Form::Singleton { set: true, .. });
     let layout = match form {
         Form::Singleton { layout, .. } => layout,
@@ -111,31 +147,54 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn layout(&self, block: &Block, prefix: &str) -> Result<Layout, String> {
-        let member = |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
+        let member =
+            |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
         let members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
         check_distinct(&members, prefix)?;
-        let inside = |test: fn(&Layout) -> bool| members.iter().filter_map(|member| member.form.layout()).any(test);
-        let crd_only = self.settings.crd_only.iter().filter_map(|dotted| dotted.strip_prefix(prefix));
+        let inside = |test: fn(&Layout) -> bool| {
+            members
+                .iter()
+                .filter_map(|member| member.form.layout())
+                .any(test)
+        };
+        let crd_only = self
+            .settings
+            .crd_only
+            .iter()
+            .filter_map(|dotted| dotted.strip_prefix(prefix));
         Ok(Layout {
-            has_secrets: members.iter().any(|member| member.sensitive) || inside(|layout| layout.has_secrets),
-            has_references: members.iter().any(|member| matches!(member.input, Input::Reference(_)))
+            has_secrets: members.iter().any(|member| member.sensitive)
+                || inside(|layout| layout.has_secrets),
+            has_references: members
+                .iter()
+                .any(|member| matches!(member.input, Input::Reference(_)))
                 || inside(|layout| layout.has_references),
             members,
-            crd_only: crd_only.filter(|name| !name.contains('.')).map(str::to_owned).collect(),
+            crd_only: crd_only
+                .filter(|name| !name.contains('.'))
+                .map(str::to_owned)
+                .collect(),
         })
     }
 
     fn member(&self, terraform_name: &str, field: &Field, dotted: &str) -> Result<Member, String> {
-        let own = self.settings.fields.get(dotted).cloned().unwrap_or_default();
+        let own = self
+            .settings
+            .fields
+            .get(dotted)
+            .cloned()
+            .unwrap_or_default();
         let name = own.name.unwrap_or_else(|| names::field(terraform_name));
-        let form = reshape(self.form(&field.shape, dotted)?, own.shape)
-            .ok_or_else(|| format!("fields.{dotted}: only a list or set of objects has a `shape`"))?;
+        let form = reshape(self.form(&field.shape, dotted)?, own.shape).ok_or_else(|| {
+            format!("fields.{dotted}: only a list or set of objects has a `shape`")
+        })?;
         let sensitive = field.sensitive
             || field.write_only
             || own.secret_field.is_some()
             || self.settings.sensitive.contains(dotted);
         let in_spec = field.is_argument() && matches!(own.appears, None | Some(Appears::Spec));
-        let text_items = matches!(&form, Form::List(item) | Form::Set(item) if matches!(**item, Form::Leaf(_)));
+        let text_items =
+            matches!(&form, Form::List(item) | Form::Set(item) if matches!(**item, Form::Leaf(_)));
         let input = match self.settings.references.get(dotted) {
             Some(_) if sensitive || !in_spec || !(text_items || matches!(form, Form::Leaf(_))) => {
                 return Err(format!(
@@ -147,7 +206,10 @@ impl Builder<'_> {
                     .ref_field
                     .clone()
                     .unwrap_or(format!("{name}{}", if text_items { "Refs" } else { "Ref" })),
-                selector_field: target.selector_field.clone().unwrap_or(format!("{name}Selector")),
+                selector_field: target
+                    .selector_field
+                    .clone()
+                    .unwrap_or(format!("{name}Selector")),
                 many: text_items,
                 target: target.clone(),
             })),
@@ -158,7 +220,12 @@ impl Builder<'_> {
                     Form::Map(entry) if matches!(**entry, Form::Leaf(_)) => Selects::Whole,
                     _ => Selects::Key,
                 };
-                Input::Secret { field: own.secret_field.unwrap_or_else(|| format!("{name}SecretRef")), selects }
+                Input::Secret {
+                    field: own
+                        .secret_field
+                        .unwrap_or_else(|| format!("{name}SecretRef")),
+                    selects,
+                }
             }
             None => Input::Plain,
         };
@@ -184,14 +251,19 @@ impl Builder<'_> {
             Shape::Value(Type::Set(ty)) => Form::Set(element(ty)?),
             Shape::Value(Type::Map(ty)) => Form::Map(element(ty)?),
             Shape::Value(Type::Object(members)) => {
-                let field = |block: Block, (name, ty): (&String, &Type)| block.field(name, Field::optional(ty.clone()));
+                let field = |block: Block, (name, ty): (&String, &Type)| {
+                    block.field(name, Field::optional(ty.clone()))
+                };
                 Form::Object(inside(&members.iter().fold(Block::new(), field))?)
             }
             Shape::Value(ty) => Form::Leaf(ty.clone()),
             Shape::Block(nested) | Shape::Attributes(nested) => {
                 let layout = inside(&nested.block)?;
                 match nested.nesting {
-                    nesting if nested.is_singleton() => Form::Singleton { set: nesting == Nesting::Set, layout },
+                    nesting if nested.is_singleton() => Form::Singleton {
+                        set: nesting == Nesting::Set,
+                        layout,
+                    },
                     Nesting::Single | Nesting::Group => Form::Object(layout),
                     Nesting::List => Form::List(Box::new(Form::Object(layout))),
                     Nesting::Set => Form::Set(Box::new(Form::Object(layout))),

@@ -125,7 +125,9 @@ pub enum Form {
 impl Layout {
     /// The field with this Terraform name.
     pub fn get(&self, terraform_name: &str) -> Option<&Member> {
-        let position = self.members.binary_search_by(|member| member.terraform_name.as_str().cmp(terraform_name));
+        let position = self
+            .members
+            .binary_search_by(|member| member.terraform_name.as_str().cmp(terraform_name));
         position.ok().map(|position| &self.members[position])
     }
 
@@ -140,8 +142,18 @@ impl Layout {
     /// The fields that `path` passes through, outermost first.
     pub fn members_along<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Member> {
         let mut layout = Some(self);
-        let names = path.iter().filter_map(|step| if let Step::Attribute(name) = step { Some(name) } else { None });
-        names.map_while(move |name| layout?.get(name).inspect(|member| layout = member.form.layout()))
+        let names = path.iter().filter_map(|step| {
+            if let Step::Attribute(name) = step {
+                Some(name)
+            } else {
+                None
+            }
+        });
+        names.map_while(move |name| {
+            layout?
+                .get(name)
+                .inspect(|member| layout = member.form.layout())
+        })
     }
 
     /// `path` as manifests spell it.
@@ -155,14 +167,22 @@ impl Layout {
         for step in path.iter() {
             let (step, next) = match (place, step) {
                 (
-                    Some(Place::Object(layout) | Place::Form(Form::Object(layout) | Form::Singleton { layout, .. })),
+                    Some(
+                        Place::Object(layout)
+                        | Place::Form(Form::Object(layout) | Form::Singleton { layout, .. }),
+                    ),
                     Step::Attribute(name),
                 ) => {
                     let member = layout.get(name);
                     let name = member.map_or(name.as_str(), Member::spec_name);
-                    (Some(Step::Attribute(name.to_owned())), member.map(|member| Place::Form(&member.form)))
+                    (
+                        Some(Step::Attribute(name.to_owned())),
+                        member.map(|member| Place::Form(&member.form)),
+                    )
                 }
-                (Some(Place::Form(Form::Singleton { layout, .. })), _) => (None, Some(Place::Object(layout))),
+                (Some(Place::Form(Form::Singleton { layout, .. })), _) => {
+                    (None, Some(Place::Object(layout)))
+                }
                 (Some(Place::Form(Form::List(item) | Form::Set(item) | Form::Map(item))), _) => {
                     (Some(step.clone()), Some(Place::Form(item)))
                 }

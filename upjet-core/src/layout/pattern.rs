@@ -26,7 +26,12 @@ impl Pattern {
 
     /// Whether `path` is at or below one of the pattern's paths.
     pub fn covers(&self, path: &[Step]) -> bool {
-        path.len() >= self.0.len() && self.0.iter().zip(path).all(|(wanted, step)| wanted.matches(step))
+        path.len() >= self.0.len()
+            && self
+                .0
+                .iter()
+                .zip(path)
+                .all(|(wanted, step)| wanted.matches(step))
     }
 }
 
@@ -71,9 +76,14 @@ impl Layout {
         let parse = |text: &str| {
             let relative = text.strip_prefix("spec.").unwrap_or(text);
             let relative = relative.strip_prefix("forProvider.").unwrap_or(relative);
-            self.pattern(relative, named).map_err(|error| Error::new(format!("`{text}` {error}")))
+            self.pattern(relative, named)
+                .map_err(|error| Error::new(format!("`{text}` {error}")))
         };
-        split_outside_quotes(text).map(str::trim).filter(|text| !text.is_empty()).map(parse).collect()
+        split_outside_quotes(text)
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+            .map(parse)
+            .collect()
     }
 
     /// Parses one path in Terraform's names, such as `rule.port` or `tags.team`.
@@ -84,32 +94,52 @@ impl Layout {
     fn pattern(&self, text: &str, named: Named) -> Result<Pattern> {
         let tokens = tokenize(text).ok_or_else(|| Error::new("is not a path"))?;
         let mut steps = Vec::new();
-        self.resolve(&tokens, named, &mut steps).map(|()| Pattern(steps))
+        self.resolve(&tokens, named, &mut steps)
+            .map(|()| Pattern(steps))
     }
 
     fn resolve(&self, tokens: &[Token], named: Named, steps: &mut Vec<PatternStep>) -> Result<()> {
-        let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
-        let member = self.members.iter().find(|member| matches!(first, Token::Word(word) if named(member, word)));
+        let Some((first, rest)) = tokens.split_first() else {
+            return Ok(());
+        };
+        let member = self
+            .members
+            .iter()
+            .find(|member| matches!(first, Token::Word(word) if named(member, word)));
         let member = member.ok_or_else(|| Error::new("names no field"))?;
-        steps.push(PatternStep::Only(Step::Attribute(member.terraform_name.clone())));
+        steps.push(PatternStep::Only(Step::Attribute(
+            member.terraform_name.clone(),
+        )));
         member.form.resolve(rest, named, steps)
     }
 }
 
 impl Form {
     fn resolve(&self, tokens: &[Token], named: Named, steps: &mut Vec<PatternStep>) -> Result<()> {
-        let Some((first, rest)) = tokens.split_first() else { return Ok(()) };
-        let index = if let Token::Word(word) = first { word.parse().ok() } else { None };
+        let Some((first, rest)) = tokens.split_first() else {
+            return Ok(());
+        };
+        let index = if let Token::Word(word) = first {
+            word.parse().ok()
+        } else {
+            None
+        };
         let (step, rest, inner) = match (self, first) {
             (Self::Leaf(_), _) => return Err(Error::new("names no field")),
-            (Self::Set(_), _) => return Err(Error::new("goes into a set, whose items have no address; name the set")),
+            (Self::Set(_), _) => {
+                return Err(Error::new(
+                    "goes into a set, whose items have no address; name the set",
+                ));
+            }
             (Self::Object(layout), _) => return layout.resolve(tokens, named, steps),
             (Self::Singleton { layout, .. }, _) => {
                 steps.push(PatternStep::Only(Step::Index(0)));
                 return layout.resolve(if index == Some(0) { rest } else { tokens }, named, steps);
             }
             (Self::List(inner) | Self::Map(inner), Token::Star) => (PatternStep::Each, rest, inner),
-            (Self::Map(inner), Token::Word(key)) => (PatternStep::Only(Step::Key(key.clone())), rest, inner),
+            (Self::Map(inner), Token::Word(key)) => {
+                (PatternStep::Only(Step::Key(key.clone())), rest, inner)
+            }
             (Self::List(inner), _) => match index {
                 Some(index) => (PatternStep::Only(Step::Index(index)), rest, inner),
                 None => (PatternStep::Each, tokens, inner),
@@ -140,11 +170,14 @@ fn tokenize(text: &str) -> Option<Vec<Token>> {
         let (token, after) = match rest.strip_prefix('[') {
             Some(inner) if inner.starts_with('"') => {
                 let mut strings = serde_json::Deserializer::from_str(inner).into_iter();
-                (Token::Word(strings.next()?.ok()?), inner[strings.byte_offset()..].strip_prefix(']')?)
+                (
+                    Token::Word(strings.next()?.ok()?),
+                    inner[strings.byte_offset()..].strip_prefix(']')?,
+                )
             }
-            Some(inner) => {
-                inner.split_once(']').and_then(|(word, after)| Some((bare(word.trim_matches('\''))?, after)))?
-            }
+            Some(inner) => inner
+                .split_once(']')
+                .and_then(|(word, after)| Some((bare(word.trim_matches('\''))?, after)))?,
             None => {
                 let (word, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
                 (bare(word)?, after)

@@ -56,7 +56,9 @@ impl Layout {
         for member in self.members.iter().filter(|_| self.has_secrets) {
             let given = &spec[member.spec_name()];
             match (&member.input, member.form.layout()) {
-                (Input::Secret { .. }, _) => found.extend(secret_refs_in(given).unwrap_or_default()),
+                (Input::Secret { .. }, _) => {
+                    found.extend(secret_refs_in(given).unwrap_or_default())
+                }
                 (_, Some(layout)) => {
                     member
                         .form
@@ -78,17 +80,37 @@ impl Layout {
         };
         let mut members = Map::new();
         for (name, json) in given {
-            let (member, value) = match (self.members.iter().find(|member| member.spec_name() == name), source) {
-                (Some(member), Source::Status) => (member, member.form.read(json, source).or(Ok(Value::Null))),
-                (Some(member @ Member { input: Input::Secret { selects, .. }, .. }), Source::Spec(secrets)) => {
-                    (member, secrets.read(member, *selects, json))
+            let (member, value) = match (
+                self.members
+                    .iter()
+                    .find(|member| member.spec_name() == name),
+                source,
+            ) {
+                (Some(member), Source::Status) => {
+                    (member, member.form.read(json, source).or(Ok(Value::Null)))
                 }
-                (Some(member), _) if member.input != Input::None => (member, member.form.read(json, source)),
+                (
+                    Some(
+                        member @ Member {
+                            input: Input::Secret { selects, .. },
+                            ..
+                        },
+                    ),
+                    Source::Spec(secrets),
+                ) => (member, secrets.read(member, *selects, json)),
+                (Some(member), _) if member.input != Input::None => {
+                    (member, member.form.read(json, source))
+                }
                 (None, Source::Status) => continue,
                 _ if self.has_link_field(name) || self.crd_only.contains(name) => continue,
-                _ => return Err(Error::new(format!("this version of the provider has no argument `{name}`"))),
+                _ => {
+                    return Err(Error::new(format!(
+                        "this version of the provider has no argument `{name}`"
+                    )));
+                }
             };
-            let value = value.map_err(|error| error.under(Step::Attribute(member.terraform_name.clone())))?;
+            let value = value
+                .map_err(|error| error.under(Step::Attribute(member.terraform_name.clone())))?;
             if !value.is_null() {
                 members.insert(member.terraform_name.clone(), value);
             }
@@ -109,7 +131,10 @@ impl Form {
             (Self::List(item) | Self::Set(item), Json::Array(items)) => {
                 items.iter().flat_map(|it| item.objects_in(it)).collect()
             }
-            (Self::Map(entry), Json::Object(entries)) => entries.values().flat_map(|it| entry.objects_in(it)).collect(),
+            (Self::Map(entry), Json::Object(entries)) => entries
+                .values()
+                .flat_map(|it| entry.objects_in(it))
+                .collect(),
             (Self::Object(_) | Self::Singleton { .. }, Json::Object(_)) => vec![json],
             _ => Vec::new(),
         }
@@ -117,7 +142,10 @@ impl Form {
 
     fn read(&self, json: &Json, source: Source) -> Result<Value> {
         let items = |form: &Form, items: &[Json]| -> Result<Vec<Value>> {
-            let item = |(index, item)| form.read(item, source).map_err(|error| error.under(Step::Index(index)));
+            let item = |(index, item)| {
+                form.read(item, source)
+                    .map_err(|error| error.under(Step::Index(index)))
+            };
             items.iter().enumerate().map(item).collect()
         };
         match (self, json) {
@@ -128,16 +156,28 @@ impl Form {
             (Self::List(_) | Self::Set(_), _) => Err(Error::new("expected a list")),
             (Self::Map(form), Json::Object(given)) => {
                 let entry = |(key, entry): (&String, _)| {
-                    let value = form.read(entry, source).map_err(|error| error.under(Step::Key(key.clone())))?;
+                    let value = form
+                        .read(entry, source)
+                        .map_err(|error| error.under(Step::Key(key.clone())))?;
                     Ok((json::normalize(key), value))
                 };
-                given.iter().map(entry).collect::<Result<_>>().map(Value::Map)
+                given
+                    .iter()
+                    .map(entry)
+                    .collect::<Result<_>>()
+                    .map(Value::Map)
             }
             (Self::Map(_), _) => Err(Error::new("expected a map")),
             (Self::Object(layout), _) => layout.read(json, source),
             (Self::Singleton { set, layout }, _) => {
-                let item = layout.read(json, source).map_err(|error| error.under(Step::Index(0)))?;
-                Ok(if *set { Value::set([item]) } else { Value::List(vec![item]) })
+                let item = layout
+                    .read(json, source)
+                    .map_err(|error| error.under(Step::Index(0)))?;
+                Ok(if *set {
+                    Value::set([item])
+                } else {
+                    Value::List(vec![item])
+                })
             }
         }
     }
@@ -147,14 +187,22 @@ impl Secrets {
     fn read(&self, member: &Member, selects: Selects, given: &Json) -> Result<Value> {
         let refs = secret_refs_in(given)?;
         let content = match (selects, refs.first()) {
-            (Selects::Keys, _) => refs.iter().map(|it| self.text(it).map(Json::from)).collect(),
+            (Selects::Keys, _) => refs
+                .iter()
+                .map(|it| self.text(it).map(Json::from))
+                .collect(),
             (_, None) => return Ok(Value::Null),
             (Selects::Whole, Some(whole)) => self.secret(whole).and_then(|data| {
-                data.expose_all().map(|(key, bytes)| Ok((key, Json::from(utf8(whole, bytes)?)))).collect()
+                data.expose_all()
+                    .map(|(key, bytes)| Ok((key, Json::from(utf8(whole, bytes)?))))
+                    .collect()
             }),
-            (Selects::Key, Some(key)) if member.form == Form::Leaf(Type::String) => self.text(key).map(Json::from),
+            (Selects::Key, Some(key)) if member.form == Form::Leaf(Type::String) => {
+                self.text(key).map(Json::from)
+            }
             (Selects::Key, Some(key)) => self.text(key).and_then(|text| {
-                serde_json::from_str(text).map_err(|_| Error::new(format!("{} must hold JSON", key.describe())))
+                serde_json::from_str(text)
+                    .map_err(|_| Error::new(format!("{} must hold JSON", key.describe())))
             }),
         };
         match content {
@@ -164,13 +212,21 @@ impl Secrets {
     }
 
     fn secret(&self, named: &SecretRef) -> Result<&SecretData> {
-        let data = self.found.get(&(named.namespace.clone(), named.name.clone()));
-        data.map(Arc::as_ref).ok_or_else(|| Error::new(format!("{} does not exist", named.describe())))
+        let data = self
+            .found
+            .get(&(named.namespace.clone(), named.name.clone()));
+        data.map(Arc::as_ref)
+            .ok_or_else(|| Error::new(format!("{} does not exist", named.describe())))
     }
 
     fn text(&self, named: &SecretRef) -> Result<&str> {
         let bytes = self.secret(named)?.expose(&named.key);
-        utf8(named, bytes.ok_or_else(|| Error::new(format!("{} has no key {:?}", named.describe(), named.key)))?)
+        utf8(
+            named,
+            bytes.ok_or_else(|| {
+                Error::new(format!("{} has no key {:?}", named.describe(), named.key))
+            })?,
+        )
     }
 }
 
@@ -186,12 +242,26 @@ impl SecretRef {
 }
 
 fn utf8<'a>(named: &SecretRef, bytes: &'a [u8]) -> Result<&'a str> {
-    std::str::from_utf8(bytes).map_err(|_| Error::new(format!("{} holds bytes that are not UTF-8", named.describe())))
+    std::str::from_utf8(bytes).map_err(|_| {
+        Error::new(format!(
+            "{} holds bytes that are not UTF-8",
+            named.describe()
+        ))
+    })
 }
 
 /// Go upjet writes references with empty names where the user gave none.
 fn secret_refs_in(given: &Json) -> Result<Vec<SecretRef>> {
-    let items = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
-    let refs: Vec<Option<SecretRef>> = items.iter().map(Deserialize::deserialize).collect::<Result<_, _>>()?;
-    Ok(refs.into_iter().flatten().filter(|named| !named.name.is_empty()).collect())
+    let items = given
+        .as_array()
+        .map_or(std::slice::from_ref(given), Vec::as_slice);
+    let refs: Vec<Option<SecretRef>> = items
+        .iter()
+        .map(Deserialize::deserialize)
+        .collect::<Result<_, _>>()?;
+    Ok(refs
+        .into_iter()
+        .flatten()
+        .filter(|named| !named.name.is_empty())
+        .collect())
 }

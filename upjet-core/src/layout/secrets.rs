@@ -15,16 +15,22 @@ impl Layout {
     pub fn connection_details(&self, state: &Value) -> ConnectionDetails {
         let mut details = ConnectionDetails::new();
         for (path, value) in self.sensitive_values(state) {
-            let key = path.iter().map(segment).fold("attribute".to_owned(), |key, name| match name.contains('.') {
-                true => format!("{key}...{name}..."),
-                false => format!("{key}.{name}"),
-            });
+            let key = path
+                .iter()
+                .map(segment)
+                .fold("attribute".to_owned(), |key, name| {
+                    match name.contains('.') {
+                        true => format!("{key}...{name}..."),
+                        false => format!("{key}.{name}"),
+                    }
+                });
             // Go upjet cuts one `s` from the name of a collection, and consumers rely on it.
             let singular = key.strip_suffix('s').unwrap_or(&key);
             match value {
                 Value::List(_) | Value::Set(_) | Value::Map(_) => {
-                    steps(value)
-                        .for_each(|(step, item)| put(&mut details, format!("{singular}.{}", segment(&step)), item));
+                    steps(value).for_each(|(step, item)| {
+                        put(&mut details, format!("{singular}.{}", segment(&step)), item)
+                    });
                 }
                 _ => put(&mut details, key, value),
             }
@@ -32,10 +38,17 @@ impl Layout {
         details
     }
 
-    fn collect_sensitive<'a>(&self, value: &'a Value, path: &mut Path, found: &mut Vec<(Path, &'a Value)>) {
+    fn collect_sensitive<'a>(
+        &self,
+        value: &'a Value,
+        path: &mut Path,
+        found: &mut Vec<(Path, &'a Value)>,
+    ) {
         for member in self.members.iter().filter(|_| self.has_secrets) {
             let value = value.get(&member.terraform_name);
-            if value.is_null() || !(member.sensitive || member.form.layout().is_some_and(|it| it.has_secrets)) {
+            if value.is_null()
+                || !(member.sensitive || member.form.layout().is_some_and(|it| it.has_secrets))
+            {
                 continue;
             }
             path.push(Step::Attribute(member.terraform_name.clone()));
@@ -50,14 +63,21 @@ impl Layout {
 }
 
 impl Form {
-    fn collect_sensitive<'a>(&self, value: &'a Value, path: &mut Path, found: &mut Vec<(Path, &'a Value)>) {
+    fn collect_sensitive<'a>(
+        &self,
+        value: &'a Value,
+        path: &mut Path,
+        found: &mut Vec<(Path, &'a Value)>,
+    ) {
         if let Self::Object(layout) = self {
             return layout.collect_sensitive(value, path, found);
         }
         for (step, child) in steps(value) {
             path.push(step);
             match self {
-                Self::List(item) | Self::Set(item) | Self::Map(item) => item.collect_sensitive(child, path, found),
+                Self::List(item) | Self::Set(item) | Self::Map(item) => {
+                    item.collect_sensitive(child, path, found)
+                }
                 Self::Singleton { layout, .. } => layout.collect_sensitive(child, path, found),
                 Self::Leaf(_) | Self::Object(_) => {}
             }
@@ -68,12 +88,24 @@ impl Form {
 
 /// SDKv2 reports an unset secret as an empty one.
 fn is_empty(value: &Value) -> bool {
-    value.to_text().map_or_else(|| value.children().next().is_none(), |text| text.is_empty())
+    value
+        .to_text()
+        .map_or_else(|| value.children().next().is_none(), |text| text.is_empty())
 }
 
 fn steps(value: &Value) -> impl Iterator<Item = (Step, &Value)> {
-    let items = value.elements().iter().enumerate().map(|(index, item)| (Step::Index(index), item));
-    items.chain(value.entries().into_iter().flatten().map(|(key, entry)| (Step::Key(key.clone()), entry)))
+    let items = value
+        .elements()
+        .iter()
+        .enumerate()
+        .map(|(index, item)| (Step::Index(index), item));
+    items.chain(
+        value
+            .entries()
+            .into_iter()
+            .flatten()
+            .map(|(key, entry)| (Step::Key(key.clone()), entry)),
+    )
 }
 
 /// A step as part of a Secret's key, which allows only letters, digits and `-_.`.
@@ -92,6 +124,11 @@ fn segment(step: &Step) -> String {
 
 fn put(details: &mut ConnectionDetails, key: String, value: &Value) {
     if !value.is_null() {
-        details.insert(key, value.to_text().unwrap_or_else(|| json::to_plain(value).to_string()));
+        details.insert(
+            key,
+            value
+                .to_text()
+                .unwrap_or_else(|| json::to_plain(value).to_string()),
+        );
     }
 }

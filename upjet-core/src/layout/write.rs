@@ -23,7 +23,9 @@ impl Layout {
 
     /// Sets the field at `path` in `spec.forProvider`. Returns false, changing nothing, if a spec cannot hold it.
     pub fn put_in_spec(&self, spec: &mut Json, path: &Path, value: &Value) -> bool {
-        let (spelled, Some(place)) = self.locate(path) else { return false };
+        let (spelled, Some(place)) = self.locate(path) else {
+            return false;
+        };
         if !self.members_along(path).all(IN_SPEC) {
             return false;
         }
@@ -39,16 +41,25 @@ impl Layout {
             _ => self
                 .locate(path)
                 .1
-                .map_or_else(|| json::to_plain(value), |place| place.write(value, IN_STATUS))
+                .map_or_else(
+                    || json::to_plain(value),
+                    |place| place.write(value, IN_STATUS),
+                )
                 .to_string(),
         }
     }
 
     fn write(&self, value: &Value, includes: Includes) -> Json {
-        let members = self.members.iter().filter(|member| includes(member)).filter_map(|member| {
-            let json = member.form.write(value.get(&member.terraform_name), includes);
-            (!json.is_null()).then(|| (member.name.clone(), json))
-        });
+        let members = self
+            .members
+            .iter()
+            .filter(|member| includes(member))
+            .filter_map(|member| {
+                let json = member
+                    .form
+                    .write(value.get(&member.terraform_name), includes);
+                (!json.is_null()).then(|| (member.name.clone(), json))
+            });
         Json::Object(members.collect())
     }
 }
@@ -68,19 +79,29 @@ impl Form {
         match (self, value) {
             (_, Value::Null | Value::Unknown) => Json::Null,
             // Kubernetes holds no number but a 64-bit integer or float.
-            (_, Value::Number(number)) => number.as_i64().map_or_else(|| number.to_f64().into(), Json::from),
+            (_, Value::Number(number)) => number
+                .as_i64()
+                .map_or_else(|| number.to_f64().into(), Json::from),
             (Self::Leaf(_), _) => json::to_plain(value),
-            (Self::List(item) | Self::Set(item), _) => {
-                value.elements().iter().map(|it| item.write(it, includes)).filter(|json| !json.is_null()).collect()
-            }
+            (Self::List(item) | Self::Set(item), _) => value
+                .elements()
+                .iter()
+                .map(|it| item.write(it, includes))
+                .filter(|json| !json.is_null())
+                .collect(),
             (Self::Map(entry), _) => {
-                let entries = value.entries().into_iter().flatten().map(|(key, it)| (key, entry.write(it, includes)));
+                let entries = value
+                    .entries()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, it)| (key, entry.write(it, includes)));
                 entries.filter(|(_, json)| !json.is_null()).collect()
             }
             (Self::Object(layout), _) => layout.write(value, includes),
-            (Self::Singleton { layout, .. }, _) => {
-                value.elements().first().map_or(Json::Null, |it| layout.write(it, includes))
-            }
+            (Self::Singleton { layout, .. }, _) => value
+                .elements()
+                .first()
+                .map_or(Json::Null, |it| layout.write(it, includes)),
         }
     }
 }
@@ -89,7 +110,11 @@ impl Form {
 fn put(json: &mut Json, path: &[Step], value: Json) -> bool {
     match path {
         [] => *json = value,
-        [Step::Index(index), rest @ ..] => return json.get_mut(index).is_some_and(|item| put(item, rest, value)),
+        [Step::Index(index), rest @ ..] => {
+            return json
+                .get_mut(index)
+                .is_some_and(|item| put(item, rest, value));
+        }
         [Step::Attribute(name) | Step::Key(name), rest @ ..] => {
             if let Some(member) = json.get_mut(name) {
                 return put(member, rest, value);

@@ -59,18 +59,25 @@ pub enum ConditionStatus {
 impl Status {
     /// The condition of this type.
     pub fn condition(&self, r#type: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == r#type)
+        self.conditions
+            .iter()
+            .find(|condition| condition.r#type == r#type)
     }
 
     /// Whether the condition of this type is true.
     pub fn holds(&self, r#type: &str) -> bool {
-        self.condition(r#type).is_some_and(|condition| condition.status == ConditionStatus::True)
+        self.condition(r#type)
+            .is_some_and(|condition| condition.status == ConditionStatus::True)
     }
 
     /// Puts `condition` in the place of the one of its type, whose time it keeps unless status or reason changed.
     #[doc(hidden)]
     pub fn set(&mut self, mut condition: Condition) {
-        match self.conditions.iter_mut().find(|old| old.r#type == condition.r#type) {
+        match self
+            .conditions
+            .iter_mut()
+            .find(|old| old.r#type == condition.r#type)
+        {
             Some(old) => {
                 if (old.status, &old.reason) == (condition.status, &condition.reason) {
                     condition.last_transition_time = old.last_transition_time;
@@ -88,7 +95,11 @@ impl Condition {
     pub fn new(r#type: &str, holds: bool, reason: &str, generation: i64, now: Timestamp) -> Self {
         Self {
             r#type: r#type.into(),
-            status: if holds { ConditionStatus::True } else { ConditionStatus::False },
+            status: if holds {
+                ConditionStatus::True
+            } else {
+                ConditionStatus::False
+            },
             reason: reason.into(),
             message: String::new(),
             last_transition_time: Timestamp::from_second(now.as_second()).unwrap_or(now),

@@ -58,7 +58,8 @@ impl Pairs {
 
     /// The value under `name`.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+        self.iter()
+            .find_map(|(key, value)| (key == name).then_some(value))
     }
 
     /// Every name and value.
@@ -127,12 +128,18 @@ struct MetadataFields {
 impl From<Wire> for Metadata {
     fn from(mut wire: Wire) -> Self {
         let item = format!("v:\"{FINALIZER}\"");
-        let owners: Vec<_> =
-            wire.managed_fields.iter().filter(|it| it.fields_v1.metadata.finalizers.contains_key(&item)).collect();
+        let owners: Vec<_> = wire
+            .managed_fields
+            .iter()
+            .filter(|it| it.fields_v1.metadata.finalizers.contains_key(&item))
+            .collect();
         wire.annotations.remove(LAST_APPLIED);
         Self {
             finalizer_applied: matches!(owners[..], [only] if only.manager == FINALIZER_MANAGER && only.operation == "Apply"),
-            finalizer_index: wire.finalizers.iter().position(|finalizer| finalizer == FINALIZER),
+            finalizer_index: wire
+                .finalizers
+                .iter()
+                .position(|finalizer| finalizer == FINALIZER),
             name: wire.name,
             namespace: wire.namespace,
             uid: wire.uid,
@@ -142,7 +149,11 @@ impl From<Wire> for Metadata {
             deleted: wire.deletion_timestamp,
             labels: Pairs::pack(&wire.labels),
             annotations: Pairs::pack(&wire.annotations),
-            controller: wire.owner_references.into_iter().find(|owner| owner.controller).map(|owner| owner.uid),
+            controller: wire
+                .owner_references
+                .into_iter()
+                .find(|owner| owner.controller)
+                .map(|owner| owner.uid),
         }
     }
 }

@@ -99,7 +99,10 @@ pub struct ConfigRef {
 
 impl Default for ConfigRef {
     fn default() -> Self {
-        Self { kind: "ClusterProviderConfig".into(), name: "default".into() }
+        Self {
+            kind: "ClusterProviderConfig".into(),
+            name: "default".into(),
+        }
     }
 }
 
@@ -123,7 +126,8 @@ impl Managed {
 
     /// The external name, unless it is absent or empty.
     pub fn external_name(&self) -> Option<&str> {
-        self.annotation(annotation::EXTERNAL_NAME).filter(|name| !name.is_empty())
+        self.annotation(annotation::EXTERNAL_NAME)
+            .filter(|name| !name.is_empty())
     }
 
     /// Whether deletion has begun.
@@ -133,9 +137,12 @@ impl Managed {
 
     /// What the create annotations say.
     pub fn origin(&self) -> Origin {
-        let [pending, succeeded, failed] =
-            [annotation::CREATE_PENDING, annotation::CREATE_SUCCEEDED, annotation::CREATE_FAILED]
-                .map(|name| self.time(name));
+        let [pending, succeeded, failed] = [
+            annotation::CREATE_PENDING,
+            annotation::CREATE_SUCCEEDED,
+            annotation::CREATE_FAILED,
+        ]
+        .map(|name| self.time(name));
         match succeeded.max(failed) {
             ended if pending > ended => Origin::Interrupted,
             None => Origin::Untried,

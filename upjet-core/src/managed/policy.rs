@@ -31,8 +31,15 @@ impl Policies {
 
     /// The policies of `spec`. `deletionPolicy: Orphan` always keeps the resource.
     pub fn of(spec: &Spec) -> Result<Self> {
-        let policies = spec.management_policies.as_deref().map_or(Ok(Self::ALL), Self::parse)?;
-        Ok(if spec.deletion_policy.as_deref() == Some("Orphan") { policies.without(Action::Delete) } else { policies })
+        let policies = spec
+            .management_policies
+            .as_deref()
+            .map_or(Ok(Self::ALL), Self::parse)?;
+        Ok(if spec.deletion_policy.as_deref() == Some("Orphan") {
+            policies.without(Action::Delete)
+        } else {
+            policies
+        })
     }
 
     /// Whether `action` is allowed.
@@ -47,7 +54,9 @@ impl Policies {
 
     /// Whether the resource itself may be changed in any way.
     pub fn mutates(self) -> bool {
-        [Action::Create, Action::Update, Action::Delete].into_iter().any(|action| self.allow(action))
+        [Action::Create, Action::Update, Action::Delete]
+            .into_iter()
+            .any(|action| self.allow(action))
     }
 
     fn without(self, action: Action) -> Self {
@@ -66,7 +75,10 @@ impl Policies {
             "LateInitialize" => Some(Action::LateInitialize),
             _ => None,
         };
-        let set = names.iter().try_fold(0, |bits, name| Some(bits | action(name)? as u8)).map(Self);
+        let set = names
+            .iter()
+            .try_fold(0, |bits, name| Some(bits | action(name)? as u8))
+            .map(Self);
         set.filter(|set| set.is_legal()).ok_or_else(|| {
             Error::new(format!(
                 "`spec.managementPolicies` is set to a value([{}]) which is not supported. Check docs for supported policies",

@@ -14,7 +14,10 @@ pub struct Injectors(Vec<Code<Injector>>);
 impl Settings {
     /// As [`Terraformed::inject_config`](crate::Terraformed::inject_config), for a kind that has no Rust type.
     #[must_use]
-    pub fn injecting(mut self, edit: impl Fn(&mut Value, &Managed) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn injecting(
+        mut self,
+        edit: impl Fn(&mut Value, &Managed) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.injectors.0.push(Code(Arc::new(edit)));
         self
     }

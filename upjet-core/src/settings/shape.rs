@@ -86,7 +86,12 @@ impl Settings {
     /// The settings of the namespaced scope, if they differ.
     pub(crate) fn when_namespaced(&self) -> Option<Self> {
         let mut settings = self.clone();
-        let Namespaced { version, versions, fields, references } = settings.namespaced.take()?;
+        let Namespaced {
+            version,
+            versions,
+            fields,
+            references,
+        } = settings.namespaced.take()?;
         Some(Self {
             version: version.or(settings.version),
             versions,

@@ -20,14 +20,20 @@ pub struct Admission {
 impl Settings {
     /// Adds a rule that edits the manifest, in the stored version, when it is created or its spec changes.
     #[must_use]
-    pub fn defaulting(mut self, rule: impl Fn(&mut Json) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn defaulting(
+        mut self,
+        rule: impl Fn(&mut Json) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.admission.defaulting.push(Code(Arc::new(rule)));
         self
     }
 
     /// Adds a rule that can refuse a new or changed spec. It gets the manifest and, for an update, the one before.
     #[must_use]
-    pub fn validating(mut self, rule: impl Fn(&Json, Option<&Json>) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn validating(
+        mut self,
+        rule: impl Fn(&Json, Option<&Json>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.admission.validating.push(Code(Arc::new(rule)));
         self
     }
@@ -51,6 +57,10 @@ impl Admission {
 
     /// Runs all validating rules, and reports every refusal.
     pub fn validate(&self, object: &Json, old: Option<&Json>) -> Result<()> {
-        self.validating.iter().filter_map(|rule| rule.0(object, old).err()).reduce(Error::and).map_or(Ok(()), Err)
+        self.validating
+            .iter()
+            .filter_map(|rule| rule.0(object, old).err())
+            .reduce(Error::and)
+            .map_or(Ok(()), Err)
     }
 }

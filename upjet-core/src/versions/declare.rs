@@ -66,13 +66,19 @@ impl Version {
     /// Describes this version against `base` instead of the stored one.
     #[must_use]
     pub fn based_on(self, base: &str) -> Self {
-        Self { based_on: Some(base.into()), ..self }
+        Self {
+            based_on: Some(base.into()),
+            ..self
+        }
     }
 
     /// Gives whoever uses this version a warning.
     #[must_use]
     pub fn deprecated(self, warning: &str) -> Self {
-        Self { deprecated: Some(warning.into()), ..self }
+        Self {
+            deprecated: Some(warning.into()),
+            ..self
+        }
     }
 
     /// Calls `field` by this name in manifests.
@@ -119,6 +125,10 @@ impl Version {
         to_base: impl Fn(&Json, &mut Json) -> Result<()> + Send + Sync + 'static,
         from_base: impl Fn(&Json, &mut Json) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { to_base: Some(Code(Arc::new(to_base))), from_base: Some(Code(Arc::new(from_base))), ..self }
+        Self {
+            to_base: Some(Code(Arc::new(to_base))),
+            from_base: Some(Code(Arc::new(from_base))),
+            ..self
+        }
     }
 }

@@ -27,24 +27,42 @@ pub struct Spoke {
 }
 
 /// Every declared version, each after its base.
-pub(crate) fn spokes(hub: &str, layout: &Layout, declared: &BTreeMap<String, Version>) -> Result<Vec<Spoke>, String> {
+pub(crate) fn spokes(
+    hub: &str,
+    layout: &Layout,
+    declared: &BTreeMap<String, Version>,
+) -> Result<Vec<Spoke>, String> {
     let mut spokes: Vec<Spoke> = Vec::new();
     let mut waiting: Vec<_> = declared.iter().collect();
     while let Some((stranded, _)) = waiting.first() {
-        let ready = waiting.iter().enumerate().find_map(|(index, (_, version))| {
-            match version.based_on.as_deref().filter(|base| *base != hub) {
-                None => Some((index, None)),
-                Some(base) => Some((index, Some(spokes.iter().position(|spoke| spoke.name == base)?))),
-            }
-        });
+        let ready = waiting
+            .iter()
+            .enumerate()
+            .find_map(|(index, (_, version))| {
+                match version.based_on.as_deref().filter(|base| *base != hub) {
+                    None => Some((index, None)),
+                    Some(base) => Some((
+                        index,
+                        Some(spokes.iter().position(|spoke| spoke.name == base)?),
+                    )),
+                }
+            });
         let Some((index, base)) = ready else {
-            return Err(format!("versions.{stranded}: `basedOn` gives it no path to the stored version {hub}"));
+            return Err(format!(
+                "versions.{stranded}: `basedOn` gives it no path to the stored version {hub}"
+            ));
         };
         let (name, version) = waiting.remove(index);
         let base_layout = base.map_or(layout, |base| &spokes[base].layout);
-        let derived = check(name, hub, version).and_then(|()| derive(layout, base_layout.clone(), version));
+        let derived =
+            check(name, hub, version).and_then(|()| derive(layout, base_layout.clone(), version));
         let layout = derived.map_err(|problem| format!("versions.{name}: {problem}"))?;
-        spokes.push(Spoke { name: name.clone(), layout, declared: version.clone(), base });
+        spokes.push(Spoke {
+            name: name.clone(),
+            layout,
+            declared: version.clone(),
+            base,
+        });
     }
     Ok(spokes)
 }
@@ -55,8 +73,12 @@ fn check(name: &str, hub: &str, version: &Version) -> Result<(), String> {
         Err("this is the stored version, which the others are described against".into())
     } else if !is_label(name) {
         Err("this is not a valid Kubernetes version".into())
-    } else if warning.is_some_and(|it| !(1..=MAX_WARNING_BYTES).contains(&it.len()) || it.contains(char::is_control)) {
-        Err(format!("deprecated: the warning must be one line of 1 to {MAX_WARNING_BYTES} bytes"))
+    } else if warning.is_some_and(|it| {
+        !(1..=MAX_WARNING_BYTES).contains(&it.len()) || it.contains(char::is_control)
+    }) {
+        Err(format!(
+            "deprecated: the warning must be one line of 1 to {MAX_WARNING_BYTES} bytes"
+        ))
     } else {
         Ok(())
     }
@@ -67,26 +89,38 @@ fn derive(hub: &Layout, mut layout: Layout, version: &Version) -> Result<Layout,
         if hub.member(field).is_some() {
             return Err(format!("extra: the stored version has `{field}`"));
         }
-        edit(&mut layout, "extra", field, |parent, name| add(parent, name, ty))?;
+        edit(&mut layout, "extra", field, |parent, name| {
+            add(parent, name, ty)
+        })?;
     }
     for (field, new_name) in &version.renamed {
-        edit(&mut layout, "renamed", field, |parent, name| rename(member(parent, name)?, new_name))?;
+        edit(&mut layout, "renamed", field, |parent, name| {
+            rename(member(parent, name)?, new_name)
+        })?;
     }
     for (field, ty) in &version.types {
-        edit(&mut layout, "types", field, |parent, name| retype(member(parent, name)?, ty))?;
+        edit(&mut layout, "types", field, |parent, name| {
+            retype(member(parent, name)?, ty)
+        })?;
     }
     for field in &version.lists {
-        edit(&mut layout, "lists", field, |parent, name| enlist(member(parent, name)?))?;
+        edit(&mut layout, "lists", field, |parent, name| {
+            enlist(member(parent, name)?)
+        })?;
     }
     for field in &version.objects {
-        edit(&mut layout, "objects", field, |parent, name| embed(member(parent, name)?))?;
+        edit(&mut layout, "objects", field, |parent, name| {
+            embed(member(parent, name)?)
+        })?;
     }
     // Before any field leaves, because the path of one that is parked must not mean another.
     check_distinct(&layout)?;
     for field in version.lacks.iter().rev() {
         edit(&mut layout, "lacks", field, |parent, name| {
             member(parent, name)?;
-            parent.members.retain(|member| member.terraform_name != name);
+            parent
+                .members
+                .retain(|member| member.terraform_name != name);
             Ok(())
         })?;
     }
@@ -104,13 +138,20 @@ fn edit(
     let name = names.next_back().unwrap_or_default();
     let parent = names.try_fold(layout, |layout, name| {
         let member = member(layout, name)?;
-        fields_of(&mut member.form).filter(|_| !member.sensitive).ok_or(format!("`{name}` shows no fields"))
+        fields_of(&mut member.form)
+            .filter(|_| !member.sensitive)
+            .ok_or(format!("`{name}` shows no fields"))
     });
-    parent.and_then(|parent| change(parent, name)).map_err(|problem| format!("{key}.{dotted}: {problem}"))
+    parent
+        .and_then(|parent| change(parent, name))
+        .map_err(|problem| format!("{key}.{dotted}: {problem}"))
 }
 
 fn member<'a>(layout: &'a mut Layout, name: &str) -> Result<&'a mut Member, String> {
-    let found = layout.members.iter_mut().find(|member| member.terraform_name == name);
+    let found = layout
+        .members
+        .iter_mut()
+        .find(|member| member.terraform_name == name);
     found.ok_or_else(|| format!("there is no field `{name}`"))
 }
 
@@ -124,15 +165,23 @@ fn fields_of(form: &mut Form) -> Option<&mut Layout> {
 
 fn add(parent: &mut Layout, name: &str, ty: &Type) -> Result<(), String> {
     let block = Block::new().field(name, Field::optional(ty.clone()));
-    parent.members.extend(Layout::new(&block, &Settings::new(), Mode::DataSource)?.members);
-    parent.members.sort_by(|left, right| left.terraform_name.cmp(&right.terraform_name));
+    parent
+        .members
+        .extend(Layout::new(&block, &Settings::new(), Mode::DataSource)?.members);
+    parent
+        .members
+        .sort_by(|left, right| left.terraform_name.cmp(&right.terraform_name));
     Ok(())
 }
 
 /// The fields that are named after `member` follow it.
 fn rename(member: &mut Member, name: &str) -> Result<(), String> {
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(|c| c.is_ascii_alphanumeric()) {
-        return Err(format!("`{name}` must be letters and digits, in camel case"));
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
+        || !name.chars().all(|c| c.is_ascii_alphanumeric())
+    {
+        return Err(format!(
+            "`{name}` must be letters and digits, in camel case"
+        ));
     }
     let companions = match &mut member.input {
         Input::Secret { field, .. } => vec![field],
@@ -183,5 +232,9 @@ fn embed(member: &mut Member) -> Result<(), String> {
 
 fn check_distinct(layout: &Layout) -> Result<(), String> {
     layout::check_distinct(&layout.members, "")?;
-    layout.members.iter().filter_map(|member| member.form.layout()).try_for_each(check_distinct)
+    layout
+        .members
+        .iter()
+        .filter_map(|member| member.form.layout())
+        .try_for_each(check_distinct)
 }

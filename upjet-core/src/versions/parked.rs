@@ -16,7 +16,10 @@ pub(super) struct Parked {
 impl Parked {
     pub(super) fn read(object: &Json) -> Self {
         let found = entries(object["metadata"]["annotations"][ANNOTATION].as_str());
-        Self { entries: found.clone(), found }
+        Self {
+            entries: found.clone(),
+            found,
+        }
     }
 
     pub(super) fn put(&mut self, key: String, value: Json) {
@@ -40,7 +43,10 @@ impl Parked {
         if self.entries.is_empty() {
             annotations.remove(ANNOTATION);
         } else {
-            annotations.insert(ANNOTATION.into(), Json::Object(self.entries).to_string().into());
+            annotations.insert(
+                ANNOTATION.into(),
+                Json::Object(self.entries).to_string().into(),
+            );
         }
         if annotations.is_empty() {
             metadata.remove("annotations");
@@ -50,17 +56,27 @@ impl Parked {
 
 /// A mangled annotation counts as empty, because one object that does not convert fails every list of its kind.
 pub(super) fn entries(annotation: Option<&str>) -> Map<String, Json> {
-    annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    annotation
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 /// A map key as a step of a path. It has no bracket inside, so that [`names`] can skip it.
 pub(super) fn key_step(key: &str) -> String {
-    format!("[{}]", key.replace('%', "%25").replace('[', "%5B").replace(']', "%5D"))
+    format!(
+        "[{}]",
+        key.replace('%', "%25")
+            .replace('[', "%5B")
+            .replace(']', "%5D")
+    )
 }
 
 /// The field names along `path`, without its indices and keys.
 pub(super) fn names(path: &str) -> impl Iterator<Item = &str> {
-    path.split(['[', ']']).step_by(2).flat_map(|part| part.split('.')).filter(|name| !name.is_empty())
+    path.split(['[', ']'])
+        .step_by(2)
+        .flat_map(|part| part.split('.'))
+        .filter(|name| !name.is_empty())
 }
 
 fn child<'a>(parent: &'a mut Map<String, Json>, name: &str) -> &'a mut Map<String, Json> {
@@ -68,5 +84,6 @@ fn child<'a>(parent: &'a mut Map<String, Json>, name: &str) -> &'a mut Map<Strin
     if !slot.is_object() {
         *slot = Map::new().into();
     }
-    slot.as_object_mut().expect("it has just been made an object")
+    slot.as_object_mut()
+        .expect("it has just been made an object")
 }

@@ -2,16 +2,22 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Block, Field, Hooks, Kind, Mode, Nested, Nesting, Path, Schema, SecretData, Settings, Shape, Step, Type, Value,
-    json,
+    Block, Field, Hooks, Kind, Mode, Nested, Nesting, Path, Schema, SecretData, Settings, Shape,
+    Step, Type, Value, json,
     layout::{Layout, Secrets},
     settings::{ExternalName, Reference},
 };
 
 fn block() -> Block {
     let secret = |ty| Field::optional(ty).sensitive();
-    let user = Block::new().field("user_name", Field::required(Type::String)).field("password", secret(Type::String));
-    let blocks = |nesting, most| Field::optional(Shape::Block(Nested::new(nesting, user.clone()).at_most(most)));
+    let user = Block::new()
+        .field("user_name", Field::required(Type::String))
+        .field("password", secret(Type::String));
+    let blocks = |nesting, most| {
+        Field::optional(Shape::Block(
+            Nested::new(nesting, user.clone()).at_most(most),
+        ))
+    };
     Block::new()
         .field("name", Field::required(Type::String))
         .field("arn", Field::computed(Type::String))
@@ -25,9 +31,17 @@ fn block() -> Block {
 }
 
 fn layout() -> Layout {
-    let settings =
-        Settings::new().external_name(ExternalName::argument("name")).reference("vpc_id", Reference::to("x_vpc"));
-    Kind::new(Mode::Resource, Arc::new(Schema::new("x_thing", 0, block())), settings, Hooks::default()).unwrap().layout
+    let settings = Settings::new()
+        .external_name(ExternalName::argument("name"))
+        .reference("vpc_id", Reference::to("x_vpc"));
+    Kind::new(
+        Mode::Resource,
+        Arc::new(Schema::new("x_thing", 0, block())),
+        settings,
+        Hooks::default(),
+    )
+    .unwrap()
+    .layout
 }
 
 fn value(json: Json) -> Value {
@@ -36,12 +50,21 @@ fn value(json: Json) -> Value {
 
 fn secrets() -> Secrets {
     let mut secrets = Secrets::default();
-    secrets.found.insert((String::new(), "s".into()), Arc::new(SecretData::new().with("a", "1").with("b", "2")));
+    secrets.found.insert(
+        (String::new(), "s".into()),
+        Arc::new(SecretData::new().with("a", "1").with("b", "2")),
+    );
     secrets
 }
 
 fn path(dotted: &str) -> Path {
-    dotted.split('.').map(|word| word.parse().map_or_else(|_| Step::Attribute(word.into()), Step::Index)).collect()
+    dotted
+        .split('.')
+        .map(|word| {
+            word.parse()
+                .map_or_else(|_| Step::Attribute(word.into()), Step::Index)
+        })
+        .collect()
 }
 
 #[test]
@@ -56,24 +79,45 @@ fn a_spec_is_read_with_its_secrets() {
         "vpc_id": "v", "tags": {"snake_key": "t"}, "main_user": [{"user_name": "m", "password": "1"}],
         "user": [{"password": "2"}], "passwords": ["2", "1"], "properties": {"a": "1", "b": "2"},
     });
-    assert_eq!(layout().read_spec(&spec, &secrets()).unwrap(), value(config));
-    assert_eq!(Vec::from_iter(layout().secret_refs(&spec).into_iter().map(|it| it.key)), ["a", "b", "a", "", "b"]);
+    assert_eq!(
+        layout().read_spec(&spec, &secrets()).unwrap(),
+        value(config)
+    );
+    assert_eq!(
+        Vec::from_iter(layout().secret_refs(&spec).into_iter().map(|it| it.key)),
+        ["a", "b", "a", "", "b"]
+    );
 }
 
 #[test]
 fn a_bad_spec_names_the_field_and_the_cause() {
     for (spec, message) in [
-        (json!({"arn": "a"}), "this version of the provider has no argument `arn`"),
-        (json!({"name": "a"}), "this version of the provider has no argument `name`"),
-        (json!({"mainUser": {"userName": []}}), "mainUser.userName: expected a string"),
-        (json!({"propertiesSecretRef": {"name": "x"}}), "propertiesSecretRef: Secret x does not exist"),
+        (
+            json!({"arn": "a"}),
+            "this version of the provider has no argument `arn`",
+        ),
+        (
+            json!({"name": "a"}),
+            "this version of the provider has no argument `name`",
+        ),
+        (
+            json!({"mainUser": {"userName": []}}),
+            "mainUser.userName: expected a string",
+        ),
+        (
+            json!({"propertiesSecretRef": {"name": "x"}}),
+            "propertiesSecretRef: Secret x does not exist",
+        ),
         (
             json!({"user": [{"passwordSecretRef": {"name": "s", "key": "z"}}]}),
             r#"user[0].passwordSecretRef: Secret s has no key "z""#,
         ),
     ] {
         let error = layout().read_spec(&spec, &secrets()).unwrap_err();
-        assert_eq!(error.render(|path| layout().manifest_path(path).to_string()), message);
+        assert_eq!(
+            error.render(|path| layout().manifest_path(path).to_string()),
+            message
+        );
     }
 }
 
@@ -81,7 +125,12 @@ fn a_bad_spec_names_the_field_and_the_cause() {
 fn a_deletion_does_without_missing_secrets() {
     let mut secrets = secrets();
     secrets.optional = true;
-    assert_eq!(layout().read_spec(&json!({"propertiesSecretRef": {"name": "x"}}), &secrets).unwrap(), value(json!({})));
+    assert_eq!(
+        layout()
+            .read_spec(&json!({"propertiesSecretRef": {"name": "x"}}), &secrets)
+            .unwrap(),
+        value(json!({}))
+    );
 }
 
 #[test]
@@ -91,15 +140,25 @@ fn secrets_go_to_the_connection_secret_and_nowhere_else() {
         "passwords": ["3"], "properties": {"k": "4"},
     }));
     let layout = layout();
-    assert_eq!(layout.write_status(&state), json!({"arn": "a", "user": [{"userName": "u"}, {}], "mainUser": {}}));
-    assert_eq!(layout.write_spec(&state), json!({"user": [{"userName": "u"}, {}], "mainUser": {}}));
-    for (at, shown) in
-        [("user.0.password", "(sensitive)"), ("passwords.0", "(sensitive)"), ("user.0", r#"{"userName":"u"}"#)]
-    {
+    assert_eq!(
+        layout.write_status(&state),
+        json!({"arn": "a", "user": [{"userName": "u"}, {}], "mainUser": {}})
+    );
+    assert_eq!(
+        layout.write_spec(&state),
+        json!({"user": [{"userName": "u"}, {}], "mainUser": {}})
+    );
+    for (at, shown) in [
+        ("user.0.password", "(sensitive)"),
+        ("passwords.0", "(sensitive)"),
+        ("user.0", r#"{"userName":"u"}"#),
+    ] {
         assert_eq!(layout.show(&path(at), state.at(&path(at))), shown);
     }
     let details = layout.connection_details(&state);
-    let details = details.expose_all().map(|(key, bytes)| format!("{key}={}", bytes.escape_ascii()));
+    let details = details
+        .expose_all()
+        .map(|(key, bytes)| format!("{key}={}", bytes.escape_ascii()));
     assert_eq!(
         Vec::from_iter(details),
         [
@@ -114,16 +173,26 @@ fn secrets_go_to_the_connection_secret_and_nowhere_else() {
 #[test]
 fn a_status_is_read_without_what_no_longer_fits() {
     let status = json!({"arn": "a", "gone": 1, "tags": [], "mainUser": {"userName": "m"}});
-    assert_eq!(layout().read_status(&status), value(json!({"arn": "a", "main_user": {"user_name": "m"}})));
+    assert_eq!(
+        layout().read_status(&status),
+        value(json!({"arn": "a", "main_user": {"user_name": "m"}}))
+    );
 }
 
 #[test]
 fn only_plain_arguments_are_put_in_a_spec() {
     let mut spec = json!({});
-    for (at, fits) in
-        [("main_user.0.user_name", true), ("main_user.0.password", false), ("arn", false), ("user.0.user_name", false)]
-    {
-        assert_eq!(layout().put_in_spec(&mut spec, &path(at), &"x".into()), fits, "{at}");
+    for (at, fits) in [
+        ("main_user.0.user_name", true),
+        ("main_user.0.password", false),
+        ("arn", false),
+        ("user.0.user_name", false),
+    ] {
+        assert_eq!(
+            layout().put_in_spec(&mut spec, &path(at), &"x".into()),
+            fits,
+            "{at}"
+        );
     }
     assert_eq!(spec, json!({"mainUser": {"userName": "x"}}));
 }
@@ -133,18 +202,35 @@ fn patterns_are_written_in_manifest_names() {
     let tag = |key: &str| path("tags").join(Step::Key(key.into()));
     for (text, covered, other) in [
         ("spec.forProvider.vpcId", path("vpc_id"), path("arn")),
-        ("mainUser.userName", path("main_user.0.user_name"), path("main_user.0")),
-        ("user.userName", path("user.7.user_name"), path("user.7.password")),
+        (
+            "mainUser.userName",
+            path("main_user.0.user_name"),
+            path("main_user.0"),
+        ),
+        (
+            "user.userName",
+            path("user.7.user_name"),
+            path("user.7.password"),
+        ),
         ("user[1]", path("user.1.password"), path("user.0.password")),
         (r#"tags["a.b,c"]"#, tag("a.b,c"), tag("a")),
         ("tags[*]", tag("a"), path("tags")),
     ] {
-        let [Ok(pattern)] = &layout().patterns(text)[..] else { panic!("{text} is not one pattern") };
-        assert!(pattern.covers(&covered) && !pattern.covers(&other), "{text}");
+        let [Ok(pattern)] = &layout().patterns(text)[..] else {
+            panic!("{text} is not one pattern")
+        };
+        assert!(
+            pattern.covers(&covered) && !pattern.covers(&other),
+            "{text}"
+        );
     }
     let parsed = layout().patterns("vpc_id, tags[, arn,\r\n guest[0].userName");
     assert_eq!(
-        Vec::from_iter(parsed.into_iter().filter_map(|pattern| Some(pattern.err()?.to_string()))),
+        Vec::from_iter(
+            parsed
+                .into_iter()
+                .filter_map(|pattern| Some(pattern.err()?.to_string()))
+        ),
         [
             "`vpc_id` names no field",
             "`tags[` is not a path",

@@ -13,14 +13,25 @@ fn numbers_are_exact_and_ordered() {
     for (position, text) in texts.iter().enumerate() {
         assert_eq!(number(text).to_string(), *text);
         for (other, other_text) in texts.iter().enumerate() {
-            assert_eq!(number(text).cmp(&number(other_text)), position.cmp(&other), "{text} and {other_text}");
+            assert_eq!(
+                number(text).cmp(&number(other_text)),
+                position.cmp(&other),
+                "{text} and {other_text}"
+            );
         }
     }
 }
 
 #[test]
 fn spelling_does_not_matter() {
-    for (text, plain) in [("1.0", "1"), ("10e-1", "1"), ("+001", "1"), ("-0.0", "0"), (".50", "0.5"), ("1E3", "1000")] {
+    for (text, plain) in [
+        ("1.0", "1"),
+        ("10e-1", "1"),
+        ("+001", "1"),
+        ("-0.0", "0"),
+        (".50", "0.5"),
+        ("1E3", "1000"),
+    ] {
         assert_eq!(number(text), number(plain));
     }
     assert_eq!(Number::from_f64(0.1), Some(number("0.1")));
@@ -29,7 +40,20 @@ fn spelling_does_not_matter() {
 
 #[test]
 fn what_is_no_number_is_refused() {
-    for text in ["", "-", ".", "1e", "--1", "1.2.3", "0x1", " 1", "NaN", "inf", "1e999999999", "1e2147483647"] {
+    for text in [
+        "",
+        "-",
+        ".",
+        "1e",
+        "--1",
+        "1.2.3",
+        "0x1",
+        " 1",
+        "NaN",
+        "inf",
+        "1e999999999",
+        "1e2147483647",
+    ] {
         assert!(text.parse::<Number>().is_err(), "{text:?}");
     }
     assert_eq!(Number::from_f64(f64::INFINITY), None);

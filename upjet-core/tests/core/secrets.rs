@@ -4,9 +4,16 @@ use upjet_core::{Credentials, Instance, Redactor, SecretData, Value};
 #[test]
 fn secrets_are_hidden_however_a_message_spells_them() {
     let mut redactor = Redactor::default();
-    ["p\"ss wörd\n", "abcdef", "defghi", "no"].into_iter().for_each(|secret| redactor.add(secret));
-    redactor.add_value(&Value::map([("pin", 123_456.into()), ("flag", true.into())]));
-    redactor.add_credentials(&Credentials::new(json!({"region": "eu-west-1", "role": [{"token": "t0ken"}]})));
+    ["p\"ss wörd\n", "abcdef", "defghi", "no"]
+        .into_iter()
+        .for_each(|secret| redactor.add(secret));
+    redactor.add_value(&Value::map([
+        ("pin", 123_456.into()),
+        ("flag", true.into()),
+    ]));
+    redactor.add_credentials(&Credentials::new(
+        json!({"region": "eu-west-1", "role": [{"token": "t0ken"}]}),
+    ));
     for (text, shown) in [
         ("p\"ss wörd!", "[redacted]!"),
         (r#""p\"ss wörd\n""#, r#""[redacted]""#),
@@ -24,7 +31,16 @@ fn holders_of_secrets_do_not_print_them() {
     let mut redactor = Redactor::default();
     redactor.add("hunter2");
     assert!(!format!("{redactor:?}").contains("hunter2"));
-    assert_eq!(format!("{:?}", Credentials::new(json!({"key": "hunter2"}))), "Credentials(..)");
-    assert_eq!(format!("{:?}", SecretData::new().with("key", "hunter2")), r#"{"key"}"#);
-    assert_eq!(format!("{:?}", Instance::new("hunter2".into())), "Instance { exists: true, .. }");
+    assert_eq!(
+        format!("{:?}", Credentials::new(json!({"key": "hunter2"}))),
+        "Credentials(..)"
+    );
+    assert_eq!(
+        format!("{:?}", SecretData::new().with("key", "hunter2")),
+        r#"{"key"}"#
+    );
+    assert_eq!(
+        format!("{:?}", Instance::new("hunter2".into())),
+        "Instance { exists: true, .. }"
+    );
 }

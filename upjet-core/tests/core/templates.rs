@@ -17,20 +17,37 @@ fn an_id_is_rendered_and_read_back() {
     for (source, id) in [
         ("{{.external_name}}", "a/b"),
         ("{{ .parameters.role }}/{{ .external_name }}", "Ad/min/a/b"),
-        ("{{ .external_name }}/{{ .parameters.role | ToLower }}", "a/b/ad/min"),
-        (r#"{{ "{{" }}{{ .parameters.role | ToUpper }}:{{ .external_name }}"#, "{{AD/MIN:a/b"),
+        (
+            "{{ .external_name }}/{{ .parameters.role | ToLower }}",
+            "a/b/ad/min",
+        ),
+        (
+            r#"{{ "{{" }}{{ .parameters.role | ToUpper }}:{{ .external_name }}"#,
+            "{{AD/MIN:a/b",
+        ),
     ] {
         assert_eq!(template(source).render(&value_of).unwrap(), id);
-        assert_eq!(template(source).external_name_in(id, &value_of).as_deref(), Some("a/b"));
+        assert_eq!(
+            template(source).external_name_in(id, &value_of).as_deref(),
+            Some("a/b")
+        );
     }
 }
 
 #[test]
 fn a_variable_without_a_value_ends_at_the_nearest_separator() {
     let template = template("arn:{{ .state.x }}:{{ .external_name }}:{{ .state.y }}");
-    assert_eq!(template.external_name_in("arn:1:a:b:2", &value_of).as_deref(), Some("a:b"));
+    assert_eq!(
+        template
+            .external_name_in("arn:1:a:b:2", &value_of)
+            .as_deref(),
+        Some("a:b")
+    );
     assert_eq!(template.external_name_in("urn:1:a:2", &value_of), None);
-    assert_eq!(template.render(&value_of).unwrap_err().to_string(), "{{ .state.x }} has no value");
+    assert_eq!(
+        template.render(&value_of).unwrap_err().to_string(),
+        "{{ .state.x }} has no value"
+    );
 }
 
 #[test]

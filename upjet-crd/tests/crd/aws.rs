@@ -10,12 +10,23 @@ const SAMPLE_STEP: usize = 40;
 
 #[tokio::test]
 async fn nearly_every_aws_resource_type_has_a_crd_that_the_api_server_accepts() {
-    let plugin = Plugin::new(plugin(Group::Aws, "aws").await.unwrap(), PluginOptions::default());
-    let schemas = plugin.schema(&Selection::everything()).await.unwrap().resources;
+    let plugin = Plugin::new(
+        plugin(Group::Aws, "aws").await.unwrap(),
+        PluginOptions::default(),
+    );
+    let schemas = plugin
+        .schema(&Selection::everything())
+        .await
+        .unwrap()
+        .resources;
     plugin.shutdown().await;
     let cluster = Cluster::shared().await.unwrap();
     let catalog = Catalog::new("provider-aws", "aws.example.org", Vec::new()).unwrap();
-    let step = if std::env::var_os(EVERY_TYPE).is_some() { 1 } else { SAMPLE_STEP };
+    let step = if std::env::var_os(EVERY_TYPE).is_some() {
+        1
+    } else {
+        SAMPLE_STEP
+    };
 
     let (total, mut refused) = (schemas.len(), Vec::new());
     for (index, schema) in schemas.into_values().enumerate() {
@@ -28,7 +39,10 @@ async fn nearly_every_aws_resource_type_has_a_crd_that_the_api_server_accepts() 
             Err(reason) => refused.push(reason),
         }
     }
-    println!("{} of {total} types are refused: {refused:#?}", refused.len());
+    println!(
+        "{} of {total} types are refused: {refused:#?}",
+        refused.len()
+    );
     assert!(total > 1500 && refused.len() * 100 <= total);
 }
 

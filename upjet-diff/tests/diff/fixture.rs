@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 use upjet_core::{
-    Block, Field, Hooks, Kind, Mode, Nested, Nesting, Schema, Settings, Shape, Type, Value, json, layout::Pattern,
+    Block, Field, Hooks, Kind, Mode, Nested, Nesting, Schema, Settings, Shape, Type, Value, json,
+    layout::Pattern,
 };
 
 pub(crate) fn block() -> Block {
@@ -33,18 +34,33 @@ pub(crate) fn block() -> Block {
         .field("legacy", legacy)
         .field("path", Field::optional(Type::list(Type::String)))
         .field("members", Field::optional(Type::set(Type::String)))
-        .field("attached", Field::optional_computed(Type::set(Type::String)))
+        .field(
+            "attached",
+            Field::optional_computed(Type::set(Type::String)),
+        )
         .field("tags", Field::optional(Type::map(Type::String)))
-        .field("tags_all", Field::optional_computed(Type::map(Type::String)))
+        .field(
+            "tags_all",
+            Field::optional_computed(Type::map(Type::String)),
+        )
         .field("labels", Field::optional_computed(Type::map(Type::String)))
         .field("rule", blocks(Nested::new(Nesting::List, rule())))
         .field("grant", blocks(Nested::new(Nesting::Set, rule())))
         .field("only", blocks(Nested::new(Nesting::Set, rule()).at_most(1)))
-        .field("options", Field::optional_computed(Shape::Attributes(Nested::new(Nesting::Single, rule()))))
+        .field(
+            "options",
+            Field::optional_computed(Shape::Attributes(Nested::new(Nesting::Single, rule()))),
+        )
 }
 
 pub(crate) fn kind(block: Block, settings: Settings, hooks: Hooks) -> Kind {
-    Kind::new(Mode::Resource, Arc::new(Schema::new("test_thing", 0, block)), settings, hooks).unwrap()
+    Kind::new(
+        Mode::Resource,
+        Arc::new(Schema::new("test_thing", 0, block)),
+        settings,
+        hooks,
+    )
+    .unwrap()
 }
 
 /// A sparse value, in which `"?"` stands for an unknown.
@@ -68,9 +84,17 @@ pub(crate) fn full(json: &Json) -> Value {
 
 pub(crate) fn patterns(text: &str) -> Vec<Pattern> {
     let kind = kind(block(), Settings::new(), Hooks::default());
-    kind.layout.patterns(text).into_iter().map(Result::unwrap).collect()
+    kind.layout
+        .patterns(text)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -4,28 +4,48 @@ use fastrand::Rng;
 use upjet_core::{Block, Field, Nested, Nesting, Shape, Type, Value};
 
 pub(crate) fn block(rng: &mut Rng, depth: u32) -> Block {
-    (0..rng.usize(2..6)).fold(Block::new(), |block, index| block.field(format!("f{index}"), field(rng, depth)))
+    (0..rng.usize(2..6)).fold(Block::new(), |block, index| {
+        block.field(format!("f{index}"), field(rng, depth))
+    })
 }
 
 fn field(rng: &mut Rng, depth: u32) -> Field {
     if depth > 0 && rng.bool() {
-        let nesting = rng.choice([Nesting::Single, Nesting::List, Nesting::Set, Nesting::Map]).unwrap();
+        let nesting = rng
+            .choice([Nesting::Single, Nesting::List, Nesting::Set, Nesting::Map])
+            .unwrap();
         let nested = Nested::new(nesting, block(rng, depth - 1)).at_most(rng.u64(0..2));
-        return Field::optional(if rng.bool() { Shape::Block(nested) } else { Shape::Attributes(nested) });
+        return Field::optional(if rng.bool() {
+            Shape::Block(nested)
+        } else {
+            Shape::Attributes(nested)
+        });
     }
     let scalar = rng.choice([Type::String, Type::Number]).unwrap();
     if rng.u8(..8) == 0 {
         return Field::optional(Type::Bool);
     }
     let holders: [fn(Type) -> Type; 5] = [|ty| ty, |ty| ty, Type::list, Type::set, Type::map];
-    let flags: [fn(Type) -> Field; 4] = [Field::optional, Field::optional, Field::optional_computed, Field::computed];
+    let flags: [fn(Type) -> Field; 4] = [
+        Field::optional,
+        Field::optional,
+        Field::optional_computed,
+        Field::computed,
+    ];
     rng.choice(flags).unwrap()(rng.choice(holders).unwrap()(scalar))
 }
 
 /// A sparse configuration.
 pub(crate) fn config(rng: &mut Rng, block: &Block) -> Value {
-    let set: Vec<_> = block.fields.iter().filter(|(_, field)| field.is_argument() && rng.u8(..3) > 0).collect();
-    Value::object(set.into_iter().map(|(name, field)| (name, shaped(rng, &field.shape))))
+    let set: Vec<_> = block
+        .fields
+        .iter()
+        .filter(|(_, field)| field.is_argument() && rng.u8(..3) > 0)
+        .collect();
+    Value::object(
+        set.into_iter()
+            .map(|(name, field)| (name, shaped(rng, &field.shape))),
+    )
 }
 
 fn shaped(rng: &mut Rng, shape: &Shape) -> Value {
@@ -33,7 +53,11 @@ fn shaped(rng: &mut Rng, shape: &Shape) -> Value {
         None => typed(rng, &shape.ty()),
         Some(nested) if nested.nesting == Nesting::Single => config(rng, &nested.block),
         Some(nested) => {
-            let count = if nested.is_singleton() { 1 } else { rng.usize(..4) };
+            let count = if nested.is_singleton() {
+                1
+            } else {
+                rng.usize(..4)
+            };
             collection(&shape.ty(), (0..count).map(|_| config(rng, &nested.block)))
         }
     }
@@ -53,7 +77,9 @@ fn typed(rng: &mut Rng, ty: &Type) -> Value {
 /// A value like no other, so that choosing it never makes two items of a set the same.
 pub(crate) fn fresh(rng: &mut Rng, ty: &Type) -> Value {
     match ty {
-        Type::List(item) | Type::Set(item) | Type::Map(item) => collection(ty, std::iter::once(fresh(rng, item))),
+        Type::List(item) | Type::Set(item) | Type::Map(item) => {
+            collection(ty, std::iter::once(fresh(rng, item)))
+        }
         Type::Number => rng.i64(..).into(),
         _ => rng.i64(..).to_string().into(),
     }

@@ -20,7 +20,13 @@ fn initialized(kind: &Kind, config: &Json, state: &Json, held: &str) -> Json {
     let planned = proposed_state(&block(), &full(state), &full(config));
     let changes = changes(&block(), &full(state), &planned);
     let mut spec = kind.layout.write_spec(&sparse(config));
-    for (path, value) in late_init_candidates(kind, &sparse(config), &full(state), &patterns(held), &changes) {
+    for (path, value) in late_init_candidates(
+        kind,
+        &sparse(config),
+        &full(state),
+        &patterns(held),
+        &changes,
+    ) {
         assert!(kind.layout.put_in_spec(&mut spec, &path, &value), "{path}");
     }
     spec
@@ -33,7 +39,10 @@ fn needed_copies_what_the_plan_would_wipe() {
     let want = json!({"size": 5, "legacy": "l", "tags": {"a": "1", "b": ""}, "rule": rule});
     assert_eq!(initialized(&kind, &json!({}), &state(), ""), want);
     let want = json!({"legacy": "l", "tags": {"b": ""}, "rule": [{"port": 0, "zone": "z"}]});
-    assert_eq!(initialized(&kind, &json!({}), &state(), "size, tags.a, rule.note"), want);
+    assert_eq!(
+        initialized(&kind, &json!({}), &state(), "size, tags.a, rule.note"),
+        want
+    );
 }
 
 #[test]
@@ -54,15 +63,38 @@ fn all_adds_only_what_nobody_else_owns() {
     let mut picky = Hooks::default();
     picky.late_init = |path, _| path.field_name() != "size";
     for (why, settings, hooks, want) in [
-        ("plain scalars", all(), Hooks::default(), "name namePrefix size"),
+        (
+            "plain scalars",
+            all(),
+            Hooks::default(),
+            "name namePrefix size",
+        ),
         ("the author's filter", all(), picky, "name namePrefix"),
-        ("a reference", all().reference("name", Reference::to("test_other")), Hooks::default(), "namePrefix size"),
-        ("a document", all().json_field("name"), Hooks::default(), "namePrefix size"),
-        ("a secret", all().sensitive("size"), Hooks::default(), "name namePrefix"),
+        (
+            "a reference",
+            all().reference("name", Reference::to("test_other")),
+            Hooks::default(),
+            "namePrefix size",
+        ),
+        (
+            "a document",
+            all().json_field("name"),
+            Hooks::default(),
+            "namePrefix size",
+        ),
+        (
+            "a secret",
+            all().sensitive("size"),
+            Hooks::default(),
+            "name namePrefix",
+        ),
     ] {
         let kind = kind(block(), settings, hooks);
         let found = late_init_candidates(&kind, &sparse(&json!({})), &full(&state()), &[], &[]);
-        let names: Vec<_> = found.iter().map(|(path, _)| kind.layout.manifest_path(path).to_string()).collect();
+        let names: Vec<_> = found
+            .iter()
+            .map(|(path, _)| kind.layout.manifest_path(path).to_string())
+            .collect();
         assert_eq!(names.join(" "), want, "{why}");
     }
 }
@@ -79,8 +111,7 @@ fn a_value_that_goes_unknown_is_not_pinned() {
 #[test]
 fn an_import_takes_the_arguments_that_are_safe_to_own() {
     let kind = kind(block(), Settings::new(), Hooks::default());
-    let want =
-        json!({"name": "n-1", "size": 5, "tags": {"a": "1", "b": ""}, "rule": {"port": 0, "note": "n", "zone": "z"}});
+    let want = json!({"name": "n-1", "size": 5, "tags": {"a": "1", "b": ""}, "rule": {"port": 0, "note": "n", "zone": "z"}});
     assert_eq!(arguments(&kind, &full(&state())), sparse(&want));
 }
 
@@ -90,5 +121,8 @@ fn a_zero_is_copied_only_when_a_default_would_overwrite_it() {
     let state = full(&json!({"enabled": false, "size": 0}));
     let changes = changes(&block(), &state, &full(&json!({"enabled": true})));
     let found = late_init_candidates(&kind, &sparse(&json!({})), &state, &[], &changes);
-    assert_eq!(found, [(upjet_core::Path::attribute("enabled"), false.into())]);
+    assert_eq!(
+        found,
+        [(upjet_core::Path::attribute("enabled"), false.into())]
+    );
 }

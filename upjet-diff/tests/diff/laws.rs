@@ -1,8 +1,8 @@
 use fastrand::Rng;
 use serde_json::Value as Json;
 use upjet_core::{
-    Block, Change, Field, Hooks, Instance, Nested, Nesting, Plan, Settings, Shape, Type, Value, json,
-    settings::LateInit,
+    Block, Change, Field, Hooks, Instance, Nested, Nesting, Plan, Settings, Shape, Type, Value,
+    json, settings::LateInit,
 };
 use upjet_diff::*;
 
@@ -29,15 +29,21 @@ fn plan(block: &Block, prior: &Value, config: &Value) -> Value {
 
 /// Chooses each null computed attribute, as a provider would. In a set, sets inside are left alone: they pair exactly.
 fn fill(choose: &mut dyn FnMut(&Type) -> Value, block: &Block, value: &mut Value, in_set: bool) {
-    let Value::Object(members) = value else { return };
+    let Value::Object(members) = value else {
+        return;
+    };
     for (field, member) in block.fields.values().zip(members.values_mut()) {
         match field.shape.nested() {
             None if field.computed && member.is_null() => *member = choose(&field.shape.ty()),
-            Some(nested) if nested.nesting == Nesting::Single => fill(choose, &nested.block, member, in_set),
+            Some(nested) if nested.nesting == Nesting::Single => {
+                fill(choose, &nested.block, member, in_set)
+            }
             Some(nested) if nested.nesting != Nesting::Set => {
                 member.edit_children(|item| fill(choose, &nested.block, item, in_set));
             }
-            Some(nested) if !in_set => member.edit_children(|item| fill(choose, &nested.block, item, true)),
+            Some(nested) if !in_set => {
+                member.edit_children(|item| fill(choose, &nested.block, item, true))
+            }
             _ => {}
         }
     }
@@ -62,7 +68,12 @@ fn difference(block: &Block, prior: &Value, config: &Value) -> Vec<Change> {
 
 /// Whether all that `part` sets is the same in `whole`. Sets and maps count whole if `exact`.
 fn is_within(part: &Value, whole: &Value, exact: bool) -> bool {
-    let entries = || part.entries().into_iter().flatten().all(|(name, part)| is_within(part, whole.get(name), exact));
+    let entries = || {
+        part.entries()
+            .into_iter()
+            .flatten()
+            .all(|(name, part)| is_within(part, whole.get(name), exact))
+    };
     match part {
         Value::Object(_) => whole.entries().is_some() && entries(),
         Value::Map(_) if !exact => entries(),
@@ -74,7 +85,10 @@ fn is_within(part: &Value, whole: &Value, exact: bool) -> bool {
         }
         Value::List(items) => {
             items.len() == whole.elements().len()
-                && items.iter().zip(whole.elements()).all(|(part, whole)| is_within(part, whole, exact))
+                && items
+                    .iter()
+                    .zip(whole.elements())
+                    .all(|(part, whole)| is_within(part, whole, exact))
         }
         _ => part == whole,
     }
@@ -83,8 +97,11 @@ fn is_within(part: &Value, whole: &Value, exact: bool) -> bool {
 #[test]
 fn applying_a_plan_leaves_an_empty_plan() {
     for_all(|rng, block| {
-        let (prior, wanted, initial) =
-            (any_state(rng, block), generate::config(rng, block), generate::config(rng, block));
+        let (prior, wanted, initial) = (
+            any_state(rng, block),
+            generate::config(rng, block),
+            generate::config(rng, block),
+        );
         let merged = merge(block, &wanted, &initial);
         let held = |prior: &Value| {
             let mut config = merged.config.clone();
@@ -93,7 +110,10 @@ fn applying_a_plan_leaves_an_empty_plan() {
         };
         let state = applied(rng, block, &prior, &held(&prior));
         assert_eq!(difference(block, &state, &held(&state)), []);
-        assert!(is_within(&wanted, &state, false), "{wanted:?} is not within {state:?}");
+        assert!(
+            is_within(&wanted, &state, false),
+            "{wanted:?} is not within {state:?}"
+        );
         state != prior
     });
 }
@@ -101,17 +121,38 @@ fn applying_a_plan_leaves_an_empty_plan() {
 #[test]
 fn late_init_is_idempotent_and_keeps_what_the_user_set() {
     for_all(|rng, block| {
-        let mode = if rng.bool() { LateInit::All } else { LateInit::Needed };
-        let kind = kind(block.clone(), Settings::new().late_init(mode), Hooks::default());
+        let mode = if rng.bool() {
+            LateInit::All
+        } else {
+            LateInit::Needed
+        };
+        let kind = kind(
+            block.clone(),
+            Settings::new().late_init(mode),
+            Hooks::default(),
+        );
         let (state, mine) = (any_state(rng, block), generate::config(rng, block));
-        let candidates =
-            |config: &Value| late_init_candidates(&kind, config, &state, &[], &difference(block, &state, config));
+        let candidates = |config: &Value| {
+            late_init_candidates(
+                &kind,
+                config,
+                &state,
+                &[],
+                &difference(block, &state, config),
+            )
+        };
         let (mut config, mut spec) = (mine.clone(), kind.layout.write_spec(&mine));
         for (path, value) in candidates(&mine) {
             assert!(config.at(&path).is_null(), "{path} is set");
-            assert!(kind.layout.put_in_spec(&mut spec, &path, &value) && config.put(&path, value), "{path}");
+            assert!(
+                kind.layout.put_in_spec(&mut spec, &path, &value) && config.put(&path, value),
+                "{path}"
+            );
         }
-        assert!(is_within(&mine, &config, true), "{mine:?} became {config:?}");
+        assert!(
+            is_within(&mine, &config, true),
+            "{mine:?} became {config:?}"
+        );
         assert_eq!(spec, kind.layout.write_spec(&config));
         assert_eq!(candidates(&config), []);
         config != mine
@@ -121,16 +162,27 @@ fn late_init_is_idempotent_and_keeps_what_the_user_set() {
 #[test]
 fn filtering_never_hides_a_for_provider_change() {
     for_all(|rng, block| {
-        let (prior, wanted, initial) =
-            (any_state(rng, block), generate::config(rng, block), generate::config(rng, block));
+        let (prior, wanted, initial) = (
+            any_state(rng, block),
+            generate::config(rng, block),
+            generate::config(rng, block),
+        );
         let merged = merge(block, &wanted, &initial);
         let all = difference(block, &prior, &merged.config);
         let mut left = all.clone();
         filter(block, &mut left, &merged.config, &merged.init_only);
-        for change in all.iter().filter(|change| !wanted.at(&change.path).is_null()) {
+        for change in all
+            .iter()
+            .filter(|change| !wanted.at(&change.path).is_null())
+        {
             assert!(left.contains(change), "{change:?} was hidden");
         }
-        assert!(left.iter().all(|change| !merged.init_only.iter().any(|held| held.covers(&change.path))));
+        assert!(left.iter().all(|change| {
+            !merged
+                .init_only
+                .iter()
+                .any(|held| held.covers(&change.path))
+        }));
         left.len() < all.len()
     });
 }
@@ -140,15 +192,20 @@ fn the_order_of_a_set_never_matters() {
     fn shuffled(rng: &mut Rng, value: &Value) -> Json {
         match value {
             Value::List(_) | Value::Set(_) => {
-                let mut items: Vec<_> = value.elements().iter().map(|item| shuffled(rng, item)).collect();
+                let mut items: Vec<_> = value
+                    .elements()
+                    .iter()
+                    .map(|item| shuffled(rng, item))
+                    .collect();
                 if matches!(value, Value::Set(_)) {
                     rng.shuffle(&mut items);
                 }
                 items.into()
             }
-            Value::Map(entries) | Value::Object(entries) => {
-                entries.iter().map(|(key, it)| (key, shuffled(rng, it))).collect()
-            }
+            Value::Map(entries) | Value::Object(entries) => entries
+                .iter()
+                .map(|(key, it)| (key, shuffled(rng, it)))
+                .collect(),
             _ => json::to_plain(value),
         }
     }
@@ -158,8 +215,13 @@ fn the_order_of_a_set_never_matters() {
         let config = generate::config(rng, block);
         let state = applied(rng, block, &Value::Null, &config);
         let written = [&state, &config].map(|value| shuffled(rng, value));
-        let [prior, wanted] = written.each_ref().map(|json| json::from_plain(&block.ty(), json).unwrap());
-        assert_eq!(difference(block, &prior, &merge(block, &wanted, &config).config), []);
+        let [prior, wanted] = written
+            .each_ref()
+            .map(|json| json::from_plain(&block.ty(), json).unwrap());
+        assert_eq!(
+            difference(block, &prior, &merge(block, &wanted, &config).config),
+            []
+        );
         written[0] != json::to_plain(&state)
     });
 }
@@ -167,17 +229,38 @@ fn the_order_of_a_set_never_matters() {
 #[test]
 fn values_that_do_not_fit_the_schema_are_compared_all_the_same() {
     for_all(|rng, block| {
-        let kind = kind(block.clone(), Settings::new().late_init(LateInit::All), Hooks::default());
+        let kind = kind(
+            block.clone(),
+            Settings::new().late_init(LateInit::All),
+            Hooks::default(),
+        );
         let [prior, wanted, initial] = [(); 3].map(|()| generate::misfit(rng, 4));
-        let Merged { mut config, init_only: mut held, .. } = merge(block, &wanted, &initial);
-        held.extend(kind.layout.patterns("f0.*, f1.*.f0, f2.f1").into_iter().flatten());
+        let Merged {
+            mut config,
+            init_only: mut held,
+            ..
+        } = merge(block, &wanted, &initial);
+        held.extend(
+            kind.layout
+                .patterns("f0.*, f1.*.f0, f2.f1")
+                .into_iter()
+                .flatten(),
+        );
         hold(block, &mut config, &prior, &held);
         keep_equal_json(&mut config, &prior, &["f0".into(), "f1.f0".into()].into());
         let planned = plan(block, &prior, &config);
         let mut found = changes(block, &prior, &planned);
-        assert!(found.iter().all(|change| change.to == *planned.at(&change.path)));
+        assert!(
+            found
+                .iter()
+                .all(|change| change.to == *planned.at(&change.path))
+        );
         let paths: Vec<_> = found.iter().map(|change| change.path.clone()).collect();
-        let forcing = replacement_paths(block, &prior, &Plan::new(Instance::new(planned), paths.clone()));
+        let forcing = replacement_paths(
+            block,
+            &prior,
+            &Plan::new(Instance::new(planned), paths.clone()),
+        );
         assert!(forcing.iter().all(|path| paths.contains(path)));
         flat::filter(&mut flat::changes(block, &prior, &wanted), &held);
         filter(block, &mut found, &config, &held);

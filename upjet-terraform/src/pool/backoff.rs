@@ -37,14 +37,36 @@ impl Backoff {
 
     /// The error of the last start, while it is too soon for another.
     pub(super) fn refusal(&self, key: Digest, now: Instant) -> Option<Error> {
-        self.0.get(&key).filter(|failure| now < failure.until)?.error.clone()
+        self.0
+            .get(&key)
+            .filter(|failure| now < failure.until)?
+            .error
+            .clone()
     }
 
-    fn record(&mut self, key: Digest, error: Option<Error>, (first, longest): (Duration, Duration), now: Instant) {
+    fn record(
+        &mut self,
+        key: Digest,
+        error: Option<Error>,
+        (first, longest): (Duration, Duration),
+        now: Instant,
+    ) {
         self.0.retain(|_, failure| now < failure.until + MEMORY);
-        let earlier = self.0.get(&key).map_or(0, |failure| failure.earlier.saturating_add(1));
-        let delay = first.saturating_mul(2u32.saturating_pow(earlier)).min(longest);
-        self.0.insert(key, Failure { earlier, until: now + delay, error });
+        let earlier = self
+            .0
+            .get(&key)
+            .map_or(0, |failure| failure.earlier.saturating_add(1));
+        let delay = first
+            .saturating_mul(2u32.saturating_pow(earlier))
+            .min(longest);
+        self.0.insert(
+            key,
+            Failure {
+                earlier,
+                until: now + delay,
+                error,
+            },
+        );
     }
 }
 
@@ -55,14 +77,31 @@ mod tests {
     #[test]
     fn delays_double_up_to_a_limit_and_are_forgotten_after_a_quiet_spell() {
         let (mut backoff, key, mut now) = (Backoff::default(), Digest::of(1), Instant::now());
-        for (quiet, delay) in [(0, 1), (0, 2), (0, 4), (0, 8), (0, 16), (0, 30), (0, 30), (200, 1)] {
+        for (quiet, delay) in [
+            (0, 1),
+            (0, 2),
+            (0, 4),
+            (0, 8),
+            (0, 16),
+            (0, 30),
+            (0, 30),
+            (200, 1),
+        ] {
             now += Duration::from_secs(quiet);
             backoff.failed_start(key, Error::new("no"), now);
             now += Duration::from_secs(delay);
-            assert!(backoff.refusal(key, now - Duration::from_millis(1)).is_some() && !backoff.delays(key, now));
+            assert!(
+                backoff
+                    .refusal(key, now - Duration::from_millis(1))
+                    .is_some()
+                    && !backoff.delays(key, now)
+            );
         }
         backoff.crashed(key, now);
-        assert!(backoff.delays(key, now) && backoff.refusal(key, now).is_none(), "after a crash callers wait");
+        assert!(
+            backoff.delays(key, now) && backoff.refusal(key, now).is_none(),
+            "after a crash callers wait"
+        );
         assert!(!backoff.delays(Digest::of(2), now));
     }
 }

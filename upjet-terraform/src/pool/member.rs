@@ -25,15 +25,31 @@ pub(super) struct Member {
 
 /// The process ends when its session is dropped, so the pool holds that only while it hands it out.
 pub(super) enum Stage {
-    Waiting { admit: oneshot::Sender<()> },
+    Waiting {
+        admit: oneshot::Sender<()>,
+    },
     Starting,
-    Serving { session: Arc<PluginSession>, since: Instant, used: Instant },
-    Draining { session: Weak<PluginSession>, since: Instant },
+    Serving {
+        session: Arc<PluginSession>,
+        since: Instant,
+        used: Instant,
+    },
+    Draining {
+        session: Weak<PluginSession>,
+        since: Instant,
+    },
 }
 
 impl Member {
     pub(super) fn new(id: u64, key: Digest, admit: oneshot::Sender<()>) -> Self {
-        Self { id, key, stage: Stage::Waiting { admit }, connection: None, retired: false, callers: Vec::new() }
+        Self {
+            id,
+            key,
+            stage: Stage::Waiting { admit },
+            connection: None,
+            retired: false,
+            callers: Vec::new(),
+        }
     }
 
     pub(super) fn is_waiting(&self) -> bool {
@@ -52,7 +68,9 @@ impl Member {
 
     /// The session, if the process is up and takes new callers.
     pub(super) fn lend(&mut self, now: Instant) -> Option<Arc<PluginSession>> {
-        let Stage::Serving { session, used, .. } = &mut self.stage else { return None };
+        let Stage::Serving { session, used, .. } = &mut self.stage else {
+            return None;
+        };
         *used = now;
         session.connection.is_open().then(|| session.clone())
     }
@@ -82,7 +100,11 @@ impl Member {
     pub(super) fn serve(&mut self, session: Arc<PluginSession>, now: Instant) {
         self.answer(&Ok(session.clone()));
         self.connection = Some(session.connection.clone());
-        self.stage = Stage::Serving { session, since: now, used: now };
+        self.stage = Stage::Serving {
+            session,
+            since: now,
+            used: now,
+        };
         if self.retired {
             self.drain(now);
         }
@@ -90,8 +112,12 @@ impl Member {
 
     /// Serves again, beginning with the callers of `waiter`. Returns false if its last session has just ended.
     pub(super) fn resume(&mut self, waiter: &mut Self, now: Instant) -> bool {
-        let Stage::Draining { session, .. } = &self.stage else { return false };
-        let Some(session) = session.upgrade() else { return false };
+        let Stage::Draining { session, .. } = &self.stage else {
+            return false;
+        };
+        let Some(session) = session.upgrade() else {
+            return false;
+        };
         self.callers = mem::take(&mut waiter.callers);
         self.retired = waiter.retired;
         self.serve(session, now);
@@ -100,7 +126,10 @@ impl Member {
 
     pub(super) fn drain(&mut self, now: Instant) {
         if let Stage::Serving { session, .. } = &self.stage {
-            self.stage = Stage::Draining { session: Arc::downgrade(session), since: now };
+            self.stage = Stage::Draining {
+                session: Arc::downgrade(session),
+                since: now,
+            };
         }
     }
 
@@ -112,7 +141,10 @@ impl Member {
 
     /// Notes that its process is ending, whoever still holds a session.
     pub(super) fn stop(&mut self, now: Instant) {
-        self.stage = Stage::Draining { session: Weak::new(), since: now };
+        self.stage = Stage::Draining {
+            session: Weak::new(),
+            since: now,
+        };
     }
 
     pub(super) fn observe(&mut self, backoff: &Backoff, now: Instant) -> Seen {
@@ -120,17 +152,25 @@ impl Member {
             Stage::Waiting { .. } if backoff.delays(self.key, now) => Seen::BackingOff,
             Stage::Waiting { .. } => Seen::Waiting(self.key),
             Stage::Starting => Seen::Starting,
-            Stage::Serving { session, used, .. } if Arc::strong_count(session) == 1 => {
-                Seen::Idle { unused: now - *used }
-            }
-            Stage::Serving { session, since, used } => {
+            Stage::Serving { session, used, .. } if Arc::strong_count(session) == 1 => Seen::Idle {
+                unused: now - *used,
+            },
+            Stage::Serving {
+                session,
+                since,
+                used,
+            } => {
                 *used = now;
-                Seen::Busy { served: now - *since, applying: session.connection.is_applying() }
+                Seen::Busy {
+                    served: now - *since,
+                    applying: session.connection.is_applying(),
+                }
             }
             Stage::Draining { session, .. } if session.strong_count() == 0 => Seen::Stopping,
-            Stage::Draining { since, .. } => {
-                Seen::Draining { drained: now - *since, resumable: (!self.retired).then_some(self.key) }
-            }
+            Stage::Draining { since, .. } => Seen::Draining {
+                drained: now - *since,
+                resumable: (!self.retired).then_some(self.key),
+            },
         }
     }
 }

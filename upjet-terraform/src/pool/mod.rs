@@ -47,11 +47,18 @@ struct State {
 impl Pool {
     pub(crate) fn new(launcher: Launcher) -> Self {
         let (places, spare) = match launcher.origin {
-            Origin::Binary(_) => (launcher.options.max_processes, launcher.options.max_processes),
+            Origin::Binary(_) => (
+                launcher.options.max_processes,
+                launcher.options.max_processes,
+            ),
             // Configuring a process changes it for every connection.
             Origin::Address(_) | Origin::AddressFile { .. } => (1, 0),
         };
-        let limits = Limits { places, spare, patience: launcher.options.drain_patience };
+        let limits = Limits {
+            places,
+            spare,
+            patience: launcher.options.drain_patience,
+        };
         let state = State {
             limits,
             members: Vec::new(),
@@ -59,7 +66,12 @@ impl Pool {
             backoff: Backoff::default(),
             totals: PluginStats::default(),
         };
-        Self { launcher, state: Mutex::new(state), closing: CancellationToken::new(), supervisors: TaskTracker::new() }
+        Self {
+            launcher,
+            state: Mutex::new(state),
+            closing: CancellationToken::new(),
+            supervisors: TaskTracker::new(),
+        }
     }
 
     /// The session for `credentials`: at once if its process is up, or else when that has started.
@@ -71,7 +83,12 @@ impl Pool {
             if let Some(session) = own.find_map(|member| member.lend(now)) {
                 return Ok(session);
             }
-            if let Some(error) = self.closing.is_cancelled().then(closed).or_else(|| state.backoff.refusal(key, now)) {
+            if let Some(error) = self
+                .closing
+                .is_cancelled()
+                .then(closed)
+                .or_else(|| state.backoff.refusal(key, now))
+            {
                 return Err(error);
             }
             self.enqueue(&mut state, credentials)
@@ -82,14 +99,23 @@ impl Pool {
     /// Lets the processes of the `chosen` configurations end with their last session.
     pub(crate) fn retire(&self, chosen: impl Fn(Digest) -> bool) {
         let mut state = self.state.lock();
-        state.members.iter_mut().filter(|member| chosen(member.key)).for_each(|member| member.retire(Instant::now()));
+        state
+            .members
+            .iter_mut()
+            .filter(|member| chosen(member.key))
+            .for_each(|member| member.retire(Instant::now()));
         state.members.retain(|member| !member.is_unwanted());
     }
 
     pub(crate) async fn interrupt(&self) {
         // Some plugins refuse all work after a Stop.
         self.retire(|_| true);
-        join_all(self.connections().iter().map(|connection| connection.interrupt())).await;
+        join_all(
+            self.connections()
+                .iter()
+                .map(|connection| connection.interrupt()),
+        )
+        .await;
     }
 
     pub(crate) async fn shutdown(&self) {
@@ -99,31 +125,67 @@ impl Pool {
     }
 
     pub(crate) fn stats(&self) -> PluginStats {
-        let pids: Vec<_> = self.connections().iter().filter_map(|connection| connection.pid()).collect();
-        let resident_bytes = pids.iter().copied().filter_map(procfs::private_memory).sum();
+        let pids: Vec<_> = self
+            .connections()
+            .iter()
+            .filter_map(|connection| connection.pid())
+            .collect();
+        let resident_bytes = pids
+            .iter()
+            .copied()
+            .filter_map(procfs::private_memory)
+            .sum();
         let state = self.state.lock();
-        let waiting = state.members.iter().filter(|member| member.is_waiting()).count() as u64;
-        PluginStats { processes: state.members.len() as u64 - waiting, waiting, pids, resident_bytes, ..state.totals }
+        let waiting = state
+            .members
+            .iter()
+            .filter(|member| member.is_waiting())
+            .count() as u64;
+        PluginStats {
+            processes: state.members.len() as u64 - waiting,
+            waiting,
+            pids,
+            resident_bytes,
+            ..state.totals
+        }
     }
 
     /// Joins the callers who wait for these credentials' process, asking for one if nobody has.
-    fn enqueue(self: &Arc<Self>, state: &mut State, credentials: &Arc<Credentials>) -> oneshot::Receiver<Answer> {
+    fn enqueue(
+        self: &Arc<Self>,
+        state: &mut State,
+        credentials: &Arc<Credentials>,
+    ) -> oneshot::Receiver<Answer> {
         let key = credentials.digest();
-        if let Some(member) = state.members.iter_mut().find(|member| member.key == key && member.is_pending()) {
+        if let Some(member) = state
+            .members
+            .iter_mut()
+            .find(|member| member.key == key && member.is_pending())
+        {
             return member.add_caller();
         }
         state.last_id += 1;
         let (admit, admitted) = oneshot::channel();
         let mut member = Member::new(state.last_id, key, admit);
         let answer = member.add_caller();
-        self.supervisors.spawn(supervisor::run(self.clone(), member.id, credentials.clone(), admitted));
+        self.supervisors.spawn(supervisor::run(
+            self.clone(),
+            member.id,
+            credentials.clone(),
+            admitted,
+        ));
         state.members.push(member);
         state.balance();
         answer
     }
 
     fn connections(&self) -> Vec<Arc<Connection>> {
-        self.state.lock().members.iter().filter_map(|member| member.connection.clone()).collect()
+        self.state
+            .lock()
+            .members
+            .iter()
+            .filter_map(|member| member.connection.clone())
+            .collect()
     }
 }
 
@@ -132,13 +194,19 @@ impl State {
     fn balance(&mut self) {
         let now = Instant::now();
         loop {
-            let seen: Vec<_> = self.members.iter_mut().map(|member| member.observe(&self.backoff, now)).collect();
+            let seen: Vec<_> = self
+                .members
+                .iter_mut()
+                .map(|member| member.observe(&self.backoff, now))
+                .collect();
             match policy::next_move(&seen, self.limits) {
                 Some(Move::Start(waiter)) => self.members[waiter].admit(),
                 Some(Move::Drain(process)) => self.members[process].drain(now),
                 Some(Move::Resume { waiter, process }) => {
-                    let [waiting, draining] =
-                        self.members.get_disjoint_mut([waiter, process]).expect("they are in different stages");
+                    let [waiting, draining] = self
+                        .members
+                        .get_disjoint_mut([waiter, process])
+                        .expect("they are in different stages");
                     if draining.resume(waiting, now) {
                         self.members.remove(waiter);
                     }

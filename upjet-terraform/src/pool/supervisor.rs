@@ -26,8 +26,17 @@ struct Supervisor {
     key: Digest,
 }
 
-pub(super) async fn run(pool: Arc<Pool>, id: u64, credentials: Arc<Credentials>, admitted: oneshot::Receiver<()>) {
-    let supervisor = Supervisor { pool, id, key: credentials.digest() };
+pub(super) async fn run(
+    pool: Arc<Pool>,
+    id: u64,
+    credentials: Arc<Credentials>,
+    admitted: oneshot::Receiver<()>,
+) {
+    let supervisor = Supervisor {
+        pool,
+        id,
+        key: credentials.digest(),
+    };
     let released = CancellationToken::new();
     let starting = async {
         supervisor.queue(admitted).await?;
@@ -49,26 +58,40 @@ impl Supervisor {
             }
             if since.elapsed() >= limit {
                 // The member keeps its place in the queue for the callers' next attempt.
-                let error =
-                    format!("no plugin process became free within {limit:?}: other provider configs use them all");
+                let error = format!(
+                    "no plugin process became free within {limit:?}: other provider configs use them all"
+                );
                 self.with_member(|member| member.answer(&Err(Error::new(error))));
                 since = Instant::now();
             }
             let mut state = self.pool.state.lock();
-            if state.members.iter().find(|member| member.is_waiting()).is_some_and(|first| first.id == self.id) {
+            if state
+                .members
+                .iter()
+                .find(|member| member.is_waiting())
+                .is_some_and(|first| first.id == self.id)
+            {
                 state.balance();
             }
         }
     }
 
-    async fn start(&self, credentials: Arc<Credentials>, released: &CancellationToken) -> Option<Arc<Connection>> {
+    async fn start(
+        &self,
+        credentials: Arc<Credentials>,
+        released: &CancellationToken,
+    ) -> Option<Arc<Connection>> {
         self.pool.state.lock().totals.starts += 1;
         match self.pool.launcher.launch(&credentials).await {
             Ok((connection, profile)) => {
                 tracing::debug!(pid = connection.pid(), "plugin started");
                 let connection = Arc::new(connection);
                 let _release = released.clone().drop_guard();
-                let session = Arc::new(PluginSession { connection: connection.clone(), profile, _release });
+                let session = Arc::new(PluginSession {
+                    connection: connection.clone(),
+                    profile,
+                    _release,
+                });
                 self.with_member(|member| member.serve(session, Instant::now()));
                 Some(connection)
             }
@@ -76,7 +99,9 @@ impl Supervisor {
                 {
                     let mut state = self.pool.state.lock();
                     state.totals.failed_starts += 1;
-                    state.backoff.failed_start(self.key, error.clone(), Instant::now());
+                    state
+                        .backoff
+                        .failed_start(self.key, error.clone(), Instant::now());
                 }
                 self.with_member(|member| member.answer(&Err(error)));
                 None
@@ -86,7 +111,10 @@ impl Supervisor {
 
     async fn serve(&self, connection: &Connection, released: &CancellationToken) {
         let baseline = connection.pid().and_then(procfs::private_memory);
-        let mut hung = pin!(watchdog::hung(connection, self.pool.launcher.options.hang_timeout));
+        let mut hung = pin!(watchdog::hung(
+            connection,
+            self.pool.launcher.options.hang_timeout
+        ));
         loop {
             tokio::select! {
                 biased;
@@ -107,14 +135,26 @@ impl Supervisor {
     fn upkeep(&self, connection: &Connection, baseline: Option<u64>) {
         let (options, now) = (&self.pool.launcher.options, Instant::now());
         let memory = connection.pid().and_then(procfs::private_memory);
-        let growth = memory.zip(baseline).map_or(0, |(memory, baseline)| memory.saturating_sub(baseline));
+        let growth = memory
+            .zip(baseline)
+            .map_or(0, |(memory, baseline)| memory.saturating_sub(baseline));
         let bloated = options.memory_limit > 0 && growth > options.memory_limit;
         let state = &mut *self.pool.state.lock();
-        let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) else { return };
+        let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) else {
+            return;
+        };
         match member.observe(&state.backoff, now) {
             Seen::Idle { unused } if unused >= options.idle_timeout => member.retire(now),
-            Seen::Idle { .. } | Seen::Busy { .. } | Seen::Draining { resumable: Some(_), .. } if bloated => {
-                tracing::info!(pid = connection.pid(), growth_bytes = growth, "recycling a plugin process");
+            Seen::Idle { .. }
+            | Seen::Busy { .. }
+            | Seen::Draining {
+                resumable: Some(_), ..
+            } if bloated => {
+                tracing::info!(
+                    pid = connection.pid(),
+                    growth_bytes = growth,
+                    "recycling a plugin process"
+                );
                 state.totals.recycled += 1;
                 member.retire(now);
             }
@@ -134,7 +174,14 @@ impl Supervisor {
     }
 
     fn with_member(&self, change: impl FnOnce(&mut Member)) {
-        if let Some(member) = self.pool.state.lock().members.iter_mut().find(|member| member.id == self.id) {
+        if let Some(member) = self
+            .pool
+            .state
+            .lock()
+            .members
+            .iter_mut()
+            .find(|member| member.id == self.id)
+        {
             change(member);
         }
     }

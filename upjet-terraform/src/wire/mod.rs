@@ -25,22 +25,28 @@ macro_rules! provider_method {
         provider_method!($name, $name)
     };
     ($v5:literal, $v6:literal) => {
-        Method { v5: concat!("/tfplugin5.Provider/", $v5), v6: concat!("/tfplugin6.Provider/", $v6) }
+        Method {
+            v5: concat!("/tfplugin5.Provider/", $v5),
+            v6: concat!("/tfplugin6.Provider/", $v6),
+        }
     };
 }
 
 impl Method {
     pub(crate) const SCHEMA: Self = provider_method!("GetSchema", "GetProviderSchema");
     pub(crate) const IDENTITY_SCHEMAS: Self = provider_method!("GetResourceIdentitySchemas");
-    pub(crate) const VALIDATE_PROVIDER: Self = provider_method!("PrepareProviderConfig", "ValidateProviderConfig");
+    pub(crate) const VALIDATE_PROVIDER: Self =
+        provider_method!("PrepareProviderConfig", "ValidateProviderConfig");
     pub(crate) const CONFIGURE: Self = provider_method!("Configure", "ConfigureProvider");
-    pub(crate) const VALIDATE: Self = provider_method!("ValidateResourceTypeConfig", "ValidateResourceConfig");
+    pub(crate) const VALIDATE: Self =
+        provider_method!("ValidateResourceTypeConfig", "ValidateResourceConfig");
     pub(crate) const UPGRADE: Self = provider_method!("UpgradeResourceState");
     pub(crate) const READ: Self = provider_method!("ReadResource");
     pub(crate) const PLAN: Self = provider_method!("PlanResourceChange");
     pub(crate) const APPLY: Self = provider_method!("ApplyResourceChange");
     pub(crate) const IMPORT: Self = provider_method!("ImportResourceState");
-    pub(crate) const VALIDATE_DATA: Self = provider_method!("ValidateDataSourceConfig", "ValidateDataResourceConfig");
+    pub(crate) const VALIDATE_DATA: Self =
+        provider_method!("ValidateDataSourceConfig", "ValidateDataResourceConfig");
     pub(crate) const READ_DATA: Self = provider_method!("ReadDataSource");
     pub(crate) const STOP: Self = provider_method!("Stop", "StopProvider");
     pub(crate) const SHUTDOWN: Self = Self::common("/plugin.GRPCController/Shutdown");

@@ -13,15 +13,28 @@ use crate::support::{Resource, binary, credentials, empty, refusal, wait_stats};
 /// The random plugin, started by hand. Its output holds its address.
 async fn sidecar(dir: &Path, debug: bool) -> Result<Process> {
     let mut command = Command::new(binary("random").await?);
-    command.env("PLUGIN_UNIX_SOCKET_DIR", dir).env("TF_LOG_SDK", "off").args(debug.then_some("-debug"));
-    command.env("TF_PLUGIN_MAGIC_COOKIE", "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2");
+    command
+        .env("PLUGIN_UNIX_SOCKET_DIR", dir)
+        .env("TF_LOG_SDK", "off")
+        .args(debug.then_some("-debug"));
+    command.env(
+        "TF_PLUGIN_MAGIC_COOKIE",
+        "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
+    );
     let process = Process::spawn(command)?;
-    process.wait_for_output(if debug { "}'" } else { "|grpc|" }).await?;
+    process
+        .wait_for_output(if debug { "}'" } else { "|grpc|" })
+        .await?;
     Ok(process)
 }
 
 fn line(process: &Process, containing: &str) -> String {
-    process.output().lines().find(|line| line.contains(containing)).unwrap().to_owned()
+    process
+        .output()
+        .lines()
+        .find(|line| line.contains(containing))
+        .unwrap()
+        .to_owned()
 }
 
 #[tokio::test]
@@ -40,7 +53,10 @@ async fn an_attached_plugin_serves_one_configuration_at_a_time_and_outlives_us()
     plugin.configure(&other).await?;
 
     plugin.shutdown().await;
-    Resource::of(&attach()?, "random_pet", &empty()).await?.create(&json!({})).await?;
+    Resource::of(&attach()?, "random_pet", &empty())
+        .await?
+        .create(&json!({}))
+        .await?;
     Ok(())
 }
 
@@ -52,11 +68,21 @@ async fn a_restarted_sidecar_is_found_and_configured_again() -> Result<()> {
     for round in 1..=2 {
         let process = sidecar(dir.path(), false).await?;
         fs::write(&file, format!("\u{feff}{}\r\n", line(&process, "|grpc|")))?;
-        Resource::of(&plugin, "random_pet", &empty()).await?.create(&json!({})).await?;
+        Resource::of(&plugin, "random_pet", &empty())
+            .await?
+            .create(&json!({}))
+            .await?;
         drop(process);
-        wait_stats(&plugin, "the loss is noticed", |stats| (stats.starts, stats.crashes) == (round, round)).await?;
+        wait_stats(&plugin, "the loss is noticed", |stats| {
+            (stats.starts, stats.crashes) == (round, round)
+        })
+        .await?;
     }
-    assert!(refusal(&plugin, &empty()).await.starts_with("cannot attach to the plugin at"));
+    assert!(
+        refusal(&plugin, &empty())
+            .await
+            .starts_with("cannot attach to the plugin at")
+    );
     Ok(())
 }
 
@@ -71,12 +97,22 @@ fn a_bad_address_is_refused_with_its_cause() {
         ("1|7|unix|socket|grpc|", "acme/db", "must be 5 or 6"),
         ("1|5|unix|socket|netrpc|", "acme/db", "must be grpc"),
         ("1|5|unix|socket|grpc|!", "acme/db", "not base64"),
-        ("1|5|unix|socket|grpc|AAAA|true", "acme/db", "without PLUGIN_CLIENT_CERT"),
-        ("{", "acme/db", "cannot read the TF_REATTACH_PROVIDERS value"),
+        (
+            "1|5|unix|socket|grpc|AAAA|true",
+            "acme/db",
+            "without PLUGIN_CLIENT_CERT",
+        ),
+        (
+            "{",
+            "acme/db",
+            "cannot read the TF_REATTACH_PROVIDERS value",
+        ),
         (reattach, "acme/db", "network is \"tcp\""),
         (reattach, "acme/other", "holds example.org/acme/db"),
     ] {
-        let error = Plugin::attach(address, source, PluginOptions::default()).unwrap_err().to_string();
+        let error = Plugin::attach(address, source, PluginOptions::default())
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(want) && error.len() < 300, "{error}");
     }
 }

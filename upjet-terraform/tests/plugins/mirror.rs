@@ -38,12 +38,23 @@ async fn the_newest_release_or_the_named_version_is_found() -> Result<()> {
     let mirror = mirror(PACKAGES).await?;
     for (source, version, want) in [
         ("acme/db", None, "registry.terraform.io/acme/db/1.10.0"),
-        ("Acme/DB", Some("v1.9.0"), "registry.terraform.io/acme/db/1.9.0"),
-        ("acme/db", Some("2.0.0-rc.1"), "registry.terraform.io/acme/db/2.0.0-rc.1"),
+        (
+            "Acme/DB",
+            Some("v1.9.0"),
+            "registry.terraform.io/acme/db/1.9.0",
+        ),
+        (
+            "acme/db",
+            Some("2.0.0-rc.1"),
+            "registry.terraform.io/acme/db/2.0.0-rc.1",
+        ),
         ("example.org/acme/db", None, "example.org/acme/db/3.0.0"),
         ("acme/new", None, "example.org/acme/new/0.1.0-rc.10"),
     ] {
-        assert_eq!(fs::read_to_string(find(mirror.path(), source, version)?)?, want);
+        assert_eq!(
+            fs::read_to_string(find(mirror.path(), source, version)?)?,
+            want
+        );
     }
     Ok(())
 }
@@ -53,16 +64,31 @@ async fn a_miss_lists_what_is_there() -> Result<()> {
     let mirror = mirror(PACKAGES).await?;
     for (source, version, want) in [
         ("db", None, "write namespace/type"),
-        ("acme/dv", None, "holds example.com/acme/twice, example.org/acme/db"),
+        (
+            "acme/dv",
+            None,
+            "holds example.com/acme/twice, example.org/acme/db",
+        ),
         ("../..", None, "there is no provider"),
-        ("acme/twice", None, "choose one of example.com/acme/twice, example.org/acme/twice"),
+        (
+            "acme/twice",
+            None,
+            "choose one of example.com/acme/twice, example.org/acme/twice",
+        ),
         ("acme/db", Some("1.8.0"), "1.9.0, 1.10.0, 99.0.0"),
         ("acme/db", Some("99.0.0"), "holds plan9_mips"),
     ] {
-        let error = find(mirror.path(), source, version).unwrap_err().to_string();
+        let error = find(mirror.path(), source, version)
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(want), "{error}");
     }
-    let error = find(&mirror.path().join("absent"), "acme/db", None).unwrap_err().to_string();
-    assert!(error.starts_with("cannot read the plugin directory") && error.ends_with("absent"), "{error}");
+    let error = find(&mirror.path().join("absent"), "acme/db", None)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("cannot read the plugin directory") && error.ends_with("absent"),
+        "{error}"
+    );
     Ok(())
 }

@@ -15,22 +15,38 @@ use upjet_core::{Credentials, Error, Provider, Result, Selection};
 use upjet_terraform::PluginOptions;
 use upjet_testkit::{TIMEOUT, eventually};
 
-use crate::support::{Resource, credentials, empty, exists, interrupt, plugin, start_long_apply, wait_stats};
+use crate::support::{
+    Resource, credentials, empty, exists, interrupt, plugin, start_long_apply, wait_stats,
+};
 
 /// One of any number of distinct configurations of the tls plugin.
 fn tenant(number: usize) -> Arc<Credentials> {
-    credentials(json!({"proxy": {"url": "http://127.0.0.1:1", "username": format!("tenant-{number}")}}))
+    credentials(
+        json!({"proxy": {"url": "http://127.0.0.1:1", "username": format!("tenant-{number}")}}),
+    )
 }
 
 #[tokio::test]
 async fn callers_share_one_start_which_survives_the_first_of_them() -> Result<()> {
-    let (plugin, equal) = (plugin("tls", PluginOptions::default()).await?, [tenant(0), tenant(0)]);
+    let (plugin, equal) = (
+        plugin("tls", PluginOptions::default()).await?,
+        [tenant(0), tenant(0)],
+    );
     assert!(plugin.configure(&tenant(0)).now_or_never().is_none());
-    wait_stats(&plugin, "it starts with nobody waiting", |stats| stats.pids.len() == 1).await?;
-    assert!(plugin.configure(&equal[0]).now_or_never().is_some(), "a running process is lent without a wait");
+    wait_stats(&plugin, "it starts with nobody waiting", |stats| {
+        stats.pids.len() == 1
+    })
+    .await?;
+    assert!(
+        plugin.configure(&equal[0]).now_or_never().is_some(),
+        "a running process is lent without a wait"
+    );
 
     let other = tenant(1);
-    try_join_all((0..300).map(|caller| plugin.configure([&equal[0], &equal[1], &other][caller % 3]))).await?;
+    try_join_all(
+        (0..300).map(|caller| plugin.configure([&equal[0], &equal[1], &other][caller % 3])),
+    )
+    .await?;
     assert_eq!((plugin.stats().starts, plugin.stats().processes), (2, 2));
     assert!(plugin.gauges().contains(&("plugin_processes", 2)));
     Ok(())
@@ -48,26 +64,42 @@ async fn the_longest_unused_process_makes_room() -> Result<()> {
 
 #[tokio::test]
 async fn configurations_that_are_never_idle_take_turns_within_the_bound() -> Result<()> {
-    let plugin = plugin("tls", PluginOptions::default().max_processes(2).drain_patience(TIMEOUT)).await?;
-    let schema = plugin.schema(&Selection::everything()).await?.resources["tls_private_key"].clone();
+    let plugin = plugin(
+        "tls",
+        PluginOptions::default()
+            .max_processes(2)
+            .drain_patience(TIMEOUT),
+    )
+    .await?;
+    let schema =
+        plugin.schema(&Selection::everything()).await?.resources["tls_private_key"].clone();
     let calls: [AtomicUsize; 5] = Default::default();
     let work = async |number: usize| {
         while calls.iter().any(|count| count.load(Ordering::Relaxed) < 10) {
-            let key = Resource { schema: schema.clone(), session: plugin.configure(&tenant(number)).await? };
+            let key = Resource {
+                schema: schema.clone(),
+                session: plugin.configure(&tenant(number)).await?,
+            };
             key.validate(&json!({"algorithm": "ED25519"})).await?;
             assert!(plugin.stats().processes <= 2);
             calls[number].fetch_add(1, Ordering::Relaxed);
         }
         Ok::<_, Error>(())
     };
-    timeout(TIMEOUT, try_join_all((0..15).map(|worker| work(worker % 5)))).await??;
+    timeout(
+        TIMEOUT,
+        try_join_all((0..15).map(|worker| work(worker % 5))),
+    )
+    .await??;
     assert_eq!(plugin.stats().crashes, 0);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_long_apply_neither_starves_others_nor_is_cut_short() -> Result<()> {
-    let options = PluginOptions::default().max_processes(1).drain_patience(Duration::from_millis(200));
+    let options = PluginOptions::default()
+        .max_processes(1)
+        .drain_patience(Duration::from_millis(200));
     let plugin = plugin("time", options).await?;
     let apply = start_long_apply(&plugin).await?;
     // The time plugin has no arguments, so null is its only other configuration.
@@ -75,7 +107,11 @@ async fn a_long_apply_neither_starves_others_nor_is_cut_short() -> Result<()> {
     assert_eq!(plugin.stats().processes, 2);
 
     plugin.configure(&empty()).await?;
-    assert_eq!(plugin.stats().starts, 2, "the process with the Apply serves its configuration again");
+    assert_eq!(
+        plugin.stats().starts,
+        2,
+        "the process with the Apply serves its configuration again"
+    );
     interrupt(&plugin, apply).await
 }
 
@@ -84,14 +120,22 @@ async fn a_retired_or_dropped_plugin_stops_with_its_last_session() -> Result<()>
     let plugin = plugin("tls", PluginOptions::default()).await?;
     let key = Resource::of(&plugin, "tls_private_key", &tenant(0)).await?;
     plugin.configure(&tenant(1)).await?;
-    let [retired, kept] = plugin.stats().pids[..] else { panic!("{:?}", plugin.stats()) };
+    let [retired, kept] = plugin.stats().pids[..] else {
+        panic!("{:?}", plugin.stats())
+    };
 
     plugin.retire(&tenant(0));
     key.create(&json!({"algorithm": "ED25519"})).await?;
     drop(key);
-    wait_stats(&plugin, "the retired process stops", |stats| stats.pids == [kept]).await?;
+    wait_stats(&plugin, "the retired process stops", |stats| {
+        stats.pids == [kept]
+    })
+    .await?;
     assert!(!exists(retired));
 
     drop(plugin);
-    Ok(eventually("the other stops", || async { (!exists(kept)).then_some(()).ok_or("it runs") }).await?)
+    Ok(eventually("the other stops", || async {
+        (!exists(kept)).then_some(()).ok_or("it runs")
+    })
+    .await?)
 }

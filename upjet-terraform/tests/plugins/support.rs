@@ -9,7 +9,9 @@ use std::{
 
 use serde_json::{Value as Json, json};
 use tokio::task::JoinHandle;
-use upjet_core::{Applied, Credentials, Instance, Plan, Provider, Result, Schema, Selection, Session, Value, json};
+use upjet_core::{
+    Applied, Credentials, Instance, Plan, Provider, Result, Schema, Selection, Session, Value, json,
+};
 use upjet_terraform::{Plugin, PluginOptions, PluginStats};
 use upjet_testkit::{Group, eventually};
 
@@ -35,7 +37,13 @@ pub(crate) fn script(path: &Path, body: &str) -> Result<PathBuf> {
     let draft = path.with_extension("draft");
     fs::write(&draft, format!("#!/bin/sh\n{body}\n"))?;
     fs::set_permissions(&draft, fs::Permissions::from_mode(0o755))?;
-    assert!(std::process::Command::new("cp").arg(draft).arg(path).status()?.success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg(draft)
+            .arg(path)
+            .status()?
+            .success()
+    );
     Ok(path.to_owned())
 }
 
@@ -48,7 +56,11 @@ pub(crate) async fn wait_stats(
     what: &str,
     holds: impl Fn(&PluginStats) -> bool,
 ) -> Result<PluginStats> {
-    let probe = || async { Some(plugin.stats()).filter(&holds).ok_or_else(|| format!("{:?}", plugin.stats())) };
+    let probe = || async {
+        Some(plugin.stats())
+            .filter(&holds)
+            .ok_or_else(|| format!("{:?}", plugin.stats()))
+    };
     Ok(eventually(what, probe).await?)
 }
 
@@ -60,28 +72,58 @@ pub(crate) struct Resource {
 }
 
 impl Resource {
-    pub(crate) async fn of(plugin: &Plugin, name: &str, credentials: &Arc<Credentials>) -> Result<Self> {
-        let schema = plugin.schema(&Selection::resources([name])).await?.resources[name].clone();
-        Ok(Self { schema, session: plugin.configure(credentials).await? })
+    pub(crate) async fn of(
+        plugin: &Plugin,
+        name: &str,
+        credentials: &Arc<Credentials>,
+    ) -> Result<Self> {
+        let schema = plugin
+            .schema(&Selection::resources([name]))
+            .await?
+            .resources[name]
+            .clone();
+        Ok(Self {
+            schema,
+            session: plugin.configure(credentials).await?,
+        })
     }
 
     pub(crate) async fn validate(&self, config: &Json) -> Result<()> {
-        self.session.validate(&self.schema, &complete(&self.schema, config)?).await
+        self.session
+            .validate(&self.schema, &complete(&self.schema, config)?)
+            .await
     }
 
     pub(crate) async fn plan(&self, prior: &Instance, config: &Json) -> Result<Plan> {
         let config = complete(&self.schema, config)?;
         let proposed = upjet_diff::proposed_state(self.schema.block(), &prior.state, &config);
-        self.session.plan(&self.schema, prior, &proposed, &config).await
+        self.session
+            .plan(&self.schema, prior, &proposed, &config)
+            .await
     }
 
-    pub(crate) async fn apply(&self, prior: &Instance, plan: &Plan, config: &Json) -> Result<Applied> {
-        Ok(self.session.apply(&self.schema, &prior.state, &plan.planned, &complete(&self.schema, config)?).await)
+    pub(crate) async fn apply(
+        &self,
+        prior: &Instance,
+        plan: &Plan,
+        config: &Json,
+    ) -> Result<Applied> {
+        Ok(self
+            .session
+            .apply(
+                &self.schema,
+                &prior.state,
+                &plan.planned,
+                &complete(&self.schema, config)?,
+            )
+            .await)
     }
 
     /// Plans and applies; a null `config` destroys.
     pub(crate) async fn change(&self, prior: &Instance, config: &Json) -> Result<Instance> {
-        let applied = self.apply(prior, &self.plan(prior, config).await?, config).await?;
+        let applied = self
+            .apply(prior, &self.plan(prior, config).await?, config)
+            .await?;
         applied.error.map_or(Ok(applied.instance), Err)
     }
 
@@ -99,11 +141,16 @@ impl Resource {
 pub(crate) async fn start_long_apply(plugin: &Plugin) -> Result<JoinHandle<Applied>> {
     let sleep = Resource::of(plugin, "time_sleep", &empty()).await?;
     let (applier, config) = (sleep.clone(), json!({"create_duration": "1h"}));
-    let (plan, complete) = (sleep.plan(&Instance::default(), &config).await?, complete(&sleep.schema, &config)?);
-    let apply =
-        tokio::spawn(
-            async move { applier.session.apply(&applier.schema, &Value::Null, &plan.planned, &complete).await },
-        );
+    let (plan, complete) = (
+        sleep.plan(&Instance::default(), &config).await?,
+        complete(&sleep.schema, &config)?,
+    );
+    let apply = tokio::spawn(async move {
+        applier
+            .session
+            .apply(&applier.schema, &Value::Null, &plan.planned, &complete)
+            .await
+    });
     tokio::task::yield_now().await;
     sleep.validate(&config).await?;
     Ok(apply)
@@ -120,12 +167,20 @@ pub(crate) async fn interrupt(plugin: &Plugin, apply: JoinHandle<Applied>) -> Re
     eventually("the Apply returns", stop).await?;
     let error = apply.await?.error.expect("an interrupted Apply fails");
     // It returns no state, which does not show that nothing was made.
-    assert!(error.is_uncertain() && error.to_string().contains("context canceled"), "{error}");
+    assert!(
+        error.is_uncertain() && error.to_string().contains("context canceled"),
+        "{error}"
+    );
     Ok(())
 }
 
 pub(crate) async fn refusal(plugin: &Plugin, credentials: &Arc<Credentials>) -> String {
-    plugin.configure(credentials).await.err().expect("configure should fail").to_string()
+    plugin
+        .configure(credentials)
+        .await
+        .err()
+        .expect("configure should fail")
+        .to_string()
 }
 
 pub(crate) fn complete(schema: &Schema, config: &Json) -> Result<Value> {

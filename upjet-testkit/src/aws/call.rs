@@ -4,7 +4,9 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
-const READING_VERBS: [&str; 9] = ["BatchGet", "Describe", "Get", "Head", "List", "Lookup", "Query", "Scan", "Search"];
+const READING_VERBS: [&str; 9] = [
+    "BatchGet", "Describe", "Get", "Head", "List", "Lookup", "Query", "Scan", "Search",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Style {
@@ -44,46 +46,95 @@ impl Call {
     }
 
     pub(super) fn parse(request: &http::Request<Bytes>) -> Self {
-        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let scope = header("authorization").split_once("Credential=").unwrap_or_default().1;
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        let scope = header("authorization")
+            .split_once("Credential=")
+            .unwrap_or_default()
+            .1;
         let part = |index| scope.split('/').nth(index).unwrap_or_default().to_owned();
         let (access_key, region, service) = (part(0), part(2), part(3));
         let body = String::from_utf8_lossy(request.body()).into_owned();
         let is_form = header("content-type").starts_with("application/x-www-form-urlencoded");
-        let (style, action) = match (header("x-amz-target").rsplit_once('.'), parameter(&body, "Action")) {
+        let (style, action) = match (
+            header("x-amz-target").rsplit_once('.'),
+            parameter(&body, "Action"),
+        ) {
             (Some((_, action)), _) => (Style::Json, action.to_owned()),
             (None, Some(action)) if is_form => (Style::Query, action),
-            _ if service == "s3" && !is_s3_control(request.uri().path()) => (Style::Rest, s3_action(request)),
-            _ => (Style::Rest, format!("{} {}", request.method(), request.uri().path())),
+            _ if service == "s3" && !is_s3_control(request.uri().path()) => {
+                (Style::Rest, s3_action(request))
+            }
+            _ => (
+                Style::Rest,
+                format!("{} {}", request.method(), request.uri().path()),
+            ),
         };
         let is_write = match style {
             Style::Rest => !request.method().is_safe(),
-            Style::Query | Style::Json => !READING_VERBS.iter().any(|verb| action.starts_with(verb)),
+            Style::Query | Style::Json => {
+                !READING_VERBS.iter().any(|verb| action.starts_with(verb))
+            }
         };
-        let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
-        Self { service, action, access_key, region, path, body, is_write, style }
+        let path = request
+            .uri()
+            .path_and_query()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        Self {
+            service,
+            action,
+            access_key,
+            region,
+            path,
+            body,
+            is_write,
+            style,
+        }
     }
 
     /// The error that this call's service would send.
     pub(super) fn error(&self, status: u16, code: &str, message: &str) -> http::Response<Bytes> {
-        let fields = format!("<Code>{}</Code><Message>{}</Message>", escape(code), escape(message));
+        let fields = format!(
+            "<Code>{}</Code><Message>{}</Message>",
+            escape(code),
+            escape(message)
+        );
         let xml = |body| ("text/xml", body);
-        let wrapped = xml(format!("<ErrorResponse><Error>{fields}</Error></ErrorResponse>"));
+        let wrapped = xml(format!(
+            "<ErrorResponse><Error>{fields}</Error></ErrorResponse>"
+        ));
         let (media, body) = match (self.style, &*self.service) {
-            (Style::Query, "ec2") => xml(format!("<Response><Errors><Error>{fields}</Error></Errors></Response>")),
-            (Style::Rest, "s3") if !is_s3_control(&self.path) => xml(format!("<Error>{fields}</Error>")),
+            (Style::Query, "ec2") => xml(format!(
+                "<Response><Errors><Error>{fields}</Error></Errors></Response>"
+            )),
+            (Style::Rest, "s3") if !is_s3_control(&self.path) => {
+                xml(format!("<Error>{fields}</Error>"))
+            }
             (Style::Query, _) | (Style::Rest, "s3" | "route53" | "cloudfront") => wrapped,
-            _ => ("application/x-amz-json-1.1", json!({"__type": code, "message": message}).to_string()),
+            _ => (
+                "application/x-amz-json-1.1",
+                json!({"__type": code, "message": message}).to_string(),
+            ),
         };
         let mut response = http::Response::new(body.into());
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(media));
         response
     }
 }
 
 fn parameter(form: &str, name: &str) -> Option<String> {
-    form_urlencoded::parse(form.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    form_urlencoded::parse(form.as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
 }
 
 /// S3 Control signs as S3.
@@ -97,10 +148,19 @@ fn s3_action(request: &http::Request<Bytes>) -> String {
         return named;
     }
     let verb = capitalize(&request.method().as_str().to_lowercase());
-    let target = if request.uri().path().trim_matches('/').contains('/') { "Object" } else { "Bucket" };
-    let subresource =
-        form_urlencoded::parse(query.as_bytes()).find(|(_, value)| value.is_empty()).unwrap_or_default().0;
-    match format!("{verb}{target}{}", subresource.split('-').map(capitalize).collect::<String>()) {
+    let target = if request.uri().path().trim_matches('/').contains('/') {
+        "Object"
+    } else {
+        "Bucket"
+    };
+    let subresource = form_urlencoded::parse(query.as_bytes())
+        .find(|(_, value)| value.is_empty())
+        .unwrap_or_default()
+        .0;
+    match format!(
+        "{verb}{target}{}",
+        subresource.split('-').map(capitalize).collect::<String>()
+    ) {
         action if action == "PutBucket" => "CreateBucket".to_owned(),
         action => action,
     }
@@ -108,9 +168,16 @@ fn s3_action(request: &http::Request<Bytes>) -> String {
 
 fn capitalize(word: &str) -> String {
     let mut letters = word.chars();
-    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+    letters
+        .next()
+        .map(|first| first.to_ascii_uppercase())
+        .into_iter()
+        .chain(letters)
+        .collect()
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -21,7 +21,10 @@ const SERVICES: &str = "acm apigateway autoscaling cloudformation cloudwatch dyn
 
 /// The aws provider's block, with `url` as the only address it can reach.
 fn provider_config(url: &str) -> Value {
-    let endpoints: Map<_, _> = SERVICES.split_whitespace().map(|service| (service.to_owned(), url.into())).collect();
+    let endpoints: Map<_, _> = SERVICES
+        .split_whitespace()
+        .map(|service| (service.to_owned(), url.into()))
+        .collect();
     json!({
         "region": REGION,
         "access_key": "testkit-access-key",

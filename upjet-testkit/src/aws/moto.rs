@@ -58,12 +58,23 @@ impl Moto {
         command
             .args(["--host", "127.0.0.1", "--port", &port])
             .env("PYTHONPATH", startup.path())
-            .envs([("MOTO_IAM_LOAD_MANAGED_POLICIES", "true"), ("AWS_EC2_METADATA_DISABLED", "true")])
+            .envs([
+                ("MOTO_IAM_LOAD_MANAGED_POLICIES", "true"),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+            ])
             // Some emulated services call out, for example to deliver a notification.
-            .envs([("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "127.0.0.1")]);
+            .envs([
+                ("http_proxy", &*url),
+                ("https_proxy", &url),
+                ("no_proxy", "127.0.0.1"),
+            ]);
         let process = Process::spawn(command)?;
         process.wait_for_output("Running on").await?;
-        Ok(Self { url, _process: process, _startup: startup })
+        Ok(Self {
+            url,
+            _process: process,
+            _startup: startup,
+        })
     }
 
     /// `http://127.0.0.1:<port>`.
@@ -83,19 +94,32 @@ impl Moto {
     /// moto.query("iam", "UpdateRole", &[("RoleName", "app"), ("Description", "changed from outside")]).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn query(&self, service: &str, action: &str, parameters: &[(&str, &str)]) -> Result<String> {
+    pub async fn query(
+        &self,
+        service: &str,
+        action: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<String> {
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("Action", action)
             .extend_pairs(parameters)
             .finish();
-        let request = self.request(service, "POST", "/").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        net::fetch(request, form).await?.success(&format!("{service} {action}"))
+        let request = self
+            .request(service, "POST", "/")
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        net::fetch(request, form)
+            .await?
+            .success(&format!("{service} {action}"))
     }
 
     /// Calls a JSON service. `target` is the `X-Amz-Target` header, such as `AmazonSSM.GetParameter`.
     pub async fn json(&self, service: &str, target: &str, input: &Value) -> Result<Value> {
-        let request = self.request(service, "POST", "/").header(CONTENT_TYPE, "application/x-amz-json-1.1");
-        let output = net::fetch(request.header("x-amz-target", target), input.to_string()).await?.success(target)?;
+        let request = self
+            .request(service, "POST", "/")
+            .header(CONTENT_TYPE, "application/x-amz-json-1.1");
+        let output = net::fetch(request.header("x-amz-target", target), input.to_string())
+            .await?
+            .success(target)?;
         // Some actions answer with no body.
         Ok(serde_json::from_str(&output).unwrap_or_default())
     }
@@ -111,6 +135,9 @@ impl Moto {
         http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
-            .header(AUTHORIZATION, format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"))
+            .header(
+                AUTHORIZATION,
+                format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"),
+            )
     }
 }

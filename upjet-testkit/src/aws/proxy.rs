@@ -32,20 +32,35 @@ pub struct Proxy {
 impl Proxy {
     /// Starts a proxy with no rules, on a thread of its own.
     pub async fn start(moto: &Moto) -> Result<Self> {
-        let relay =
-            Arc::new(Relay { upstream: moto.url().to_owned(), calls: Mutex::default(), rules: Mutex::default() });
+        let relay = Arc::new(Relay {
+            upstream: moto.url().to_owned(),
+            calls: Mutex::default(),
+            rules: Mutex::default(),
+        });
         let (stop, stopped) = oneshot::channel();
         let (report, address) = oneshot::channel();
         let serving = Arc::clone(&relay);
-        std::thread::spawn(move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(async {
-                let _ = report.send(serving.listen().await);
-                let _ = stopped.await;
-            }),
-            Err(error) => drop(report.send(Err(error))),
+        std::thread::spawn(move || {
+            match tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+            {
+                Ok(runtime) => runtime.block_on(async {
+                    let _ = report.send(serving.listen().await);
+                    let _ = stopped.await;
+                }),
+                Err(error) => drop(report.send(Err(error))),
+            }
         });
-        let address = address.await.cannot("start the proxy")?.cannot("start the proxy")?;
-        Ok(Self { url: format!("http://{address}"), relay, _stop: stop })
+        let address = address
+            .await
+            .cannot("start the proxy")?
+            .cannot("start the proxy")?;
+        Ok(Self {
+            url: format!("http://{address}"),
+            relay,
+            _stop: stop,
+        })
     }
 
     /// `http://127.0.0.1:<port>`.
@@ -65,21 +80,41 @@ impl Proxy {
 
     /// The calls that arrived since `mark`, oldest first, including failed and held ones.
     pub fn calls_since(&self, mark: Mark) -> Vec<Call> {
-        self.relay.calls.lock().iter().skip(mark.0 as usize).cloned().collect()
+        self.relay
+            .calls
+            .lock()
+            .iter()
+            .skip(mark.0 as usize)
+            .cloned()
+            .collect()
     }
 
     /// Those of [`calls_since`](Self::calls_since) that ask for a change.
     pub fn writes_since(&self, mark: Mark) -> Vec<Call> {
-        self.calls_since(mark).into_iter().filter(|call| call.is_write).collect()
+        self.calls_since(mark)
+            .into_iter()
+            .filter(|call| call.is_write)
+            .collect()
     }
 
     /// Answers with an AWS error instead of forwarding. The provider itself retries 5xx and throttling codes.
     pub fn fail(&self, when: When, status: u16, code: &str, message: &str) -> Rule {
-        self.add(when, Effect::Fail { status, code: code.to_owned(), message: message.to_owned() })
+        self.add(
+            when,
+            Effect::Fail {
+                status,
+                code: code.to_owned(),
+                message: message.to_owned(),
+            },
+        )
     }
 
     /// Replaces the body of the emulator's response.
-    pub fn rewrite(&self, when: When, edit: impl Fn(&str) -> String + Send + Sync + 'static) -> Rule {
+    pub fn rewrite(
+        &self,
+        when: When,
+        edit: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Rule {
         self.add(when, Effect::Rewrite(Box::new(edit)))
     }
 
@@ -109,7 +144,9 @@ impl Proxy {
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("url", &self.url).finish_non_exhaustive()
+        f.debug_struct("Proxy")
+            .field("url", &self.url)
+            .finish_non_exhaustive()
     }
 }
 
@@ -137,22 +174,36 @@ impl Relay {
     /// An error closes the connection.
     async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
-        let request = Request::from_parts(head, body.collect().await.cannot("read a call")?.to_bytes());
+        let request =
+            Request::from_parts(head, body.collect().await.cannot("read a call")?.to_bytes());
         // In its own task, a call takes effect even if the caller dies meanwhile, as it would in AWS.
-        let response = tokio::spawn(async move { self.answer(request).await }).await.cannot("relay a call")?;
-        Ok(response.ok_or("it was discarded").cannot("relay a call")?.map(Full::new))
+        let response = tokio::spawn(async move { self.answer(request).await })
+            .await
+            .cannot("relay a call")?;
+        Ok(response
+            .ok_or("it was discarded")
+            .cannot("relay a call")?
+            .map(Full::new))
     }
 
     async fn answer(&self, request: Request<Bytes>) -> Option<Response<Bytes>> {
         let call = Call::parse(&request);
         if request.method() == Method::CONNECT {
-            return Some(call.error(403, "AccessDenied", "the test kit has no endpoint for this service"));
+            return Some(call.error(
+                403,
+                "AccessDenied",
+                "the test kit has no endpoint for this service",
+            ));
         }
         let rules = self.rules.lock().clone();
         self.calls.lock().push(call.clone());
         for rule in &rules {
             match &rule.effect {
-                Effect::Fail { status, code, message } if rule.catches(&call) => {
+                Effect::Fail {
+                    status,
+                    code,
+                    message,
+                } if rule.catches(&call) => {
                     return Some(call.error(*status, code, message));
                 }
                 Effect::Delay(delay) if rule.catches(&call) => tokio::time::sleep(*delay).await,
@@ -161,7 +212,8 @@ impl Relay {
             }
         }
         let forwarded = self.forward(request).await;
-        let mut response = forwarded.unwrap_or_else(|error| call.error(502, "BadGateway", &format!("{error:?}")));
+        let mut response =
+            forwarded.unwrap_or_else(|error| call.error(502, "BadGateway", &format!("{error:?}")));
         for rule in &rules {
             match &rule.effect {
                 Effect::Rewrite(edit) if rule.catches(&call) => rewrite(&mut response, edit),
@@ -174,8 +226,13 @@ impl Relay {
 
     /// Whatever host the request names, it goes to the emulator.
     async fn forward(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>> {
-        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("{}{path}", self.upstream).parse::<http::Uri>().cannot("address the emulator")?;
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("{}{path}", self.upstream)
+            .parse::<http::Uri>()
+            .cannot("address the emulator")?;
         request.headers_mut().remove(header::EXPECT);
         let mut response = net::exchange(request).await?;
         response.headers_mut().remove(header::CONNECTION);

@@ -23,7 +23,10 @@ pub struct When {
 impl When {
     /// Calls for which `matches` is true.
     pub fn call(matches: impl Fn(&Call) -> bool + Send + Sync + 'static) -> Self {
-        Self { matches: Box::new(matches), limit: usize::MAX }
+        Self {
+            matches: Box::new(matches),
+            limit: usize::MAX,
+        }
     }
 
     /// Calls of one action, such as `CreateRole`.
@@ -35,8 +38,13 @@ impl When {
     /// Only those with `text` in their path or body, as sent (so URL-encoded in a Query call).
     pub fn containing(self, text: &str) -> Self {
         let (matches, text) = (self.matches, text.to_owned());
-        let matches = move |call: &Call| matches(call) && (call.body.contains(&text) || call.path.contains(&text));
-        Self { matches: Box::new(matches), limit: self.limit }
+        let matches = move |call: &Call| {
+            matches(call) && (call.body.contains(&text) || call.path.contains(&text))
+        };
+        Self {
+            matches: Box::new(matches),
+            limit: self.limit,
+        }
     }
 
     /// Only the first `limit` of them.
@@ -47,12 +55,18 @@ impl When {
 
 impl fmt::Debug for When {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("When").field("limit", &self.limit).finish_non_exhaustive()
+        f.debug_struct("When")
+            .field("limit", &self.limit)
+            .finish_non_exhaustive()
     }
 }
 
 pub(super) enum Effect {
-    Fail { status: u16, code: String, message: String },
+    Fail {
+        status: u16,
+        code: String,
+        message: String,
+    },
     Delay(Duration),
     HoldBefore,
     HoldAfter,
@@ -76,7 +90,12 @@ pub(super) struct Interference {
 
 impl Interference {
     pub(super) fn new(when: When, effect: Effect) -> Self {
-        Self { effect, when, hits: AtomicUsize::new(0), phase: watch::Sender::new(Phase::InForce) }
+        Self {
+            effect,
+            when,
+            hits: AtomicUsize::new(0),
+            phase: watch::Sender::new(Phase::InForce),
+        }
     }
 
     pub(super) fn in_force(&self) -> bool {
@@ -88,12 +107,20 @@ impl Interference {
         let count = |hits| (hits < self.when.limit).then_some(hits + 1);
         self.in_force()
             && (self.when.matches)(call)
-            && self.hits.try_update(Ordering::SeqCst, Ordering::SeqCst, count).is_ok()
+            && self
+                .hits
+                .try_update(Ordering::SeqCst, Ordering::SeqCst, count)
+                .is_ok()
     }
 
     /// Waits for the rule to end. `None` means that the held call goes no further.
     pub(super) async fn hold(&self) -> Option<()> {
-        let phase = *self.phase.subscribe().wait_for(|&phase| phase != Phase::InForce).await.ok()?;
+        let phase = *self
+            .phase
+            .subscribe()
+            .wait_for(|&phase| phase != Phase::InForce)
+            .await
+            .ok()?;
         (phase == Phase::Released).then_some(())
     }
 }
@@ -110,7 +137,11 @@ impl Rule {
 
     /// Waits until it has caught `count` calls. For a hold, they are then being held.
     pub async fn wait_hits(&self, count: usize) -> Result<()> {
-        let probe = || async { Some(self.hits()).filter(|&hits| hits < count).map_or(Ok(()), Err) };
+        let probe = || async {
+            Some(self.hits())
+                .filter(|&hits| hits < count)
+                .map_or(Ok(()), Err)
+        };
         eventually(&format!("a proxy rule to catch {count} calls"), probe).await
     }
 
@@ -133,6 +164,8 @@ impl Drop for Rule {
 
 impl fmt::Debug for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rule").field("hits", &self.hits()).finish_non_exhaustive()
+        f.debug_struct("Rule")
+            .field("hits", &self.hits())
+            .finish_non_exhaustive()
     }
 }

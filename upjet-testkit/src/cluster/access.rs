@@ -26,7 +26,8 @@ pub(super) struct Access {
 impl Access {
     pub(super) async fn create(dir: &Path, port: u16) -> Result<Self> {
         // Left to itself, the API server spends a second or more on RSA keys.
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).cannot("make a certificate")?;
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
+            .cannot("make a certificate")?;
         scratch::write(&dir.join(CERTIFICATE), identity.cert.pem())?;
         scratch::write(&dir.join(KEY), identity.signing_key.serialize_pem())?;
 
@@ -42,18 +43,29 @@ impl Access {
         scratch::write(&dir.join(TOKENS), tokens)?;
 
         let config = client_config(&test_kubeconfig).await?;
-        Ok(Self { port, test_kubeconfig, controller_kubeconfig, manager_kubeconfig, config })
+        Ok(Self {
+            port,
+            test_kubeconfig,
+            controller_kubeconfig,
+            manager_kubeconfig,
+            config,
+        })
     }
 
     pub(super) fn client(&self) -> kube::Client {
-        self.config.clone().try_into().expect("this configuration has built a client before")
+        self.config
+            .clone()
+            .try_into()
+            .expect("this configuration has built a client before")
     }
 }
 
 async fn client_config(path: &Path) -> Result<kube::Config> {
     let action = format!("make a client from {}", path.display());
     let file = Kubeconfig::read_from(path).cannot(&action)?;
-    let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.cannot(&action)?;
+    let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+        .await
+        .cannot(&action)?;
     // HTTPS_PROXY is never meant for loopback.
     config.proxy_url = None;
     kube::Client::try_from(config.clone()).cannot(&action)?;
@@ -61,8 +73,7 @@ async fn client_config(path: &Path) -> Result<kube::Config> {
 }
 
 pub(super) fn write_kubeconfig(dir: &Path, port: u16, user: &str, token: &str) -> Result<PathBuf> {
-    let cluster =
-        json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": dir.join(CERTIFICATE)});
+    let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": dir.join(CERTIFICATE)});
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -46,7 +46,10 @@ pub struct Request {
 impl Request {
     /// Whether it asked for a change, granted or not.
     pub fn is_write(&self) -> bool {
-        matches!(&*self.verb, "create" | "update" | "patch" | "delete" | "deletecollection")
+        matches!(
+            &*self.verb,
+            "create" | "update" | "patch" | "delete" | "deletecollection"
+        )
     }
 
     fn from_event(event: &Value) -> Self {
@@ -73,11 +76,18 @@ impl Cluster {
 
     /// The controller's requests since `mark`, oldest first. A watch appears when it ends.
     pub fn requests_since(&self, mark: Mark) -> Result<Vec<Request>> {
-        Ok(journal::since(&self.dir.path().join(LOG), mark)?.iter().map(Request::from_event).collect())
+        Ok(journal::since(&self.dir.path().join(LOG), mark)?
+            .iter()
+            .map(Request::from_event)
+            .collect())
     }
 
     /// The controller's writes since `mark`, oldest first, including Events, Leases and refused ones.
     pub fn writes_since(&self, mark: Mark) -> Result<Vec<Request>> {
-        Ok(self.requests_since(mark)?.into_iter().filter(Request::is_write).collect())
+        Ok(self
+            .requests_since(mark)?
+            .into_iter()
+            .filter(Request::is_write)
+            .collect())
     }
 }

@@ -19,7 +19,9 @@ use tokio::sync::{Mutex, OnceCell};
 
 use self::{access::Access, rest::Kinds, servers::Etcd};
 pub use self::{audit::Request, objects::object, waits::condition};
-use crate::{Group, Process, Result, error::Context, free_port, net::retry_port_races, program, scratch};
+use crate::{
+    Group, Process, Result, error::Context, free_port, net::retry_port_races, program, scratch,
+};
 
 /// etcd and kube-apiserver on loopback ports.
 ///
@@ -84,9 +86,20 @@ impl Cluster {
     pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
         let request = json!({"spec": {"expirationSeconds": 24 * 60 * 60}});
-        let issued = self.rest().send(Method::POST, &path, rest::JSON, Some(&request)).await?;
-        let token = issued["status"]["token"].as_str().ok_or("the answer has none").cannot("get a token")?;
-        access::write_kubeconfig(self.dir.path(), self.access.port, &format!("{namespace}_{name}"), token)
+        let issued = self
+            .rest()
+            .send(Method::POST, &path, rest::JSON, Some(&request))
+            .await?;
+        let token = issued["status"]["token"]
+            .as_str()
+            .ok_or("the answer has none")
+            .cannot("get a token")?;
+        access::write_kubeconfig(
+            self.dir.path(),
+            self.access.port,
+            &format!("{namespace}_{name}"),
+            token,
+        )
     }
 
     /// The path of kubectl. Pass it [`kubeconfig`](Self::kubeconfig).
@@ -117,12 +130,17 @@ impl Cluster {
     ///
     /// The collector notices a new CRD only every 30 seconds, so install yours first.
     pub async fn start_controller_manager(&self) -> Result<()> {
-        self.controller_manager.get_or_try_init(|| servers::start_controller_manager(self)).await.map(drop)
+        self.controller_manager
+            .get_or_try_init(|| servers::start_controller_manager(self))
+            .await
+            .map(drop)
     }
 }
 
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cluster").field("kubeconfig", &self.kubeconfig()).finish_non_exhaustive()
+        f.debug_struct("Cluster")
+            .field("kubeconfig", &self.kubeconfig())
+            .finish_non_exhaustive()
     }
 }

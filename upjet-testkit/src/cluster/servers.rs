@@ -5,7 +5,9 @@ use std::{ops::ControlFlow, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use super::{Cluster, access, audit};
-use crate::{Group, Process, Result, TIMEOUT, error::Context, free_port, net, program, scratch, wait::poll};
+use crate::{
+    Group, Process, Result, TIMEOUT, error::Context, free_port, net, program, scratch, wait::poll,
+};
 
 pub(super) struct Etcd {
     url: String,
@@ -17,24 +19,45 @@ impl Etcd {
         let mut command = command("etcd", dir).await?;
         let url = format!("http://127.0.0.1:{}", free_port()?);
         command
-            .args(["--data-dir=etcd", "--unsafe-no-fsync", "--listen-peer-urls=http://127.0.0.1:0"])
+            .args([
+                "--data-dir=etcd",
+                "--unsafe-no-fsync",
+                "--listen-peer-urls=http://127.0.0.1:0",
+            ])
             // A lone member still waits for one election timeout before it leads.
             .args(["--heartbeat-interval=50", "--election-timeout=250"])
-            .args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
+            .args([
+                "--listen-client-urls",
+                &url,
+                "--advertise-client-urls",
+                &url,
+            ]);
         let process = Process::spawn(command)?;
-        process.wait_for_output("ready to serve client requests").await?;
-        Ok(Self { url, _process: process })
+        process
+            .wait_for_output("ready to serve client requests")
+            .await?;
+        Ok(Self {
+            url,
+            _process: process,
+        })
     }
 
     pub(super) async fn compact(&self) -> Result<()> {
         // A write of our own moves the revision past the one that watchers hold. The key is "testkit" in base64.
         let written = self.call("put", json!({"key": "dGVzdGtpdA=="})).await?;
-        self.call("compaction", json!({"revision": written["header"]["revision"], "physical": true})).await.map(drop)
+        self.call(
+            "compaction",
+            json!({"revision": written["header"]["revision"], "physical": true}),
+        )
+        .await
+        .map(drop)
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<Value> {
         let url = format!("{}/v3/kv/{method}", self.url);
-        let answer = net::fetch(http::Request::post(&url), request.to_string()).await?.success(&url)?;
+        let answer = net::fetch(http::Request::post(&url), request.to_string())
+            .await?
+            .success(&url)?;
         serde_json::from_str(&answer).cannot("read etcd's answer")
     }
 }
@@ -44,15 +67,50 @@ pub(super) async fn start_api_server(cluster: &Cluster) -> Result<Process> {
     scratch::write(&dir.join("audit-policy.json"), audit::policy().to_string())?;
     let mut command = command("kube-apiserver", dir).await?;
     command
-        .args(["--etcd-servers", &cluster.etcd.url, "--secure-port", &cluster.access.port.to_string()])
-        .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
-        .args(["--cert-dir=.", "--tls-cert-file", access::CERTIFICATE, "--tls-private-key-file", access::KEY])
-        .args(["--token-auth-file", access::TOKENS, "--authorization-mode=RBAC"])
-        .args(["--service-account-key-file", access::CERTIFICATE, "--service-account-signing-key-file", access::KEY])
-        .args(["--service-account-issuer=https://127.0.0.1", "--service-cluster-ip-range=10.0.0.0/24"])
-        .args(["--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false"])
+        .args([
+            "--etcd-servers",
+            &cluster.etcd.url,
+            "--secure-port",
+            &cluster.access.port.to_string(),
+        ])
+        .args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+        ])
+        .args([
+            "--cert-dir=.",
+            "--tls-cert-file",
+            access::CERTIFICATE,
+            "--tls-private-key-file",
+            access::KEY,
+        ])
+        .args([
+            "--token-auth-file",
+            access::TOKENS,
+            "--authorization-mode=RBAC",
+        ])
+        .args([
+            "--service-account-key-file",
+            access::CERTIFICATE,
+            "--service-account-signing-key-file",
+            access::KEY,
+        ])
+        .args([
+            "--service-account-issuer=https://127.0.0.1",
+            "--service-cluster-ip-range=10.0.0.0/24",
+        ])
+        .args([
+            "--disable-admission-plugins=ServiceAccount",
+            "--enable-priority-and-fairness=false",
+        ])
         // Rotation would move the lines that marks point at.
-        .args(["--audit-policy-file=audit-policy.json", "--audit-log-path", audit::LOG, "--audit-log-maxsize=100000"]);
+        .args([
+            "--audit-policy-file=audit-policy.json",
+            "--audit-log-path",
+            audit::LOG,
+            "--audit-log-maxsize=100000",
+        ]);
     let process = Process::spawn(command)?;
     let rest = cluster.rest();
     poll(TIMEOUT, "kube-apiserver to be ready", || async {
@@ -62,7 +120,10 @@ pub(super) async fn start_api_server(cluster: &Cluster) -> Result<Process> {
             // The server creates this namespace in the background.
             rest.get("/api/v1/namespaces/default").await
         };
-        Ok(ready.await.map_or_else(|error| ControlFlow::Continue(format!("{error:?}")), |_| ControlFlow::Break(())))
+        Ok(ready.await.map_or_else(
+            |error| ControlFlow::Continue(format!("{error:?}")),
+            |_| ControlFlow::Break(()),
+        ))
     })
     .await?;
     Ok(process)
@@ -71,7 +132,11 @@ pub(super) async fn start_api_server(cluster: &Cluster) -> Result<Process> {
 pub(super) async fn start_controller_manager(cluster: &Cluster) -> Result<Process> {
     let mut command = command("kube-controller-manager", cluster.dir.path()).await?;
     command
-        .args(["--controllers=garbagecollector,namespace", "--leader-elect=false", "--secure-port=0"])
+        .args([
+            "--controllers=garbagecollector,namespace",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ])
         .args(["--kube-api-qps=500", "--kube-api-burst=500", "--kubeconfig"])
         .arg(&cluster.access.manager_kubeconfig);
     let process = Process::spawn(command)?;

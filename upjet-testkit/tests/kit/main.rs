@@ -9,7 +9,9 @@ mod tools;
 /// A command that runs one test of this binary again, with `UPJET_TESTKIT_ROLE` set so that it plays the child.
 fn rerun(test: &str) -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", test, "--nocapture"]).env("UPJET_TESTKIT_ROLE", "child");
+    command
+        .args(["--exact", test, "--nocapture"])
+        .env("UPJET_TESTKIT_ROLE", "child");
     command
 }
 

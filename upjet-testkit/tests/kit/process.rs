@@ -13,21 +13,31 @@ fn shell(script: &str) -> Result<Process> {
 }
 
 async fn wait_ended(pid: u32) -> Result<()> {
-    eventually("the process to end", || async { Usage::of(pid).map_or(Ok(()), Err) }).await
+    eventually("the process to end", || async {
+        Usage::of(pid).map_or(Ok(()), Err)
+    })
+    .await
 }
 
 #[tokio::test]
 async fn a_signal_reaches_a_process_that_outlived_the_thread_that_started_it() -> Result<()> {
-    let start = || shell("trap 'echo bye >&2; exit 3' TERM; echo ready; while :; do sleep 0.1; done");
+    let start =
+        || shell("trap 'echo bye >&2; exit 3' TERM; echo ready; while :; do sleep 0.1; done");
     let process = std::thread::spawn(start).join().unwrap()?;
     process.wait_for_output("ready").await?;
     assert!(process.usage()?.rss_bytes > 0);
-    assert!(matches!(process.wait(Duration::from_millis(20)).await, Err(Error::Timeout { .. })));
+    assert!(matches!(
+        process.wait(Duration::from_millis(20)).await,
+        Err(Error::Timeout { .. })
+    ));
 
     process.signal(Signal::Term)?;
     assert_eq!(process.wait(TIMEOUT).await?.code(), Some(3));
     assert_eq!(process.output(), "ready\nbye\n");
-    assert!(matches!(process.wait_for_output("more").await, Err(Error::Exited { .. })));
+    assert!(matches!(
+        process.wait_for_output("more").await,
+        Err(Error::Exited { .. })
+    ));
     Ok(())
 }
 
@@ -55,7 +65,11 @@ async fn a_killed_test_leaves_no_process_and_no_file() -> Result<()> {
     let test = Process::spawn(command)?;
     test.wait_for_output("started").await?;
     let children = test.children();
-    assert_eq!((children.len(), files()), (2, 1), "the server, the janitor and their directory");
+    assert_eq!(
+        (children.len(), files()),
+        (2, 1),
+        "the server, the janitor and their directory"
+    );
 
     test.signal(Signal::Kill)?;
     for child in children {

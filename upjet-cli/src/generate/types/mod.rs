@@ -45,10 +45,13 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
 
 fn check(path: &Path, code: &str) -> Result<()> {
     let shown = path.display();
-    let found = fs::read_to_string(path).map_err(|error| Error::new(format!("cannot read {shown}: {error}")))?;
+    let found = fs::read_to_string(path)
+        .map_err(|error| Error::new(format!("cannot read {shown}: {error}")))?;
     match found.lines().eq(code.lines()) {
         true => Ok(()),
-        false => Err(Error::new(format!("{shown} is stale; run `upjet generate types` again"))),
+        false => Err(Error::new(format!(
+            "{shown} is stale; run `upjet generate types` again"
+        ))),
     }
 }
 
@@ -56,10 +59,17 @@ fn check(path: &Path, code: &str) -> Result<()> {
 ///
 /// Items are marked `rustfmt::skip`, so that `--check` and `cargo fmt --check` agree under any rustfmt.toml.
 fn render(catalog: &Catalog) -> Result<String> {
-    let (mut names, mut listing, mut modules) =
-        (Names::reserving(&["upjet", "std", "core"]), String::new(), String::new());
+    let (mut names, mut listing, mut modules) = (
+        Names::reserving(&["upjet", "std", "core"]),
+        String::new(),
+        String::new(),
+    );
     for kind in &catalog.kinds {
-        let (prefix, method) = if kind.mode == Mode::Resource { ("", "resource") } else { ("data_", "data_source") };
+        let (prefix, method) = if kind.mode == Mode::Resource {
+            ("", "resource")
+        } else {
+            ("data_", "data_source")
+        };
         let module = names.claim(&format!("{prefix}{}", kind.type_name()).to_snake_case());
         let mut structs = Structs::new();
         let marker = structs.claim(&if kind.name.starts_with(char::is_uppercase) {
@@ -68,7 +78,10 @@ fn render(catalog: &Catalog) -> Result<String> {
             kind.name.to_upper_camel_case()
         });
         listing += &format!("        .{method}::<{module}::{marker}>()\n");
-        modules += &format!("\n{}", render_module(catalog, kind, &module, &marker, structs)?);
+        modules += &format!(
+            "\n{}",
+            render_module(catalog, kind, &module, &marker, structs)?
+        );
     }
     Ok(format!(
         "\
@@ -92,8 +105,8 @@ fn render_module(
     mut structs: Structs,
 ) -> Result<String> {
     let namespaced = kind.in_scope(Scope::Namespaced);
-    let [namespaced_parameters, namespaced_observation] =
-        [Side::Parameters, Side::Observation].map(|side| structs.add_root(&kind.layout, &namespaced.layout, side));
+    let [namespaced_parameters, namespaced_observation] = [Side::Parameters, Side::Observation]
+        .map(|side| structs.add_root(&kind.layout, &namespaced.layout, side));
     Ok(format!(
         "\
 {doc}#[rustfmt::skip]

@@ -19,14 +19,29 @@ impl Names {
 
     /// A valid identifier, as close to `wanted` as possible, that the scope does not have yet.
     pub(super) fn claim(&mut self, wanted: &str) -> String {
-        let mut base: String = wanted.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
-        base = base.split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        let mut base: String = wanted
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+            .collect();
+        base = base
+            .split('_')
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("_");
         if !base.starts_with(char::is_alphabetic) {
             base.insert_str(0, if base.is_empty() { "_0" } else { "_" });
         }
-        let first = if KEYWORDS.split(' ').any(|keyword| keyword == base) { format!("{base}_") } else { base.clone() };
-        let mut candidates = [first].into_iter().chain((2..).map(|number| format!("{base}{number}")));
-        candidates.find(|name| self.0.insert(name.clone())).unwrap_or_default()
+        let first = if KEYWORDS.split(' ').any(|keyword| keyword == base) {
+            format!("{base}_")
+        } else {
+            base.clone()
+        };
+        let mut candidates = [first]
+            .into_iter()
+            .chain((2..).map(|number| format!("{base}{number}")));
+        candidates
+            .find(|name| self.0.insert(name.clone()))
+            .unwrap_or_default()
     }
 }
 
@@ -43,14 +58,20 @@ pub(super) fn doc_comment(text: &str, indent: usize) -> String {
             _ => lines.push(escape_line_start(word)),
         }
     }
-    lines.iter().map(|line| format!("{:indent$}/// {line}\n", "")).collect()
+    lines
+        .iter()
+        .map(|line| format!("{:indent$}/// {line}\n", ""))
+        .collect()
 }
 
 /// The escaped words of `text`. A code span counts as one, so that it is never split over lines.
 fn words(text: &str) -> Vec<String> {
     // The compiler refuses comments with characters that reverse the direction of text.
-    let is_blank =
-        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_blank = |c: char| {
+        c.is_whitespace()
+            || c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     let has_spans = !text.contains("``") && text.matches('`').count().is_multiple_of(2);
     let (mut words, mut word, mut in_span) = (Vec::new(), String::new(), false);
     for c in text.chars() {
@@ -61,11 +82,17 @@ fn words(text: &str) -> Vec<String> {
             }
             _ if is_blank(c) && in_span => word.push(' '),
             _ if is_blank(c) => words.push(std::mem::take(&mut word)),
-            '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '~' | '|' if !in_span => word.extend(['\\', c]),
+            '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '~' | '|' if !in_span => {
+                word.extend(['\\', c])
+            }
             _ => word.push(c),
         }
     }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
+    words
+        .into_iter()
+        .chain([word])
+        .filter(|word| !word.is_empty())
+        .collect()
 }
 
 fn escape_line_start(mut word: String) -> String {
@@ -84,15 +111,33 @@ pub(super) fn json_literal(json: &Json, indent: usize) -> String {
     match json {
         Json::String(text) => format!("{text:?}"),
         // Without a suffix an integer would be an i32.
-        Json::Number(number) if !number.is_f64() && number.as_i64().is_none_or(|int| i32::try_from(int).is_err()) => {
+        Json::Number(number)
+            if !number.is_f64()
+                && number
+                    .as_i64()
+                    .is_none_or(|int| i32::try_from(int).is_err()) =>
+        {
             format!("{number}_{}", if number.is_u64() { "u64" } else { "i64" })
         }
         Json::Array(items) => {
-            format!("[{}]", items.iter().map(|item| json_literal(item, indent)).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                items
+                    .iter()
+                    .map(|item| json_literal(item, indent))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         Json::Object(members) if !members.is_empty() => {
-            let line = |(name, member)| format!("{:inner$}{name:?}: {},\n", "", json_literal(member, inner));
-            format!("{{\n{}{:indent$}}}", members.iter().map(line).collect::<String>(), "")
+            let line = |(name, member)| {
+                format!("{:inner$}{name:?}: {},\n", "", json_literal(member, inner))
+            };
+            format!(
+                "{{\n{}{:indent$}}}",
+                members.iter().map(line).collect::<String>(),
+                ""
+            )
         }
         other => other.to_string(),
     }

@@ -48,7 +48,11 @@ struct Field<'a> {
 
 impl Structs {
     pub(super) fn new() -> Self {
-        Self { names: Names::reserving(RESERVED), known: BTreeMap::new(), code: String::new() }
+        Self {
+            names: Names::reserving(RESERVED),
+            known: BTreeMap::new(),
+            code: String::new(),
+        }
     }
 
     pub(super) fn claim(&mut self, name: &str) -> String {
@@ -76,10 +80,21 @@ impl Structs {
 
     fn body(&mut self, layout: &Layout, side: Side) -> String {
         let mut idents = Names::reserving(&[]);
-        let fields = layout.members.iter().flat_map(|member| self.fields(member, side));
-        let render = |Field { name, ty, description }| {
+        let fields = layout
+            .members
+            .iter()
+            .flat_map(|member| self.fields(member, side));
+        let render = |Field {
+                          name,
+                          ty,
+                          description,
+                      }| {
             let ident = idents.claim(&name.to_snake_case());
-            let rename = if ident == name { String::new() } else { format!("rename = {name:?}, ") };
+            let rename = if ident == name {
+                String::new()
+            } else {
+                format!("rename = {name:?}, ")
+            };
             let doc = doc_comment(description, 8);
             format!(
                 "{doc}        #[serde({rename}skip_serializing_if = \"Option::is_none\")]\n        pub {ident}: Option<{ty}>,\n"
@@ -91,18 +106,33 @@ impl Structs {
     fn fields<'a>(&mut self, member: &'a Member, side: Side) -> Vec<Field<'a>> {
         let refs = |many: bool| if many { "Vec<api::Ref>" } else { "api::Ref" }.to_owned();
         let description = member.description.as_str();
-        let mut own =
-            || Field { name: &member.name, ty: self.rust_type(&member.form, &member.name, side), description };
+        let mut own = || Field {
+            name: &member.name,
+            ty: self.rust_type(&member.form, &member.name, side),
+            description,
+        };
         match (side, &member.input) {
             (Side::Observation, _) if member.is_observed() => vec![own()],
             (Side::Parameters, Input::Plain) => vec![own()],
             (Side::Parameters, Input::Secret { field, selects }) => {
-                vec![Field { name: field, ty: refs(*selects == Selects::Keys), description }]
+                vec![Field {
+                    name: field,
+                    ty: refs(*selects == Selects::Keys),
+                    description,
+                }]
             }
             (Side::Parameters, Input::Reference(link)) => vec![
                 own(),
-                Field { name: &link.ref_field, ty: refs(link.many), description: "" },
-                Field { name: &link.selector_field, ty: "api::Selector".into(), description: "" },
+                Field {
+                    name: &link.ref_field,
+                    ty: refs(link.many),
+                    description: "",
+                },
+                Field {
+                    name: &link.selector_field,
+                    ty: "api::Selector".into(),
+                    description: "",
+                },
             ],
             _ => Vec::new(),
         }
@@ -113,9 +143,13 @@ impl Structs {
             Form::Leaf(Type::String) => "String".into(),
             Form::Leaf(Type::Number) => "api::Number".into(),
             Form::Leaf(Type::Bool) => "bool".into(),
-            Form::List(item) | Form::Set(item) => format!("Vec<{}>", self.rust_type(item, field, side)),
+            Form::List(item) | Form::Set(item) => {
+                format!("Vec<{}>", self.rust_type(item, field, side))
+            }
             Form::Map(entry) => format!("BTreeMap<String, {}>", self.rust_type(entry, field, side)),
-            Form::Object(layout) | Form::Singleton { layout, .. } => self.nested(layout, field, side),
+            Form::Object(layout) | Form::Singleton { layout, .. } => {
+                self.nested(layout, field, side)
+            }
             _ => "Json".into(),
         }
     }
@@ -126,7 +160,11 @@ impl Structs {
         if let Some(name) = self.known.get(&key) {
             return name.clone();
         }
-        let suffix = if side == Side::Observation { "Observation" } else { "" };
+        let suffix = if side == Side::Observation {
+            "Observation"
+        } else {
+            ""
+        };
         let name = self.names.claim(&format!("{}{suffix}", key.0));
         self.code += &declare(&name, &key.1);
         self.known.insert(key, name.clone());
@@ -135,7 +173,11 @@ impl Structs {
 }
 
 fn declare(name: &str, body: &str) -> String {
-    let body = if body.is_empty() { String::new() } else { format!("\n{body}    ") };
+    let body = if body.is_empty() {
+        String::new()
+    } else {
+        format!("\n{body}    ")
+    };
     format!(
         "
     #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
