@@ -49,7 +49,7 @@ impl<T: Native> Adapter<T> {
         if is_text(ID) == Some(false) || is_text(name) == Some(false) {
             return fail("`id` and the external name must be strings");
         }
-        if is_text(name).is_none() && !naming.is_deterministic() {
+        if is_text(name).is_none() && naming.naming() == upjet_core::Naming::Assigned {
             return fail(
                 "nothing names it; add a computed `id`, or mark a field `#[upjet(external_name)]`",
             );
@@ -136,7 +136,7 @@ impl<T: Native> Configured<T> {
             Ok(())
                 if !assigned
                     && !planned.get(&self.shape.name).is_known()
-                    && !T::settings().external_name.is_deterministic() =>
+                    && T::settings().external_name.naming() == upjet_core::Naming::Assigned =>
             {
                 Err(Error::new(format!(
                     "create succeeded without setting `{}`",

@@ -13,19 +13,16 @@ mod detached;
 mod endpoints;
 mod engine;
 mod events;
-mod expression;
 mod guard;
 mod handover;
 mod in_memory;
 mod leases;
 mod metrics;
-mod nofork;
 mod options;
 mod pass;
 mod preview;
 mod process;
 mod queue;
-mod redaction;
 mod references;
 mod run;
 mod schedule;
@@ -35,6 +32,8 @@ mod served;
 mod simulation;
 mod store;
 mod watch;
+
+use upjet_nofork::{self as nofork, expression, redaction};
 
 pub use in_memory::InMemory;
 pub use options::{LogFormat, Options};

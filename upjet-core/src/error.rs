@@ -1,6 +1,6 @@
 //! What providers, hooks and clients report.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use crate::{Path, Step};
 
@@ -34,7 +34,28 @@ pub struct Diagnostic {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     diagnostics: Vec<Diagnostic>,
-    uncertain: bool,
+    effect: Effect,
+    retry: Retry,
+}
+
+/// What is known of the failed call's effect. When two errors are joined, the later variant wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    NothingCreated,
+    Unstated,
+    Uncertain,
+}
+
+/// When the controller tries again after an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Retry {
+    /// After a wait that doubles with each failure, from a second up to a minute.
+    Backoff,
+    /// After this long.
+    After(Duration),
+    /// Only when the object changes, or something that it depends on.
+    Never,
 }
 
 impl Error {
@@ -50,29 +71,76 @@ impl Error {
                 message: message.to_string(),
                 path,
             }],
-            uncertain: false,
+            effect: Effect::Unstated,
+            retry: Retry::Backoff,
         }
     }
 
-    /// Marks that the call may have taken effect, as when a connection is lost before the reply.
+    /// Says that the failed create made nothing, so that it may be tried again.
     ///
-    /// A create that ends so is never simply repeated.
+    /// Without this, an error from a create might be a timeout after which the resource exists.
+    /// The controller then creates again only if it can prove that there is none.
     #[must_use]
-    pub fn uncertain(mut self) -> Self {
-        self.uncertain = true;
+    pub fn nothing_created(mut self) -> Self {
+        self.effect = Effect::NothingCreated;
         self
     }
 
-    /// Whether the call may have taken effect.
-    pub fn is_uncertain(&self) -> bool {
-        self.uncertain
+    /// Whether the error is marked [`nothing_created`](Self::nothing_created).
+    pub fn is_nothing_created(&self) -> bool {
+        self.effect == Effect::NothingCreated
     }
 
-    /// Both errors as one.
+    /// Says that no answer came, as when a connection is lost, so the call may have taken effect.
+    ///
+    /// Such an error says nothing about the resource or its arguments.
+    #[must_use]
+    pub fn uncertain(mut self) -> Self {
+        self.effect = Effect::Uncertain;
+        self
+    }
+
+    /// Whether the error is marked [`uncertain`](Self::uncertain).
+    pub fn is_uncertain(&self) -> bool {
+        self.effect == Effect::Uncertain
+    }
+
+    /// Says that the same call would fail again. The object is left alone until it changes, or a
+    /// Secret, provider config or other object that it uses does, or the provider restarts.
+    #[must_use]
+    pub fn do_not_retry(mut self) -> Self {
+        self.retry = Retry::Never;
+        self
+    }
+
+    /// Says when to try again, as a backend's `Retry-After` does. A change of the object is still
+    /// acted on at once. The wait is at least a second and at most a day.
+    #[must_use]
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.retry = Retry::After(wait);
+        self
+    }
+
+    /// When to try again.
+    pub fn retry(&self) -> Retry {
+        self.retry
+    }
+
+    /// Both errors as one. It claims no more about the effect than either, and waits the longer.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
         self.diagnostics.extend(other.diagnostics);
-        self.uncertain |= other.uncertain;
+        self.effect = self.effect.max(other.effect);
+        self.retry = self.retry.max(other.retry);
+        self
+    }
+
+    /// The same error with each message rewritten, say to add context or to remove secrets.
+    #[must_use]
+    pub fn map_messages(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        for diagnostic in &mut self.diagnostics {
+            diagnostic.message = rewrite(&diagnostic.message);
+        }
         self
     }
 
@@ -91,7 +159,6 @@ impl Error {
     }
 
     /// The text of the error, with each path spelled by `name`.
-    #[doc(hidden)]
     pub fn render(&self, name: impl Fn(&Path) -> String) -> String {
         let line = |Diagnostic { message, path }: &Diagnostic| match path.is_empty() {
             true => message.clone(),

@@ -1,66 +1,57 @@
-//! Values, schemas, the managed-resource model and the traits of upjet. Nothing here does I/O.
+//! The vocabulary that all of upjet's crates share. Nothing here does I/O.
 //!
-//! Use it as `upjet::model`; the names that most providers need are also at the root of `upjet`. Items that are hidden
-//! from these pages serve upjet's other crates, and can change in any release.
+//! | Subject | Holds |
+//! |---|---|
+//! | the traits | [`Terraformed`] and [`ConfigSpec`] for authors; [`Connecter`] and [`Provider`] for backends |
+//! | Terraform | [`Value`], [`Type`], [`Schema`], and their codecs in [`json`] and [`msgpack`] |
+//! | the model | what a provider serves: a [`Catalog`] of [`Kind`]s, with their [`settings`] and [`layout`] |
+//! | the API | objects as they are in a cluster: [`managed`] resources, and what Secrets hold |
+//!
+//! A provider takes these names from `upjet`, which re-exports those that stay the same from one
+//! release to the next.
 
-mod catalog;
-mod change;
+mod api;
 mod config;
-mod credentials;
 mod digest;
 mod error;
 mod external;
-pub mod json;
-mod kind;
-#[doc(hidden)]
-pub mod layout;
-pub mod managed;
-#[doc(hidden)]
-pub mod msgpack;
-pub mod names;
-mod number;
-mod path;
+mod model;
 mod provider;
-mod redactor;
-mod schema;
-pub mod settings;
-mod template;
+mod terraform;
 mod terraformed;
-mod types;
-mod value;
-#[doc(hidden)]
-pub mod versions;
 
-pub use change::Change;
-pub use config::{ConfigSpec, TenantKeys};
-pub use credentials::{ConnectionDetails, Credentials, SecretData};
-pub use error::{Diagnostic, Error, Result};
-pub use external::{
-    Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
-    Replacement, Stored,
-};
-pub use kind::DefinitionError;
-#[doc(inline)]
-pub use layout::Pattern;
-pub use managed::Managed;
-pub use number::{Number, ParseNumberError};
-pub use path::{Path, Step};
-pub use provider::{
-    Applied, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session,
-};
-pub use schema::{Block, Field, Nested, Nesting, Schema, Shape};
-pub use settings::Settings;
-pub use template::{Template, TemplateError};
-pub use terraformed::{Lookup, Terraformed};
-pub use types::Type;
-pub use value::{Map, Set, Value};
-
-#[doc(hidden)]
 pub use self::{
-    catalog::{Catalog, Scope},
-    config::{ConfigRules, CustomConfig},
+    api::{
+        credentials::{ConnectionDetails, Credentials, SecretData},
+        managed::{self, Managed},
+        redactor::Redactor,
+    },
+    config::{ConfigRules, ConfigSpec, CustomConfig, TenantKeys},
     digest::Digest,
-    kind::{Kind, Mode},
-    redactor::Redactor,
-    terraformed::Hooks,
+    error::{Diagnostic, Error, Result, Retry},
+    external::{
+        Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
+        Replacement, Stored,
+    },
+    model::{
+        catalog::{Catalog, Scope},
+        kind::{DefinitionError, Kind, Mode},
+        layout::{self, Pattern},
+        names,
+        naming::Naming,
+        settings::{self, Settings},
+        template::{Template, TemplateError},
+        versions,
+    },
+    provider::{Applied, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session},
+    terraform::{
+        change::Change,
+        json, msgpack,
+        number::{Number, ParseNumberError},
+        path::{Path, Step},
+        schema::{Block, Field, Nested, Nesting, Schema, Shape},
+        types::Type,
+        value::{Map, Set, Value},
+    },
+    terraformed::{Hooks, Lookup, Terraformed},
 };

@@ -46,8 +46,8 @@ impl Pass<'_> {
             .error
             .take()
             .map(|error| redaction::of(&self.table.kind, &work.desired, &seen.state).apply(&error));
-        self.memory.grace_is_over |=
-            seen.exists() && self.table.kind.settings.external_name.is_deterministic();
+        self.memory.grace_is_over |= seen.exists()
+            && self.table.kind.settings.external_name.naming() != upjet_core::Naming::Assigned;
         Ok(seen)
     }
 

@@ -82,12 +82,7 @@ impl Pass<'_> {
     /// Brings `desired` up to date with our own writes to the object.
     pub(super) fn catch_up(&self, desired: &mut Desired) {
         let object = &self.object;
-        let seed = self
-            .table
-            .kind
-            .settings
-            .external_name
-            .is_seeded()
+        let seed = (self.table.kind.settings.external_name.naming() == upjet_core::Naming::Chosen)
             .then_some(object.metadata.name.as_str());
         desired.external_name = object.external_name().or(seed).map(str::to_owned);
         desired.origin = if self.table.kind.mode == upjet_core::Mode::Resource {

@@ -233,14 +233,16 @@ impl<'a> Pass<'a> {
         let origin = object.origin();
         // A pending create clears both, so after a failed one they are of what it left behind.
         let has_identity = !matches!(work.desired.stored, upjet_core::Stored::Nothing)
-            || (object.external_name().is_some() && !kind.settings.external_name.is_seeded());
+            || (object.external_name().is_some()
+                && kind.settings.external_name.naming() != upjet_core::Naming::Chosen);
         let age =
             decide::made_at(object, has_identity).map(|time| self.observed_at.duration_since(time));
         Facts {
             policies: work.policies,
             deleting: work.desired.object.is_deleting(),
             origin,
-            absence_is_proof: kind.logical || kind.settings.external_name.is_deterministic(),
+            absence_is_proof: kind.logical
+                || kind.settings.external_name.naming() != upjet_core::Naming::Assigned,
             just_created: !(self.memory.grace_is_over
                 || object.annotation(annotation::REPLACING).is_some())
                 && age.is_some_and(|age| age.unsigned_abs() < kind.creation_grace()),

@@ -191,11 +191,9 @@ impl Pass<'_> {
                 .get_or_insert_with(|| Envelope::reserve().into()),
         );
         // An assigned name dies with its resource. Any that appears from now on is the new resource's.
-        let name = work
-            .desired
-            .external_name
-            .as_ref()
-            .filter(|_| self.table.kind.settings.external_name.is_seeded());
+        let name = work.desired.external_name.as_ref().filter(|_| {
+            self.table.kind.settings.external_name.naming() == upjet_core::Naming::Chosen
+        });
         if let (Some(lost), None, false) = (self.object.external_name(), name, self.done.destroyed)
         {
             let message =

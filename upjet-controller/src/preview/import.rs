@@ -143,7 +143,7 @@ impl Previewer {
                 kind.type_name()
             )));
         }
-        let seeded = kind.settings.external_name.is_seeded();
+        let seeded = kind.settings.external_name.naming() == upjet_core::Naming::Chosen;
         Ok((
             if seeded {
                 nofork::external_name(kind, &desired, &state)?

@@ -97,7 +97,9 @@ impl NoForkClient {
             let named = desired.object.external_name().filter(|_| {
                 matches!(desired.origin, Origin::Untried | Origin::Created) && !deleting
             });
-            return match named.filter(|_| !kind.settings.external_name.is_seeded()) {
+            return match named
+                .filter(|_| kind.settings.external_name.naming() != upjet_core::Naming::Chosen)
+            {
                 Some(id) => self.session.import(self.schema(), id).await,
                 None => Ok(Instance::default()),
             };

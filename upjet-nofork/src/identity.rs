@@ -46,7 +46,7 @@ impl Identity {
             Origin::Created => true,
             Origin::Interrupted => desired.external_name.is_some(),
             Origin::Untried if held_by_go => desired.external_name.is_some(),
-            _ => desired.external_name.is_some() && !strategy.is_seeded(),
+            _ => desired.external_name.is_some() && strategy.naming() != upjet_core::Naming::Chosen,
         } || object.status().at_provider["id"]
             .as_str()
             .is_some_and(|id| !id.is_empty());

@@ -318,23 +318,6 @@ impl ExternalName {
         /// The resource's ID is this template.
         template(template: Template) |this| this.template = Some(template);
     }
-
-    /// Whether an object without an external name takes its own name.
-    #[doc(hidden)]
-    pub fn is_seeded(&self) -> bool {
-        self.chosen
-            || self.argument.is_some()
-            || self
-                .template
-                .as_ref()
-                .is_some_and(Template::uses_external_name)
-    }
-
-    /// Whether the resource can be found before it has been created.
-    #[doc(hidden)]
-    pub fn is_deterministic(&self) -> bool {
-        self.is_seeded() || self.template.is_some()
-    }
 }
 
 impl Reference {

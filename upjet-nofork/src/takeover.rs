@@ -42,8 +42,8 @@ pub(super) fn drop_absent_blocks(state: &mut Value, config: &Value) {
 
 /// Fails if Go was stopped during a create. It records success when it starts one, and the ID only afterwards.
 pub(super) fn permit_create(kind: &Kind, desired: &Desired) -> Result<()> {
-    let is_unnamed =
-        desired.external_name.is_none() && !kind.settings.external_name.is_deterministic();
+    let is_unnamed = desired.external_name.is_none()
+        && kind.settings.external_name.naming() == upjet_core::Naming::Assigned;
     if is_unnamed
         && desired.origin == Origin::Created
         && desired

@@ -49,13 +49,9 @@ pub(super) fn id(
     {
         return Ok(Some(id));
     }
-    match kind
-        .settings
-        .external_name
-        .template
-        .as_ref()
-        .filter(|_| kind.settings.external_name.is_seeded() || name.is_none())
-    {
+    match kind.settings.external_name.template.as_ref().filter(|_| {
+        kind.settings.external_name.naming() == upjet_core::Naming::Chosen || name.is_none()
+    }) {
         Some(template) => template
             .render(&|variable| {
                 Variables {
@@ -71,7 +67,7 @@ pub(super) fn id(
 }
 
 /// The external name of the resource with this state.
-pub(crate) fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
+pub fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
     Ok((kind.hooks.external_name)(state)?.unwrap_or_else(|| by_settings(kind, desired, state)))
 }
 
@@ -96,7 +92,10 @@ pub(super) fn after_update(
         of_new_resource(kind, desired, before),
         of_new_resource(kind, desired, after),
     );
-    (!kind.settings.external_name.is_seeded() && old != new && name != new).then_some(new)
+    (kind.settings.external_name.naming() != upjet_core::Naming::Chosen
+        && old != new
+        && name != new)
+        .then_some(new)
 }
 
 fn by_settings(kind: &Kind, desired: &Desired, state: &Value) -> String {

@@ -3,9 +3,11 @@
 mod compare;
 mod config;
 mod data_source;
+pub mod expression;
 mod identity;
 mod naming;
 mod recall;
+pub mod redaction;
 mod takeover;
 
 use std::sync::Arc;
@@ -18,12 +20,11 @@ use upjet_core::{
 };
 use upjet_state::{Cached, Fingerprints, Record, StateCache};
 
-pub(crate) use self::naming::of as external_name;
+pub use self::naming::of as external_name;
 use self::{config::Wanted, identity::Identity, naming::Variables, recall::Recalled};
-use crate::redaction;
 
 /// Connects the objects of one kind to their provider.
-pub(crate) struct NoForkConnecter {
+pub struct NoForkConnecter {
     provider: Arc<dyn Provider>,
     shared: Arc<Shared>,
 }
@@ -59,7 +60,8 @@ struct Planned {
 }
 
 impl NoForkConnecter {
-    pub(crate) fn new(
+    /// A connecter that keeps states in `cache`.
+    pub fn new(
         kind: Arc<Kind>,
         provider: Arc<dyn Provider>,
         cache: Arc<StateCache>,
@@ -132,7 +134,7 @@ impl ExternalClient for NoForkClient {
         let seeded = desired
             .external_name
             .clone()
-            .filter(|_| self.kind().settings.external_name.is_seeded());
+            .filter(|_| self.kind().settings.external_name.naming() == upjet_core::Naming::Chosen);
         // From here on nothing may fail, or the resource's ID would be lost.
         self.name = seeded
             .unwrap_or_else(|| naming::of_new_resource(self.kind(), desired, &self.prior.state));

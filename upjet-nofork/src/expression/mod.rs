@@ -68,7 +68,7 @@ fn steps(collection: &Value) -> Vec<Step> {
 }
 
 /// The value of `text`; `None` if it stays as it is.
-pub(crate) fn evaluate(text: &str) -> Result<Option<String>> {
+pub fn evaluate(text: &str) -> Result<Option<String>> {
     evaluate_within(text, &mut { MAX_SIZE })
 }
 
