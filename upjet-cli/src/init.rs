@@ -47,11 +47,13 @@ struct File {
     data_sources: BTreeMap<String, Settings>,
 }
 
-/// Gives each type names that are valid and that no earlier one has.
+/// Gives each Terraform type a valid group and kind that no earlier type has.
 struct Namer {
     /// The provider, without kinds.
     catalog: Catalog,
+    /// The singular and plural names in use, each with its group.
     taken: BTreeSet<(String, String)>,
+    /// Why each type that cannot be served was left out.
     left_out: Vec<String>,
 }
 
@@ -60,27 +62,23 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         PluginSource::from(arguments.source.as_str()).open(&arguments.plugins.options())?;
     let schemas = plugin.schema(&Selection::everything()).await;
     plugin.shutdown().await;
+    let schemas = schemas?;
     if let Some(folder) = &arguments.from_crds {
         return from_crds::print(
             folder,
             &arguments.source,
             arguments.root_group,
-            &schemas?.resources,
+            &schemas.resources,
         );
     }
-    Ok(program::print(&render(
-        arguments.source,
-        arguments.root_group,
-        &schemas?,
-    )?)?)
+    let text = render(arguments.source, arguments.root_group, &schemas)?;
+    Ok(program::print(&text)?)
 }
 
 fn render(source: String, root_group: Option<String>, schemas: &ProviderSchema) -> Result<String> {
     let short = source.rsplit('/').next().unwrap_or_default().to_lowercase();
-    let (name, root_group) = (
-        format!("provider-{short}"),
-        root_group.unwrap_or(format!("{short}.example.org")),
-    );
+    let name = format!("provider-{short}");
+    let root_group = root_group.unwrap_or(format!("{short}.example.org"));
     let catalog = Catalog::new(&name, &root_group, Vec::new())?;
     let mut namer = Namer {
         catalog,
@@ -95,17 +93,12 @@ fn render(source: String, root_group: Option<String>, schemas: &ProviderSchema) 
         resources: namer.name_all(Mode::Resource, &schemas.resources),
         data_sources: namer.name_all(Mode::DataSource, &schemas.data_sources),
     };
-    let comment = |reason: &String| {
-        format!(
-            "# Left out: {}\n",
-            reason.replace(|c: char| !c.is_ascii_graphic(), " ")
-        )
-    };
-    Ok(format!(
-        "{ADVICE}{}{}",
-        yaml::to_string(&[file])?,
-        namer.left_out.iter().map(comment).collect::<String>()
-    ))
+    let mut text = format!("{ADVICE}{}", yaml::to_string(&[file])?);
+    for reason in &namer.left_out {
+        let reason = reason.replace(|c: char| !c.is_ascii_graphic(), " ");
+        text += &format!("# Left out: {reason}\n");
+    }
+    Ok(text)
 }
 
 impl Namer {
@@ -117,7 +110,9 @@ impl Namer {
         let mut named = BTreeMap::new();
         for (type_name, schema) in schemas {
             match self.name(mode, schema) {
-                Ok(settings) => drop(named.insert(type_name.clone(), settings)),
+                Ok(settings) => {
+                    named.insert(type_name.clone(), settings);
+                }
                 Err(reason) => self.left_out.push(reason.to_string()),
             }
         }
@@ -143,7 +138,7 @@ impl Namer {
     }
 }
 
-/// Kinds for one type, best first.
+/// The names that one type's kind could take, best first.
 fn candidates(mode: Mode, group: &str, kind: String) -> impl Iterator<Item = String> {
     let qualified = format!("{}{kind}", group.to_upper_camel_case());
     let base = if kind.starts_with(char::is_alphabetic) {

@@ -38,9 +38,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let dir = &arguments.dir;
-    if dir.read_dir().is_ok_and(|mut entries| {
-        entries.any(|entry| !entry.is_ok_and(|it| it.file_name() == ".git"))
-    }) {
+    if holds_files(dir) {
         return Err(Error::new(format!(
             "{} is not empty; choose a new directory",
             dir.display()
@@ -52,10 +50,19 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         write_new(&path, &fill(template, &variables))
             .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))?;
     }
-    Ok(program::print(&format!(
+    let message = format!(
         "Created {}. Run `cargo test` there to try it on a real API server.\n",
         dir.display()
-    ))?)
+    );
+    Ok(program::print(&message)?)
+}
+
+/// Whether `dir` exists and holds anything but a `.git` entry.
+fn holds_files(dir: &Path) -> bool {
+    let Ok(mut entries) = dir.read_dir() else {
+        return false;
+    };
+    !entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git"))
 }
 
 fn variables(arguments: &Arguments) -> Result<Vec<(&'static str, String)>> {
@@ -116,7 +123,7 @@ fn dependencies(arguments: &Arguments) -> Result<(String, String)> {
     }
 }
 
-/// Replaces each `@name@`. What is put in is not looked at again.
+/// Replaces each `@name@` with its value. A value is not searched for further names.
 fn fill(template: &str, variables: &[(&str, String)]) -> String {
     let value = |part| {
         variables
@@ -128,6 +135,8 @@ fn fill(template: &str, variables: &[(&str, String)]) -> String {
 }
 
 fn write_new(path: &Path, text: &str) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
     fs::File::create_new(path)?.write_all(text.as_bytes())
 }

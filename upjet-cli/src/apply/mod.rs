@@ -26,7 +26,8 @@ pub(crate) struct Common {
     #[arg(short, long)]
     namespace: Option<String>,
     /// Give up after this long, such as 90s or 10m; 0 means never
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "0")]
+    #[arg(long, value_name = "DURATION", default_value = "0")]
+    #[arg(value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// The form of the result on stdout
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -56,7 +57,7 @@ pub(crate) struct Apply {
 
 pub(crate) async fn apply(Apply { change, set, prune }: Apply) -> Result<()> {
     let set = set.map(Set::new).transpose()?.map(|set| set.prune(prune));
-    drive(
+    run_applier(
         change.common,
         change.dry_run,
         async |applier, manifests| match &set {
@@ -68,25 +69,25 @@ pub(crate) async fn apply(Apply { change, set, prune }: Apply) -> Result<()> {
 }
 
 pub(crate) async fn delete(change: Change) -> Result<()> {
-    drive(change.common, change.dry_run, async |applier, manifests| {
+    run_applier(change.common, change.dry_run, async |applier, manifests| {
         applier.delete(manifests).await
     })
     .await
 }
 
 pub(crate) async fn wait(common: Common) -> Result<()> {
-    drive(common, false, async |applier, manifests| {
+    run_applier(common, false, async |applier, manifests| {
         applier.wait(manifests).await
     })
     .await
 }
 
-async fn drive(
+async fn run_applier(
     common: Common,
     dry_run: bool,
     run: impl AsyncFnOnce(&Applier, &[Manifest]) -> Result<Report, upjet::apply::Error>,
 ) -> Result<()> {
-    // Signals are caught only afterwards, so Ctrl-C still ends a read from the keyboard.
+    // Read before the signal handlers are installed, so that Ctrl-C still ends a read from stdin.
     let manifests = manifest::read(&common.filename)?;
     let client = upjet::controller::connect(common.kubeconfig.as_deref()).await?;
     let mut applier = Applier::new(client)
@@ -100,11 +101,8 @@ async fn drive(
     }
     let progress = Arc::new(Progress::new(manifests.len(), dry_run));
     let shown = progress.clone();
-    let report = run(
-        &applier.on_event(move |event| shown.show(event)),
-        &manifests,
-    )
-    .await;
+    let applier = applier.on_event(move |event| shown.show(event));
+    let report = run(&applier, &manifests).await;
     progress.clear();
     outcome::present(&report?, common.output, common.timeout)
 }

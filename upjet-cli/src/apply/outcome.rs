@@ -25,16 +25,18 @@ struct Document<'a> {
     report: &'a Report,
 }
 
-/// Fails unless the run succeeded.
+/// Prints the report, and returns an error unless the run succeeded.
 pub(super) fn present(report: &Report, format: Format, timeout: Duration) -> Result<()> {
     let succeeded = report.succeeded();
-    program::print(&match format {
+    let text = match format {
         Format::Text => lines(report.objects.iter()),
         Format::Json => serde_json::to_string_pretty(&Document { succeeded, report })? + "\n",
-    })?;
+    };
+    program::print(&text)?;
     if succeeded {
         return Ok(());
     }
+    // On a terminal, stderr would only repeat the lines that stdout has just shown.
     let just_shown =
         format == Format::Text && io::stdout().is_terminal() && io::stderr().is_terminal();
     if !just_shown && report.unfinished().next().is_some() {

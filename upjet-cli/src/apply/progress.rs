@@ -30,7 +30,9 @@ impl Progress {
 
     pub(super) fn show(&self, event: &Event) {
         match self {
-            Self::Lines => drop(io::stderr().write_all(format!("{event}\n").as_bytes())),
+            Self::Lines => {
+                let _nowhere_to_report = io::stderr().write_all(format!("{event}\n").as_bytes());
+            }
             Self::Live(display) => display.lock().expect("drawing does not panic").show(event),
         }
     }
@@ -38,11 +40,10 @@ impl Progress {
     pub(super) fn clear(&self) {
         if let Self::Live(display) = self {
             let display = display.lock().expect("drawing does not panic");
-            display
-                .rows
-                .iter()
-                .chain([&display.bar])
-                .for_each(ProgressBar::finish_and_clear);
+            for row in &display.rows {
+                row.finish_and_clear();
+            }
+            display.bar.finish_and_clear();
         }
     }
 }
@@ -54,7 +55,8 @@ pub(super) struct Display {
     rows: Vec<ProgressBar>,
     dry_run: bool,
     done: HashSet<ObjectId>,
-    open: BTreeMap<ObjectId, String>,
+    /// The objects that are not done, each with its latest message.
+    unfinished: BTreeMap<ObjectId, String>,
 }
 
 impl Display {
@@ -69,7 +71,7 @@ impl Display {
             rows: Vec::new(),
             dry_run,
             done: HashSet::new(),
-            open: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
         }
     }
 
@@ -85,34 +87,37 @@ impl Display {
             self.bar.inc_length(1);
         }
         let is_last_step = *action == Action::Wait || self.dry_run;
-        if *status == Status::Kept || *status == Status::Done && is_last_step {
-            self.open.remove(object);
+        let is_done = *status == Status::Kept || (*status == Status::Done && is_last_step);
+        let is_skipped_wait = *status == Status::Skipped && *action == Action::Wait;
+        if is_done {
+            self.unfinished.remove(object);
             self.done.insert(object.clone());
-        } else if *status != Status::Skipped || *action != Action::Wait {
+        } else if !is_skipped_wait {
             self.done.remove(object);
-            self.open.insert(object.clone(), message.clone());
+            self.unfinished.insert(object.clone(), message.clone());
         }
         self.bar.set_position(self.done.len() as u64);
         self.draw_rows();
     }
 
     fn draw_rows(&mut self) {
-        let shown = self.open.iter().take(SHOWN_OBJECTS);
+        let shown = self.unfinished.iter().take(SHOWN_OBJECTS);
         let mut lines: Vec<_> = shown
             .flat_map(|(object, why)| [object.to_string(), format!("  {why}")])
             .collect();
-        if self.open.len() > SHOWN_OBJECTS {
-            lines.push(format!("and {} more", self.open.len() - SHOWN_OBJECTS));
+        if self.unfinished.len() > SHOWN_OBJECTS {
+            lines.push(format!(
+                "and {} more",
+                self.unfinished.len() - SHOWN_OBJECTS
+            ));
         }
         while self.rows.len() < lines.len() {
-            self.rows.push(
-                self.screen
-                    .add(ProgressBar::no_length().with_style(style("  {wide_msg}"))),
-            );
+            let row = ProgressBar::no_length().with_style(style("  {wide_msg}"));
+            self.rows.push(self.screen.add(row));
         }
-        self.rows
-            .drain(lines.len()..)
-            .for_each(|row| self.screen.remove(&row));
+        for row in self.rows.drain(lines.len()..) {
+            self.screen.remove(&row);
+        }
         for (row, line) in self.rows.iter().zip(lines) {
             if row.message() != line {
                 row.set_message(line);

@@ -30,7 +30,8 @@ impl<'a> Family<'a> {
     }
 }
 
-/// The root group of most managed resources, among those that begin with the plugin's name if there are any.
+/// The most common root group of the managed resources. One that begins with the plugin's name is
+/// preferred.
 pub(super) fn root_group(crds: &[Crd], plugin: &str) -> Option<String> {
     let mut counts = BTreeMap::<String, usize>::new();
     for (_, root) in crds
@@ -53,26 +54,32 @@ pub(super) fn gather<'a>(
     left_out: &mut Vec<String>,
 ) -> Vec<Family<'a>> {
     let mut kinds = BTreeMap::<_, [Option<Member>; 2]>::new();
-    for crd in crds
-        .iter()
-        .filter(|crd| crd.group != root && crd.group != root.replacen('.', ".m.", 1))
-    {
-        let problem = match (split_group(crd).filter(|(_, own)| own == root), crd.hub()) {
-            (None, _) => format!("it is not in a group of {root}"),
-            (_, None) => "it is not the CRD of a managed resource".into(),
-            (Some((group, _)), Some(hub)) => {
-                match &mut kinds.entry((group, &crd.names.kind)).or_default()
-                    [usize::from(is_namespaced(crd))]
-                {
-                    Some(_) => "it is given more than once, and only the first is used".into(),
-                    free => {
-                        *free = Some(Member { crd, hub });
-                        continue;
-                    }
-                }
-            }
+    let namespaced_root = root.replacen('.', ".m.", 1);
+    for crd in crds {
+        // Provider configs are in the root groups themselves.
+        if crd.group == root || crd.group == namespaced_root {
+            continue;
+        }
+        let mut leave_out = |problem: &str| left_out.push(format!("{}: {problem}", crd.name()));
+        let Some((group, _)) = split_group(crd).filter(|(_, own)| own == root) else {
+            leave_out(&format!("it is not in a group of {root}"));
+            continue;
         };
-        left_out.push(format!("{}: {problem}", crd.name()));
+        let Some(hub) = crd.hub() else {
+            leave_out("it is not the CRD of a managed resource");
+            continue;
+        };
+        let [cluster, namespaced] = kinds.entry((group, &crd.names.kind)).or_default();
+        let slot = if is_namespaced(crd) {
+            namespaced
+        } else {
+            cluster
+        };
+        if slot.is_some() {
+            leave_out("it is given more than once, and only the first is used");
+        } else {
+            *slot = Some(Member { crd, hub });
+        }
     }
     let family = |((group, _), [cluster, namespaced]): (_, [Option<Member<'a>>; 2])| {
         Some(Family {

@@ -65,16 +65,15 @@ impl Walk<'_> {
     fn member<'n>(&mut self, member: &Member, crd: Sections<'n>, dotted: &str) -> Vec<&'n str> {
         let is_argument = member.input != Input::None;
         let mut own = FieldSettings::default();
-        let mapped = match crd
-            .spec
-            .and_then(|spec| spec.secret_field(&member.name))
-            .filter(|_| is_argument)
-        {
-            Some(field) => {
-                own.secret_field = (field != member.spec_name()).then(|| field.into());
+        let secret_field = crd.spec.and_then(|spec| spec.secret_field(&member.name));
+        let mapped = match secret_field {
+            Some(field) if is_argument => {
+                if field != member.spec_name() {
+                    own.secret_field = Some(field.into());
+                }
                 vec![field]
             }
-            None => self.plain(member, crd, dotted, &mut own),
+            _ => self.plain(member, crd, dotted, &mut own),
         };
         if own != FieldSettings::default() {
             self.found.fields.insert(dotted.into(), own);
@@ -82,6 +81,7 @@ impl Walk<'_> {
         mapped
     }
 
+    /// As [`Self::member`], for a member that is not read from a Secret. Its settings go to `own`.
     fn plain<'n>(
         &mut self,
         member: &Member,
@@ -89,26 +89,31 @@ impl Walk<'_> {
         dotted: &str,
         own: &mut FieldSettings,
     ) -> Vec<&'n str> {
-        let usable = crd.find(&member.name).filter(|_| !member.sensitive);
-        let usable = usable.and_then(|(name, node)| Some((name, shape(&member.form, node)?)));
-        let mut inside = usable.map_or(
-            Sections {
-                spec: None,
-                init: None,
-                status: None,
-            },
-            |(name, _)| crd.inside(name),
-        );
-        inside.spec = inside.spec.filter(|_| member.input != Input::None);
-        let left_spec = crd.spec.is_some() && member.input != Input::None && inside.spec.is_none();
-        let left_status = crd.status.is_some() && member.is_observed() && inside.status.is_none();
-        own.appears = match (left_spec, left_status) {
-            (false, false) => None,
-            _ if inside.spec.is_some() => Some(Appears::Spec),
-            _ if inside.status.is_some() => Some(Appears::Status),
-            _ => Some(Appears::Nowhere),
+        let is_argument = member.input != Input::None;
+        let usable = match crd.find(&member.name) {
+            Some((name, node)) if !member.sensitive => {
+                shape(&member.form, node).map(|shape| (name, shape))
+            }
+            _ => None,
         };
-        if left_spec && member.required {
+        let mut inside = match usable {
+            Some((name, _)) => crd.inside(name),
+            None => Sections::default(),
+        };
+        if !is_argument {
+            inside.spec = None;
+        }
+        let missing_from_spec = crd.spec.is_some() && is_argument && inside.spec.is_none();
+        let missing_from_status =
+            crd.status.is_some() && member.is_observed() && inside.status.is_none();
+        if missing_from_spec || missing_from_status {
+            own.appears = Some(match (inside.spec, inside.status) {
+                (Some(_), _) => Appears::Spec,
+                (None, Some(_)) => Appears::Status,
+                (None, None) => Appears::Nowhere,
+            });
+        }
+        if missing_from_spec && member.required {
             self.found.notes.push(format!(
                 "the plugin requires `{dotted}`, which the CRD does not have"
             ));
@@ -116,12 +121,14 @@ impl Walk<'_> {
         let Some((name, shape)) = usable else {
             return Vec::new();
         };
-        (own.name, own.shape) = ((name != member.name).then(|| name.into()), shape);
-        if let Some(layout) = member
-            .form
-            .layout()
-            .filter(|_| crd.find(name).is_some_and(|it| it.1.holds == Holds::Object))
-        {
+        if name != member.name {
+            own.name = Some(name.into());
+        }
+        own.shape = shape;
+        let is_object = crd
+            .find(name)
+            .is_some_and(|(_, node)| node.holds == Holds::Object);
+        if is_object && let Some(layout) = member.form.layout() {
             self.object(layout, inside, &format!("{dotted}."));
         }
         let (Some(spec), Some(node)) = (crd.spec, inside.spec) else {
@@ -129,14 +136,11 @@ impl Walk<'_> {
         };
         own.identifier = crd.init.is_some() && inside.init.is_none();
         own.required = node.required && !member.required;
-        [name]
-            .into_iter()
-            .chain(
-                self.reference(member, spec, name, dotted)
-                    .into_iter()
-                    .flatten(),
-            )
-            .collect()
+        let mut mapped = vec![name];
+        if let Some(fields) = self.reference(member, spec, name, dotted) {
+            mapped.extend(fields);
+        }
+        mapped
     }
 
     /// Returns the names of the reference and the selector that fill the field `name` of `spec`.
@@ -155,8 +159,9 @@ impl Walk<'_> {
                 link.is_selector == is_selector && link.fills.eq_ignore_ascii_case(name)
             })
         };
-        let ((ref_field, link), (selector_field, _), node) =
-            (find(false)?, find(true)?, spec.get(name)?);
+        let (ref_field, link) = find(false)?;
+        let (selector_field, _) = find(true)?;
+        let node = spec.get(name)?;
         if matches!(node.holds, Holds::Object | Holds::Map) {
             return None;
         }
@@ -166,28 +171,35 @@ impl Walk<'_> {
             |field: &str, suffix| (field != format!("{name}{suffix}")).then(|| field.to_owned());
         reference.ref_field = unless_usual(ref_field, if node.array { "Refs" } else { "Ref" });
         reference.selector_field = unless_usual(selector_field, "Selector");
-        self.found
-            .notes
-            .extend(note.map(|note| format!("references.{dotted}: {note}")));
+        if let Some(note) = note {
+            self.found
+                .notes
+                .push(format!("references.{dotted}: {note}"));
+        }
         self.found.references.insert(dotted.into(), reference);
         Some([ref_field, selector_field])
     }
 
     fn unmapped(&mut self, dotted: &str, name: &str, node: &Node) {
         let generates = name.starts_with("autoGenerate") && node.holds == Holds::Bool;
-        // A default that no argument stands behind is a key for merging lists, which Go upjet never sends either.
+        // A field with a default but no Terraform argument is a key for merging lists. Go upjet
+        // does not send it to the plugin either.
         if generates || node.has_default {
             self.found.crd_only.insert(dotted.into());
         }
-        self.found.notes.push(match (generates, node.has_default) {
-            (true, _) => format!("`{dotted}` has no effect: no value is generated, so the Secret must hold one"),
-            (_, true) => format!("`{dotted}` has a default and is no argument of the plugin, so it has no effect"),
-            _ => format!("`{dotted}` fits no argument of this plugin version; an object that sets it gets an error"),
-        });
+        let problem = if generates {
+            "has no effect: no value is generated, so the Secret must hold one"
+        } else if node.has_default {
+            "has a default and is no argument of the plugin, so it has no effect"
+        } else {
+            "fits no argument of this plugin version; an object that sets it gets an error"
+        };
+        self.found.notes.push(format!("`{dotted}` {problem}"));
     }
 }
 
-/// The setting that gives `form` the shape of `node`, or `None` if there is none.
+/// The `shape` setting that makes `form` match `node`: `Some(None)` if they match without one, and
+/// `None` if no setting can make them match.
 fn shape(form: &Form, node: &Node) -> Option<Option<Held>> {
     match node.fit(form) {
         Fit::Same => Some(None),

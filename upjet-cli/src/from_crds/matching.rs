@@ -20,14 +20,54 @@ const NAME_WEIGHT: f64 = 0.5;
 /// A plugin's resource types, by the names of their fields.
 pub(super) struct Index<'a> {
     types: Vec<Candidate<'a>>,
-    having: HashMap<String, Vec<usize>>,
+    /// For each normalized field name, the positions in `types` of the types that have it.
+    by_field: HashMap<String, Vec<usize>>,
 }
 
 struct Candidate<'a> {
     schema: &'a Arc<Schema>,
     /// Its name, without the provider's prefix or underscores.
     name: String,
-    fields: usize,
+    field_count: usize,
+}
+
+/// How well one type fits a kind.
+struct Rating<'a> {
+    schema: &'a Arc<Schema>,
+    score: f64,
+    fields_agree: bool,
+    names_agree: bool,
+}
+
+impl<'a> Candidate<'a> {
+    /// Rates this type against a kind that has `field_count` fields, `shared` of them in common.
+    /// Returns `None` if too few are in common.
+    fn rate(
+        &self,
+        group: &str,
+        kind: &str,
+        field_count: usize,
+        shared: usize,
+    ) -> Option<Rating<'a>> {
+        // Fields that only the type has count half, because they may be newer than the CRD. One
+        // does not count at all, because a CRD lacks the argument that the external name fills.
+        let only_in_type = self.field_count.saturating_sub(shared + 1);
+        let total = field_count as f64 + 0.5 * only_in_type as f64;
+        let likeness = if total > 0.0 {
+            shared as f64 / total
+        } else {
+            1.0
+        };
+        if likeness < LEAST_LIKENESS {
+            return None;
+        }
+        Some(Rating {
+            schema: self.schema,
+            score: likeness + NAME_WEIGHT * name_likeness(&self.name, group, kind),
+            fields_agree: likeness >= SURE_LIKENESS,
+            names_agree: self.name.ends_with(kind),
+        })
+    }
 }
 
 pub(super) struct Match<'a> {
@@ -41,7 +81,7 @@ impl<'a> Index<'a> {
     pub(super) fn new(resources: &'a BTreeMap<String, Arc<Schema>>) -> Self {
         let mut index = Self {
             types: Vec::new(),
-            having: HashMap::new(),
+            by_field: HashMap::new(),
         };
         for (type_name, schema) in resources {
             let fields = schema
@@ -51,12 +91,12 @@ impl<'a> Index<'a> {
                 .filter(|name| !matches!(name.as_str(), "id" | "timeouts"));
             for field in fields.clone() {
                 index
-                    .having
-                    .entry(squash(field))
+                    .by_field
+                    .entry(normalize(field))
                     .or_default()
                     .push(index.types.len());
             }
-            let name = squash(
+            let name = normalize(
                 type_name
                     .split_once('_')
                     .map_or(type_name, |(_, rest)| rest),
@@ -64,55 +104,44 @@ impl<'a> Index<'a> {
             index.types.push(Candidate {
                 schema,
                 name,
-                fields: fields.count(),
+                field_count: fields.count(),
             });
         }
         index
     }
 
     pub(super) fn best(&self, family: &Family) -> Option<Match<'a>> {
-        let (fields, group, kind) = (
-            field_names(family),
-            squash(family.group),
-            squash(family.kind()),
-        );
+        let fields = field_names(family);
+        let group = normalize(family.group);
+        let kind = normalize(family.kind());
         let mut shared = vec![0; self.types.len()];
         for &position in fields
             .iter()
-            .filter_map(|field| self.having.get(field))
+            .filter_map(|field| self.by_field.get(field))
             .flatten()
         {
             shared[position] += 1;
         }
-        let judge = |(candidate, shared): (&'_ Candidate<'a>, usize)| {
-            // A CRD lacks the argument that the external name fills, and any that are newer than itself.
-            let all =
-                fields.len() as f64 + 0.5 * candidate.fields.saturating_sub(shared + 1) as f64;
-            let likeness = if all > 0.0 { shared as f64 / all } else { 1.0 };
-            (likeness >= LEAST_LIKENESS).then(|| {
-                let score = likeness + NAME_WEIGHT * name_likeness(&candidate.name, &group, &kind);
-                (
-                    score,
-                    likeness >= SURE_LIKENESS,
-                    candidate.name.ends_with(&kind),
-                    candidate.schema,
-                )
-            })
-        };
-        let mut ranked: Vec<_> = self.types.iter().zip(shared).filter_map(judge).collect();
-        ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
-        let &(score, fields_agree, names_agree, schema) = ranked.first()?;
-        let doubt = match ranked.get(1) {
-            Some((second, .., rival)) if score - second < SURE_LEAD => {
-                Some(format!("{} fits as well", rival.name()))
-            }
-            _ if !fields_agree => Some("many of their fields differ".into()),
-            _ if !names_agree => Some("their names differ".into()),
-            _ => None,
+        let mut ranked = Vec::new();
+        for (candidate, shared) in self.types.iter().zip(shared) {
+            ranked.extend(candidate.rate(&group, &kind, fields.len(), shared));
+        }
+        ranked.sort_by(|left, right| right.score.total_cmp(&left.score));
+        let best = ranked.first()?;
+        let doubt = if let Some(second) = ranked.get(1)
+            && best.score - second.score < SURE_LEAD
+        {
+            Some(format!("{} fits as well", second.schema.name()))
+        } else if !best.fields_agree {
+            Some("many of their fields differ".into())
+        } else if !best.names_agree {
+            Some("their names differ".into())
+        } else {
+            None
         };
         Some(Match {
-            schema,
-            score,
+            schema: best.schema,
+            score: best.score,
             doubt,
         })
     }
@@ -127,11 +156,13 @@ fn field_names(family: &Family) -> BTreeSet<String> {
         .flat_map(|section| section.entries());
     let plain = fields.filter(|(name, node)| node.link.is_none() && *name != "id");
     plain
-        .map(|(name, _)| squash(name.strip_suffix("SecretRef").unwrap_or(name)))
+        .map(|(name, _)| normalize(name.strip_suffix("SecretRef").unwrap_or(name)))
         .collect()
 }
 
-/// From 0 to 1. Providers regroup their types freely, but seldom change how a name ends.
+/// How much a type's name resembles a group and kind, from 0 to 1.
+///
+/// The end of the name counts most, because providers often regroup types but seldom rename them.
 fn name_likeness(type_name: &str, group: &str, kind: &str) -> f64 {
     match type_name.strip_suffix(kind) {
         Some(rest) if rest == group => 1.0,
@@ -143,7 +174,8 @@ fn name_likeness(type_name: &str, group: &str, kind: &str) -> f64 {
 
 /// The share of adjacent letters that two names have in common.
 fn common_pairs(left: &str, right: &str) -> f64 {
-    let (left, right) = (left.as_bytes().windows(2), right.as_bytes().windows(2));
+    let left = left.as_bytes().windows(2);
+    let right = right.as_bytes().windows(2);
     let common = left
         .clone()
         .filter(|pair| right.clone().any(|other| other == *pair))
@@ -151,7 +183,8 @@ fn common_pairs(left: &str, right: &str) -> f64 {
     (2.0 * common as f64 / (left.len() + right.len()).max(1) as f64).min(1.0)
 }
 
-fn squash(name: &str) -> String {
+/// Only the letters and digits, in lower case, so that `role_arn` and `roleARN` are equal.
+fn normalize(name: &str) -> String {
     name.chars()
         .filter(char::is_ascii_alphanumeric)
         .map(|c| c.to_ascii_lowercase())

@@ -1,4 +1,6 @@
-//! `upjet init --from-crds`: the settings that serve the CRDs of a Go upjet provider as they are installed.
+//! `upjet init --from-crds`.
+//!
+//! Infers the settings that serve the CRDs of a Go upjet provider as they are installed.
 
 mod family;
 mod fields;
@@ -13,7 +15,7 @@ mod tests;
 mod versions;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     io::{self, Write},
     path::Path,
     sync::Arc,
@@ -88,25 +90,24 @@ fn infer(folder: &Path, source: &str, root: Option<String>, schemas: &Schemas) -
     let families = family::gather(&crds, &root, &mut left_out);
     let mut matched = match_types(&families, schemas, &mut left_out);
     loop {
-        let (targets, count) = (
-            matched.iter().map(Matched::as_target).collect(),
-            matched.len(),
-        );
+        let targets = matched.iter().map(Matched::as_target).collect();
         let mut kinds = BTreeMap::new();
         for kind in &matched {
             match kind.describe(&targets) {
-                Ok(described) => drop(kinds.insert(kind.schema.name().to_owned(), described)),
+                Ok(described) => {
+                    kinds.insert(kind.schema.name().to_owned(), described);
+                }
                 Err(error) => left_out.push(format!("{}: {error}", kind.family.first.crd.name())),
             }
         }
-        if kinds.len() == count {
+        if kinds.len() == matched.len() {
             return Ok(Inferred {
                 root,
                 kinds,
                 left_out,
             });
         }
-        // References to the kinds that failed have lost their target.
+        // Describe the rest again, because their references may point to a kind that failed.
         matched.retain(|kind| kinds.contains_key(kind.schema.name()));
     }
 }
@@ -117,7 +118,8 @@ fn match_types<'a>(
     schemas: &'a Schemas,
     left_out: &mut Vec<String>,
 ) -> Vec<Matched<'a>> {
-    let (index, mut ranked) = (Index::new(schemas), Vec::new());
+    let index = Index::new(schemas);
+    let mut ranked = Vec::new();
     for family in families {
         match index.best(family) {
             Some(best) => ranked.push((family, best)),
@@ -128,9 +130,11 @@ fn match_types<'a>(
         }
     }
     ranked.sort_by(|(_, left), (_, right)| right.score.total_cmp(&left.score));
-    let (mut owners, mut matched) = (BTreeMap::new(), Vec::new());
+    let mut owners = BTreeMap::new();
+    let mut matched = Vec::new();
     for (family, best) in ranked {
-        let (crd, type_name) = (family.first.crd, best.schema.name());
+        let crd = family.first.crd;
+        let type_name = best.schema.name();
         let owner = owners.entry(type_name).or_insert_with(|| crd.name());
         if *owner != crd.name() {
             left_out.push(format!(
@@ -139,10 +143,10 @@ fn match_types<'a>(
             ));
             continue;
         }
-        let mut notes = Vec::from_iter(
-            best.doubt
-                .map(|doubt| format!("the type {type_name} may be wrong: {doubt}")),
-        );
+        let mut notes = Vec::new();
+        if let Some(doubt) = best.doubt {
+            notes.push(format!("the type {type_name} may be wrong: {doubt}"));
+        }
         let name = naming::infer(best.schema.block(), family.first.hub.sections(), &mut notes);
         let settings = Settings::new()
             .group(family.group)
@@ -160,24 +164,22 @@ fn match_types<'a>(
 
 impl Matched<'_> {
     fn as_target(&self) -> ((&str, &str), Target<'_>) {
-        let (family, named_by) = (self.family, self.settings.external_name.argument.as_deref());
-        (
-            (family.group, family.kind()),
-            Target {
-                family,
-                schema: self.schema,
-                named_by,
-            },
-        )
+        let target = Target {
+            family: self.family,
+            schema: self.schema,
+            named_by: self.settings.external_name.argument.as_deref(),
+        };
+        ((self.family.group, self.family.kind()), target)
     }
 
     fn describe(&self, targets: &Targets) -> Result<InferredKind> {
-        let (usual, mut notes) = (self.kind(&self.settings)?, self.notes.clone());
+        let default_kind = self.kind(&self.settings)?;
+        let mut notes = self.notes.clone();
         let mut settings = self
-            .in_one_scope(self.family.first, &usual, targets, &mut notes)?
+            .in_one_scope(self.family.first, &default_kind, targets, &mut notes)?
             .evaluate_expressions();
         if let Some(second) = self.family.second {
-            let other = self.in_one_scope(second, &usual, targets, &mut notes)?;
+            let other = self.in_one_scope(second, &default_kind, targets, &mut notes)?;
             settings.crd_only.extend(other.crd_only.iter().cloned());
             settings.namespaced = overrides(&settings, other);
         }
@@ -185,30 +187,32 @@ impl Matched<'_> {
             .family
             .members()
             .any(|member| member.crd.versions.len() > 1);
+        // Fail here if the settings do not make a valid kind.
         self.kind(&settings)?;
-        let mut seen = BTreeSet::new();
-        notes.retain(|note| seen.insert(note.clone()));
         Ok(InferredKind {
             crd: self.family.first.crd.name(),
             settings,
-            notes,
+            notes: without_repeats(notes),
         })
     }
 
+    /// The settings that serve one of the kind's two CRDs.
     fn in_one_scope(
         &self,
-        of: Member,
-        usual: &Kind,
+        member: Member,
+        default_kind: &Kind,
         targets: &Targets,
         notes: &mut Vec<String>,
     ) -> Result<Settings> {
-        let found = fields::compare(&usual.layout, of.hub.sections(), targets, self.family.group);
-        let mut settings = self.settings.clone().version(&of.hub.name);
-        (settings.fields, settings.references, settings.crd_only) =
-            (found.fields, found.references, found.crd_only);
+        let sections = member.hub.sections();
+        let found = fields::compare(&default_kind.layout, sections, targets, self.family.group);
+        let mut settings = self.settings.clone().version(&member.hub.name);
+        settings.fields = found.fields;
+        settings.references = found.references;
+        settings.crd_only = found.crd_only;
         notes.extend(found.notes);
-        if of.crd.versions.len() > 1 {
-            settings.versions = versions::compare(of.crd, &self.kind(&settings)?.layout, notes);
+        if member.crd.versions.len() > 1 {
+            settings.versions = versions::compare(member.crd, &self.kind(&settings)?.layout, notes);
         }
         Ok(settings)
     }
@@ -223,14 +227,29 @@ impl Matched<'_> {
     }
 }
 
+/// Keeps the first of each set of equal notes.
+fn without_repeats(notes: Vec<String>) -> Vec<String> {
+    let mut distinct = Vec::new();
+    for note in notes {
+        if !distinct.contains(&note) {
+            distinct.push(note);
+        }
+    }
+    distinct
+}
+
 /// What turns the settings of the `cluster` scope into those of the `namespaced` one.
 fn overrides(cluster: &Settings, namespaced: Settings) -> Option<Namespaced> {
     let mut overrides = Namespaced::default();
-    overrides.version = namespaced
-        .version
-        .filter(|it| cluster.version.as_ref() != Some(it));
-    overrides.fields = Some(namespaced.fields).filter(|it| *it != cluster.fields);
-    overrides.references = Some(namespaced.references).filter(|it| *it != cluster.references);
+    if namespaced.version != cluster.version {
+        overrides.version = namespaced.version;
+    }
+    if namespaced.fields != cluster.fields {
+        overrides.fields = Some(namespaced.fields);
+    }
+    if namespaced.references != cluster.references {
+        overrides.references = Some(namespaced.references);
+    }
     let differs = overrides != Namespaced::default() || namespaced.versions != cluster.versions;
     overrides.versions = namespaced.versions;
     differs.then_some(overrides)

@@ -1,4 +1,4 @@
-//! The external name, which shows in the argument that a CRD lacks.
+//! Infers which argument is the external name. Go upjet leaves that argument out of the CRD.
 
 use upjet::{
     Block, ExternalName, Type,
@@ -7,14 +7,14 @@ use upjet::{
 
 use super::{node::Mention, read::Sections};
 
-/// How much speaks for an argument being the name.
+/// Why an argument that the CRD lacks may be the external name, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {
-    /// It might as well be newer than the CRD.
+    /// It ends in `name`, `id` or `identifier`. It may also just be newer than the CRD.
     Spelling,
-    /// Its `_prefix` twin is missing too.
+    /// The CRD also lacks the argument of the same name with `_prefix` added.
     Prefix,
-    /// Nothing else could set it.
+    /// The plugin requires it, so only the external name can be setting it.
     Required,
 }
 
@@ -22,11 +22,13 @@ enum Evidence {
 pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> ExternalName {
     let is_missing = |name: &str| {
         let spelled = names::field(name);
-        block.fields.get(name).is_some_and(|it| {
-            it.is_argument() && !it.sensitive && it.shape == Shape::Value(Type::String)
-        }) && crd.spec.is_none_or(|spec| {
-            spec.find(&spelled).is_none() && spec.secret_field(&spelled).is_none()
-        })
+        let is_string_argument = block.fields.get(name).is_some_and(|field| {
+            field.is_argument() && !field.sensitive && field.shape == Shape::Value(Type::String)
+        });
+        let is_in_spec = crd.spec.is_some_and(|spec| {
+            spec.find(&spelled).is_some() || spec.secret_field(&spelled).is_some()
+        });
+        is_string_argument && !is_in_spec
     };
     let evidence = |name: &str| match name.rsplit('_').next() {
         _ if block.fields[name].required => Some(Evidence::Required),
@@ -40,6 +42,7 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         .fields
         .keys()
         .filter(|name| *name != "id" && is_missing(name));
+    // The best candidate sorts last. An argument called `name` wins a tie.
     let mut ranked: Vec<_> = missing
         .filter_map(|name| Some(((evidence(name)?, name == "name"), name)))
         .collect();
@@ -48,9 +51,10 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
     let mut strategy = ExternalName::default();
     strategy.uncertain = true;
     match ranked[..] {
-        [.., (second, rival), (first, name)] if first == second => {
+        [.., (second, runner_up), (first, name)] if first == second => {
             notes.push(format!(
-                "the CRD lacks both `{rival}` and `{name}`; set externalName.argument if one is the name"
+                "the CRD lacks both `{runner_up}` and `{name}`; \
+                 set externalName.argument if one is the name"
             ));
         }
         [.., ((Evidence::Spelling, false), name)] => {
@@ -68,9 +72,9 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         .is_some_and(|id| id.arn == Mention::FirstSentence);
     strategy.assigned_id = id_is_arn && strategy.naming() == upjet::model::Naming::Chosen;
     if strategy.assigned_id {
-        notes.push(
-            "its ID is described as an ARN, so a new object cannot adopt by name; give externalName.template".into(),
-        );
+        let note = "its ID is described as an ARN, so a new object cannot adopt by name; \
+                    give externalName.template";
+        notes.push(note.into());
     }
     strategy
 }

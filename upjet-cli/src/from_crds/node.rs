@@ -1,4 +1,6 @@
-//! What inference needs of an OpenAPI schema. It is cut down while it is read, as a provider has millions of lines.
+//! The parts of an OpenAPI schema that inference needs.
+//!
+//! The rest is dropped while reading, because a provider's CRDs run to millions of lines.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,6 +29,18 @@ pub(super) enum Mention {
     Later,
 }
 
+impl Mention {
+    fn of_arn(description: &str) -> Self {
+        let mut sentences = description.split(". ");
+        match sentences.position(|sentence| sentence.contains("ARN")) {
+            None => Self::Nowhere,
+            Some(0) => Self::FirstSentence,
+            Some(_) => Self::Later,
+        }
+    }
+}
+
+/// The type of a field, or of its items if it is an array.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Holds {
     String,
@@ -84,10 +98,8 @@ impl From<OpenApi> for Node {
             let required = schema.required.contains(&name);
             (name.into(), Node { required, ..node })
         };
-        let (array, link) = (
-            schema.items.is_some(),
-            Link::parse(&schema.description).map(Box::new),
-        );
+        let array = schema.items.is_some();
+        let link = Link::parse(&schema.description).map(Box::new);
         let (holds, fields) = match schema.items {
             Some(item) => (item.holds, item.fields),
             None => (holds, schema.properties.into_iter().map(field).collect()),
@@ -103,21 +115,14 @@ impl From<OpenApi> for Node {
             link,
             required: false,
             has_default: schema.default.is_some(),
-            arn: match schema
-                .description
-                .split(". ")
-                .position(|sentence| sentence.contains("ARN"))
-            {
-                None => Mention::Nowhere,
-                Some(0) => Mention::FirstSentence,
-                Some(_) => Mention::Later,
-            },
+            arn: Mention::of_arn(&schema.description),
         }
     }
 }
 
 impl Node {
-    /// The field with this name and its own spelling of it, for generators disagree on the case of acronyms.
+    /// The field with this name, and the CRD's spelling of it. Case is ignored, because
+    /// generators disagree on the case of acronyms.
     pub(super) fn find(&self, name: &str) -> Option<(&str, &Node)> {
         self.entries()
             .find(|(own, _)| own.eq_ignore_ascii_case(name))
@@ -131,7 +136,9 @@ impl Node {
         self.fields.iter().map(|(name, node)| (&**name, node))
     }
 
-    /// The name of the field that takes `name` from a Secret. A reference to a kind called Secret is not it.
+    /// The name of the field that takes `name` from a Secret.
+    ///
+    /// A reference to a managed resource of kind `Secret` is spelled alike, and is skipped.
     pub(super) fn secret_field(&self, name: &str) -> Option<&str> {
         self.find(&format!("{name}SecretRef"))
             .filter(|(_, node)| node.link.is_none())

@@ -48,8 +48,8 @@ struct Validation {
     root: Node,
 }
 
-/// One object's schema in each part of a manifest that has it.
-#[derive(Clone, Copy)]
+/// One object's schema in `spec.forProvider`, `spec.initProvider` and `status.atProvider`.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Sections<'a> {
     pub spec: Option<&'a Node>,
     pub init: Option<&'a Node>,
@@ -109,12 +109,15 @@ impl<'a> Sections<'a> {
 
 /// Every CRD at or below `path`, and why any file could not be read.
 pub(super) fn folder(path: &Path) -> Result<(Vec<Crd>, Vec<String>)> {
-    let (mut crds, mut problems) = (Vec::new(), Vec::new());
+    let mut crds = Vec::new();
+    let mut problems = Vec::new();
     for documents in read_all(&yaml::files(path)?)? {
         match documents {
-            Ok(documents) => documents
-                .into_iter()
-                .for_each(|document| document.collect(&mut crds)),
+            Ok(documents) => {
+                for document in documents {
+                    document.collect(&mut crds);
+                }
+            }
             Err(error) => problems.push(Error::from(error).to_string()),
         }
     }
@@ -125,8 +128,15 @@ impl Document {
     fn collect(self, crds: &mut Vec<Crd>) {
         // The items of a typed list may leave out their kind.
         let is_crd = matches!(self.kind.as_str(), "CustomResourceDefinition" | "");
-        crds.extend(self.spec.filter(|spec| is_crd && !spec.group.is_empty()));
-        self.items.into_iter().for_each(|item| item.collect(crds));
+        if let Some(spec) = self.spec
+            && is_crd
+            && !spec.group.is_empty()
+        {
+            crds.push(spec);
+        }
+        for item in self.items {
+            item.collect(crds);
+        }
     }
 }
 
@@ -134,10 +144,14 @@ impl Document {
 fn read_all(files: &[PathBuf]) -> Result<Vec<Result<Vec<Document>, SetupError>>> {
     let next = AtomicUsize::new(0);
     let work = || {
-        let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claimed
-            .map_while(|at| Some((at, yaml::read(files.get(at)?, FILE_LIMIT_MIB))))
-            .collect::<Vec<_>>()
+        let mut results = Vec::new();
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(file) = files.get(at) else {
+                return results;
+            };
+            results.push((at, yaml::read(file, FILE_LIMIT_MIB)));
+        }
     };
     let mut read = thread::scope(|scope| -> Result<Vec<_>> {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);

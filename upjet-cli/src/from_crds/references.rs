@@ -1,4 +1,6 @@
-//! The targets of references. A CRD names the target's kind; which of its attributes is taken must be inferred.
+//! The targets of references.
+//!
+//! A CRD names the target's kind, but not the attribute that is taken from it.
 
 use std::collections::BTreeMap;
 
@@ -30,16 +32,13 @@ pub(super) fn infer(
     field: &str,
     node: &Node,
 ) -> (Reference, Option<String>) {
-    let (group, kind) = (link.group.as_deref().unwrap_or(group), link.kind.as_str());
+    let group = link.group.as_deref().unwrap_or(group);
+    let kind = link.kind.as_str();
     let Some(target) = targets.get(&(group, kind)) else {
         let mut reference = Reference::default();
         reference.unserved = Some(format!("{kind}.{group}"));
-        return (
-            reference,
-            Some(format!(
-                "{kind}.{group} is not among the CRDs, so it cannot be referred to"
-            )),
-        );
+        let note = format!("{kind}.{group} is not among the CRDs, so it cannot be referred to");
+        return (reference, Some(note));
     };
     let (attribute, sure) = target.attribute(field, node.arn);
     let guess = (!sure).then(|| {
@@ -54,31 +53,35 @@ pub(super) fn infer(
 }
 
 impl Target<'_> {
-    /// The attribute to take, if not the external name, and whether the field's name says so.
+    /// The attribute that fills `field`, or `None` for the external name, and whether that is
+    /// certain.
     fn attribute(&self, field: &str, arn: Mention) -> (Option<String>, bool) {
         let singular = field.strip_suffix('s').unwrap_or(field);
-        let endings = [singular].into_iter().chain(
-            singular
-                .match_indices('_')
-                .map(|(at, _)| &singular[at + 1..]),
-        );
-        let named = endings
-            .into_iter()
-            .find(|ending| self.named_by == Some(ending) || self.shows(ending));
-        let is_namesake = singular.replace('_', "") == self.family.kind().to_lowercase();
+        // For `kms_key_id` these are `kms_key_id`, `key_id` and `id`.
+        let shorter = singular
+            .match_indices('_')
+            .map(|(at, _)| &singular[at + 1..]);
+        let mut suffixes = [singular].into_iter().chain(shorter);
+        let named =
+            suffixes.find(|suffix| self.named_by == Some(suffix) || self.is_in_status(suffix));
+        let is_named_after_kind = singular.replace('_', "") == self.family.kind().to_lowercase();
         let sure = arn == Mention::Nowhere;
         match named {
             Some(name) if name == "arn" || name.ends_with("_arn") => (Some(name.into()), true),
-            _ if arn == Mention::FirstSentence && self.shows("arn") => (Some("arn".into()), false),
+            _ if arn == Mention::FirstSentence && self.is_in_status("arn") => {
+                (Some("arn".into()), false)
+            }
             Some(name) if self.named_by == Some(name) => (None, sure),
             Some("id") => (self.named_by.map(|_| "id".into()), sure),
-            // A policy's `policy` is its document, and a field of that name wants the policy itself.
-            Some(name) if !is_namesake => (Some(name.into()), sure),
-            _ => (None, is_namesake && sure),
+            // A field that is named after the kind wants the external name. For example, `policy`
+            // refers to a Policy, not to the document in that Policy's own `policy` attribute.
+            Some(name) if !is_named_after_kind => (Some(name.into()), sure),
+            _ => (None, is_named_after_kind && sure),
         }
     }
 
-    fn shows(&self, attribute: &str) -> bool {
+    /// Whether `attribute` is a scalar in `status.atProvider` in every scope, and not sensitive.
+    fn is_in_status(&self, attribute: &str) -> bool {
         let is_plain = attribute == "id"
             || self
                 .schema

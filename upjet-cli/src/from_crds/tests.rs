@@ -60,7 +60,10 @@ fn crd(group: &str, kind: &str, versions: &[Json]) -> Json {
         "Cluster"
     };
     let names = json!({"kind": kind, "plural": format!("{}z", kind.to_lowercase())});
-    json!({"kind": "CustomResourceDefinition", "spec": {"group": group, "names": names, "scope": scope, "versions": versions}})
+    json!({
+        "kind": "CustomResourceDefinition",
+        "spec": {"group": group, "names": names, "scope": scope, "versions": versions},
+    })
 }
 
 fn queue_version(name: &str, storage: bool, lists: bool) -> Json {
@@ -73,7 +76,8 @@ fn queue_version(name: &str, storage: bool, lists: bool) -> Json {
         limits
     };
     let mut spec = json!({
-        "region": text, "limits": limits, "retry": limits, "zoneId": text, "turbo": {"type": "boolean"},
+        "region": text, "limits": limits, "retry": limits, "zoneId": text,
+        "turbo": {"type": "boolean"},
         "dbkeySecretRef": {"type": "object"},
         "keyArns": {"type": "array", "items": text},
         "keyArnRefs": link("References to Key in vault to populate keyArns."),
@@ -128,9 +132,9 @@ fn crds() -> Vec<Json> {
 
 fn infer_files(files: &[(&str, String)]) -> Inferred {
     let dir = TempDir::new().unwrap();
-    files
-        .iter()
-        .for_each(|(name, text)| fs::write(dir.path().join(name), text).unwrap());
+    for (name, text) in files {
+        fs::write(dir.path().join(name), text).unwrap();
+    }
     infer(dir.path(), "example/acme", None, &schemas()).unwrap()
 }
 
@@ -155,7 +159,9 @@ fn queue(crds: &[Json]) -> Arc<Kind> {
 fn settings_follow_the_crds() {
     let expected = json!({
         "group": "mq", "kind": "Queue", "plural": "queuez", "version": "v2",
-        "versions": {"v1": {"lists": ["limits", "retry"], "extra": {"legacy": "string", "turbo": "bool"}}},
+        "versions": {
+            "v1": {"lists": ["limits", "retry"], "extra": {"legacy": "string", "turbo": "bool"}},
+        },
         "namespaced": {"version": "v1"},
         "refuseParked": true,
         "evaluateExpressions": true,
@@ -171,7 +177,12 @@ fn settings_follow_the_crds() {
             "zone_id": {"appears": "spec"},
         },
         "references": {
-            "key_arns": {"type": "acme_vault_key", "attribute": "arn", "refField": "keyArnRefs", "selectorField": "keyArnSelector"},
+            "key_arns": {
+                "type": "acme_vault_key",
+                "attribute": "arn",
+                "refField": "keyArnRefs",
+                "selectorField": "keyArnSelector",
+            },
             "zone_id": {"unserved": "Zone.dns"},
         },
     });
@@ -219,7 +230,11 @@ fn a_field_of_an_old_version_is_kept_and_refused() {
     let kind = queue(&crds());
     for field in ["legacy", "policy"] {
         let spec = json!({"forProvider": {"limits": [{"maxSize": 1}], field: "x"}});
-        let old = json!({"apiVersion": "mq.acme.example.org/v1", "metadata": {"name": "q"}, "spec": spec});
+        let old = json!({
+            "apiVersion": "mq.acme.example.org/v1",
+            "metadata": {"name": "q"},
+            "spec": spec,
+        });
         let stored = kind.convert(old.clone(), "v2").unwrap();
         assert_eq!(
             stored["spec"]["forProvider"],
@@ -240,7 +255,10 @@ fn a_stored_version_with_lists_converts_to_a_later_one_with_objects() {
         queue_version("v2", false, false),
     ];
     let kind = queue(&[crd("mq.acme.example.org", "Queue", &versions)]);
-    let stored = json!({"apiVersion": "mq.acme.example.org/v1", "spec": {"forProvider": {"limits": [{"maxSize": 1}]}}});
+    let stored = json!({
+        "apiVersion": "mq.acme.example.org/v1",
+        "spec": {"forProvider": {"limits": [{"maxSize": 1}]}},
+    });
     kind.layout
         .read_spec(&stored["spec"]["forProvider"], &Secrets::default())
         .unwrap();
@@ -274,7 +292,8 @@ fn what_is_foreign_or_doubtful_is_reported_by_name() {
         ("a.yaml", yaml::to_string(&all).unwrap()),
         ("broken.yaml", "a: [".into()),
     ]);
-    let (report, text) = (inferred.report(), inferred.to_yaml("example/acme").unwrap());
+    let report = inferred.report();
+    let text = inferred.to_yaml("example/acme").unwrap();
     for expected in [
         "keyz.vault.other.example.org",
         "alienz.x.acme",
@@ -318,7 +337,8 @@ fn the_crds_of_one_group_make_a_provider_of_that_name() {
 
 #[test]
 fn a_folder_means_the_same_however_it_is_saved() {
-    let (all, text) = (crds(), yaml::to_string(&crds()).unwrap());
+    let all = crds();
+    let text = yaml::to_string(&all).unwrap();
     let clean = infer_crds(&all).to_yaml("example/acme").unwrap();
     for (how, files) in [
         (

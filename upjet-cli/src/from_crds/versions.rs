@@ -16,7 +16,7 @@ use super::{
     read::{Crd, Sections},
 };
 
-/// Versions that are no longer served count too, for objects may still be stored in them.
+/// Versions that are no longer served count too, because objects may still be stored in them.
 pub(super) fn compare(
     crd: &Crd,
     hub: &Layout,
@@ -26,20 +26,17 @@ pub(super) fn compare(
     for other in crd.versions.iter().filter(|version| !version.storage) {
         let mut walk = Walk::default();
         walk.object(hub, other.sections(), "");
-        let warning = || {
-            other
-                .deprecation_warning
-                .clone()
-                .unwrap_or_else(|| format!("{} is deprecated", other.name))
-        };
-        walk.version.deprecated = other.deprecated.then(warning);
-        let note = |field| {
-            format!(
+        if other.deprecated {
+            let warning = other.deprecation_warning.clone();
+            let warning = warning.unwrap_or_else(|| format!("{} is deprecated", other.name));
+            walk.version.deprecated = Some(warning);
+        }
+        for field in &walk.unconverted {
+            notes.push(format!(
                 "`{field}` of {} has no counterpart; an object that sets it gets an error",
                 other.name
-            )
-        };
-        notes.extend(walk.strays.iter().map(note));
+            ));
+        }
         versions.insert(other.name.clone(), walk.version);
     }
     versions
@@ -49,7 +46,7 @@ pub(super) fn compare(
 struct Walk {
     version: Version,
     /// Spec fields that do not convert.
-    strays: Vec<String>,
+    unconverted: Vec<String>,
 }
 
 impl Walk {
@@ -70,13 +67,13 @@ impl Walk {
             .flat_map(Node::entries)
             .filter(|(name, _)| !mapped.contains(name))
         {
-            self.strays.push(format!("{prefix}{name}"));
+            self.unconverted.push(format!("{prefix}{name}"));
             let snake = name.to_snake_case();
             if hub.get(&snake).is_none() && hub.members.iter().all(|member| member.name != name) {
                 let dotted = format!("{prefix}{snake}");
-                self.version
-                    .renamed
-                    .extend((names::field(&snake) != name).then(|| (dotted.clone(), name.into())));
+                if names::field(&snake) != name {
+                    self.version.renamed.insert(dotted.clone(), name.into());
+                }
                 self.version
                     .extra
                     .insert(dotted, node.scalar().unwrap_or(Type::Dynamic));
@@ -96,15 +93,23 @@ impl Walk {
         }
         match node.fit(&member.form) {
             Fit::Same => {}
-            Fit::AsList => drop(self.version.lists.insert(dotted.into())),
-            Fit::AsObject => drop(self.version.objects.insert(dotted.into())),
-            Fit::Retyped(ty) => drop(self.version.types.insert(dotted.into(), ty)),
+            Fit::AsList => {
+                self.version.lists.insert(dotted.into());
+            }
+            Fit::AsObject => {
+                self.version.objects.insert(dotted.into());
+            }
+            Fit::Retyped(ty) => {
+                self.version.types.insert(dotted.into(), ty);
+            }
             Fit::Not => return false,
         }
-        self.version
-            .renamed
-            .extend((name != member.name).then(|| (dotted.into(), name.into())));
-        if let Some(layout) = member.form.layout().filter(|_| node.holds == Holds::Object) {
+        if name != member.name {
+            self.version.renamed.insert(dotted.into(), name.into());
+        }
+        if node.holds == Holds::Object
+            && let Some(layout) = member.form.layout()
+        {
             self.object(layout, crd.inside(name), &format!("{dotted}."));
         }
         true

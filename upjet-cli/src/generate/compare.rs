@@ -13,24 +13,20 @@ use crate::from_crds::FILE_LIMIT_MIB;
 
 /// Prints each change that breaks what the CRDs at `earlier` allowed, and fails if there is one.
 pub(super) fn run(catalog: &Catalog, earlier: &Path) -> Result<()> {
-    let mut old = read(earlier)?;
-    let mut found = Vec::new();
+    let mut old_crds = read(earlier)?;
+    let mut changes = Vec::new();
     for new in each_crd(catalog) {
         let new = new?;
-        found.extend(
-            old.remove(name(&new))
-                .iter()
-                .flat_map(|old| incompatibilities(old, Some(&new))),
-        );
+        if let Some(old) = old_crds.remove(name(&new)) {
+            changes.extend(incompatibilities(&old, Some(&new)));
+        }
     }
-    found.extend(old.values().flat_map(|old| incompatibilities(old, None)));
-    program::print(
-        &found
-            .iter()
-            .map(|change| format!("{change}\n"))
-            .collect::<String>(),
-    )?;
-    match found.len() {
+    for removed in old_crds.values() {
+        changes.extend(incompatibilities(removed, None));
+    }
+    let text: String = changes.iter().map(|change| format!("{change}\n")).collect();
+    program::print(&text)?;
+    match changes.len() {
         0 => Ok(()),
         count => Err(Error::new(format!(
             "changes that are incompatible with {}: {count}",
@@ -39,17 +35,14 @@ pub(super) fn run(catalog: &Catalog, earlier: &Path) -> Result<()> {
     }
 }
 
-/// The CRDs in a file, or in the files below a directory, by name. `kubectl get -o yaml` wraps them in a List.
+/// The CRDs in a file, or in the files below a directory, by name.
 fn read(path: &Path) -> Result<BTreeMap<String, Json>> {
     let mut crds = BTreeMap::new();
     for file in yaml::files(path)? {
-        let objects = yaml::read::<Json>(&file, FILE_LIMIT_MIB)?
-            .into_iter()
-            .flat_map(|mut document| match document.get_mut("items") {
-                Some(Json::Array(items)) => std::mem::take(items),
-                _ => vec![document],
-            });
-        crds.extend(objects.filter(is_crd).map(|crd| (name(&crd).into(), crd)));
+        let documents = yaml::read::<Json>(&file, FILE_LIMIT_MIB)?;
+        for crd in documents.into_iter().flat_map(objects).filter(is_crd) {
+            crds.insert(name(&crd).into(), crd);
+        }
     }
     if crds.is_empty() {
         Err(Error::new(format!("{} holds no CRD", path.display())))
@@ -58,13 +51,20 @@ fn read(path: &Path) -> Result<BTreeMap<String, Json>> {
     }
 }
 
-/// The items of a typed list may leave out their kind.
+/// The items of a `List`, which is what `kubectl get -o yaml` prints, or else the document itself.
+fn objects(mut document: Json) -> Vec<Json> {
+    match document.get_mut("items") {
+        Some(Json::Array(items)) => std::mem::take(items),
+        _ => vec![document],
+    }
+}
+
 fn is_crd(object: &Json) -> bool {
-    object
-        .get("kind")
-        .map_or(object["spec"]["names"].is_object(), |kind| {
-            kind == "CustomResourceDefinition"
-        })
+    match object.get("kind") {
+        Some(kind) => kind == "CustomResourceDefinition",
+        // The items of a typed list may leave out their kind.
+        None => object["spec"]["names"].is_object(),
+    }
 }
 
 fn name(crd: &Json) -> &str {

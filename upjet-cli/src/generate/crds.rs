@@ -11,7 +11,8 @@ use crate::config::Config;
 pub(crate) struct Arguments {
     #[command(flatten)]
     config: Config,
-    /// Print instead what would break for users of the CRDs in this file or directory, and fail if anything would
+    /// Print instead what would break for users of the CRDs in this file or directory, and
+    /// fail if anything would
     #[arg(long, value_name = "OLD")]
     compare: Option<PathBuf>,
     #[command(flatten)]

@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     placement: Placement,
 }
 
-/// Where the provider runs, which CRDs with a conversion webhook must also say.
+/// Where the provider runs. CRDs need this too, because they point to its conversion webhook.
 #[derive(clap::Args)]
 pub(super) struct Placement {
     /// The namespace that the provider runs in
@@ -60,7 +60,6 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         .placement
         .installation(provider.catalog())?
         .replicas(arguments.replicas);
-    Ok(program::print(&yaml::to_string(
-        &installation.manifests(&arguments.image),
-    )?)?)
+    let manifests = installation.manifests(&arguments.image);
+    Ok(program::print(&yaml::to_string(&manifests)?)?)
 }

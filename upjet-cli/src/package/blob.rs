@@ -1,4 +1,6 @@
-//! The content-addressed parts of an image. They are kept in files, because a plugin can take a gigabyte.
+//! The content-addressed parts of an image.
+//!
+//! They are kept in temporary files, because a plugin can take a gigabyte.
 
 use std::{
     fs::File,
@@ -22,8 +24,9 @@ impl Blob {
     pub(super) fn write(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Self> {
         let mut writer = BufWriter::new(tempfile::tempfile()?);
         fill(&mut writer)?;
-        let (mut file, mut hasher) = (writer.into_inner()?, Sha256::new());
+        let mut file = writer.into_inner()?;
         file.rewind()?;
+        let mut hasher = Sha256::new();
         let size = io::copy(&mut file, &mut hasher)?;
         Ok(Self {
             file,
@@ -41,13 +44,17 @@ impl Blob {
         Ok(&self.file)
     }
 
-    /// Where it lies in an OCI layout.
+    /// The blob's path in an OCI image layout.
     pub(super) fn path(&self) -> String {
         format!("blobs/{}", self.digest.replace(':', "/"))
     }
 
     pub(super) fn descriptor(&self, media_type: &str) -> Json {
-        json!({"mediaType": format!("application/vnd.oci.image.{media_type}"), "digest": self.digest, "size": self.size})
+        json!({
+            "mediaType": format!("application/vnd.oci.image.{media_type}"),
+            "digest": self.digest,
+            "size": self.size,
+        })
     }
 }
 
@@ -72,15 +79,17 @@ impl Layer {
     }
 
     pub(super) fn descriptor(&self) -> Json {
-        self.blob.descriptor(if self.blob.digest == self.diff_id {
-            "layer.v1.tar"
-        } else {
+        let is_compressed = self.blob.digest != self.diff_id;
+        let media_type = if is_compressed {
             "layer.v1.tar+gzip"
-        })
+        } else {
+            "layer.v1.tar"
+        };
+        self.blob.descriptor(media_type)
     }
 }
 
-/// A tar archive that records no time and no owner, so that the same content gives the same bytes.
+/// A tar archive that records no time and no owner, so the same content gives the same bytes.
 pub(super) struct Archive<'a>(Builder<&'a mut dyn Write>);
 
 impl Archive<'_> {
@@ -94,45 +103,33 @@ impl Archive<'_> {
     }
 
     pub(super) fn directory(&mut self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
-        self.0.append_data(
-            &mut header(EntryType::Directory, mode, 0),
-            path,
-            io::empty(),
-        )
+        let mut header = header(EntryType::Directory, mode, 0);
+        self.0.append_data(&mut header, path, io::empty())
     }
 
     pub(super) fn text(&mut self, path: &str, text: &str) -> io::Result<()> {
-        self.0.append_data(
-            &mut header(EntryType::Regular, 0o644, text.len() as u64),
-            path,
-            text.as_bytes(),
-        )
+        let mut header = header(EntryType::Regular, 0o644, text.len() as u64);
+        self.0.append_data(&mut header, path, text.as_bytes())
     }
 
     pub(super) fn blob(&mut self, blob: &Blob) -> io::Result<()> {
-        self.0.append_data(
-            &mut header(EntryType::Regular, 0o644, blob.size),
-            blob.path(),
-            blob.read()?,
-        )
+        let mut header = header(EntryType::Regular, 0o644, blob.size);
+        self.0.append_data(&mut header, blob.path(), blob.read()?)
     }
 
     pub(super) fn program(&mut self, path: impl AsRef<Path>, source: &Path) -> io::Result<()> {
         let copy = |file: File| {
-            self.0.append_data(
-                &mut header(EntryType::Regular, 0o755, file.metadata()?.len()),
-                path,
-                file,
-            )
+            let mut header = header(EntryType::Regular, 0o755, file.metadata()?.len());
+            self.0.append_data(&mut header, path, file)
         };
         File::open(source)
             .and_then(copy)
-            .map_err(|error| about(source, error))
+            .map_err(|error| file_error(source, error))
     }
 }
 
 /// `error`, with the file that it concerns.
-pub(super) fn about(path: &Path, error: impl std::fmt::Display) -> io::Error {
+pub(super) fn file_error(path: &Path, error: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("{}: {error}", path.display()))
 }
 

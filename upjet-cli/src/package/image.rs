@@ -1,4 +1,6 @@
-//! An image as one archive, which is both an OCI layout and what `docker load` and Crossplane's CLI read.
+//! An image as one tar archive.
+//!
+//! The archive is both an OCI image layout and what `docker load` and Crossplane's CLI read.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +12,7 @@ use std::{
 use serde::Deserialize;
 use upjet::{Json, json};
 
-use super::blob::{Archive, Blob, Layer, about};
+use super::blob::{Archive, Blob, Layer, file_error};
 
 /// Marks the layer with `package.yaml`, so that Crossplane fetches no other.
 const XPKG: &str = "io.crossplane.xpkg";
@@ -23,9 +25,10 @@ pub(super) struct Base {
     layers: Vec<Layer>,
 }
 
+/// One entry of Docker's `manifest.json`, which holds paths inside the archive.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Listing {
+struct DockerManifest {
     config: String,
     layers: Vec<String>,
 }
@@ -34,7 +37,7 @@ impl Base {
     /// Reads what `docker save` or `crane pull` wrote.
     pub(super) fn read(path: &Path) -> io::Result<Self> {
         Self::parse(path).map_err(|error| {
-            about(
+            file_error(
                 path,
                 format_args!("cannot read it as an archive of one image: {error}"),
             )
@@ -42,38 +45,35 @@ impl Base {
     }
 
     fn parse(path: &Path) -> io::Result<Self> {
-        let [listing]: [Listing; 1] =
-            serde_json::from_reader(member(path, "manifest.json")?.read()?)?;
-        let config: Json = serde_json::from_reader(member(path, &listing.config)?.read()?)?;
+        let [docker_manifest]: [DockerManifest; 1] =
+            serde_json::from_reader(extract(path, "manifest.json")?.read()?)?;
+        let config: Json =
+            serde_json::from_reader(extract(path, &docker_manifest.config)?.read()?)?;
         let diff_ids = Vec::<String>::deserialize(&config["rootfs"]["diff_ids"])?;
-        if diff_ids.len() != listing.layers.len() {
+        if diff_ids.len() != docker_manifest.layers.len() {
             return Err(io::Error::other(
                 "its manifest and its configuration list different layers",
             ));
         }
-        let layer = |(name, diff_id): (&String, _)| {
-            Ok(Layer {
-                blob: member(path, name)?,
-                diff_id,
-            })
-        };
+        let environment = Option::deserialize(&config["config"]["Env"])?.unwrap_or_default();
+        let mut layers = Vec::new();
+        for (name, diff_id) in docker_manifest.layers.iter().zip(diff_ids) {
+            let blob = extract(path, name)?;
+            layers.push(Layer { blob, diff_id });
+        }
         Ok(Self {
             architecture: config["architecture"]
                 .as_str()
                 .filter(|name| !name.is_empty())
                 .map(Into::into),
-            environment: Option::deserialize(&config["config"]["Env"])?.unwrap_or_default(),
-            layers: listing
-                .layers
-                .iter()
-                .zip(diff_ids)
-                .map(layer)
-                .collect::<io::Result<_>>()?,
+            environment,
+            layers,
         })
     }
 }
 
-fn member(archive: &Path, name: &str) -> io::Result<Blob> {
+/// Copies the file `name` out of a tar archive.
+fn extract(archive: &Path, name: &str) -> io::Result<Blob> {
     for entry in tar::Archive::new(File::open(archive)?).entries_with_seek()? {
         let mut entry = entry?;
         if entry.header().entry_type().is_file() && entry.path()? == Path::new(name) {
@@ -107,7 +107,8 @@ impl Image {
         let index =
             json!({"schemaVersion": 2, "manifests": [manifest.descriptor("manifest.v1+json")]});
         let layers = || self.layers().map(|layer| &layer.blob);
-        let listing = json!([{"Config": config.path(), "Layers": layers().map(Blob::path).collect::<Vec<_>>()}]);
+        let layer_paths: Vec<_> = layers().map(Blob::path).collect();
+        let docker_manifest = json!([{"Config": config.path(), "Layers": layer_paths}]);
         let distinct: BTreeMap<_, _> = layers()
             .chain([&config, &manifest])
             .map(|blob| (&blob.digest, blob))
@@ -115,10 +116,11 @@ impl Image {
         Archive::write(writer, |archive| {
             archive.text("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#)?;
             archive.text("index.json", &index.to_string())?;
-            archive.text("manifest.json", &listing.to_string())?;
-            distinct
-                .into_values()
-                .try_for_each(|blob| archive.blob(blob))
+            archive.text("manifest.json", &docker_manifest.to_string())?;
+            for blob in distinct.into_values() {
+                archive.blob(blob)?;
+            }
+            Ok(())
         })
     }
 
@@ -131,6 +133,7 @@ impl Image {
     }
 
     fn config(&self) -> Json {
+        let diff_ids: Vec<_> = self.layers().map(|layer| &layer.diff_id).collect();
         json!({
             "architecture": self.architecture,
             "os": "linux",
@@ -138,19 +141,18 @@ impl Image {
                 "Entrypoint": self.entrypoint,
                 "Env": self.base.environment,
                 "User": "2000:2000",
-                // Docker's format has no annotations, so Crossplane's CLI restores them from labels.
+                // Docker's format has no annotations. Crossplane's CLI restores them from labels.
                 "Labels": {format!("{XPKG}:{}", self.package.blob.digest): "base"},
             },
-            "rootfs": {"type": "layers", "diff_ids": self.layers().map(|layer| &layer.diff_id).collect::<Vec<_>>()},
+            "rootfs": {"type": "layers", "diff_ids": diff_ids},
         })
     }
 
     fn manifest(&self, config: &Blob) -> Json {
         let mut layers: Vec<Json> = self.layers().map(Layer::descriptor).collect();
-        layers
-            .last_mut()
-            .into_iter()
-            .for_each(|package| package["annotations"][XPKG] = "base".into());
+        if let Some(package) = layers.last_mut() {
+            package["annotations"][XPKG] = "base".into();
+        }
         json!({
             "schemaVersion": 2,
             "mediaType": "application/vnd.oci.image.manifest.v1+json",

@@ -14,7 +14,7 @@ use std::{
 use upjet::{Definition, Error, Json, Options, Result, json, yaml};
 
 use self::{
-    blob::{Archive, Layer, about},
+    blob::{Archive, Layer, file_error},
     image::{Base, Image},
 };
 use crate::config::Plugins;
@@ -40,10 +40,12 @@ pub(crate) struct Arguments {
     /// An image with a C library and CA certificates, as `docker save` or `crane pull` writes it
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
-    /// The controller: a build of upjet, or with --package-yaml a compiled provider [default: this program]
+    /// The controller: a build of upjet, or with --package-yaml a compiled provider
+    /// [default: this program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// What a compiled provider's --print-package printed. Without --config, all of --plugin-dir is packed
+    /// What a compiled provider's --print-package printed. Without --config, all of --plugin-dir is
+    /// packed
     #[arg(long, value_name = "FILE", requires = "binary")]
     package_yaml: Option<PathBuf>,
     /// The binaries' architecture, such as arm64 [default: that of --base, or of this program]
@@ -66,17 +68,20 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             output.display()
         )));
     }
-    let base = arguments
-        .base
-        .as_deref()
-        .map(Base::read)
-        .transpose()?
-        .unwrap_or_default();
-    let controller = controller(&arguments.binary.clone().map_or_else(env::current_exe, Ok)?)?;
-    let (config, options) = (arguments.config.as_deref(), arguments.plugins.options());
+    let base = match &arguments.base {
+        Some(path) => Base::read(path)?,
+        None => Base::default(),
+    };
+    let binary = match arguments.binary {
+        Some(path) => path,
+        None => env::current_exe()?,
+    };
+    let controller = controller_layer(&binary)?;
+    let config = arguments.config.as_deref();
+    let options = arguments.plugins.options();
     let content = match &arguments.package_yaml {
-        Some(path) => compiled(path, config, &options)?,
-        None => declared(config.unwrap_or(Path::new("provider.yaml")), &options).await?,
+        Some(path) => compiled_content(path, config, &options)?,
+        None => yaml_content(config.unwrap_or(Path::new("provider.yaml")), &options).await?,
     };
     let image = Image {
         architecture: arguments
@@ -91,14 +96,14 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         runtime: [controller].into_iter().chain(content.layers).collect(),
         package: Layer::build(|archive| archive.text("package.yaml", &content.package_yaml))?,
     };
-    save(&image, output, arguments.force).map_err(|error| about(output, error))?;
+    save(&image, output, arguments.force).map_err(|error| file_error(output, error))?;
     if arguments.base.is_none() {
         eprintln!("warning: without --base the image has no C library and no CA certificates");
     }
     Ok(())
 }
 
-fn controller(binary: &Path) -> io::Result<Layer> {
+fn controller_layer(binary: &Path) -> io::Result<Layer> {
     Layer::build(|archive| {
         // Plugins put their sockets there.
         archive.directory("tmp", 0o1777)?;
@@ -107,7 +112,8 @@ fn controller(binary: &Path) -> io::Result<Layer> {
     })
 }
 
-async fn declared(config: &Path, options: &Options) -> Result<Content> {
+/// The content of a provider that a `provider.yaml` defines.
+async fn yaml_content(config: &Path, options: &Options) -> Result<Content> {
     let provider = Definition::from_file(config)?.resolve(options).await?;
     provider.shutdown().await;
     Ok(Content {
@@ -117,31 +123,26 @@ async fn declared(config: &Path, options: &Options) -> Result<Content> {
     })
 }
 
-fn compiled(path: &Path, config: Option<&Path>, options: &Options) -> Result<Content> {
+/// The content of a compiled provider, given the file that its `--print-package` wrote.
+fn compiled_content(path: &Path, config: Option<&Path>, options: &Options) -> Result<Content> {
     let documents: Vec<Json> = yaml::read(path, LIMIT_MIB)?;
     if documents
         .first()
         .is_none_or(|first| first["kind"] != "Provider")
     {
-        return Err(about(
-            path,
-            "it does not start with a Provider; --print-package prints what is needed",
-        )
-        .into());
+        let problem = "it does not start with a Provider; --print-package prints what is needed";
+        return Err(file_error(path, problem).into());
     }
-    let (arguments, layers) = match (config, &options.plugin_dir) {
-        (Some(config), _) => (
-            vec![format!("--config=/{CONFIG}")],
-            plugin_and_settings(config, options)?,
-        ),
-        (None, Some(dir)) => (
-            vec![format!("--plugin-dir=/{PLUGINS}")],
-            vec![Layer::build(|archive| {
-                add_tree(archive, Path::new(PLUGINS), dir)
-            })?],
-        ),
-        (None, None) => (Vec::new(), Vec::new()),
-    };
+    let mut arguments = Vec::new();
+    let mut layers = Vec::new();
+    if let Some(config) = config {
+        arguments.push(format!("--config=/{CONFIG}"));
+        layers.extend(plugin_and_settings(config, options)?);
+    } else if let Some(dir) = &options.plugin_dir {
+        arguments.push(format!("--plugin-dir=/{PLUGINS}"));
+        let plugins = Layer::build(|archive| add_tree(archive, Path::new(PLUGINS), dir))?;
+        layers.push(plugins);
+    }
     Ok(Content {
         package_yaml: yaml::to_string(&documents)?,
         arguments,
@@ -158,9 +159,9 @@ fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
         .locate(options)?;
     let name = plugin.file_name().unwrap_or_default().to_string_lossy();
     let mut documents: Vec<Json> = yaml::read(config, LIMIT_MIB)?;
-    documents
-        .iter_mut()
-        .for_each(|document| document["terraform"] = json!({"path": format!("plugins/{name}")}));
+    for document in &mut documents {
+        document["terraform"] = json!({"path": format!("plugins/{name}")});
+    }
     let settings = yaml::to_string(&documents)?;
     Ok(vec![
         Layer::build(|archive| {
@@ -175,37 +176,39 @@ fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
 fn add_tree(archive: &mut Archive, path: &Path, source: &Path) -> io::Result<()> {
     let names = fs::read_dir(source)
         .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-    let mut names: Vec<_> = names.map_err(|error| about(source, error))?;
+    let mut names: Vec<_> = names.map_err(|error| file_error(source, error))?;
     names.sort();
     archive.directory(path, 0o755)?;
-    names
-        .into_iter()
-        .try_for_each(|name| match source.join(&name) {
-            inner if inner.is_dir() => add_tree(archive, &path.join(name), &inner),
-            file => archive.program(path.join(name), &file),
-        })
+    for name in names {
+        let entry = source.join(&name);
+        if entry.is_dir() {
+            add_tree(archive, &path.join(name), &entry)?;
+        } else {
+            archive.program(path.join(name), &entry)?;
+        }
+    }
+    Ok(())
 }
 
-/// The file appears whole or not at all.
+/// Writes to a temporary file and renames it, so that `output` appears whole or not at all.
 fn save(image: &Image, output: &Path, force: bool) -> io::Result<()> {
     let dir = Path::new(".").join(output.with_file_name(""));
-    let mut writer = BufWriter::new(
-        tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(dir)?,
-    );
+    let file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(dir)?;
+    let mut writer = BufWriter::new(file);
     image.write(&mut writer)?;
     writer.flush()?;
     let (file, _) = writer.into_parts();
     if force {
-        file.persist(output)
+        file.persist(output)?;
     } else {
-        file.persist_noclobber(output)
-    }?;
+        file.persist_noclobber(output)?;
+    }
     Ok(())
 }
 
-/// As Go spells it, which is how images do.
+/// This program's architecture by its Go name (`GOARCH`), which is the name that images use.
 fn own_architecture() -> String {
     match env::consts::ARCH {
         "x86_64" => "amd64",

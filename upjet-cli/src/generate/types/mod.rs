@@ -47,23 +47,22 @@ fn check(path: &Path, code: &str) -> Result<()> {
     let shown = path.display();
     let found = fs::read_to_string(path)
         .map_err(|error| Error::new(format!("cannot read {shown}: {error}")))?;
-    match found.lines().eq(code.lines()) {
-        true => Ok(()),
-        false => Err(Error::new(format!(
+    if found.lines().ne(code.lines()) {
+        return Err(Error::new(format!(
             "{shown} is stale; run `upjet generate types` again"
-        ))),
+        )));
     }
+    Ok(())
 }
 
 /// One module for each kind, and a function that lists them all.
 ///
-/// Items are marked `rustfmt::skip`, so that `--check` and `cargo fmt --check` agree under any rustfmt.toml.
+/// Items are marked `rustfmt::skip`, so that `--check` and `cargo fmt --check` agree under any
+/// rustfmt.toml.
 fn render(catalog: &Catalog) -> Result<String> {
-    let (mut names, mut listing, mut modules) = (
-        Names::reserving(&["upjet", "std", "core"]),
-        String::new(),
-        String::new(),
-    );
+    let mut names = Names::reserving(&["upjet", "std", "core"]);
+    let mut listing = String::new();
+    let mut modules = String::new();
     for kind in &catalog.kinds {
         let (prefix, method) = if kind.mode == Mode::Resource {
             ("", "resource")
@@ -72,16 +71,14 @@ fn render(catalog: &Catalog) -> Result<String> {
         };
         let module = names.claim(&format!("{prefix}{}", kind.type_name()).to_snake_case());
         let mut structs = Structs::new();
-        let marker = structs.claim(&if kind.name.starts_with(char::is_uppercase) {
-            kind.name.clone()
+        let marker = if kind.name.starts_with(char::is_uppercase) {
+            structs.claim(&kind.name)
         } else {
-            kind.name.to_upper_camel_case()
-        });
+            structs.claim(&kind.name.to_upper_camel_case())
+        };
         listing += &format!("        .{method}::<{module}::{marker}>()\n");
-        modules += &format!(
-            "\n{}",
-            render_module(catalog, kind, &module, &marker, structs)?
-        );
+        modules.push('\n');
+        modules += &render_module(catalog, kind, &module, &marker, structs)?;
     }
     Ok(format!(
         "\
@@ -105,8 +102,10 @@ fn render_module(
     mut structs: Structs,
 ) -> Result<String> {
     let namespaced = kind.in_scope(Scope::Namespaced);
-    let [namespaced_parameters, namespaced_observation] = [Side::Parameters, Side::Observation]
-        .map(|side| structs.add_root(&kind.layout, &namespaced.layout, side));
+    let namespaced_parameters =
+        structs.add_root(&kind.layout, &namespaced.layout, Side::Parameters);
+    let namespaced_observation =
+        structs.add_root(&kind.layout, &namespaced.layout, Side::Observation);
     Ok(format!(
         "\
 {doc}#[rustfmt::skip]

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use upjet::Json;
 
 const WIDTH: usize = 100;
-const KEYWORDS: &str = "Self abstract as async await become box break const continue crate do dyn else enum extern \
-    false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
-    super trait true try type typeof unsafe unsized use virtual where while yield";
+const KEYWORDS: &str = "Self abstract as async await become box break const continue crate do dyn \
+    else enum extern false final fn for gen if impl in let loop macro match mod move mut override \
+    priv pub ref return self static struct super trait true try type typeof unsafe unsized use \
+    virtual where while yield";
 
 /// The identifiers of one scope.
 pub(super) struct Names(BTreeSet<String>);
@@ -31,17 +32,17 @@ impl Names {
         if !base.starts_with(char::is_alphabetic) {
             base.insert_str(0, if base.is_empty() { "_0" } else { "_" });
         }
-        let first = if KEYWORDS.split(' ').any(|keyword| keyword == base) {
-            format!("{base}_")
-        } else {
-            base.clone()
-        };
-        let mut candidates = [first]
-            .into_iter()
-            .chain((2..).map(|number| format!("{base}{number}")));
-        candidates
-            .find(|name| self.0.insert(name.clone()))
-            .unwrap_or_default()
+        let mut name = base.clone();
+        if KEYWORDS.split(' ').any(|keyword| keyword == base) {
+            name.push('_');
+        }
+        let mut number = 2;
+        while self.0.contains(&name) {
+            name = format!("{base}{number}");
+            number += 1;
+        }
+        self.0.insert(name.clone());
+        name
     }
 }
 
@@ -73,7 +74,9 @@ fn words(text: &str) -> Vec<String> {
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let has_spans = !text.contains("``") && text.matches('`').count().is_multiple_of(2);
-    let (mut words, mut word, mut in_span) = (Vec::new(), String::new(), false);
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut in_span = false;
     for c in text.chars() {
         match c {
             '`' if has_spans => {
@@ -88,13 +91,12 @@ fn words(text: &str) -> Vec<String> {
             _ => word.push(c),
         }
     }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
     words
-        .into_iter()
-        .chain([word])
-        .filter(|word| !word.is_empty())
-        .collect()
 }
 
+/// Escapes a word that Markdown would read as a list marker or a heading at the start of a line.
 fn escape_line_start(mut word: String) -> String {
     let digits = word.bytes().take_while(u8::is_ascii_digit).count();
     match &word[digits..] {
@@ -110,35 +112,32 @@ pub(super) fn json_literal(json: &Json, indent: usize) -> String {
     let inner = indent + 4;
     match json {
         Json::String(text) => format!("{text:?}"),
-        // Without a suffix an integer would be an i32.
-        Json::Number(number)
-            if !number.is_f64()
-                && number
-                    .as_i64()
-                    .is_none_or(|int| i32::try_from(int).is_err()) =>
-        {
-            format!("{number}_{}", if number.is_u64() { "u64" } else { "i64" })
+        Json::Number(number) if needs_suffix(number) => {
+            let suffix = if number.is_u64() { "u64" } else { "i64" };
+            format!("{number}_{suffix}")
         }
         Json::Array(items) => {
-            format!(
-                "[{}]",
-                items
-                    .iter()
-                    .map(|item| json_literal(item, indent))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+            let items: Vec<_> = items
+                .iter()
+                .map(|item| json_literal(item, indent))
+                .collect();
+            format!("[{}]", items.join(", "))
         }
         Json::Object(members) if !members.is_empty() => {
             let line = |(name, member)| {
                 format!("{:inner$}{name:?}: {},\n", "", json_literal(member, inner))
             };
-            format!(
-                "{{\n{}{:indent$}}}",
-                members.iter().map(line).collect::<String>(),
-                ""
-            )
+            let lines: String = members.iter().map(line).collect();
+            format!("{{\n{lines}{:indent$}}}", "")
         }
         other => other.to_string(),
     }
+}
+
+/// Whether `number` is an integer too large for `i32`, the type of a literal without a suffix.
+fn needs_suffix(number: &serde_json::Number) -> bool {
+    let fits = number
+        .as_i64()
+        .is_some_and(|integer| i32::try_from(integer).is_ok());
+    !number.is_f64() && !fits
 }

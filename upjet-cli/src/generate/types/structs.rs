@@ -34,7 +34,7 @@ pub(super) enum Side {
 
 pub(super) struct Structs {
     names: Names,
-    /// The struct for each name and list of fields. Large schemas repeat the same block many times.
+    /// The struct already declared for each name and body. Large schemas repeat the same block.
     known: BTreeMap<(String, String), String>,
     code: String,
 }
@@ -44,6 +44,21 @@ struct Field<'a> {
     name: &'a str,
     ty: String,
     description: &'a str,
+}
+
+impl Field<'_> {
+    /// The declaration of the field under the Rust name `ident`.
+    fn render(&self, ident: &str) -> String {
+        let rename = if ident == self.name {
+            String::new()
+        } else {
+            format!("rename = {:?}, ", self.name)
+        };
+        let mut code = doc_comment(self.description, 8);
+        code += &format!("        #[serde({rename}skip_serializing_if = \"Option::is_none\")]\n");
+        code += &format!("        pub {ident}: Option<{}>,\n", self.ty);
+        code
+    }
 }
 
 impl Structs {
@@ -59,11 +74,14 @@ impl Structs {
         self.names.claim(name)
     }
 
-    /// Adds the struct that is named after `side`, ahead of those inside it. Returns the name of the one for namespaced
-    /// objects, which is the same unless their fields differ.
+    /// Declares `Parameters` or `Observation`, ahead of the structs that it contains.
+    ///
+    /// Returns the name of the struct for namespaced objects, which is a second struct only when
+    /// their fields differ.
     pub(super) fn add_root(&mut self, cluster: &Layout, namespaced: &Layout, side: Side) -> String {
         let at = self.code.len();
-        let (mut name, body) = (format!("{side:?}"), self.body(cluster, side));
+        let mut name = format!("{side:?}");
+        let body = self.body(cluster, side);
         self.code.insert_str(at, &declare(&name, &body));
         let at = self.code.len();
         let namespaced_body = self.body(namespaced, side);
@@ -80,27 +98,14 @@ impl Structs {
 
     fn body(&mut self, layout: &Layout, side: Side) -> String {
         let mut idents = Names::reserving(&[]);
-        let fields = layout
-            .members
-            .iter()
-            .flat_map(|member| self.fields(member, side));
-        let render = |Field {
-                          name,
-                          ty,
-                          description,
-                      }| {
-            let ident = idents.claim(&name.to_snake_case());
-            let rename = if ident == name {
-                String::new()
-            } else {
-                format!("rename = {name:?}, ")
-            };
-            let doc = doc_comment(description, 8);
-            format!(
-                "{doc}        #[serde({rename}skip_serializing_if = \"Option::is_none\")]\n        pub {ident}: Option<{ty}>,\n"
-            )
-        };
-        fields.map(render).collect()
+        let mut body = String::new();
+        for member in &layout.members {
+            for field in self.fields(member, side) {
+                let ident = idents.claim(&field.name.to_snake_case());
+                body += &field.render(&ident);
+            }
+        }
+        body
     }
 
     fn fields<'a>(&mut self, member: &'a Member, side: Side) -> Vec<Field<'a>> {

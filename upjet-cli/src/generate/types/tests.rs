@@ -92,9 +92,12 @@ fn settings_survive_the_trip_through_source() {
 #[test]
 fn odd_fields_keep_their_manifest_names() {
     let for_provider = json!({
-        "type": "t", "self": "s", "3d": true, "a-b": "dash", "aB": "camel", "größe": "g", "any": {"x": [1]},
+        "type": "t", "self": "s", "3d": true, "a-b": "dash", "aB": "camel", "größe": "g",
+        "any": {"x": [1]},
         "ref": ["a"], "refRefs": [{"name": "a"}], "refSelector": {"matchLabels": {"k": "v"}},
-        "tokenSecretRef": {"name": "s", "key": "k"}, "string": [{"port": 1}], "parameters": {"k": {"port": 1.5}},
+        "tokenSecretRef": {"name": "s", "key": "k"},
+        "string": [{"port": 1}],
+        "parameters": {"k": {"port": 1.5}},
         "empty": {},
     });
     let object: api::Object<odd::odd_self::Option2> =
