@@ -6,7 +6,8 @@ use std::{
     sync::LazyLock,
 };
 
-/// A keyed 64-bit fingerprint that tells whether something changed. It means nothing to another process.
+/// A keyed 64-bit fingerprint that tells whether something changed. It means nothing to another
+/// process.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(u64);
 

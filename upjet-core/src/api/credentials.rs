@@ -34,8 +34,7 @@ impl Credentials {
         &self.block
     }
 
-    /// Equal for equal blocks.
-    #[doc(hidden)]
+    /// A fingerprint of the block, which tells whether the credentials have changed.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -85,9 +84,11 @@ impl SecretData {
 
 impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for SecretData {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        entries
-            .into_iter()
-            .fold(Self::new(), |data, (key, value)| data.with(key, value))
+        let mut data = Self::new();
+        for (key, value) in entries {
+            data.insert(key, value);
+        }
+        data
     }
 }
 

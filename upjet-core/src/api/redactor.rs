@@ -5,7 +5,8 @@ use serde_json::Value as Json;
 
 use crate::{Credentials, Value};
 
-/// Arguments of a provider block that are worth more in an error message than hidden. All others count as secret.
+/// Arguments of a provider block that are worth more in an error message than hidden. All others
+/// count as secret.
 const PUBLIC_ARGUMENTS: &[&str] = &[
     "database",
     "default_tags",
@@ -33,18 +34,12 @@ impl Redactor {
     /// Hides `secret`, also when it is quoted, trimmed or percent-encoded.
     pub fn add(&mut self, secret: &str) {
         let quoted = Json::from(secret).to_string();
-        let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        };
-        let encoded: String = secret.bytes().map(encode).collect();
-        let forms = [secret.trim(), &quoted[1..quoted.len() - 1], &encoded];
-        self.0.extend(
-            forms
-                .into_iter()
-                .filter(|form| form.len() >= SHORTEST_REDACTED)
-                .map(SecretString::from),
-        );
+        let json_escaped = &quoted[1..quoted.len() - 1];
+        for form in [secret.trim(), json_escaped, &percent_encode(secret)] {
+            if form.len() >= SHORTEST_REDACTED {
+                self.0.push(SecretString::from(form));
+            }
+        }
     }
 
     /// Hides every string and number in `value`.
@@ -52,11 +47,16 @@ impl Redactor {
         match value.to_text() {
             Some(_) if matches!(value, Value::Bool(_)) => {}
             Some(text) => self.add(&text),
-            None => value.children().for_each(|child| self.add_value(child)),
+            None => {
+                for child in value.children() {
+                    self.add_value(child);
+                }
+            }
         }
     }
 
-    /// Hides every string in a provider block, except for plain settings such as the region and host.
+    /// Hides every string in a provider block, except for plain settings such as the region and
+    /// host.
     pub fn add_credentials(&mut self, credentials: &Credentials) {
         self.add_arguments(credentials.expose());
     }
@@ -64,12 +64,17 @@ impl Redactor {
     fn add_arguments(&mut self, json: &Json) {
         match json {
             Json::String(text) if text.parse::<bool>().is_err() => self.add(text),
-            Json::Array(items) => items.iter().for_each(|item| self.add_arguments(item)),
+            Json::Array(items) => {
+                for item in items {
+                    self.add_arguments(item);
+                }
+            }
             Json::Object(members) => {
-                let private = members
-                    .iter()
-                    .filter(|(name, _)| !PUBLIC_ARGUMENTS.contains(&name.as_str()));
-                private.for_each(|(_, member)| self.add_arguments(member));
+                for (name, member) in members {
+                    if !PUBLIC_ARGUMENTS.contains(&name.as_str()) {
+                        self.add_arguments(member);
+                    }
+                }
             }
             _ => {}
         }
@@ -79,12 +84,10 @@ impl Redactor {
     pub fn redact(&self, text: &str) -> String {
         // Marking first copes with secrets that overlap or contain each other.
         let mut hidden = vec![false; text.len()];
-        for (start, secret) in self
-            .0
-            .iter()
-            .flat_map(|secret| text.match_indices(secret.expose_secret()))
-        {
-            hidden[start..start + secret.len()].fill(true);
+        for secret in &self.0 {
+            for (start, found) in text.match_indices(secret.expose_secret()) {
+                hidden[start..start + found.len()].fill(true);
+            }
         }
         let mut shown = String::with_capacity(text.len());
         for (position, character) in text.char_indices() {
@@ -96,4 +99,16 @@ impl Redactor {
         }
         shown
     }
+}
+
+fn percent_encode(text: &str) -> String {
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
 }

@@ -59,9 +59,9 @@ impl Catalog {
             config: ConfigRules::default(),
         };
         catalog.check_collisions()?;
-        catalog
-            .scoped_kinds()
-            .try_for_each(|(kind, scope)| catalog.check_references(kind, scope))?;
+        for (kind, scope) in catalog.scoped_kinds() {
+            catalog.check_references(kind, scope)?;
+        }
         Ok(catalog)
     }
 
@@ -125,20 +125,19 @@ impl Catalog {
     }
 
     fn check_references(&self, kind: &Kind, scope: Scope) -> Result<(), DefinitionError> {
-        for (field, reference) in kind
-            .settings
-            .references
-            .iter()
-            .filter(|(_, it)| it.unserved.is_none())
-        {
+        for (field, reference) in &kind.settings.references {
+            if reference.unserved.is_some() {
+                continue;
+            }
             let fail = |problem: &str| {
                 DefinitionError::new(kind.type_name(), format!("references.{field}: {problem}"))
             };
-            let target = self
-                .target(reference)
-                .map(|position| self.kinds[position].in_scope(scope));
-            let target = target
-                .ok_or_else(|| fail("set either `type` or `dataSource`, to one that is served"))?;
+            let Some(position) = self.target(reference) else {
+                return Err(fail(
+                    "set either `type` or `dataSource`, to one that is served",
+                ));
+            };
+            let target = self.kinds[position].in_scope(scope);
             if let Some(attribute) = &reference.attribute
                 && !target
                     .layout

@@ -1,18 +1,23 @@
 //! Kubernetes names for Terraform names, spelled as Go upjet spells them.
 
-const ACRONYMS: &str = "ACL ADM AI ALB AMI AMQP API APNS ASCII BGP CA CloudFormation CPU CSS DB DHCP DICOM DKIM DNS \
-    DNSSEC EBS EC2 EFS EIP ELB EOF FHIR FSX GCM GCP GID GraphQL GRPC GUID HAProxy HL7 HMAC HSM HTML HTTP HTTPS IAM ID \
-    IP IPSet IPv4 IPv6 ISCSI JSON KMS LB ML MySQL NAT NFS NodeJS OpenID PHP QPS RAM RDS RPC RTP SAML SIP SLA SLO SMB \
-    SMS SMTP SQL SSH SSL TCP TLS TS TTL UDP UI UID URI URL UTF8 UUID VM VoIP VPC VPN XML XMPP XSRF XSS";
+const ACRONYMS: &str = "ACL ADM AI ALB AMI AMQP API APNS ASCII BGP CA CloudFormation CPU CSS DB \
+    DHCP DICOM DKIM DNS DNSSEC EBS EC2 EFS EIP ELB EOF FHIR FSX GCM GCP GID GraphQL GRPC GUID \
+    HAProxy HL7 HMAC HSM HTML HTTP HTTPS IAM ID IP IPSet IPv4 IPv6 ISCSI JSON KMS LB ML MySQL NAT \
+    NFS NodeJS OpenID PHP QPS RAM RDS RPC RTP SAML SIP SLA SLO SMB SMS SMTP SQL SSH SSL TCP TLS \
+    TS TTL UDP UI UID URI URL UTF8 UUID VM VoIP VPC VPN XML XMPP XSRF XSS";
 
 /// The manifest name of a field: `vpc_id` is `vpcId`.
 pub fn field(terraform_name: &str) -> String {
     let mut words = terraform_name.split('_').filter(|word| !word.is_empty());
-    let first = words.next().unwrap_or(terraform_name).to_lowercase();
-    words.fold(first, |name, word| name + &capitalize(word))
+    let mut name = words.next().unwrap_or(terraform_name).to_lowercase();
+    for word in words {
+        name.push_str(&capitalize(word));
+    }
+    name
 }
 
-/// The default group and kind of a type: `aws_iam_role` is `iam` and `Role`; `local_file` is `local` and `File`.
+/// The default group and kind of a type: `aws_iam_role` is `iam` and `Role`; `local_file` is
+/// `local` and `File`.
 pub fn group_and_kind(type_name: &str) -> (String, String) {
     let words: Vec<&str> = type_name
         .split(['_', '-'])
@@ -55,15 +60,17 @@ pub fn plural(kind: &str) -> String {
 
 /// Upper-cases the first letter, and any letter after a digit.
 fn capitalize(word: &str) -> String {
+    let mut capitalized = String::with_capacity(word.len());
     let mut upper = true;
-    let letter = |c: char| {
-        if std::mem::replace(&mut upper, c.is_ascii_digit()) {
-            c.to_ascii_uppercase()
+    for character in word.chars() {
+        if upper {
+            capitalized.push(character.to_ascii_uppercase());
         } else {
-            c
+            capitalized.push(character);
         }
-    };
-    word.chars().map(letter).collect()
+        upper = character.is_ascii_digit();
+    }
+    capitalized
 }
 
 pub(crate) fn is_label(name: &str) -> bool {

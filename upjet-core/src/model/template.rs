@@ -12,9 +12,10 @@ const ROOTS: [&str; 4] = ["parameters.", "setup.configuration.", "metadata.", "s
 
 /// Text with variables.
 ///
-/// The variables are `.external_name`, `.parameters.<argument>`, `.setup.configuration.<provider argument>`,
-/// `.metadata.name`, `.metadata.namespace`, `.metadata.uid` and `.state.<attribute>`. Each may be piped through
-/// `ToLower` or `ToUpper`. `{{ "text" }}` stands for that text, which is how to write two braces.
+/// The variables are `.external_name`, `.parameters.<argument>`,
+/// `.setup.configuration.<provider argument>`, `.metadata.name`, `.metadata.namespace`,
+/// `.metadata.uid` and `.state.<attribute>`. Each may be piped through `ToLower` or `ToUpper`.
+/// `{{ "text" }}` stands for that text, which is how to write two braces.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Template {
@@ -43,17 +44,17 @@ pub enum TemplateError {
     Unclosed,
     /// Something other than a variable stands between the braces.
     #[error(
-        "`{0}` is not a variable; use .external_name, .parameters.*, .setup.configuration.*, .metadata.* or .state.*"
+        "`{0}` is not a variable; use .external_name, .parameters.*, .setup.configuration.*, \
+         .metadata.* or .state.*"
     )]
     Variable(String),
-    /// A function that we lack.
+    /// A variable is piped through a function that does not exist.
     #[error("`{0}` is not a function; use ToLower or ToUpper")]
     Function(String),
 }
 
 impl Template {
     /// The variables, without their leading dot.
-    #[doc(hidden)]
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Variable { name, .. } => Some(name.as_str()),
@@ -67,7 +68,6 @@ impl Template {
     }
 
     /// The text, with each variable's value from `value_of`. A variable without one is an error.
-    #[doc(hidden)]
     pub fn render(&self, value_of: &dyn Fn(&str) -> Option<String>) -> Result<String> {
         let text = |part: &Part| {
             part.text(value_of)
@@ -77,7 +77,6 @@ impl Template {
     }
 
     /// `json` with each string in it rendered as a template.
-    #[doc(hidden)]
     pub fn render_json(json: Json, value_of: &dyn Fn(&str) -> Option<String>) -> Result<Json> {
         let render = |json| Self::render_json(json, value_of);
         match json {
@@ -93,8 +92,8 @@ impl Template {
 
     /// The external name that renders to `id`.
     ///
-    /// Variables with a value must match it, so the name may hold the separators. The others end at the nearest one.
-    #[doc(hidden)]
+    /// A variable that has a value must match `id` exactly, so the name itself may contain the
+    /// template's separators. A variable without a value extends to the nearest separator.
     pub fn external_name_in(
         &self,
         id: &str,
@@ -103,20 +102,26 @@ impl Template {
         let at = self.parts.iter().position(
             |part| matches!(part, Part::Variable { name, .. } if name == EXTERNAL_NAME),
         )?;
-        let (mut rest, mut open) = (id, false);
+        let mut rest = id;
+        // Whether the previous part was a variable without a value, whose length is not known.
+        let mut skipping = false;
         for part in &self.parts[..at] {
-            match part.text(value_of) {
-                Ok(text) if std::mem::take(&mut open) => rest = rest.split_once(&text)?.1,
-                Ok(text) => rest = rest.strip_prefix(&text)?,
-                Err(_) => open = true,
+            let text = part.text(value_of);
+            match &text {
+                Ok(text) if skipping => rest = rest.split_once(text)?.1,
+                Ok(text) => rest = rest.strip_prefix(text)?,
+                Err(_) => {}
             }
+            skipping = text.is_err();
         }
         for part in self.parts[at + 1..].iter().rev() {
-            match part.text(value_of) {
-                Ok(text) if std::mem::take(&mut open) => rest = rest.rsplit_once(&text)?.0,
-                Ok(text) => rest = rest.strip_suffix(&text)?,
-                Err(_) => open = true,
+            let text = part.text(value_of);
+            match &text {
+                Ok(text) if skipping => rest = rest.rsplit_once(text)?.0,
+                Ok(text) => rest = rest.strip_suffix(text)?,
+                Err(_) => {}
             }
+            skipping = text.is_err();
         }
         Some(rest.to_owned())
     }
@@ -127,19 +132,14 @@ impl Part {
         if let Ok(text) = serde_json::from_str(action) {
             return Ok(Self::Text(text));
         }
-        let (variable, function) = action
-            .split_once('|')
-            .map_or((action, None), |(left, right)| (left, Some(right.trim())));
-        let known = |name: &&str| {
-            (*name == EXTERNAL_NAME || ROOTS.iter().any(|root| name.starts_with(root)))
-                && name.split('.').all(|word| {
-                    !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_')
-                })
+        let (variable, function) = match action.split_once('|') {
+            Some((variable, function)) => (variable.trim(), Some(function.trim())),
+            None => (action.trim(), None),
         };
-        let name = variable.trim().strip_prefix('.').filter(known);
-        let name = name
-            .ok_or_else(|| TemplateError::Variable(variable.trim().to_owned()))?
-            .to_owned();
+        let name = match variable.strip_prefix('.') {
+            Some(name) if is_variable(name) => name.to_owned(),
+            _ => return Err(TemplateError::Variable(variable.to_owned())),
+        };
         let case = match function {
             None => None,
             Some("ToLower") => Some(Case::Lower),
@@ -164,11 +164,19 @@ impl Part {
     }
 }
 
+fn is_variable(name: &str) -> bool {
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let has_root = name == EXTERNAL_NAME || ROOTS.iter().any(|root| name.starts_with(root));
+    has_root && name.split('.').all(is_word)
+}
+
 impl FromStr for Template {
     type Err = TemplateError;
 
     fn from_str(source: &str) -> Result<Self, TemplateError> {
-        let (mut parts, mut rest) = (Vec::new(), source);
+        let mut parts = Vec::new();
+        let mut rest = source;
         while let Some((text, after)) = rest.split_once("{{") {
             let (action, after) = after.split_once("}}").ok_or(TemplateError::Unclosed)?;
             parts.extend([Part::Text(text.to_owned()), Part::parse(action)?]);

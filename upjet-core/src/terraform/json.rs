@@ -1,14 +1,16 @@
-//! Values as JSON in Terraform's names: the form of stored state, provider blocks and native resources.
+//! Values as JSON in Terraform's names: the form of stored state, provider blocks and native
+//! resources.
 
 use serde_json::{Value as Json, json};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::{
-    Block, Error, Map, Number, Result, Shape, Step, Type, Value,
+    Block, Error, Map, Nesting, Number, Result, Shape, Step, Type, Value,
     msgpack::{expected, lacks_members},
 };
 
-/// A value as plain JSON. Unknowns become null; a number that JSON readers would round becomes a decimal string.
+/// A value as plain JSON. Unknowns become null; a number that JSON readers would round becomes a
+/// decimal string.
 pub fn to_plain(value: &Value) -> Json {
     write(value, &|typed| to_plain(&typed.1))
 }
@@ -33,7 +35,8 @@ pub fn from_state(ty: &Type, json: &Json) -> Result<Value> {
     read(ty, json, Source::State)
 }
 
-/// Reads a block as people write it in JSON, where a lone object stands for a list of one nested block.
+/// Reads a block as people write it in JSON, where a lone object stands for a list of one nested
+/// block.
 ///
 /// The result holds only the members given; see [`Block::complete`].
 pub fn from_block(block: &Block, json: &Json) -> Result<Value> {
@@ -47,15 +50,15 @@ fn wrap_lone_blocks(block: &Block, json: &mut Json) {
         let Some(Shape::Block(nested)) = block.fields.get(name).map(|field| &field.shape) else {
             continue;
         };
-        if member.is_object()
-            && matches!(nested.nesting, crate::Nesting::List | crate::Nesting::Set)
-        {
+        if member.is_object() && matches!(nested.nesting, Nesting::List | Nesting::Set) {
             *member = json!([member.take()]);
         }
         match member {
-            Json::Array(items) => items
-                .iter_mut()
-                .for_each(|item| wrap_lone_blocks(&nested.block, item)),
+            Json::Array(items) => {
+                for item in items {
+                    wrap_lone_blocks(&nested.block, item);
+                }
+            }
             single => wrap_lone_blocks(&nested.block, single),
         }
     }
@@ -87,11 +90,12 @@ fn write_number(number: &Number) -> Json {
         return int.into();
     }
     let text = number.to_string();
-    match (text.parse::<u64>(), number.to_f64()) {
-        (Ok(int), _) => int.into(),
-        (_, float) if Number::from_f64(float).as_ref() == Some(number) => float.into(),
-        _ => text.into(),
+    if let Ok(int) = text.parse::<u64>() {
+        return int.into();
     }
+    let float = number.to_f64();
+    let is_exact = Number::from_f64(float).as_ref() == Some(number);
+    if is_exact { float.into() } else { text.into() }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -132,7 +136,8 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
             };
             Value::Map(entries.iter().map(entry).collect::<Result<_>>()?)
         }
-        // Filling in the members would let a wide type and many empty objects cost the product of their sizes.
+        // The input chose this type. If missing members were filled in, a wide type with many empty
+        // objects could take far more memory than the input does.
         (Type::Object(types), Json::Object(given))
             if source == Source::Typed && given.len() < types.len() =>
         {
@@ -153,16 +158,14 @@ fn read(ty: &Type, json: &Json, source: Source) -> Result<Value> {
             }
             Value::Object(members)
         }
-        (Type::Dynamic, _) => {
-            let (concrete, json, source) = match source {
-                Source::Plain => (infer(json), json, source),
-                _ => (
-                    serde_json::from_value(json["type"].clone())?,
-                    &json["value"],
-                    Source::Typed,
-                ),
-            };
+        (Type::Dynamic, _) if source == Source::Plain => {
+            let concrete = infer(json);
             let value = read(&concrete, json, source)?;
+            Value::Dynamic(Box::new((concrete, value)))
+        }
+        (Type::Dynamic, _) => {
+            let concrete = serde_json::from_value(json["type"].clone())?;
+            let value = read(&concrete, &json["value"], Source::Typed)?;
             Value::Dynamic(Box::new((concrete, value)))
         }
         _ => return Err(expected(ty)),
@@ -194,7 +197,8 @@ fn infer(json: &Json) -> Type {
     }
 }
 
-/// Some providers return text in NFC whatever they were sent, which would otherwise differ for ever.
+/// `text` in Unicode NFC. Some providers return NFC whatever they were sent, so any other form
+/// would always show as a change.
 pub(crate) fn normalize(text: &str) -> String {
     if text.is_ascii() || is_nfc(text) {
         text.to_owned()

@@ -1,4 +1,5 @@
-//! Terraform's MessagePack form of values. It does not tell a list from a set, so both directions follow a type.
+//! Terraform's MessagePack form of values. It does not tell a list from a set, so both directions
+//! follow a type.
 
 use rmp::{Marker, decode as read, encode as write, encode::ByteBuf};
 
@@ -12,7 +13,7 @@ const UNKNOWN: [u8; 3] = [0xd4, 0, 0];
 #[derive(Clone, Copy, Default)]
 struct Place {
     depth: usize,
-    /// The type here came with the value.
+    /// Whether this is inside a dynamic value, whose type comes from the input.
     in_dynamic: bool,
 }
 
@@ -28,69 +29,72 @@ impl Place {
 /// Encodes `value`. Equal values give equal bytes; members that an object leaves out are null.
 pub fn encode(ty: &Type, value: &Value) -> Result<Vec<u8>> {
     let mut out = ByteBuf::with_capacity(512);
-    put(&mut out, ty, value)?;
+    encode_value(&mut out, ty, value)?;
     Ok(out.into_vec())
 }
 
 /// Decodes a value of type `ty`. Objects come back with every member.
 pub fn decode(ty: &Type, mut bytes: &[u8]) -> Result<Value> {
-    take(&mut bytes, ty, Place::default())
+    decode_value(&mut bytes, ty, Place::default())
 }
 
-fn put(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
+fn encode_value(out: &mut ByteBuf, ty: &Type, value: &Value) -> Result<()> {
     match (ty, value) {
         (_, Value::Null) => write::write_nil(out)?,
         (_, Value::Unknown) => out.as_mut_vec().extend(UNKNOWN),
         (Type::Bool, Value::Bool(flag)) => write::write_bool(out, *flag)?,
         (Type::String, Value::String(text)) => write::write_str(out, text)?,
         (Type::Number, Value::Number(number)) => match number.as_i64() {
-            Some(int) => drop(write::write_sint(out, int)?),
+            Some(int) => {
+                write::write_sint(out, int)?;
+            }
             None => write::write_str(out, &number.to_string())?,
         },
         (Type::List(element) | Type::Set(element), Value::List(_) | Value::Set(_)) => {
-            put_items(out, std::iter::repeat(&**element), value.elements())?;
+            encode_items(out, std::iter::repeat(&**element), value.elements())?;
         }
         (Type::Tuple(types), Value::List(items)) if types.len() == items.len() => {
-            put_items(out, types.iter(), items)?
+            encode_items(out, types.iter(), items)?
         }
         (Type::Map(element), Value::Map(entries) | Value::Object(entries)) => {
             write::write_map_len(out, u32::try_from(entries.len())?)?;
             for (key, entry) in entries {
                 write::write_str(out, key)?;
-                put(out, element, entry).map_err(|error| error.under(Step::Key(key.clone())))?;
+                encode_value(out, element, entry)
+                    .map_err(|error| error.under(Step::Key(key.clone())))?;
             }
         }
         (Type::Object(types), Value::Object(_) | Value::Map(_)) => {
             write::write_map_len(out, u32::try_from(types.len())?)?;
             for (name, ty) in types {
                 write::write_str(out, name)?;
-                put(out, ty, value.get(name))
+                encode_value(out, ty, value.get(name))
                     .map_err(|error| error.under(Step::Attribute(name.clone())))?;
             }
         }
         (Type::Dynamic, Value::Dynamic(typed)) => {
             write::write_array_len(out, 2)?;
             write::write_bin(out, &serde_json::to_vec(&typed.0)?)?;
-            put(out, &typed.0, &typed.1)?;
+            encode_value(out, &typed.0, &typed.1)?;
         }
         _ => return Err(expected(ty)),
     }
     Ok(())
 }
 
-fn put_items<'a>(
+fn encode_items<'a>(
     out: &mut ByteBuf,
     types: impl Iterator<Item = &'a Type>,
     items: &[Value],
 ) -> Result<()> {
     write::write_array_len(out, u32::try_from(items.len())?)?;
     for (index, (ty, item)) in types.zip(items).enumerate() {
-        put(out, ty, item).map_err(|error| error.under(Step::Index(index)))?;
+        encode_value(out, ty, item).map_err(|error| error.under(Step::Index(index)))?;
     }
     Ok(())
 }
 
-fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
+fn decode_value(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
     if place.depth > MAX_DEPTH {
         return Err(Error::new(format!(
             "nested more than {MAX_DEPTH} levels deep"
@@ -99,41 +103,52 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
     let marker = Marker::from_u8(*input.first().ok_or_else(truncated)?);
     let mismatch = |_| expected(ty);
     Ok(match (marker, ty) {
-        (Marker::Null, _) => take_bytes(input, 1).map(|_| Value::Null)?,
+        (Marker::Null, _) => {
+            take_bytes(input, 1)?;
+            Value::Null
+        }
+        // Terraform writes an unknown as an extension, whose payload only narrows what it may be.
         (
             Marker::FixExt1
             | Marker::FixExt2
             | Marker::FixExt4
             | Marker::FixExt8
-            | Marker::FixExt16,
+            | Marker::FixExt16
+            | Marker::Ext8
+            | Marker::Ext16
+            | Marker::Ext32,
             _,
-        )
-        | (Marker::Ext8 | Marker::Ext16 | Marker::Ext32, _) => {
+        ) => {
             let size = read::read_ext_meta(input)?.size;
-            take_bytes(input, size).map(|_| Value::Unknown)?
+            take_bytes(input, size)?;
+            Value::Unknown
         }
         (_, Type::Bool) => Value::Bool(read::read_bool(input).map_err(mismatch)?),
-        (_, Type::String) => Value::from(take_str(input)?),
-        (_, Type::Number) => Value::Number(take_number(input, marker).ok_or_else(|| expected(ty))?),
-        (_, Type::List(element)) => Value::List(take_items(input, |_| Some(element), place)?),
-        (_, Type::Set(element)) => Value::set(take_items(input, |_| Some(element), place)?),
-        (_, Type::Tuple(types)) => match take_items(input, |index| types.get(index), place)? {
+        (_, Type::String) => Value::from(decode_str(input)?),
+        (_, Type::Number) => {
+            Value::Number(decode_number(input, marker).ok_or_else(|| expected(ty))?)
+        }
+        (_, Type::List(element)) => Value::List(decode_items(input, |_| Some(element), place)?),
+        (_, Type::Set(element)) => Value::set(decode_items(input, |_| Some(element), place)?),
+        (_, Type::Tuple(types)) => match decode_items(input, |index| types.get(index), place)? {
             items if items.len() == types.len() => Value::List(items),
             _ => return Err(expected(ty)),
         },
         (_, Type::Map(element)) => {
-            Value::Map(take_entries(input, |_| Some(element), Step::Key, place)?)
+            Value::Map(decode_entries(input, |_| Some(element), Step::Key, place)?)
         }
         (_, Type::Object(types)) => {
-            let mut members = take_entries(input, |name| types.get(name), Step::Attribute, place)?;
+            let mut members =
+                decode_entries(input, |name| types.get(name), Step::Attribute, place)?;
             if members.len() < types.len() {
-                // A wide type and many empty objects would cost the product of their sizes.
+                // The input chose this type. If missing members were filled in, a wide type with
+                // many empty objects could take far more memory than the input does.
                 if place.in_dynamic {
                     return Err(lacks_members());
                 }
-                types
-                    .keys()
-                    .for_each(|name| _ = members.entry(name.clone()).or_default());
+                for name in types.keys() {
+                    members.entry(name.clone()).or_default();
+                }
             }
             Value::Object(members)
         }
@@ -141,14 +156,9 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
             take_bytes(input, 1)?;
             let size = read::read_bin_len(input).map_err(mismatch)?;
             let concrete: Type = serde_json::from_slice(take_bytes(input, size)?)?;
-            let value = take(
-                input,
-                &concrete,
-                Place {
-                    in_dynamic: true,
-                    ..place.below()
-                },
-            )?;
+            let mut inside = place.below();
+            inside.in_dynamic = true;
+            let value = decode_value(input, &concrete, inside)?;
             if matches!(value, Value::Null | Value::Unknown) {
                 value
             } else {
@@ -159,19 +169,19 @@ fn take(input: &mut &[u8], ty: &Type, place: Place) -> Result<Value> {
     })
 }
 
-fn take_number(input: &mut &[u8], marker: Marker) -> Option<Number> {
+fn decode_number(input: &mut &[u8], marker: Marker) -> Option<Number> {
     match marker {
         Marker::F32 => read::read_f32(input).ok()?.to_string().parse().ok(),
         Marker::F64 => Number::from_f64(read::read_f64(input).ok()?),
         Marker::U64 => read::read_u64(input).ok().map(Number::from),
         Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
-            take_str(input).ok()?.parse().ok()
+            decode_str(input).ok()?.parse().ok()
         }
         _ => read::read_int::<i64, _>(input).ok().map(Number::from),
     }
 }
 
-fn take_items<'a>(
+fn decode_items<'a>(
     input: &mut &[u8],
     type_of: impl Fn(usize) -> Option<&'a Type>,
     place: Place,
@@ -179,12 +189,12 @@ fn take_items<'a>(
     let count = read::read_array_len(input).map_err(|_| Error::new("expected a list"))?;
     let item = |index| {
         let ty = type_of(index).ok_or_else(|| Error::new("too many items"))?;
-        take(input, ty, place.below()).map_err(|error| error.under(Step::Index(index)))
+        decode_value(input, ty, place.below()).map_err(|error| error.under(Step::Index(index)))
     };
     (0..count as usize).map(item).collect()
 }
 
-fn take_entries<'a>(
+fn decode_entries<'a>(
     input: &mut &[u8],
     type_of: impl Fn(&str) -> Option<&'a Type>,
     step: fn(String) -> Step,
@@ -192,10 +202,10 @@ fn take_entries<'a>(
 ) -> Result<Map> {
     let count = read::read_map_len(input).map_err(|_| Error::new("expected a map"))?;
     let entry = |_| {
-        let key = take_str(input)?.to_owned();
+        let key = decode_str(input)?.to_owned();
         let value = type_of(&key)
             .ok_or_else(|| Error::new("not in the schema"))
-            .and_then(|ty| take(input, ty, place.below()));
+            .and_then(|ty| decode_value(input, ty, place.below()));
         match value {
             Ok(value) => Ok((key, value)),
             Err(error) => Err(error.under(step(key))),
@@ -204,7 +214,7 @@ fn take_entries<'a>(
     (0..count).map(entry).collect()
 }
 
-fn take_str<'a>(input: &mut &'a [u8]) -> Result<&'a str> {
+fn decode_str<'a>(input: &mut &'a [u8]) -> Result<&'a str> {
     let size = read::read_str_len(input).map_err(|_| expected(&Type::String))?;
     Ok(std::str::from_utf8(take_bytes(input, size)?)?)
 }

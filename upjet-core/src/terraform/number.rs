@@ -91,6 +91,7 @@ impl Decimal {
         })
     }
 
+    /// A key that orders decimals by their absolute value.
     fn magnitude(&self) -> (bool, i32, &str) {
         (!self.digits.is_empty(), self.exponent, &self.digits)
     }
@@ -99,12 +100,16 @@ impl Decimal {
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.negative { "-" } else { "" };
-        let (digits, places) = (&self.digits, self.exponent.unsigned_abs() as usize);
-        match self.exponent {
-            _ if digits.is_empty() => f.write_str("0"),
-            ..=0 => write!(f, "{sign}0.{}{digits}", "0".repeat(places)),
-            _ if places >= digits.len() => write!(f, "{sign}{digits:0<places$}"),
-            _ => write!(f, "{sign}{}.{}", &digits[..places], &digits[places..]),
+        let digits = &self.digits;
+        let places = self.exponent.unsigned_abs() as usize;
+        if digits.is_empty() {
+            f.write_str("0")
+        } else if self.exponent <= 0 {
+            write!(f, "{sign}0.{}{digits}", "0".repeat(places))
+        } else if places >= digits.len() {
+            write!(f, "{sign}{digits:0<places$}")
+        } else {
+            write!(f, "{sign}{}.{}", &digits[..places], &digits[places..])
         }
     }
 }
@@ -114,10 +119,10 @@ impl FromStr for Number {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let decimal = Decimal::parse(text).ok_or(ParseNumberError)?;
-        Ok(Self(decimal.to_string().parse().map_or_else(
-            |_| Repr::Decimal(Box::new(decimal)),
-            Repr::Int,
-        )))
+        match decimal.to_string().parse() {
+            Ok(int) => Ok(Self(Repr::Int(int))),
+            Err(_) => Ok(Self(Repr::Decimal(Box::new(decimal)))),
+        }
     }
 }
 
@@ -129,14 +134,13 @@ impl From<i64> for Number {
 
 impl From<u64> for Number {
     fn from(int: u64) -> Self {
-        i64::try_from(int).map_or_else(
-            |_| {
-                int.to_string()
-                    .parse()
-                    .expect("an integer prints as a decimal")
-            },
-            Self::from,
-        )
+        match i64::try_from(int) {
+            Ok(small) => Self::from(small),
+            Err(_) => int
+                .to_string()
+                .parse()
+                .expect("an integer prints as a decimal"),
+        }
     }
 }
 
@@ -145,13 +149,15 @@ impl Ord for Number {
         if let (Repr::Int(left), Repr::Int(right)) = (&self.0, &other.0) {
             return left.cmp(right);
         }
-        let (left, right) = (self.to_decimal(), other.to_decimal());
+        let left = self.to_decimal();
+        let right = other.to_decimal();
         let by_size = left.magnitude().cmp(&right.magnitude());
-        right.negative.cmp(&left.negative).then(if left.negative {
-            by_size.reverse()
-        } else {
-            by_size
-        })
+        match (left.negative, right.negative) {
+            (false, false) => by_size,
+            (true, true) => by_size.reverse(),
+            (true, false) => Ordering::Less,
+            (false, true) => Ordering::Greater,
+        }
     }
 }
 

@@ -81,7 +81,10 @@ impl fmt::Display for Path {
         for (position, step) in self.0.iter().enumerate() {
             match step {
                 Step::Attribute(name) | Step::Key(name) if plain(name) => {
-                    write!(f, "{}{name}", if position == 0 { "" } else { "." })?;
+                    if position > 0 {
+                        f.write_str(".")?;
+                    }
+                    f.write_str(name)?;
                 }
                 Step::Attribute(name) | Step::Key(name) => {
                     write!(f, "[{}]", serde_json::Value::from(name.as_str()))?

@@ -146,7 +146,8 @@ impl Block {
         )
     }
 
-    /// Fills in what `value` leaves out, the way Terraform does: null attributes and empty collections of blocks.
+    /// Fills in what `value` leaves out, the way Terraform does: null attributes and empty
+    /// collections of blocks.
     ///
     /// Members that the block does not have are dropped. A null or unknown `value` stays so.
     pub fn complete(&self, value: &mut Value) {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-/// The type of a Terraform value. It serializes in Terraform's notation: `"string"`, `["list", "number"]`.
+/// The type of a Terraform value. It serializes in Terraform's notation: `"string"`,
+/// `["list", "number"]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Json", into = "Json")]
 pub enum Type {
@@ -70,7 +71,8 @@ impl Type {
     }
 
     fn parse(json: &Json) -> Option<Self> {
-        let (name, inner) = (json.as_str().or(json[0].as_str())?, &json[1]);
+        let name = json.as_str().or(json[0].as_str())?;
+        let inner = &json[1];
         Some(match name {
             "string" => Self::String,
             "number" => Self::Number,

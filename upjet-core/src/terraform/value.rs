@@ -9,12 +9,14 @@ pub type Map = BTreeMap<String, Value>;
 
 /// A Terraform value.
 ///
-/// `==` is structural: sets are unordered, numbers compare by value, and an unknown equals an unknown.
-/// `Debug` prints everything, so never log a value: only its schema knows which parts are secret.
+/// `==` is structural: sets are unordered, numbers compare by value, and an unknown equals an
+/// unknown. `Debug` prints everything, so never log a value: only its schema knows which parts are
+/// secret.
 ///
 /// ```
 /// # use upjet_core::Value;
-/// let mut config = Value::object([("name", "web".into()), ("tags", Value::map([("team", "a".into())]))]);
+/// let tags = Value::map([("team", "a".into())]);
+/// let mut config = Value::object([("name", "web".into()), ("tags", tags)]);
 /// config.insert("size", 3);
 /// assert_eq!(config.get("tags").get("team").as_str(), Some("a"));
 /// assert_eq!(config.get("size").to_text().as_deref(), Some("3"));
@@ -45,7 +47,8 @@ pub enum Value {
     Dynamic(Box<(Type, Value)>),
 }
 
-/// Set elements in canonical order. Duplicates are dropped, unless an unknown could still tell them apart.
+/// Set elements in canonical order. Duplicates are dropped, unless an unknown could still tell them
+/// apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Set(Vec<Value>);
 
@@ -138,7 +141,8 @@ impl Value {
             .unwrap_or(&NULL)
     }
 
-    /// The value one step down; null if there is none. An index into a set follows its canonical order.
+    /// The value one step down; null if there is none. An index into a set follows its canonical
+    /// order.
     pub fn step(&self, step: &Step) -> &Value {
         match step {
             Step::Attribute(name) | Step::Key(name) => self.get(name),
@@ -148,20 +152,21 @@ impl Value {
 
     /// The value at `path`; null if there is none, and unknown below an unknown.
     pub fn at(&self, path: &Path) -> &Value {
-        path.iter().fold(self, |value, step| {
+        let mut value = self;
+        for step in path.iter() {
             if *value == Self::Unknown {
-                value
-            } else {
-                value.step(step)
+                break;
             }
-        })
+            value = value.step(step);
+        }
+        value
     }
 
     /// Sets a member or map entry. Any other value becomes an object first.
     pub fn insert(&mut self, name: impl Into<String>, value: impl Into<Value>) {
         match self {
             Self::Map(entries) | Self::Object(entries) => {
-                drop(entries.insert(name.into(), value.into()))
+                entries.insert(name.into(), value.into());
             }
             _ => *self = Self::object([(name.into(), value.into())]),
         }
@@ -209,10 +214,21 @@ impl Value {
     /// Calls `edit` on each value directly inside this one.
     pub fn edit_children(&mut self, mut edit: impl FnMut(&mut Value)) {
         match self {
-            Self::List(items) => items.iter_mut().for_each(edit),
-            Self::Map(entries) | Self::Object(entries) => entries.values_mut().for_each(edit),
+            Self::List(items) => {
+                for item in items {
+                    edit(item);
+                }
+            }
+            Self::Map(entries) | Self::Object(entries) => {
+                for entry in entries.values_mut() {
+                    edit(entry);
+                }
+            }
             Self::Set(set) => {
-                set.0.iter_mut().for_each(edit);
+                for element in &mut set.0 {
+                    edit(element);
+                }
+                // Edited elements may be out of order, or equal to each other.
                 *set = std::mem::take(&mut set.0).into_iter().collect();
             }
             Self::Dynamic(typed) => edit(&mut typed.1),
@@ -220,8 +236,7 @@ impl Value {
         }
     }
 
-    /// Turns every unknown into null, as state must hold none.
-    #[doc(hidden)]
+    /// Turns every unknown into null, because a state must not hold any.
     pub fn forget_unknowns(&mut self) {
         match self {
             Self::Unknown => *self = Self::Null,
@@ -282,4 +297,11 @@ macro_rules! value_from {
         }
     )*};
 }
-value_from!(bool => Bool, i64 => Number, Number => Number, &str => String, String => String, Vec<Value> => List);
+value_from!(
+    bool => Bool,
+    i64 => Number,
+    Number => Number,
+    &str => String,
+    String => String,
+    Vec<Value> => List
+);

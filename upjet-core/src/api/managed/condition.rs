@@ -70,8 +70,8 @@ impl Status {
             .is_some_and(|condition| condition.status == ConditionStatus::True)
     }
 
-    /// Puts `condition` in the place of the one of its type, whose time it keeps unless status or reason changed.
-    #[doc(hidden)]
+    /// Adds `condition`, or replaces the one of its type. The transition time stays the same unless
+    /// the status or the reason changed.
     pub fn set(&mut self, mut condition: Condition) {
         match self
             .conditions
@@ -79,7 +79,7 @@ impl Status {
             .find(|old| old.r#type == condition.r#type)
         {
             Some(old) => {
-                if (old.status, &old.reason) == (condition.status, &condition.reason) {
+                if old.status == condition.status && old.reason == condition.reason {
                     condition.last_transition_time = old.last_transition_time;
                 }
                 *old = condition;
@@ -91,7 +91,6 @@ impl Status {
 
 impl Condition {
     /// A condition with no message, at `generation` and as of `now` in whole seconds.
-    #[doc(hidden)]
     pub fn new(r#type: &str, holds: bool, reason: &str, generation: i64, now: Timestamp) -> Self {
         Self {
             r#type: r#type.into(),

@@ -12,7 +12,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The metadata of a managed resource.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Wire")]
+#[serde(from = "ObjectMeta")]
 #[non_exhaustive]
 pub struct Metadata {
     /// The name.
@@ -35,16 +35,16 @@ pub struct Metadata {
     pub annotations: Pairs,
     /// The UID of the owner that controls the object.
     pub controller: Option<String>,
-    /// The position of our finalizer among the object's finalizers.
-    #[doc(hidden)]
+    /// The position of the controller's finalizer among the object's finalizers.
     pub finalizer_index: Option<usize>,
-    /// Our finalizer's field manager alone owns it, so an apply can remove it.
-    #[doc(hidden)]
+    /// Whether the controller's field manager is the finalizer's only owner, so that a server-side
+    /// apply can remove it.
     pub finalizer_applied: bool,
 }
 
 /// Labels or annotations, in name order.
-// One allocation, in which each name and value follows its length and a colon, for every object is kept in memory.
+// Every object is kept in memory, so all pairs share one allocation. Each name and each value is
+// written as `<length>:<text>`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Pairs(Box<str>);
 
@@ -52,7 +52,7 @@ impl Pairs {
     fn pack(pairs: &BTreeMap<Box<str>, Box<str>>) -> Self {
         let texts = pairs.iter().flat_map(|(name, value)| [name, value]);
         let packed: String = texts.map(|text| format!("{}:{text}", text.len())).collect();
-        // Shrinking the string in place would leave a hole beside it.
+        // Copying allocates the exact size. Shrinking in place would fragment the heap.
         Self(packed.as_str().into())
     }
 
@@ -67,8 +67,8 @@ impl Pairs {
         let mut rest = &*self.0;
         let mut next_text = move || {
             let (length, tail) = rest.split_once(':')?;
-            let text;
-            (text, rest) = tail.split_at_checked(length.parse().ok()?)?;
+            let (text, after) = tail.split_at_checked(length.parse().ok()?)?;
+            rest = after;
             Some(text)
         };
         iter::from_fn(move || Some((next_text()?, next_text()?)))
@@ -83,7 +83,7 @@ impl fmt::Debug for Pairs {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Wire {
+struct ObjectMeta {
     name: String,
     namespace: Option<String>,
     uid: String,
@@ -94,27 +94,27 @@ struct Wire {
     labels: BTreeMap<Box<str>, Box<str>>,
     annotations: BTreeMap<Box<str>, Box<str>>,
     finalizers: Vec<String>,
-    owner_references: Vec<Owner>,
-    managed_fields: Vec<Manager>,
+    owner_references: Vec<OwnerReference>,
+    managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Owner {
+struct OwnerReference {
     uid: String,
     controller: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Manager {
+struct ManagedFieldsEntry {
     manager: String,
     operation: String,
-    fields_v1: Fields,
+    fields_v1: FieldsV1,
 }
 
 #[derive(Default, Deserialize)]
-struct Fields {
+struct FieldsV1 {
     #[serde(default, rename = "f:metadata")]
     metadata: MetadataFields,
 }
@@ -125,31 +125,35 @@ struct MetadataFields {
     finalizers: BTreeMap<String, IgnoredAny>,
 }
 
-impl From<Wire> for Metadata {
-    fn from(mut wire: Wire) -> Self {
+impl From<ObjectMeta> for Metadata {
+    fn from(mut meta: ObjectMeta) -> Self {
         let item = format!("v:\"{FINALIZER}\"");
-        let owners: Vec<_> = wire
+        let owners: Vec<_> = meta
             .managed_fields
             .iter()
-            .filter(|it| it.fields_v1.metadata.finalizers.contains_key(&item))
+            .filter(|entry| entry.fields_v1.metadata.finalizers.contains_key(&item))
             .collect();
-        wire.annotations.remove(LAST_APPLIED);
+        let finalizer_applied = match owners[..] {
+            [only] => only.manager == FINALIZER_MANAGER && only.operation == "Apply",
+            _ => false,
+        };
+        meta.annotations.remove(LAST_APPLIED);
         Self {
-            finalizer_applied: matches!(owners[..], [only] if only.manager == FINALIZER_MANAGER && only.operation == "Apply"),
-            finalizer_index: wire
+            finalizer_applied,
+            finalizer_index: meta
                 .finalizers
                 .iter()
                 .position(|finalizer| finalizer == FINALIZER),
-            name: wire.name,
-            namespace: wire.namespace,
-            uid: wire.uid,
-            resource_version: wire.resource_version,
-            generation: wire.generation,
-            created: wire.creation_timestamp.unwrap_or_default(),
-            deleted: wire.deletion_timestamp,
-            labels: Pairs::pack(&wire.labels),
-            annotations: Pairs::pack(&wire.annotations),
-            controller: wire
+            name: meta.name,
+            namespace: meta.namespace,
+            uid: meta.uid,
+            resource_version: meta.resource_version,
+            generation: meta.generation,
+            created: meta.creation_timestamp.unwrap_or_default(),
+            deleted: meta.deletion_timestamp,
+            labels: Pairs::pack(&meta.labels),
+            annotations: Pairs::pack(&meta.annotations),
+            controller: meta
                 .owner_references
                 .into_iter()
                 .find(|owner| owner.controller)

@@ -15,10 +15,8 @@ pub use crate::layout::SecretRef;
 use crate::{Origin, Result};
 
 /// The finalizer that holds an object until its resource is gone.
-#[doc(hidden)]
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 /// The field manager that applies [`FINALIZER`] and nothing else.
-#[doc(hidden)]
 pub const FINALIZER_MANAGER: &str = "upjet.rs/finalizer";
 
 /// The annotations that the controller reads or writes.
@@ -55,7 +53,8 @@ pub mod annotation {
     pub const STATE: &str = "upjet.rs/state";
 }
 
-/// A managed resource as the controller keeps it: metadata without its bulk, and spec and status as JSON text.
+/// A managed resource as the controller keeps it: metadata without its bulk, and spec and status as
+/// JSON text.
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Managed {
@@ -113,13 +112,11 @@ impl Managed {
     }
 
     /// Whether an annotation is exactly `true`.
-    #[doc(hidden)]
     pub fn is_marked(&self, name: &str) -> bool {
         self.annotation(name) == Some("true")
     }
 
     /// The time in an annotation. One that does not parse counts as absent.
-    #[doc(hidden)]
     pub fn time(&self, name: &str) -> Option<jiff::Timestamp> {
         self.annotation(name)?.parse().ok()
     }
@@ -137,28 +134,28 @@ impl Managed {
 
     /// What the create annotations say.
     pub fn origin(&self) -> Origin {
-        let [pending, succeeded, failed] = [
-            annotation::CREATE_PENDING,
-            annotation::CREATE_SUCCEEDED,
-            annotation::CREATE_FAILED,
-        ]
-        .map(|name| self.time(name));
-        match succeeded.max(failed) {
-            ended if pending > ended => Origin::Interrupted,
-            None => Origin::Untried,
-            ended if ended == succeeded => Origin::Created,
-            _ => Origin::Failed,
+        // An absent annotation is `None`, which compares as earlier than any time.
+        let pending = self.time(annotation::CREATE_PENDING);
+        let succeeded = self.time(annotation::CREATE_SUCCEEDED);
+        let failed = self.time(annotation::CREATE_FAILED);
+        let ended = succeeded.max(failed);
+        if pending > ended {
+            Origin::Interrupted
+        } else if ended.is_none() {
+            Origin::Untried
+        } else if ended == succeeded {
+            Origin::Created
+        } else {
+            Origin::Failed
         }
     }
 
     /// The spec as JSON text.
-    #[doc(hidden)]
     pub fn spec_json(&self) -> &str {
         self.spec.as_deref().map_or("{}", RawValue::get)
     }
 
     /// The status as JSON text.
-    #[doc(hidden)]
     pub fn status_json(&self) -> &str {
         self.status.as_deref().map_or("{}", RawValue::get)
     }
@@ -168,7 +165,7 @@ impl Managed {
         Ok(serde_json::from_str(self.spec_json())?)
     }
 
-    /// Parses the status. One that is malformed counts as empty, for the controller is about to rewrite it.
+    /// Parses the status. A malformed one counts as empty, because the controller rewrites it.
     pub fn status(&self) -> Status {
         serde_json::from_str(self.status_json()).unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Form, Input, Layout, Link, Member, Selects};
 use crate::{
     Block, Field, Mode, Nesting, Settings, Shape, Type, names,
-    settings::{Appears, Held},
+    settings::{Appears, Held, Reference},
 };
 
 impl Layout {
@@ -58,27 +58,24 @@ impl Layout {
 /// Fails if two `members` of the object at `prefix` would take the same name in manifests.
 pub(crate) fn check_distinct(members: &[Member], prefix: &str) -> Result<(), String> {
     let mut taken = BTreeSet::new();
-    match members
-        .iter()
-        .flat_map(Member::manifest_names)
-        .find(|name| !taken.insert(*name))
-    {
-        Some(name) => Err(format!(
-            "two fields would both be called `{prefix}{name}` in manifests"
-        )),
-        None => Ok(()),
+    for name in members.iter().flat_map(Member::manifest_names) {
+        let is_new = taken.insert(name);
+        if !is_new {
+            return Err(format!(
+                "two fields would both be called `{prefix}{name}` in manifests"
+            ));
+        }
     }
+    Ok(())
 }
 
 /// Takes out of the spec what the controller or the provider sets.
 fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Result<(), String> {
     let fields = &mut block.fields;
-    if fields.get("timeouts").is_some_and(|field| {
-        field
-            .shape
-            .nested()
-            .is_some_and(|it| it.nesting == Nesting::Single)
-    }) {
+    let timeouts = fields
+        .get("timeouts")
+        .and_then(|field| field.shape.nested());
+    if timeouts.is_some_and(|nested| nested.nesting == Nesting::Single) {
         fields.remove("timeouts");
     }
     let mut status_only = Vec::new();
@@ -103,24 +100,23 @@ fn adjust_top_level(block: &mut Block, settings: &Settings, mode: Mode) -> Resul
             .entry("id".into())
             .or_insert_with(|| Field::computed(Type::String));
     }
-    for (_, field) in fields
-        .iter_mut()
-        .filter(|(name, _)| status_only.contains(name))
-    {
-        (field.required, field.optional) = (false, false);
+    for name in &status_only {
+        if let Some(field) = fields.get_mut(name) {
+            field.required = false;
+            field.optional = false;
+        }
     }
     for (name, ty) in &settings.observations {
-        if fields
-            .insert(name.clone(), Field::computed(ty.clone()))
-            .is_some()
-        {
+        let replaced = fields.insert(name.clone(), Field::computed(ty.clone()));
+        if replaced.is_some() {
             return Err(format!("the observation `{name}` is already a field"));
         }
     }
     Ok(())
 }
 
-/// `form`, held as the author says; `None` if it cannot be.
+/// `form` as the object or list that the author's `shape` setting asks for. `None` if it does not
+/// hold objects.
 fn reshape(form: Form, shape: Option<Held>) -> Option<Form> {
     let Some(shape) = shape else {
         return Some(form);
@@ -139,6 +135,24 @@ fn reshape(form: Form, shape: Option<Held>) -> Option<Form> {
         Held::List if set => Form::Set(Box::new(Form::Object(layout))),
         Held::List => Form::List(Box::new(Form::Object(layout))),
     })
+}
+
+/// The reference fields beside the field `name`, under their default names unless `target` has
+/// others.
+fn link(name: &str, target: &Reference, many: bool) -> Link {
+    let suffix = if many { "Refs" } else { "Ref" };
+    Link {
+        ref_field: target
+            .ref_field
+            .clone()
+            .unwrap_or_else(|| format!("{name}{suffix}")),
+        selector_field: target
+            .selector_field
+            .clone()
+            .unwrap_or_else(|| format!("{name}Selector")),
+        many,
+        target: target.clone(),
+    }
 }
 
 struct Builder<'a> {
@@ -178,50 +192,45 @@ impl Builder<'_> {
     }
 
     fn member(&self, terraform_name: &str, field: &Field, dotted: &str) -> Result<Member, String> {
-        let own = self
+        let overrides = self
             .settings
             .fields
             .get(dotted)
             .cloned()
             .unwrap_or_default();
-        let name = own.name.unwrap_or_else(|| names::field(terraform_name));
-        let form = reshape(self.form(&field.shape, dotted)?, own.shape).ok_or_else(|| {
+        let name = overrides
+            .name
+            .unwrap_or_else(|| names::field(terraform_name));
+        let form = reshape(self.form(&field.shape, dotted)?, overrides.shape).ok_or_else(|| {
             format!("fields.{dotted}: only a list or set of objects has a `shape`")
         })?;
         let sensitive = field.sensitive
             || field.write_only
-            || own.secret_field.is_some()
+            || overrides.secret_field.is_some()
             || self.settings.sensitive.contains(dotted);
-        let in_spec = field.is_argument() && matches!(own.appears, None | Some(Appears::Spec));
-        let text_items =
+        let in_spec =
+            field.is_argument() && matches!(overrides.appears, None | Some(Appears::Spec));
+        let is_scalar_list =
             matches!(&form, Form::List(item) | Form::Set(item) if matches!(**item, Form::Leaf(_)));
         let input = match self.settings.references.get(dotted) {
-            Some(_) if sensitive || !in_spec || !(text_items || matches!(form, Form::Leaf(_))) => {
+            Some(_)
+                if sensitive || !in_spec || !(is_scalar_list || matches!(form, Form::Leaf(_))) =>
+            {
                 return Err(format!(
-                    "references.{dotted}: only a plain argument, or a list of them, can be a reference"
+                    "references.{dotted}: only a plain argument, or a list of them, \
+                     can be a reference"
                 ));
             }
-            Some(target) => Input::Reference(Box::new(Link {
-                ref_field: target
-                    .ref_field
-                    .clone()
-                    .unwrap_or(format!("{name}{}", if text_items { "Refs" } else { "Ref" })),
-                selector_field: target
-                    .selector_field
-                    .clone()
-                    .unwrap_or(format!("{name}Selector")),
-                many: text_items,
-                target: target.clone(),
-            })),
+            Some(target) => Input::Reference(Box::new(link(&name, target, is_scalar_list))),
             None if !in_spec => Input::None,
             None if sensitive => {
                 let selects = match &form {
-                    _ if text_items => Selects::Keys,
+                    _ if is_scalar_list => Selects::Keys,
                     Form::Map(entry) if matches!(**entry, Form::Leaf(_)) => Selects::Whole,
                     _ => Selects::Key,
                 };
                 Input::Secret {
-                    field: own
+                    field: overrides
                         .secret_field
                         .unwrap_or_else(|| format!("{name}SecretRef")),
                     selects,
@@ -234,27 +243,28 @@ impl Builder<'_> {
             name,
             form,
             input,
-            required: in_spec && (field.required || own.required),
-            identifier: own.identifier,
+            required: in_spec && (field.required || overrides.required),
+            identifier: overrides.identifier,
             sensitive,
-            unobserved: matches!(own.appears, Some(Appears::Spec | Appears::Nowhere)),
+            unobserved: matches!(overrides.appears, Some(Appears::Spec | Appears::Nowhere)),
             deprecated: field.deprecated,
             description: field.description.clone(),
         })
     }
 
     fn form(&self, shape: &Shape, dotted: &str) -> Result<Form, String> {
-        let inside = |block| self.layout(block, &format!("{dotted}."));
+        let inside = |block: &Block| self.layout(block, &format!("{dotted}."));
         let element = |ty: &Type| self.form(&Shape::Value(ty.clone()), dotted).map(Box::new);
         Ok(match shape {
             Shape::Value(Type::List(ty)) => Form::List(element(ty)?),
             Shape::Value(Type::Set(ty)) => Form::Set(element(ty)?),
             Shape::Value(Type::Map(ty)) => Form::Map(element(ty)?),
             Shape::Value(Type::Object(members)) => {
-                let field = |block: Block, (name, ty): (&String, &Type)| {
-                    block.field(name, Field::optional(ty.clone()))
-                };
-                Form::Object(inside(&members.iter().fold(Block::new(), field))?)
+                let mut block = Block::new();
+                for (name, ty) in members {
+                    block = block.field(name, Field::optional(ty.clone()));
+                }
+                Form::Object(inside(&block)?)
             }
             Shape::Value(ty) => Form::Leaf(ty.clone()),
             Shape::Block(nested) | Shape::Attributes(nested) => {

@@ -1,16 +1,18 @@
 //! How a Terraform schema appears in manifests, and the conversions that follow from it.
 //!
-//! CRDs are generated from the same [`Layout`] that reads specs and writes statuses, so the two cannot disagree.
+//! CRDs are generated from the same [`Layout`] that reads specs and writes statuses, so the two
+//! cannot disagree.
 
 mod build;
 mod pattern;
 mod read;
-mod secrets;
+mod secret_refs;
+mod sensitive;
 mod write;
 
 pub(crate) use build::check_distinct;
 pub use pattern::{Pattern, PatternStep};
-pub use read::{SecretRef, Secrets};
+pub use secret_refs::{SecretRef, Secrets};
 
 use crate::{Path, Step, Type, settings::Reference};
 
@@ -24,7 +26,7 @@ pub struct Layout {
     pub has_secrets: bool,
     /// Whether a field at any depth is a reference.
     pub has_references: bool,
-    /// Names that a spec may set to no effect.
+    /// Fields that the CRD has and the schema lacks. A spec may set them, and they are ignored.
     pub crd_only: Vec<String>,
 }
 
@@ -42,7 +44,8 @@ pub struct Member {
     pub input: Input,
     /// The provider requires it and the author gives it no default.
     pub required: bool,
-    /// It is part of the resource's ID, so it is absent from `initProvider` and needed even to observe.
+    /// It is part of the resource's ID, so it is absent from `initProvider` and needed even to
+    /// observe.
     pub identifier: bool,
     /// It is a secret, and absent from the status.
     pub sensitive: bool,
@@ -142,17 +145,14 @@ impl Layout {
     /// The fields that `path` passes through, outermost first.
     pub fn members_along<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Member> {
         let mut layout = Some(self);
-        let names = path.iter().filter_map(|step| {
-            if let Step::Attribute(name) = step {
-                Some(name)
-            } else {
-                None
-            }
+        let names = path.iter().filter_map(|step| match step {
+            Step::Attribute(name) => Some(name),
+            _ => None,
         });
         names.map_while(move |name| {
-            layout?
-                .get(name)
-                .inspect(|member| layout = member.form.layout())
+            let member = layout?.get(name)?;
+            layout = member.form.layout();
+            Some(member)
         })
     }
 
@@ -163,9 +163,10 @@ impl Layout {
 
     /// `path` as manifests spell it, and the form of what is there.
     fn locate(&self, path: &Path) -> (Path, Option<Place<'_>>) {
-        let (mut spelled, mut place) = (Path::default(), Some(Place::Object(self)));
+        let mut spelled = Path::default();
+        let mut place = Some(Place::Object(self));
         for step in path.iter() {
-            let (step, next) = match (place, step) {
+            place = match (place, step) {
                 (
                     Some(
                         Place::Object(layout)
@@ -175,21 +176,22 @@ impl Layout {
                 ) => {
                     let member = layout.get(name);
                     let name = member.map_or(name.as_str(), Member::spec_name);
-                    (
-                        Some(Step::Attribute(name.to_owned())),
-                        member.map(|member| Place::Form(&member.form)),
-                    )
+                    spelled.push(Step::Attribute(name.to_owned()));
+                    member.map(|member| Place::Form(&member.form))
                 }
+                // A manifest shows a singleton as an object, so its index is left out.
                 (Some(Place::Form(Form::Singleton { layout, .. })), _) => {
-                    (None, Some(Place::Object(layout)))
+                    Some(Place::Object(layout))
                 }
                 (Some(Place::Form(Form::List(item) | Form::Set(item) | Form::Map(item))), _) => {
-                    (Some(step.clone()), Some(Place::Form(item)))
+                    spelled.push(step.clone());
+                    Some(Place::Form(item))
                 }
-                _ => (Some(step.clone()), None),
+                _ => {
+                    spelled.push(step.clone());
+                    None
+                }
             };
-            step.into_iter().for_each(|step| spelled.push(step));
-            place = next;
         }
         (spelled, place)
     }

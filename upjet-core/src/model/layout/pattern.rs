@@ -19,7 +19,6 @@ pub enum PatternStep {
 
 impl Pattern {
     /// The steps, outermost first.
-    #[doc(hidden)]
     pub fn steps(&self) -> &[PatternStep] {
         &self.0
     }
@@ -51,7 +50,6 @@ impl From<Path> for Pattern {
     }
 }
 
-#[doc(hidden)]
 impl FromIterator<PatternStep> for Pattern {
     fn from_iter<I: IntoIterator<Item = PatternStep>>(steps: I) -> Self {
         Self(steps.into_iter().collect())
@@ -68,7 +66,8 @@ enum Token {
 }
 
 impl Layout {
-    /// Parses comma-separated manifest paths, such as `tags["a.b"], rule[*].port, spec.forProvider.size`.
+    /// Parses comma-separated manifest paths, such as
+    /// `tags["a.b"], rule[*].port, spec.forProvider.size`.
     ///
     /// A list's index may be left out to mean every item. Each error names its path.
     pub fn patterns(&self, text: &str) -> Vec<Result<Pattern>> {
@@ -80,6 +79,7 @@ impl Layout {
                 .map_err(|error| Error::new(format!("`{text}` {error}")))
         };
         split_outside_quotes(text)
+            .into_iter()
             .map(str::trim)
             .filter(|text| !text.is_empty())
             .map(parse)
@@ -94,8 +94,8 @@ impl Layout {
     fn pattern(&self, text: &str, named: Named) -> Result<Pattern> {
         let tokens = tokenize(text).ok_or_else(|| Error::new("is not a path"))?;
         let mut steps = Vec::new();
-        self.resolve(&tokens, named, &mut steps)
-            .map(|()| Pattern(steps))
+        self.resolve(&tokens, named, &mut steps)?;
+        Ok(Pattern(steps))
     }
 
     fn resolve(&self, tokens: &[Token], named: Named, steps: &mut Vec<PatternStep>) -> Result<()> {
@@ -119,10 +119,9 @@ impl Form {
         let Some((first, rest)) = tokens.split_first() else {
             return Ok(());
         };
-        let index = if let Token::Word(word) = first {
-            word.parse().ok()
-        } else {
-            None
+        let index = match first {
+            Token::Word(word) => word.parse().ok(),
+            Token::Star => None,
         };
         let (step, rest, inner) = match (self, first) {
             (Self::Leaf(_), _) => return Err(Error::new("names no field")),
@@ -134,7 +133,9 @@ impl Form {
             (Self::Object(layout), _) => return layout.resolve(tokens, named, steps),
             (Self::Singleton { layout, .. }, _) => {
                 steps.push(PatternStep::Only(Step::Index(0)));
-                return layout.resolve(if index == Some(0) { rest } else { tokens }, named, steps);
+                // The path may give the singleton's index or leave it out.
+                let inside = if index == Some(0) { rest } else { tokens };
+                return layout.resolve(inside, named, steps);
             }
             (Self::List(inner) | Self::Map(inner), Token::Star) => (PatternStep::Each, rest, inner),
             (Self::Map(inner), Token::Word(key)) => {
@@ -150,13 +151,26 @@ impl Form {
     }
 }
 
-fn split_outside_quotes(text: &str) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut escaped) = (false, false);
-    text.split(move |character| {
-        quoted ^= character == '"' && !escaped;
-        escaped = quoted && character == '\\' && !escaped;
-        (character == ',' || character == '\n') && !quoted
-    })
+/// Splits `text` at each comma or line break that is not inside double quotes.
+fn split_outside_quotes(text: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut quoted = false;
+    let mut escaped = false;
+    for (position, character) in text.char_indices() {
+        match character {
+            _ if escaped => escaped = false,
+            '\\' if quoted => escaped = true,
+            '"' => quoted = !quoted,
+            ',' | '\n' if !quoted => {
+                parts.push(&text[start..position]);
+                start = position + 1;
+            }
+            _ => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
 }
 
 fn tokenize(text: &str) -> Option<Vec<Token>> {
@@ -165,19 +179,20 @@ fn tokenize(text: &str) -> Option<Vec<Token>> {
         "*" => Some(Token::Star),
         _ => Some(Token::Word(word.to_owned())),
     };
-    let (mut tokens, mut rest) = (Vec::new(), text);
+    let mut tokens = Vec::new();
+    let mut rest = text;
     while !rest.is_empty() {
         let (token, after) = match rest.strip_prefix('[') {
             Some(inner) if inner.starts_with('"') => {
                 let mut strings = serde_json::Deserializer::from_str(inner).into_iter();
-                (
-                    Token::Word(strings.next()?.ok()?),
-                    inner[strings.byte_offset()..].strip_prefix(']')?,
-                )
+                let word = strings.next()?.ok()?;
+                let after = inner[strings.byte_offset()..].strip_prefix(']')?;
+                (Token::Word(word), after)
             }
-            Some(inner) => inner
-                .split_once(']')
-                .and_then(|(word, after)| Some((bare(word.trim_matches('\''))?, after)))?,
+            Some(inner) => {
+                let (word, after) = inner.split_once(']')?;
+                (bare(word.trim_matches('\''))?, after)
+            }
             None => {
                 let (word, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
                 (bare(word)?, after)

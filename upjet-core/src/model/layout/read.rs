@@ -1,35 +1,9 @@
 //! From manifests to values. Errors carry Terraform paths, like a provider's own.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Form, Input, Layout, Member, Selects};
-use crate::{Error, Map, Result, SecretData, Step, Type, Value, json};
-
-/// A Secret, or one key of it, as a spec names it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct SecretRef {
-    /// The Secret's namespace, which only cluster-scoped objects give.
-    pub namespace: String,
-    /// The Secret's name.
-    pub name: String,
-    /// The key; empty for a whole Secret.
-    pub key: String,
-}
-
-/// The Secrets that a spec names, by the namespace and name it gives.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Secrets {
-    /// Those that exist.
-    pub found: BTreeMap<(String, String), Arc<SecretData>>,
-    /// Leave a field unset if its Secret or key is missing, as a deletion must not depend on them.
-    pub optional: bool,
-}
+use super::{Form, Input, Layout, Member, SecretRef, Secrets};
+use crate::{Error, Map, Result, Step, Value, json};
 
 #[derive(Clone, Copy)]
 enum Source<'a> {
@@ -40,7 +14,8 @@ enum Source<'a> {
 impl Layout {
     /// Reads `forProvider` or `initProvider`. Objects hold only the fields that are set.
     ///
-    /// A field that the layout lacks is an error, for dropping it would silently ignore what the user asked.
+    /// A field that the layout lacks is an error, because dropping it would silently ignore what
+    /// the user asked for.
     pub fn read_spec(&self, spec: &Json, secrets: &Secrets) -> Result<Value> {
         self.read(spec, Source::Spec(secrets))
     }
@@ -53,20 +28,17 @@ impl Layout {
     /// Every Secret that `forProvider` or `initProvider` names.
     pub fn secret_refs(&self, spec: &Json) -> Vec<SecretRef> {
         let mut found = Vec::new();
-        for member in self.members.iter().filter(|_| self.has_secrets) {
+        if !self.has_secrets {
+            return found;
+        }
+        for member in &self.members {
             let given = &spec[member.spec_name()];
-            match (&member.input, member.form.layout()) {
-                (Input::Secret { .. }, _) => {
-                    found.extend(secret_refs_in(given).unwrap_or_default())
+            if let Input::Secret { .. } = member.input {
+                found.extend(SecretRef::all_in(given).unwrap_or_default());
+            } else if let Some(layout) = member.form.layout() {
+                for object in member.form.objects_in(given) {
+                    found.extend(layout.secret_refs(object));
                 }
-                (_, Some(layout)) => {
-                    member
-                        .form
-                        .objects_in(given)
-                        .into_iter()
-                        .for_each(|object| found.extend(layout.secret_refs(object)));
-                }
-                _ => {}
             }
         }
         found
@@ -80,28 +52,14 @@ impl Layout {
         };
         let mut members = Map::new();
         for (name, json) in given {
-            let (member, value) = match (
-                self.members
-                    .iter()
-                    .find(|member| member.spec_name() == name),
-                source,
-            ) {
-                (Some(member), Source::Status) => {
-                    (member, member.form.read(json, source).or(Ok(Value::Null)))
-                }
-                (
-                    Some(
-                        member @ Member {
-                            input: Input::Secret { selects, .. },
-                            ..
-                        },
-                    ),
-                    Source::Spec(secrets),
-                ) => (member, secrets.read(member, *selects, json)),
-                (Some(member), _) if member.input != Input::None => {
-                    (member, member.form.read(json, source))
-                }
+            let member = self
+                .members
+                .iter()
+                .find(|member| member.spec_name() == name);
+            let member = match (member, source) {
+                (Some(member), Source::Status) => member,
                 (None, Source::Status) => continue,
+                (Some(member), Source::Spec(_)) if member.input != Input::None => member,
                 _ if self.has_link_field(name) || self.crd_only.contains(name) => continue,
                 _ => {
                     return Err(Error::new(format!(
@@ -109,7 +67,8 @@ impl Layout {
                     )));
                 }
             };
-            let value = value
+            let value = member
+                .read(json, source)
                 .map_err(|error| error.under(Step::Attribute(member.terraform_name.clone())))?;
             if !value.is_null() {
                 members.insert(member.terraform_name.clone(), value);
@@ -118,10 +77,25 @@ impl Layout {
         Ok(Value::Object(members))
     }
 
+    /// Whether `name` is the `...Ref` or `...Selector` field of a reference.
     fn has_link_field(&self, name: &str) -> bool {
-        self.members.iter().any(
-            |member| matches!(&member.input, Input::Reference(link) if link.ref_field == name || link.selector_field == name),
-        )
+        self.members.iter().any(|member| match &member.input {
+            Input::Reference(link) => link.ref_field == name || link.selector_field == name,
+            _ => false,
+        })
+    }
+}
+
+impl Member {
+    fn read(&self, json: &Json, source: Source) -> Result<Value> {
+        match (source, &self.input) {
+            (Source::Status, _) => Ok(self.form.read(json, source).unwrap_or_default()),
+            (Source::Spec(secrets), Input::Secret { selects, .. }) => {
+                let content = secrets.content(self, *selects, json)?;
+                self.form.read(&content, source)
+            }
+            (Source::Spec(_), _) => self.form.read(json, source),
+        }
     }
 }
 
@@ -181,87 +155,4 @@ impl Form {
             }
         }
     }
-}
-
-impl Secrets {
-    fn read(&self, member: &Member, selects: Selects, given: &Json) -> Result<Value> {
-        let refs = secret_refs_in(given)?;
-        let content = match (selects, refs.first()) {
-            (Selects::Keys, _) => refs
-                .iter()
-                .map(|it| self.text(it).map(Json::from))
-                .collect(),
-            (_, None) => return Ok(Value::Null),
-            (Selects::Whole, Some(whole)) => self.secret(whole).and_then(|data| {
-                data.expose_all()
-                    .map(|(key, bytes)| Ok((key, Json::from(utf8(whole, bytes)?))))
-                    .collect()
-            }),
-            (Selects::Key, Some(key)) if member.form == Form::Leaf(Type::String) => {
-                self.text(key).map(Json::from)
-            }
-            (Selects::Key, Some(key)) => self.text(key).and_then(|text| {
-                serde_json::from_str(text)
-                    .map_err(|_| Error::new(format!("{} must hold JSON", key.describe())))
-            }),
-        };
-        match content {
-            Err(_) if self.optional => Ok(Value::Null),
-            content => member.form.read(&content?, Source::Spec(self)),
-        }
-    }
-
-    fn secret(&self, named: &SecretRef) -> Result<&SecretData> {
-        let data = self
-            .found
-            .get(&(named.namespace.clone(), named.name.clone()));
-        data.map(Arc::as_ref)
-            .ok_or_else(|| Error::new(format!("{} does not exist", named.describe())))
-    }
-
-    fn text(&self, named: &SecretRef) -> Result<&str> {
-        let bytes = self.secret(named)?.expose(&named.key);
-        utf8(
-            named,
-            bytes.ok_or_else(|| {
-                Error::new(format!("{} has no key {:?}", named.describe(), named.key))
-            })?,
-        )
-    }
-}
-
-impl SecretRef {
-    /// The Secret's name for messages.
-    #[doc(hidden)]
-    pub fn describe(&self) -> String {
-        match self.namespace.as_str() {
-            "" => format!("Secret {}", self.name),
-            namespace => format!("Secret {namespace}/{}", self.name),
-        }
-    }
-}
-
-fn utf8<'a>(named: &SecretRef, bytes: &'a [u8]) -> Result<&'a str> {
-    std::str::from_utf8(bytes).map_err(|_| {
-        Error::new(format!(
-            "{} holds bytes that are not UTF-8",
-            named.describe()
-        ))
-    })
-}
-
-/// Go upjet writes references with empty names where the user gave none.
-fn secret_refs_in(given: &Json) -> Result<Vec<SecretRef>> {
-    let items = given
-        .as_array()
-        .map_or(std::slice::from_ref(given), Vec::as_slice);
-    let refs: Vec<Option<SecretRef>> = items
-        .iter()
-        .map(Deserialize::deserialize)
-        .collect::<Result<_, _>>()?;
-    Ok(refs
-        .into_iter()
-        .flatten()
-        .filter(|named| !named.name.is_empty())
-        .collect())
 }

@@ -21,7 +21,8 @@ impl Layout {
         self.write(config, IN_SPEC)
     }
 
-    /// Sets the field at `path` in `spec.forProvider`. Returns false, changing nothing, if a spec cannot hold it.
+    /// Sets the field at `path` in `spec.forProvider`. Returns false, changing nothing, if a spec
+    /// cannot hold it.
     pub fn put_in_spec(&self, spec: &mut Json, path: &Path, value: &Value) -> bool {
         let (spelled, Some(place)) = self.locate(path) else {
             return false;
@@ -38,14 +39,10 @@ impl Layout {
             Value::Unknown => "(known after apply)".into(),
             Value::Null => "(unset)".into(),
             _ if self.members_along(path).any(|member| member.sensitive) => "(sensitive)".into(),
-            _ => self
-                .locate(path)
-                .1
-                .map_or_else(
-                    || json::to_plain(value),
-                    |place| place.write(value, IN_STATUS),
-                )
-                .to_string(),
+            _ => match self.locate(path) {
+                (_, Some(place)) => place.write(value, IN_STATUS).to_string(),
+                (_, None) => json::to_plain(value).to_string(),
+            },
         }
     }
 
@@ -106,7 +103,8 @@ impl Form {
     }
 }
 
-/// Makes the objects on the way only once the value is sure to fit.
+/// Sets `path` in `json`, creating the objects on the way. Returns false, changing nothing, if the
+/// path does not fit.
 fn put(json: &mut Json, path: &[Step], value: Json) -> bool {
     match path {
         [] => *json = value,
@@ -120,7 +118,11 @@ fn put(json: &mut Json, path: &[Step], value: Json) -> bool {
                 return put(member, rest, value);
             }
             let mut member = Json::Null;
-            if !(json.is_object() || json.is_null()) || !put(&mut member, rest, value) {
+            if !json.is_object() && !json.is_null() {
+                return false;
+            }
+            let fits = put(&mut member, rest, value);
+            if !fits {
                 return false;
             }
             json[name] = member;

@@ -18,7 +18,8 @@ pub struct Admission {
 }
 
 impl Settings {
-    /// Adds a rule that edits the manifest, in the stored version, when it is created or its spec changes.
+    /// Adds a rule that edits the manifest, in the stored version, when it is created or its spec
+    /// changes.
     #[must_use]
     pub fn defaulting(
         mut self,
@@ -28,7 +29,8 @@ impl Settings {
         self
     }
 
-    /// Adds a rule that can refuse a new or changed spec. It gets the manifest and, for an update, the one before.
+    /// Adds a rule that can refuse a new or changed spec. It gets the manifest and, for an update,
+    /// the one before.
     #[must_use]
     pub fn validating(
         mut self,
@@ -52,7 +54,10 @@ impl Admission {
 
     /// Runs the defaulting rules in order.
     pub fn apply_defaults(&self, object: &mut Json) -> Result<()> {
-        self.defaulting.iter().try_for_each(|rule| rule.0(object))
+        for rule in &self.defaulting {
+            rule.0(object)?;
+        }
+        Ok(())
     }
 
     /// Runs all validating rules, and reports every refusal.

@@ -1,4 +1,5 @@
-//! Lossless conversion. Two layouts of a kind pair their fields by Terraform name, and what does not fit is parked.
+//! Lossless conversion between API versions. Two layouts of a kind pair their fields by Terraform
+//! name. What the target version cannot hold is *parked*: kept in an annotation.
 
 use serde_json::{Map, Value as Json};
 
@@ -32,47 +33,46 @@ impl Kind {
             .and_then(|text| text.split_once('/'));
         let (group, given) =
             api_version.ok_or_else(|| Error::new("apiVersion must be a group and a version"))?;
-        let (group, mut up, mut down) = (
-            group.to_owned(),
-            self.path_to_hub(given)?,
-            self.path_to_hub(version)?,
-        );
+        let group = group.to_owned();
+        let mut up = self.path_to_hub(given)?;
+        let mut down = self.path_to_hub(version)?;
+        // Go up only as far as the nearest base that the two versions share.
         while !up.is_empty() && up.last() == down.last() {
             up.pop();
             down.pop();
         }
-        for spoke in up.into_iter().map(|position| &self.spokes[position]) {
-            object = hop(
+        for position in up {
+            let spoke = &self.spokes[position];
+            let custom = spoke.declared.to_base.as_ref();
+            object = convert_step(
                 object,
                 &group,
-                Side::of(spoke),
+                VersionLayout::of(spoke),
                 self.base_of(spoke),
-                spoke.declared.to_base.as_ref(),
+                custom,
             )?;
         }
-        for spoke in down
-            .into_iter()
-            .rev()
-            .map(|position| &self.spokes[position])
-        {
-            object = hop(
+        for position in down.into_iter().rev() {
+            let spoke = &self.spokes[position];
+            let custom = spoke.declared.from_base.as_ref();
+            object = convert_step(
                 object,
                 &group,
                 self.base_of(spoke),
-                Side::of(spoke),
-                spoke.declared.from_base.as_ref(),
+                VersionLayout::of(spoke),
+                custom,
             )?;
         }
         Ok(object)
     }
 
-    /// Fails if the settings refuse parked fields and a conversion has parked one from the spec of `object`.
+    /// Fails if the settings refuse parked fields and a conversion has parked one from the spec of
+    /// `object`.
     pub fn check_parked(&self, object: &Managed) -> Result<()> {
-        let parked = parked::entries(
-            object
-                .annotation(parked::ANNOTATION)
-                .filter(|_| self.settings.refuse_parked),
-        );
+        if !self.settings.refuse_parked {
+            return Ok(());
+        }
+        let parked = parked::entries(object.annotation(parked::ANNOTATION));
         match parked
             .keys()
             .find(|path| path.starts_with("spec.") && !path.contains('@'))
@@ -96,24 +96,24 @@ impl Kind {
         Ok(std::iter::successors(first, |&position| self.spokes[position].base).collect())
     }
 
-    fn base_of(&self, spoke: &Spoke) -> Side<'_> {
-        let hub = Side {
+    fn base_of(&self, spoke: &Spoke) -> VersionLayout<'_> {
+        let hub = VersionLayout {
             version: &self.version,
             layout: &self.layout,
         };
         spoke
             .base
-            .map_or(hub, |position| Side::of(&self.spokes[position]))
+            .map_or(hub, |position| VersionLayout::of(&self.spokes[position]))
     }
 }
 
 #[derive(Clone, Copy)]
-struct Side<'a> {
+struct VersionLayout<'a> {
     version: &'a str,
     layout: &'a Layout,
 }
 
-impl<'a> Side<'a> {
+impl<'a> VersionLayout<'a> {
     fn of(spoke: &'a Spoke) -> Self {
         Self {
             version: &spoke.name,
@@ -123,31 +123,32 @@ impl<'a> Side<'a> {
 }
 
 /// Converts between a version and its base.
-fn hop(
+fn convert_step(
     mut object: Json,
     group: &str,
-    from: Side,
-    to: Side,
+    from: VersionLayout,
+    to: VersionLayout,
     custom: Option<&Custom>,
 ) -> Result<Json> {
     let custom = custom.map(|code| (code, object.clone()));
     let mut parked = Parked::read(&object);
     for (part, section) in SECTIONS {
         if let Some(fields) = object.get_mut(part).and_then(|part| part.get_mut(section)) {
-            let at = At {
+            let at = Paths {
                 from: format!("{part}.{section}"),
                 to: format!("{part}.{section}"),
             };
-            let mut walk = Walk {
+            let mut converter = Converter {
                 from: from.version,
                 to: to.version,
                 in_spec: part == "spec",
                 parked: &mut parked,
             };
-            *fields = walk.object(from.layout, to.layout, fields.take(), &at);
+            *fields = converter.object(from.layout, to.layout, fields.take(), &at);
         }
     }
-    // What belongs in this version and found no place has lost its parent, and must not attach itself to a new one.
+    // An entry that belongs in the target version and is still parked has lost its parent field.
+    // Drop it, so that it does not reappear under a parent that is added later.
     let own = format!("@{}", to.version);
     parked.discard(|key| {
         key.ends_with(&own) || is_gained(from.layout, to.layout, parked::names(key).skip(2))
@@ -160,7 +161,9 @@ fn hop(
         format!("{group}/{}", to.version).into(),
     );
     parked.write(members);
-    custom.map_or(Ok(()), |(code, source)| code.0(&source, &mut object))?;
+    if let Some((code, source)) = custom {
+        code.0(&source, &mut object)?;
+    }
     Ok(object)
 }
 
@@ -187,13 +190,13 @@ fn is_gained<'a>(from: &Layout, to: &Layout, mut names: impl Iterator<Item = &'a
 }
 
 /// One place in a manifest, as each of the two versions spells it.
-struct At {
+struct Paths {
     from: String,
     to: String,
 }
 
-impl At {
-    fn then(&self, from: &str, to: &str) -> Self {
+impl Paths {
+    fn join(&self, from: &str, to: &str) -> Self {
         Self {
             from: format!("{}{from}", self.from),
             to: format!("{}{to}", self.to),
@@ -201,15 +204,15 @@ impl At {
     }
 }
 
-struct Walk<'a> {
+struct Converter<'a> {
     from: &'a str,
     to: &'a str,
     in_spec: bool,
     parked: &'a mut Parked,
 }
 
-impl Walk<'_> {
-    fn object(&mut self, from: &Layout, to: &Layout, json: Json, at: &At) -> Json {
+impl Converter<'_> {
+    fn object(&mut self, from: &Layout, to: &Layout, json: Json, at: &Paths) -> Json {
         let Json::Object(mut given) = json else {
             return json;
         };
@@ -218,27 +221,22 @@ impl Walk<'_> {
             match to.get(&old.terraform_name) {
                 Some(new) => self.member(old, new, &mut given, &mut converted, at),
                 None => {
-                    for (name, value) in self
-                        .names(old)
-                        .into_iter()
-                        .filter_map(|name| given.remove_entry(name))
-                    {
-                        self.parked.put(format!("{}.{name}", at.from), value);
+                    for name in self.names(old) {
+                        if let Some(value) = given.remove(name) {
+                            self.parked.put(format!("{}.{name}", at.from), value);
+                        }
                     }
                 }
             }
         }
-        for new in to
-            .members
-            .iter()
-            .filter(|new| from.get(&new.terraform_name).is_none())
-        {
+        for new in &to.members {
+            if from.get(&new.terraform_name).is_some() {
+                continue;
+            }
             for name in self.names(new) {
-                converted.extend(
-                    self.parked
-                        .take(&format!("{}.{name}", at.to))
-                        .map(|value| (name.to_owned(), value)),
-                );
+                if let Some(value) = self.parked.take(&format!("{}.{name}", at.to)) {
+                    converted.insert(name.to_owned(), value);
+                }
             }
         }
         // Fields that neither version knows are the API server's to prune.
@@ -252,15 +250,14 @@ impl Walk<'_> {
         new: &Member,
         given: &mut Map<String, Json>,
         out: &mut Map<String, Json>,
-        at: &At,
+        at: &Paths,
     ) {
-        // An installed CRD can have a field in its spec that the stored version has only in its status.
+        // An installed CRD can have a field in its spec that the stored version has only in its
+        // status.
         if self.in_spec && old.input == Input::None {
-            out.extend(
-                self.parked
-                    .take(&format!("{}.{}", at.to, new.name))
-                    .map(|value| (new.name.clone(), value)),
-            );
+            if let Some(value) = self.parked.take(&format!("{}.{}", at.to, new.name)) {
+                out.insert(new.name.clone(), value);
+            }
             if let Some(value) = given.remove(&old.name) {
                 self.parked.put(format!("{}.{}", at.from, old.name), value);
             }
@@ -269,26 +266,27 @@ impl Walk<'_> {
             let mut value = given.remove(old_name);
             // The member's other names hold references, which are alike in every version.
             if old_name == old.name {
-                value = self.value(
-                    &old.form,
-                    &new.form,
-                    value,
-                    &at.then(&format!(".{old_name}"), &format!(".{new_name}")),
-                );
+                let at = at.join(&format!(".{old_name}"), &format!(".{new_name}"));
+                value = self.value(&old.form, &new.form, value, &at);
             }
-            out.extend(value.map(|value| (new_name.to_owned(), value)));
+            if let Some(value) = value {
+                out.insert(new_name.to_owned(), value);
+            }
         }
     }
 
+    /// The names that `member` takes up in the section that is being converted.
     fn names<'m>(&self, member: &'m Member) -> Vec<&'m str> {
-        match self.in_spec {
-            true if member.input != Input::None => member.manifest_names(),
-            false if member.is_observed() => vec![&member.name],
-            _ => Vec::new(),
+        if self.in_spec && member.input != Input::None {
+            member.manifest_names()
+        } else if !self.in_spec && member.is_observed() {
+            vec![&member.name]
+        } else {
+            Vec::new()
         }
     }
 
-    fn value(&mut self, from: &Form, to: &Form, given: Option<Json>, at: &At) -> Option<Json> {
+    fn value(&mut self, from: &Form, to: &Form, given: Option<Json>, at: &Paths) -> Option<Json> {
         match (from, to, given) {
             (Form::Leaf(from), Form::Leaf(to), given) if from != to => {
                 self.scalar(from, to, given, at)
@@ -306,7 +304,7 @@ impl Walk<'_> {
                 if items.len() != 1 {
                     self.park_original(at, items.clone().into());
                 }
-                self.value(item, to, items.into_iter().next(), &at.then("[0]", ""))
+                self.value(item, to, items.into_iter().next(), &at.join("[0]", ""))
             }
             (
                 Form::List(from) | Form::Set(from),
@@ -315,17 +313,15 @@ impl Walk<'_> {
             ) => {
                 let item = |(index, item)| {
                     let step = format!("[{index}]");
-                    self.value(from, to, Some(item), &at.then(&step, &step))
+                    self.value(from, to, Some(item), &at.join(&step, &step))
                 };
                 Some(items.into_iter().enumerate().filter_map(item).collect())
             }
             (Form::Map(from), Form::Map(to), Some(Json::Object(entries))) => {
                 let entry = |(key, entry): (String, _)| {
                     let step = parked::key_step(&key);
-                    Some((
-                        key,
-                        self.value(from, to, Some(entry), &at.then(&step, &step))?,
-                    ))
+                    let value = self.value(from, to, Some(entry), &at.join(&step, &step))?;
+                    Some((key, value))
                 };
                 Some(entries.into_iter().filter_map(entry).collect())
             }
@@ -338,49 +334,44 @@ impl Walk<'_> {
         }
     }
 
-    fn wrap(&mut self, from: &Form, item: &Form, given: Option<Json>, at: &At) -> Option<Json> {
+    /// Turns an object into a list. Items after the first come back from the parked original.
+    fn wrap(&mut self, from: &Form, item: &Form, given: Option<Json>, at: &Paths) -> Option<Json> {
         let original = self.take_original(at);
         let original = original.as_ref().and_then(Json::as_array);
-        match self.value(from, item, given, &at.then("", "[0]")) {
-            Some(first) => Some(
-                [first]
-                    .into_iter()
-                    .chain(original.into_iter().flatten().skip(1).cloned())
-                    .collect(),
-            ),
-            None => original
-                .filter(|items| items.is_empty())
-                .map(|_| Json::Array(Vec::new())),
+        let Some(first) = self.value(from, item, given, &at.join("", "[0]")) else {
+            let was_empty = original.is_some_and(Vec::is_empty);
+            return was_empty.then(|| Json::Array(Vec::new()));
+        };
+        let mut items = vec![first];
+        if let Some(original) = original {
+            items.extend(original.iter().skip(1).cloned());
         }
+        Some(Json::Array(items))
     }
 
-    /// The original comes back only if nobody has changed what it was converted to.
-    fn scalar(&mut self, from: &Type, to: &Type, given: Option<Json>, at: &At) -> Option<Json> {
-        if let Some(original) = self
-            .take_original(at)
-            .filter(|original| cast(original, from) == given)
+    /// Converts a scalar to another type, parking the original if that loses something. A parked
+    /// original is restored only if nobody has changed the value that it was converted to.
+    fn scalar(&mut self, from: &Type, to: &Type, given: Option<Json>, at: &Paths) -> Option<Json> {
+        if let Some(original) = self.take_original(at)
+            && cast(&original, from) == given
         {
             return Some(original);
         }
         let given = given?;
         let converted = cast(&given, to);
-        if converted
-            .as_ref()
-            .and_then(|converted| cast(converted, from))
-            .as_ref()
-            != Some(&given)
-        {
+        let round_trip = converted.as_ref().and_then(|value| cast(value, from));
+        if round_trip.as_ref() != Some(&given) {
             self.park_original(at, given);
         }
         converted
     }
 
-    fn park_original(&mut self, at: &At, original: Json) {
+    fn park_original(&mut self, at: &Paths, original: Json) {
         self.parked
             .put(format!("{}@{}", at.from, self.from), original);
     }
 
-    fn take_original(&mut self, at: &At) -> Option<Json> {
+    fn take_original(&mut self, at: &Paths) -> Option<Json> {
         self.parked.take(&format!("{}@{}", at.to, self.to))
     }
 }
@@ -390,16 +381,15 @@ fn cast(value: &Json, ty: &Type) -> Option<Json> {
         (Json::Number(_) | Json::Bool(_), Type::String) => Some(value.to_string().into()),
         (Json::String(text), Type::Bool) => text.parse::<bool>().ok().map(Json::from),
         (Json::String(text), Type::Number) => {
-            text.parse::<i64>().ok().map(Json::from).or_else(|| {
-                let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
-                // The API server gives a whole number back as an integer.
-                Some(
-                    float
-                        .to_string()
-                        .parse::<i64>()
-                        .map_or(float.into(), Json::from),
-                )
-            })
+            if let Ok(int) = text.parse::<i64>() {
+                return Some(int.into());
+            }
+            let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
+            // The API server gives a whole number back as an integer.
+            match float.to_string().parse::<i64>() {
+                Ok(int) => Some(int.into()),
+                Err(_) => Some(float.into()),
+            }
         }
         _ => None,
     }

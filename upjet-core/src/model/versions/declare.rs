@@ -18,7 +18,8 @@ pub(super) type Custom = Code<dyn Fn(&Json, &mut Json) -> Result<()> + Send + Sy
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Version {
-    /// The version that this one is described against and converted through; by default the stored one.
+    /// The version that this one is described against and converted through; by default the stored
+    /// one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub based_on: Option<String>,
     /// The warning that the API server gives whoever uses this version.
@@ -116,7 +117,8 @@ impl Version {
         self
     }
 
-    /// Finishes each conversion with code, which gets the manifest as it was and edits the converted one.
+    /// Finishes each conversion with code, which gets the manifest as it was and edits the
+    /// converted one.
     ///
     /// The API server also converts partial objects, so any field may be absent.
     #[must_use]

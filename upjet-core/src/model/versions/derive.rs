@@ -38,14 +38,12 @@ pub(crate) fn spokes(
         let ready = waiting
             .iter()
             .enumerate()
-            .find_map(|(index, (_, version))| {
-                match version.based_on.as_deref().filter(|base| *base != hub) {
-                    None => Some((index, None)),
-                    Some(base) => Some((
-                        index,
-                        Some(spokes.iter().position(|spoke| spoke.name == base)?),
-                    )),
+            .find_map(|(index, (_, version))| match &version.based_on {
+                Some(base) if base != hub => {
+                    let position = spokes.iter().position(|spoke| spoke.name == *base)?;
+                    Some((index, Some(position)))
                 }
+                _ => Some((index, None)),
             });
         let Some((index, base)) = ready else {
             return Err(format!(
@@ -54,9 +52,9 @@ pub(crate) fn spokes(
         };
         let (name, version) = waiting.remove(index);
         let base_layout = base.map_or(layout, |base| &spokes[base].layout);
-        let derived =
-            check(name, hub, version).and_then(|()| derive(layout, base_layout.clone(), version));
-        let layout = derived.map_err(|problem| format!("versions.{name}: {problem}"))?;
+        let in_version = |problem: String| format!("versions.{name}: {problem}");
+        check(name, hub, version).map_err(in_version)?;
+        let layout = derive(layout, base_layout.clone(), version).map_err(in_version)?;
         spokes.push(Spoke {
             name: name.clone(),
             layout,
@@ -105,15 +103,16 @@ fn derive(hub: &Layout, mut layout: Layout, version: &Version) -> Result<Layout,
     }
     for field in &version.lists {
         edit(&mut layout, "lists", field, |parent, name| {
-            enlist(member(parent, name)?)
+            object_to_list(member(parent, name)?)
         })?;
     }
     for field in &version.objects {
         edit(&mut layout, "objects", field, |parent, name| {
-            embed(member(parent, name)?)
+            list_to_object(member(parent, name)?)
         })?;
     }
-    // Before any field leaves, because the path of one that is parked must not mean another.
+    // Names are checked before fields are removed. A removed field is parked under its name, so no
+    // other field may take that name.
     check_distinct(&layout)?;
     for field in version.lacks.iter().rev() {
         edit(&mut layout, "lacks", field, |parent, name| {
@@ -138,9 +137,10 @@ fn edit(
     let name = names.next_back().unwrap_or_default();
     let parent = names.try_fold(layout, |layout, name| {
         let member = member(layout, name)?;
-        fields_of(&mut member.form)
-            .filter(|_| !member.sensitive)
-            .ok_or(format!("`{name}` shows no fields"))
+        match fields_of(&mut member.form) {
+            Some(fields) if !member.sensitive => Ok(fields),
+            _ => Err(format!("`{name}` shows no fields")),
+        }
     });
     parent
         .and_then(|parent| change(parent, name))
@@ -174,7 +174,7 @@ fn add(parent: &mut Layout, name: &str, ty: &Type) -> Result<(), String> {
     Ok(())
 }
 
-/// The fields that are named after `member` follow it.
+/// Renames `member`, and with it its `...Ref`, `...Selector` and `...SecretRef` fields.
 fn rename(member: &mut Member, name: &str) -> Result<(), String> {
     if !name.starts_with(|c: char| c.is_ascii_alphabetic())
         || !name.chars().all(|c| c.is_ascii_alphanumeric())
@@ -210,7 +210,7 @@ fn retype(member: &mut Member, ty: &Type) -> Result<(), String> {
     }
 }
 
-fn enlist(member: &mut Member) -> Result<(), String> {
+fn object_to_list(member: &mut Member) -> Result<(), String> {
     match &member.form {
         Form::Object(layout) | Form::Singleton { layout, .. } if !member.sensitive => {
             member.form = Form::List(Box::new(Form::Object(layout.clone())));
@@ -220,7 +220,7 @@ fn enlist(member: &mut Member) -> Result<(), String> {
     }
 }
 
-fn embed(member: &mut Member) -> Result<(), String> {
+fn list_to_object(member: &mut Member) -> Result<(), String> {
     match (&member.form, member.form.layout()) {
         (Form::List(_) | Form::Set(_), Some(layout)) if !member.sensitive => {
             member.form = Form::Object(layout.clone());
@@ -232,9 +232,10 @@ fn embed(member: &mut Member) -> Result<(), String> {
 
 fn check_distinct(layout: &Layout) -> Result<(), String> {
     layout::check_distinct(&layout.members, "")?;
-    layout
-        .members
-        .iter()
-        .filter_map(|member| member.form.layout())
-        .try_for_each(check_distinct)
+    for member in &layout.members {
+        if let Some(inner) = member.form.layout() {
+            check_distinct(inner)?;
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! Serving a kind in several API versions, and authors' admission rules.
 //!
-//! One version, the hub, is stored and reconciled. Each other is described by how it differs from the hub, or from
-//! another that leads there. Its CRD schema and its conversion both follow from that description.
+//! One version, the hub, is stored and reconciled. Each other is described by how it differs from
+//! the hub, or from another that leads there. Its CRD schema and its conversion both follow from
+//! that description.
 
 mod admission;
 mod convert;

@@ -1,7 +1,8 @@
 //! The annotation that keeps what a version cannot hold.
 //!
-//! A field that the version lacks is kept under its manifest path, as Go upjet keeps it. A value that it can hold
-//! only roughly is kept under `path@version`, where the version is the one it came from.
+//! A field that the version lacks is kept under its manifest path, as Go upjet keeps it. A value
+//! that it can hold only roughly is kept under `path@version`, where the version is the one it came
+//! from.
 
 use serde_json::{Map, Value as Json};
 
@@ -9,16 +10,16 @@ use serde_json::{Map, Value as Json};
 pub const ANNOTATION: &str = "internal.upjet.crossplane.io/field-conversions";
 
 pub(super) struct Parked {
-    found: Map<String, Json>,
+    original: Map<String, Json>,
     entries: Map<String, Json>,
 }
 
 impl Parked {
     pub(super) fn read(object: &Json) -> Self {
-        let found = entries(object["metadata"]["annotations"][ANNOTATION].as_str());
+        let original = entries(object["metadata"]["annotations"][ANNOTATION].as_str());
         Self {
-            entries: found.clone(),
-            found,
+            entries: original.clone(),
+            original,
         }
     }
 
@@ -35,7 +36,7 @@ impl Parked {
     }
 
     pub(super) fn write(self, object: &mut Map<String, Json>) {
-        if self.entries == self.found {
+        if self.entries == self.original {
             return;
         }
         let metadata = child(object, "metadata");
@@ -54,7 +55,8 @@ impl Parked {
     }
 }
 
-/// A mangled annotation counts as empty, because one object that does not convert fails every list of its kind.
+/// A mangled annotation counts as empty, because one object that does not convert fails every list
+/// of its kind.
 pub(super) fn entries(annotation: Option<&str>) -> Map<String, Json> {
     annotation
         .and_then(|text| serde_json::from_str(text).ok())

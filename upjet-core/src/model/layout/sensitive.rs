@@ -15,22 +15,15 @@ impl Layout {
     pub fn connection_details(&self, state: &Value) -> ConnectionDetails {
         let mut details = ConnectionDetails::new();
         for (path, value) in self.sensitive_values(state) {
-            let key = path
-                .iter()
-                .map(segment)
-                .fold("attribute".to_owned(), |key, name| {
-                    match name.contains('.') {
-                        true => format!("{key}...{name}..."),
-                        false => format!("{key}.{name}"),
-                    }
-                });
+            let key = connection_key(&path);
             // Go upjet cuts one `s` from the name of a collection, and consumers rely on it.
             let singular = key.strip_suffix('s').unwrap_or(&key);
             match value {
                 Value::List(_) | Value::Set(_) | Value::Map(_) => {
-                    steps(value).for_each(|(step, item)| {
-                        put(&mut details, format!("{singular}.{}", segment(&step)), item)
-                    });
+                    for (step, item) in steps(value) {
+                        let key = format!("{singular}.{}", segment(&step));
+                        put(&mut details, key, item);
+                    }
                 }
                 _ => put(&mut details, key, value),
             }
@@ -44,18 +37,24 @@ impl Layout {
         path: &mut Path,
         found: &mut Vec<(Path, &'a Value)>,
     ) {
-        for member in self.members.iter().filter(|_| self.has_secrets) {
+        if !self.has_secrets {
+            return;
+        }
+        for member in &self.members {
+            let holds_secrets =
+                member.sensitive || member.form.layout().is_some_and(|inner| inner.has_secrets);
+            if !holds_secrets {
+                continue;
+            }
             let value = value.get(&member.terraform_name);
-            if value.is_null()
-                || !(member.sensitive || member.form.layout().is_some_and(|it| it.has_secrets))
-            {
+            if value.is_null() {
                 continue;
             }
             path.push(Step::Attribute(member.terraform_name.clone()));
-            match member.sensitive {
-                true if is_empty(value) => {}
-                true => found.push((path.clone(), value)),
-                false => member.form.collect_sensitive(value, path, found),
+            if !member.sensitive {
+                member.form.collect_sensitive(value, path, found);
+            } else if !is_empty(value) {
+                found.push((path.clone(), value));
             }
             path.pop();
         }
@@ -88,9 +87,24 @@ impl Form {
 
 /// SDKv2 reports an unset secret as an empty one.
 fn is_empty(value: &Value) -> bool {
-    value
-        .to_text()
-        .map_or_else(|| value.children().next().is_none(), |text| text.is_empty())
+    match value.to_text() {
+        Some(text) => text.is_empty(),
+        None => value.children().next().is_none(),
+    }
+}
+
+/// The connection Secret's key for `path`. As in Go upjet, a name that contains a dot stands
+/// between two `...`.
+fn connection_key(path: &Path) -> String {
+    let mut key = "attribute".to_owned();
+    for name in path.iter().map(segment) {
+        if name.contains('.') {
+            key.push_str(&format!("...{name}..."));
+        } else {
+            key.push_str(&format!(".{name}"));
+        }
+    }
+    key
 }
 
 fn steps(value: &Value) -> impl Iterator<Item = (Step, &Value)> {
@@ -113,9 +127,12 @@ fn segment(step: &Step) -> String {
     match step {
         Step::Index(index) => index.to_string(),
         Step::Attribute(name) | Step::Key(name) => {
-            let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-                true => char::from(byte).to_string(),
-                false => format!("_x{byte:02x}"),
+            let escape = |byte: u8| {
+                if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+                    char::from(byte).to_string()
+                } else {
+                    format!("_x{byte:02x}")
+                }
             };
             name.bytes().map(escape).collect()
         }
