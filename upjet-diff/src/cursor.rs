@@ -61,7 +61,8 @@ impl<'a> Cursor<'a> {
             .filter_map(move |(depth, step)| self.at(&path[..depth]).field(name_of(step)?))
     }
 
-    /// Whether `value` has items with positions: a list, or the set of a block that holds at most one.
+    /// Whether `value` has items with positions: a list, or the set of a block that holds at most
+    /// one.
     pub(crate) fn is_indexed(self, value: &Value) -> bool {
         match (self, value) {
             (_, Value::List(_)) => true,
@@ -82,17 +83,27 @@ pub(crate) fn name_of(step: &Step) -> Option<&str> {
 
 /// A step that borrows its name, so that a walk which finds nothing allocates nothing.
 #[derive(Clone, Copy)]
-pub(crate) enum Crumb<'a> {
+pub(crate) enum StepRef<'a> {
     Attribute(&'a str),
     Key(&'a str),
     Index(usize),
 }
 
-pub(crate) fn path_of(trail: &[Crumb]) -> Path {
-    let step = |crumb: &Crumb| match *crumb {
-        Crumb::Attribute(name) => Step::Attribute(name.to_owned()),
-        Crumb::Key(key) => Step::Key(key.to_owned()),
-        Crumb::Index(index) => Step::Index(index),
+impl<'a> From<&'a Step> for StepRef<'a> {
+    fn from(step: &'a Step) -> Self {
+        match step {
+            Step::Attribute(name) => Self::Attribute(name),
+            Step::Key(key) => Self::Key(key),
+            Step::Index(index) => Self::Index(*index),
+        }
+    }
+}
+
+pub(crate) fn path_of(trail: &[StepRef]) -> Path {
+    let step = |step_ref: &StepRef| match *step_ref {
+        StepRef::Attribute(name) => Step::Attribute(name.to_owned()),
+        StepRef::Key(key) => Step::Key(key.to_owned()),
+        StepRef::Index(index) => Step::Index(index),
     };
     trail.iter().map(step).collect()
 }
@@ -115,10 +126,8 @@ pub(crate) fn zip_entries<'a>(
             (Some(_), None) => Ordering::Less,
             (None, _) => Ordering::Greater,
         };
-        let (left, right) = (
-            left.next_if(|_| order.is_le()),
-            right.next_if(|_| order.is_ge()),
-        );
+        let left = if order.is_le() { left.next() } else { None };
+        let right = if order.is_ge() { right.next() } else { None };
         let value = |entry: Option<(_, &'a Value)>| entry.map_or(&NULL, |(_, value)| value);
         Some((left.or(right)?.0.as_str(), value(left), value(right)))
     })
@@ -131,11 +140,8 @@ pub(crate) fn zip_items<'a>(
 ) -> impl Iterator<Item = (usize, &'a Value, &'a Value)> {
     let length = left.elements().len().max(right.elements().len());
     (0..length).map(|index| {
-        (
-            index,
-            left.step(&Step::Index(index)),
-            right.step(&Step::Index(index)),
-        )
+        let step = Step::Index(index);
+        (index, left.step(&step), right.step(&step))
     })
 }
 

@@ -6,10 +6,11 @@ use upjet_core::{Step, Type, Value, json};
 
 use crate::cursor::edit_items;
 
-/// Gives each of `fields` in `config` the text of `prior` where both mean the same JSON, so that no change is planned.
+/// Gives each of `fields` in `config` the text of `prior` where both mean the same JSON, so that no
+/// change is planned.
 ///
-/// Fields are dotted Terraform names, such as `rule.policy`. Spacing, key order and the spelling of numbers and
-/// escapes mean nothing; the order of an array does.
+/// Fields are dotted Terraform names, such as `rule.policy`. Spacing, key order and the spelling of
+/// numbers and escapes mean nothing; the order of an array does.
 pub fn keep_equal_json(config: &mut Value, prior: &Value, fields: &BTreeSet<String>) {
     for field in fields {
         let names: Vec<&str> = field.split('.').collect();
@@ -19,31 +20,38 @@ pub fn keep_equal_json(config: &mut Value, prior: &Value, fields: &BTreeSet<Stri
     }
 }
 
-/// What `text` means, if it is JSON.
-pub(crate) fn meaning(text: &str) -> Option<Value> {
+/// The value of `text`, if it is JSON.
+pub(crate) fn parse_document(text: &str) -> Option<Value> {
     json::from_plain(&Type::Dynamic, &serde_json::from_str(text).ok()?).ok()
 }
 
 fn collect<'a>(prior: &'a Value, names: &[&str], observed: &mut HashMap<Value, &'a str>) {
     match (prior, names) {
         (Value::String(text), []) => {
-            observed.extend(meaning(text).map(|meaning| (meaning, text.as_str())))
+            if let Some(document) = parse_document(text) {
+                observed.insert(document, text);
+            }
         }
         (Value::Object(_), [name, rest @ ..]) => collect(prior.get(name), rest, observed),
-        _ => prior
-            .children()
-            .for_each(|child| collect(child, names, observed)),
+        _ => {
+            for child in prior.children() {
+                collect(child, names, observed);
+            }
+        }
     }
 }
 
-/// The text at the same place comes first. `observed` serves the items of sets, which have no place.
+/// Replaces each document in `config` with the prior text that means the same. The text at the same
+/// path is preferred. Items of sets have no path, so they are looked up in `observed`.
 fn respell(config: &mut Value, prior: &Value, names: &[&str], observed: &HashMap<Value, &str>) {
     match (&mut *config, names) {
         (Value::String(text), []) if prior.as_str() != Some(text) => {
-            let Some(wanted) = meaning(text) else { return };
+            let Some(wanted) = parse_document(text) else {
+                return;
+            };
             let here = prior
                 .as_str()
-                .filter(|prior| meaning(prior).as_ref() == Some(&wanted));
+                .filter(|prior| parse_document(prior).as_ref() == Some(&wanted));
             if let Some(spelling) = here.or(observed.get(&wanted).copied()) {
                 spelling.clone_into(text);
             }
@@ -54,9 +62,9 @@ fn respell(config: &mut Value, prior: &Value, names: &[&str], observed: &HashMap
             }
         }
         (Value::Map(entries), _) => {
-            entries
-                .iter_mut()
-                .for_each(|(key, entry)| respell(entry, prior.get(key), names, observed));
+            for (key, entry) in entries {
+                respell(entry, prior.get(key), names, observed);
+            }
         }
         (Value::List(_) | Value::Set(_), _) => {
             edit_items(config, |index, item| {

@@ -1,41 +1,35 @@
 //! Which changes call for an update.
 
-use std::collections::HashSet;
-
-use upjet_core::{Block, Change, Shape, Step, Value, layout::Pattern};
+use upjet_core::{Block, Change, Shape, Value, layout::Pattern};
 
 use crate::{
-    cursor::{Cursor, is_empty, name_of},
-    held::Held,
+    cursor::{Cursor, is_empty},
+    flat,
     propose::propose,
 };
 
 /// Drops the changes at `held` places, and then whatever merely follows from them.
 ///
-/// Providers with default tags repeat each of `tags` in `tags_all`, so a dropped tag is dropped there too.
+/// A change to a whole list or map is dropped if it alters only held entries and the length that
+/// counts them.
+///
+/// Providers with default tags repeat each of `tags` in `tags_all`, so a dropped tag is dropped
+/// there too.
 pub fn filter(block: &Block, changes: &mut Vec<Change>, config: &Value, held: &[Pattern]) {
-    if changes.is_empty() {
+    if changes.is_empty() || held.is_empty() {
         return;
     }
-    let held = Held::new(held);
-    let dropped: Vec<Change> = changes
-        .extract_if(.., |change| held.covers(&change.path))
-        .collect();
-    if !dropped.is_empty() {
-        let tags: HashSet<_> = dropped
-            .iter()
-            .filter_map(|change| below("tags", &change.path))
-            .collect();
-        changes
-            .retain(|change| below("tags_all", &change.path).is_none_or(|tag| !tags.contains(tag)));
+    let count = changes.len();
+    flat::drop_held_changes(block, changes, held);
+    if changes.len() < count {
         drop_consequences(block, changes, config);
     }
 }
 
 /// Empties `changes` if none of them is a reason to update. Call it after dropping some.
 ///
-/// A plan that changes anything also makes computed values unknown, and may swap null for empty in a collection that
-/// `config` leaves unset.
+/// A plan that changes anything also makes computed values unknown, and may swap null for empty in
+/// a collection that `config` leaves unset.
 pub fn drop_consequences(block: &Block, changes: &mut Vec<Change>, config: &Value) {
     if changes
         .iter()
@@ -45,13 +39,9 @@ pub fn drop_consequences(block: &Block, changes: &mut Vec<Change>, config: &Valu
     }
 }
 
-pub(crate) fn below<'a>(attribute: &str, path: &'a [Step]) -> Option<&'a [Step]> {
-    path.split_first()
-        .filter(|(first, _)| name_of(first) == Some(attribute))
-        .map(|(_, rest)| rest)
-}
-
-fn is_consequence(root: Cursor, Change { path, from, to, .. }: &Change, config: &Value) -> bool {
+/// Whether `change` is one that a plan makes only because something else changes.
+fn is_consequence(root: Cursor, change: &Change, config: &Value) -> bool {
+    let Change { path, from, to, .. } = change;
     match (root.at(path), to) {
         (_, Value::Unknown) => {
             // A schema does not say which blocks are computed.

@@ -1,14 +1,18 @@
-//! Changes as Terraform's SDK lists them: one for each scalar, and one for each collection whose length changes.
+//! Changes as Terraform's SDK lists them: one for each scalar, and one for each collection whose
+//! length changes.
 //!
-//! Keys print as `tags.%`, `rule.#` and `rule.0.port`, but are never parsed, so a map key may hold any character.
+//! Keys print as `tags.%`, `rule.#` and `rule.0.port`, but are never parsed, so a map key may hold
+//! any character.
+//!
+//! The crate's own [`filter`](crate::filter()) decides what is held by these keys, so both forms of
+//! a change follow the same rules.
 
 use std::{collections::HashSet, fmt};
 
 use upjet_core::{Block, Path, Step, Value, layout::Pattern};
 
 use crate::{
-    cursor::{Crumb, Cursor, is_empty, is_same, path_of, zip_entries, zip_items},
-    filter::below,
+    cursor::{Cursor, StepRef, is_empty, is_same, name_of, path_of, zip_entries, zip_items},
     held::Held,
 };
 
@@ -36,8 +40,8 @@ pub struct Change {
     pub to: Value,
 }
 
-/// Every key whose value differs between `prior` and `planned`. A length comes before what it counts, and that of a
-/// null collection is 0.
+/// Every key whose value differs between `prior` and `planned`. A length comes before what it
+/// counts, and that of a null collection is 0.
 pub fn changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Change> {
     let mut flattener = Flattener::default();
     flattener.compare(Cursor::Object(block), prior, planned);
@@ -46,46 +50,95 @@ pub fn changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Change> {
 
 /// Drops the changes at `held` places, and their copies in `tags_all`.
 ///
-/// The length of a collection goes with its held entries, but only if no other change under it is left.
+/// The length of a collection goes with its held entries, but only if no other change under it is
+/// left.
 pub fn filter(changes: &mut Vec<Change>, held: &[Pattern]) {
+    drop_held(changes, |change| &change.key, held);
+}
+
+/// Drops each of `changes` that has no key left once the held keys are filtered out.
+pub(crate) fn drop_held_changes(
+    block: &Block,
+    changes: &mut Vec<upjet_core::Change>,
+    held: &[Pattern],
+) {
+    let mut keys = Vec::new();
+    for (position, change) in changes.iter().enumerate() {
+        for key in keys_of(block, change) {
+            keys.push((position, key));
+        }
+    }
+    drop_held(&mut keys, |(_, key)| key, held);
+    let left: HashSet<usize> = keys.into_iter().map(|(position, _)| position).collect();
+    for (position, change) in std::mem::take(changes).into_iter().enumerate() {
+        if left.contains(&position) {
+            changes.push(change);
+        }
+    }
+}
+
+/// The keys of one change, of which there is at least one. A whole list or map has its length and
+/// its entries.
+fn keys_of(block: &Block, change: &upjet_core::Change) -> Vec<Key> {
+    let can_flatten = |value: &Value| matches!(value, Value::Null | Value::List(_) | Value::Map(_));
+    let mut flattener = Flattener::default();
+    if can_flatten(&change.from) && can_flatten(&change.to) {
+        flattener.trail = change.path.iter().map(StepRef::from).collect();
+        let cursor = Cursor::Object(block).at(&change.path);
+        flattener.compare(cursor, &change.from, &change.to);
+    }
+    if flattener.changes.is_empty() {
+        return vec![Key::Value(change.path.clone())];
+    }
+    flattener.changes.into_iter().map(|flat| flat.key).collect()
+}
+
+/// Applies the rules of [`filter`] to anything that has a key.
+fn drop_held<T>(items: &mut Vec<T>, key_of: fn(&T) -> &Key, held: &[Pattern]) {
     let held = Held::new(held);
-    let mut dropped: Vec<Change> = changes
-        .extract_if(.., |change| held.covers(change.key.path()))
+    let mut dropped: Vec<T> = items
+        .extract_if(.., |item| held.covers(key_of(item).path()))
         .collect();
+
     let tags: HashSet<_> = dropped
         .iter()
-        .filter_map(|change| change.key.entry_of("tags"))
+        .filter_map(|item| key_of(item).below("tags"))
         .collect();
-    let is_copy = |change: &mut Change| {
-        change
-            .key
-            .entry_of("tags_all")
+    let is_copy = |item: &mut T| {
+        key_of(item)
+            .below("tags_all")
             .is_some_and(|tag| tags.contains(tag))
     };
-    let copies: Vec<Change> = changes.extract_if(.., is_copy).collect();
+    let copies: Vec<T> = items.extract_if(.., is_copy).collect();
     dropped.extend(copies);
 
-    let collection = |path: &Path| {
-        let depth = (1..path.len())
-            .find(|depth| held.covers(&path[..*depth]))
-            .unwrap_or(path.len());
-        path[..depth.saturating_sub(1)].to_vec()
-    };
-    let mut needless: HashSet<Vec<Step>> = dropped
+    // The collections that lost an entry. Their lengths go too, unless a key under them is kept.
+    let mut emptied: HashSet<Vec<Step>> = dropped
         .iter()
-        .map(|change| collection(change.key.path()))
+        .map(|item| collection_of(key_of(item).path(), &held).to_vec())
         .collect();
-    // Backwards, a length comes after everything that it counts.
-    changes.reverse();
-    changes.retain(|Change { key, .. }| {
-        let path = key.path();
-        let stays = matches!(key, Key::Value(_)) || !needless.contains(&path[..]);
-        if stays {
-            (0..=path.len()).for_each(|depth| _ = needless.remove(&path[..depth]));
+    // A length comes before what it counts, so going backwards meets its entries first.
+    let mut kept = Vec::with_capacity(items.len());
+    while let Some(item) = items.pop() {
+        let key = key_of(&item);
+        let path = &key.path()[..];
+        if key.is_length() && emptied.contains(path) {
+            continue;
         }
-        stays
-    });
-    changes.reverse();
+        for depth in 0..=path.len() {
+            emptied.remove(&path[..depth]);
+        }
+        kept.push(item);
+    }
+    items.extend(kept.into_iter().rev());
+}
+
+/// The parent of the outermost held place along `path`, or of `path` itself if none is held.
+fn collection_of<'a>(path: &'a [Step], held: &Held) -> &'a [Step] {
+    let depth = (1..path.len())
+        .find(|depth| held.covers(&path[..*depth]))
+        .unwrap_or(path.len());
+    &path[..depth.saturating_sub(1)]
 }
 
 impl Key {
@@ -95,12 +148,21 @@ impl Key {
         path
     }
 
-    fn entry_of(&self, attribute: &str) -> Option<&[Step]> {
-        below(attribute, self.path()).filter(|rest| !rest.is_empty())
+    fn is_length(&self) -> bool {
+        !matches!(self, Self::Value(_))
+    }
+
+    /// The rest of the path, if it starts at the top-level `attribute` and is not that attribute's
+    /// own length.
+    fn below(&self, attribute: &str) -> Option<&[Step]> {
+        let (first, rest) = self.path().split_first()?;
+        let is_own_length = rest.is_empty() && self.is_length();
+        (name_of(first) == Some(attribute) && !is_own_length).then_some(rest)
     }
 }
 
-/// A map key that could be taken for a length, or for several steps, is quoted: `tags."%"`, `tags."a.b"`.
+/// A map key that could be taken for a length, or for several steps, is quoted: `tags."%"`,
+/// `tags."a.b"`.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.path().iter().map(|step| match step {
@@ -121,7 +183,7 @@ impl fmt::Display for Key {
 
 #[derive(Default)]
 struct Flattener<'a> {
-    trail: Vec<Crumb<'a>>,
+    trail: Vec<StepRef<'a>>,
     changes: Vec<Change>,
 }
 
@@ -132,11 +194,11 @@ impl<'a> Flattener<'a> {
                 .into_iter()
                 .all(|value| value.is_null() || test(value))
         };
-        match if matches!(planned, Value::Null | Value::Unknown) {
-            prior
-        } else {
-            planned
-        } {
+        let typed = match planned {
+            Value::Null | Value::Unknown => prior,
+            _ => planned,
+        };
+        match typed {
             Value::Map(_) => self.record(Key::MapLength, &length(prior), &length(planned)),
             Value::List(_) | Value::Set(_) => {
                 self.record(Key::ListLength, &length(prior), &length(planned))
@@ -144,23 +206,31 @@ impl<'a> Flattener<'a> {
             _ => {}
         }
         if both_are(&|value| matches!(value, Value::Object(_))) {
-            zip_entries(prior, planned).for_each(|(name, from, to)| {
-                self.descend(Crumb::Attribute(name), cursor.named(name), from, to)
-            });
+            for (name, from, to) in zip_entries(prior, planned) {
+                self.descend(StepRef::Attribute(name), cursor.named(name), from, to);
+            }
         } else if both_are(&|value| matches!(value, Value::Map(_))) {
-            zip_entries(prior, planned)
-                .for_each(|(key, from, to)| self.descend(Crumb::Key(key), cursor.item(), from, to));
+            for (key, from, to) in zip_entries(prior, planned) {
+                self.descend(StepRef::Key(key), cursor.item(), from, to);
+            }
         } else if both_are(&|value| cursor.is_indexed(value)) {
-            zip_items(prior, planned)
-                .for_each(|(at, from, to)| self.descend(Crumb::Index(at), cursor.item(), from, to));
+            for (index, from, to) in zip_items(prior, planned) {
+                self.descend(StepRef::Index(index), cursor.item(), from, to);
+            }
         } else if !both_are(&is_empty) {
             self.record(Key::Value, prior, planned);
         }
     }
 
-    fn descend(&mut self, crumb: Crumb<'a>, cursor: Cursor, prior: &'a Value, planned: &'a Value) {
+    fn descend(
+        &mut self,
+        step_ref: StepRef<'a>,
+        cursor: Cursor,
+        prior: &'a Value,
+        planned: &'a Value,
+    ) {
         if !is_same(prior, planned) {
-            self.trail.push(crumb);
+            self.trail.push(step_ref);
             self.compare(cursor, prior, planned);
             self.trail.pop();
         }

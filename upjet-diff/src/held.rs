@@ -1,4 +1,5 @@
-//! An index of patterns, so that a lookup costs the length of a path rather than the number of patterns.
+//! An index of patterns, so that a lookup costs the length of a path rather than the number of
+//! patterns.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,9 @@ use upjet_core::{
 pub(crate) struct Held<'a> {
     /// A pattern ends here.
     pub(crate) whole: bool,
+    /// The patterns that go on through one exact step.
     pub(crate) only: HashMap<&'a Step, Held<'a>>,
+    /// The patterns that go on through a wildcard.
     pub(crate) each: Option<Box<Held<'a>>>,
 }
 
@@ -20,14 +23,14 @@ impl<'a> Held<'a> {
     pub(crate) fn new(patterns: &'a [Pattern]) -> Self {
         let mut root = Self::default();
         for pattern in patterns {
-            let end = pattern
-                .steps()
-                .iter()
-                .fold(&mut root, |node, step| match step {
+            let mut node = &mut root;
+            for step in pattern.steps() {
+                node = match step {
                     PatternStep::Only(step) => node.only.entry(step).or_default(),
                     _ => node.each.get_or_insert_default(),
-                });
-            end.whole = true;
+                };
+            }
+            node.whole = true;
         }
         root
     }

@@ -1,4 +1,5 @@
-//! Observed values in place of held ones, so that an update made for another reason leaves them alone.
+//! Observed values in place of held ones, so that an update made for another reason leaves them
+//! alone.
 
 use upjet_core::{Block, Field, Map, Step, Value, layout::Pattern};
 
@@ -7,18 +8,20 @@ use crate::{
     held::Held,
 };
 
-/// Puts the `prior` value at each `held` place of the sparse `config`, or leaves the place out if `prior` lacks it.
+/// Puts the `prior` value at each `held` place of the sparse `config`, or leaves the place out if
+/// `prior` lacks it.
 ///
-/// A pattern that goes into a list or block never adds or removes an item, and a new item keeps the members that it
-/// requires. A null `prior` takes every held member out.
+/// A pattern that goes into a list or block never adds or removes an item, and a new item keeps the
+/// members that it requires. A null `prior` takes every held member out.
 pub fn hold(block: &Block, config: &mut Value, prior: &Value, held: &[Pattern]) {
-    Holder {
+    let holder = Holder {
         exists: !prior.is_null(),
-    }
-    .value(&Held::new(held), Cursor::Object(block), config, prior);
+    };
+    holder.value(&Held::new(held), Cursor::Object(block), config, prior);
 }
 
 struct Holder {
+    /// Whether the resource has a prior state at all.
     exists: bool,
 }
 
@@ -54,12 +57,10 @@ impl Holder {
     }
 
     fn entries(&self, held: &Held, cursor: Cursor, config: &mut Map, prior: &Value) {
-        for (name, held) in held
-            .only
-            .iter()
-            .filter_map(|(step, held)| Some((name_of(step)?, held)))
-        {
-            self.entry(held, cursor, name, config, prior);
+        for (step, held) in &held.only {
+            if let Some(name) = name_of(step) {
+                self.entry(held, cursor, name, config, prior);
+            }
         }
         if let Some(each) = &held.each {
             for (name, ..) in zip_entries(&Value::Map(config.clone()), prior) {
@@ -69,10 +70,13 @@ impl Holder {
     }
 
     fn entry(&self, held: &Held, cursor: Cursor, name: &str, config: &mut Map, prior: &Value) {
-        let is_left_alone = |field: &Field| match held.whole {
-            true => !field.is_argument() || (field.required && self.exists && prior.is_null()),
-            // Setting one key of a map that the provider fills would remove the others.
-            false => field.computed && config.get(name).is_none_or(Value::is_null),
+        let is_left_alone = |field: &Field| {
+            if held.whole {
+                !field.is_argument() || (field.required && self.exists && prior.is_null())
+            } else {
+                // Setting one key of a map that the provider fills would remove the others.
+                field.computed && config.get(name).is_none_or(Value::is_null)
+            }
         };
         if cursor.field(name).is_some_and(is_left_alone) {
             return;
@@ -90,10 +94,14 @@ impl Holder {
 /// Turns a piece of state into sparse configuration.
 fn keep_arguments(cursor: Cursor, value: &mut Value) {
     match value {
-        Value::Object(members) => members.retain(|name, member| {
-            keep_arguments(cursor.named(name), member);
-            !member.is_null() && cursor.field(name).is_none_or(Field::is_argument)
-        }),
+        Value::Object(members) => {
+            for (name, member) in members.iter_mut() {
+                keep_arguments(cursor.named(name), member);
+            }
+            members.retain(|name, member| {
+                !member.is_null() && cursor.field(name).is_none_or(Field::is_argument)
+            });
+        }
         Value::Dynamic(_) => {}
         _ => value.edit_children(|item| keep_arguments(cursor.item(), item)),
     }

@@ -3,31 +3,34 @@
 use std::collections::HashSet;
 
 use upjet_core::{
-    Change, Field, Kind, Path, Step, Value,
+    Change, Field, Kind, Map, Path, Step, Value,
     layout::{Form, Input, Layout, Member, Pattern},
     settings::LateInit,
 };
 
 use crate::{
     cursor::{Cursor, is_empty, zip_items},
-    documents::meaning,
+    documents::parse_document,
     held::Held,
 };
 
-/// Words in the names of computed attributes that autoscalers and automatic upgrades move.
-const MOVING: [&str; 6] = [
+/// Words in the names of computed attributes that autoscalers and automatic upgrades change.
+/// Copying one into the spec would make the controller undo those changes.
+const AUTO_MANAGED: [&str; 6] = [
     "capacity", "count", "desired", "replicas", "storage", "version",
 ];
 
-/// The values of `state` to copy into the places that the sparse `config` leaves unset, in path order.
+/// The values of `state` to copy into the places that the sparse `config` leaves unset, in path
+/// order.
 ///
-/// [`LateInit::Needed`] proposes those that `changes` would alter. [`LateInit::All`] adds the other scalars, except
-/// deprecated ones, references, JSON documents, and computed sizes and versions. A collection or block that the plan
-/// leaves alone belongs to the provider or to other resources, and is never proposed.
+/// [`LateInit::Needed`] proposes those that `changes` would alter. [`LateInit::All`] adds the other
+/// scalars, except deprecated ones, references, JSON documents, and computed sizes and versions. A
+/// collection or block that the plan leaves alone belongs to the provider or to other resources,
+/// and is never proposed.
 ///
-/// Secrets, `id`, `held` places and what the author's hook refuses are never proposed either. Nor are zero values,
-/// except a `false` or `0` that the plan would overwrite with a default. Objects and list items that `config` sets in
-/// part are completed; its maps and sets are not.
+/// Secrets, `id`, `held` places and what the author's hook refuses are never proposed either. Nor
+/// are zero values, except a `false` or `0` that the plan would overwrite with a default. Objects
+/// and list items that `config` sets in part are completed; its maps and sets are not.
 pub fn late_init_candidates(
     kind: &Kind,
     config: &Value,
@@ -70,8 +73,8 @@ pub fn late_init_candidates(
     search.found
 }
 
-/// The sparse configuration that describes `state`: its arguments, without zero values, secrets, deprecated fields and
-/// the computed ones that [`late_init_candidates`] leaves to others.
+/// The sparse configuration that describes `state`: its arguments, without zero values, secrets,
+/// deprecated fields and the computed ones that [`late_init_candidates`] leaves to others.
 pub fn arguments(kind: &Kind, state: &Value) -> Value {
     let block = kind.schema.block();
     let copied =
@@ -98,7 +101,8 @@ struct Search<'a> {
     copier: Copier<'a>,
     /// The places at or below which the plan changes something.
     changing: HashSet<&'a [Step]>,
-    /// The booleans and numbers that the plan gives another value, so that even a zero there was somebody's choice.
+    /// The booleans and numbers that the plan gives another value, so that even a zero there was
+    /// somebody's choice.
     overwritten: HashSet<&'a Path>,
     found: Vec<(Path, Value)>,
 }
@@ -114,20 +118,20 @@ impl Search<'_> {
     ) {
         for member in layout.members.iter().filter(|member| is_in_spec(member)) {
             let name = &member.terraform_name;
-            let (config, state, path) = (
-                config.get(name),
-                state.get(name),
-                path.join(Step::Attribute(name.clone())),
-            );
+            let config = config.get(name);
+            let state = state.get(name);
+            let path = path.join(Step::Attribute(name.clone()));
             if !config.is_null() {
                 self.inside(&member.form, cursor.named(name), config, state, &path);
             } else if self.changing.contains(&path[..])
                 || self.is_extra(member, cursor.field(name), state, &path)
             {
                 let value = self.copier.member(member, cursor.named(name), state, &path);
-                let value =
-                    value.filter(|value| !is_zero(value) || self.overwritten.contains(&path));
-                self.found.extend(value.map(|value| (path, value)));
+                if let Some(value) = value
+                    && (!is_zero(&value) || self.overwritten.contains(&path))
+                {
+                    self.found.push((path, value));
+                }
             }
         }
     }
@@ -154,13 +158,14 @@ impl Search<'_> {
         }
     }
 
-    /// Whether the mode asks for a value that the plan leaves alone.
+    /// Whether [`LateInit::All`] copies this value although the plan does not change it.
     fn is_extra(&self, member: &Member, field: Option<&Field>, state: &Value, path: &Path) -> bool {
-        // A reference is resolved only while its field is unset, so a copy would block one that is added later.
+        // A reference is resolved only while its field is unset, so a copy would block one that is
+        // added later.
         self.copier.kind.settings.late_init == LateInit::All
             && member.input == Input::Plain
             && self.copier.is_plain_scalar(member, state, path)
-            && !field.is_some_and(|field| field.computed && is_moving(member))
+            && !field.is_some_and(|field| field.computed && is_auto_managed(member))
     }
 }
 
@@ -186,24 +191,24 @@ impl<'a> Copier<'a> {
     }
 
     fn object(&self, layout: &Layout, cursor: Cursor, state: &Value, path: &Path) -> Value {
-        Value::object(
-            layout
-                .members
-                .iter()
-                .filter(|member| is_in_spec(member))
-                .filter_map(|member| {
-                    let name = &member.terraform_name;
-                    let (state, path) = (state.get(name), path.join(Step::Attribute(name.clone())));
-                    let is_computed = cursor.field(name).is_some_and(|field| field.computed);
-                    if is_computed
-                        && (is_moving(member) || !self.is_plain_scalar(member, state, &path))
-                    {
-                        return None;
-                    }
-                    let value = self.member(member, cursor.named(name), state, &path)?;
-                    (member.required || !is_zero(&value)).then_some((name, value))
-                }),
-        )
+        let mut members = Map::new();
+        for member in layout.members.iter().filter(|member| is_in_spec(member)) {
+            let name = &member.terraform_name;
+            let state = state.get(name);
+            let path = path.join(Step::Attribute(name.clone()));
+            let is_computed = cursor.field(name).is_some_and(|field| field.computed);
+            if is_computed
+                && (is_auto_managed(member) || !self.is_plain_scalar(member, state, &path))
+            {
+                continue;
+            }
+            if let Some(value) = self.member(member, cursor.named(name), state, &path)
+                && (member.required || !is_zero(&value))
+            {
+                members.insert(name.clone(), value);
+            }
+        }
+        Value::Object(members)
     }
 
     fn value(&self, form: &Form, cursor: Cursor, state: &Value, path: &Path) -> Value {
@@ -239,8 +244,9 @@ impl<'a> Copier<'a> {
 
     /// Whether `state` is a scalar that is neither deprecated nor a JSON document.
     fn is_plain_scalar(&self, member: &Member, state: &Value, path: &Path) -> bool {
-        let is_document =
-            |text: &str| text.trim_start().starts_with(['{', '[']) && meaning(text).is_some();
+        let is_document = |text: &str| {
+            text.trim_start().starts_with(['{', '[']) && parse_document(text).is_some()
+        };
         !member.deprecated
             && state.to_text().is_some_and(|text| !is_document(&text))
             && !self.kind.settings.json_fields.contains(&path.field_name())
@@ -259,11 +265,11 @@ fn is_in_spec(member: &Member) -> bool {
     matches!(member.input, Input::Plain | Input::Reference(_))
 }
 
-fn is_moving(member: &Member) -> bool {
+fn is_auto_managed(member: &Member) -> bool {
     member
         .terraform_name
         .split('_')
-        .any(|word| MOVING.contains(&word))
+        .any(|word| AUTO_MANAGED.contains(&word))
 }
 
 /// SDKv2 reports what was never set as zero, so a zero says nothing about what anyone wants.

@@ -3,16 +3,17 @@
 //! One comparison takes these steps:
 //!
 //! 1. [`merge`] lays `initProvider` under `forProvider`.
-//! 2. [`hold`] puts observed values in place of the *held* ones: those that are init-only or ignored.
-//! 3. `proposed_state` builds what the provider's Plan starts from.
-//! 4. [`changes`] compares the plan with the prior state, and [`filter`] drops what is held. What is left is the verdict.
-//! 5. `replacement_paths` says whether the plan can be applied in place.
+//! 2. [`hold`] puts observed values in place of the *held* ones, which are init-only or ignored.
+//! 3. [`proposed_state`] builds what the provider's Plan starts from.
+//! 4. [`changes`] compares the plan with the prior state, and [`filter`] drops what is held, going
+//!    by the keys of [`flat`]. Any change that is left calls for an update.
+//! 5. [`replacement_paths`] says whether the plan can be applied in place.
 //!
-//! A *sparse* value is one whose objects hold only the fields that are set. No function here fails or panics on a value
-//! that does not fit its schema: such a value is taken whole.
+//! A *sparse* value is one whose objects hold only the fields that are set. No function here fails
+//! or panics on a value that does not fit its schema: such a value is taken whole.
 //!
-//! Use it as `upjet::diff`, in a client that compares by itself. Items that are hidden from these pages serve upjet's
-//! other crates, and can change in any release.
+//! A provider whose client compares by itself takes these names from `upjet::diff`, which
+//! re-exports those that stay the same from one release to the next.
 
 mod changes;
 mod cursor;
@@ -26,16 +27,10 @@ mod merge;
 mod pairing;
 mod propose;
 
-pub use changes::changes;
-pub use filter::filter;
+pub use changes::{changes, replacement_paths};
+pub use documents::keep_equal_json;
+pub use filter::{drop_consequences, filter};
 pub use hold::hold;
+pub use late_init::{arguments, late_init_candidates};
 pub use merge::{Merged, merge};
-
-#[doc(hidden)]
-pub use self::{
-    changes::replacement_paths,
-    documents::keep_equal_json,
-    filter::drop_consequences,
-    late_init::{arguments, late_init_candidates},
-    propose::proposed_state,
-};
+pub use propose::proposed_state;

@@ -2,7 +2,7 @@
 
 use upjet_core::{Block, Value, layout::Pattern};
 
-use crate::cursor::{Crumb, Cursor, path_of, zip_entries, zip_items};
+use crate::cursor::{Cursor, StepRef, path_of, zip_entries, zip_items};
 
 /// What [`merge`] found.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,16 +16,16 @@ pub struct Merged {
 
 /// Lays `init_provider` under `for_provider`. Both are sparse, and either may be null.
 ///
-/// `for_provider` wins wherever it is not null, with `false`, `0`, `""` and `[]` too. Objects and maps merge key by key,
-/// and so does a block that holds at most one item. A list takes its length from `for_provider`, and its objects merge
-/// by position. A set or a dynamic value is taken whole.
+/// `for_provider` wins wherever it is not null, with `false`, `0`, `""` and `[]` too. Objects and
+/// maps merge key by key, and so does a block that holds at most one item. A list takes its length
+/// from `for_provider`, and its objects merge by position. A set or a dynamic value is taken whole.
 pub fn merge(block: &Block, for_provider: &Value, init_provider: &Value) -> Merged {
     let mut merger = Merger::default();
     let config = Value::Object(merger.entries(
         Cursor::Object(block),
         for_provider,
         init_provider,
-        Crumb::Attribute,
+        StepRef::Attribute,
     ));
     Merged {
         config,
@@ -35,19 +35,19 @@ pub fn merge(block: &Block, for_provider: &Value, init_provider: &Value) -> Merg
 
 #[derive(Default)]
 struct Merger<'a> {
-    trail: Vec<Crumb<'a>>,
+    trail: Vec<StepRef<'a>>,
     init_only: Vec<Pattern>,
 }
 
 impl<'a> Merger<'a> {
     fn value(
         &mut self,
-        crumb: Crumb<'a>,
+        step_ref: StepRef<'a>,
         cursor: Cursor,
         wanted: &'a Value,
         initial: &'a Value,
     ) -> Value {
-        self.trail.push(crumb);
+        self.trail.push(step_ref);
         let merged = match (wanted, initial) {
             (_, Value::Null) => wanted.clone(),
             (Value::Null, _) => {
@@ -55,10 +55,10 @@ impl<'a> Merger<'a> {
                 initial.clone()
             }
             (Value::Object(_), Value::Object(_)) => {
-                Value::Object(self.entries(cursor, wanted, initial, Crumb::Attribute))
+                Value::Object(self.entries(cursor, wanted, initial, StepRef::Attribute))
             }
             (Value::Map(_), Value::Map(_)) => {
-                Value::Map(self.entries(cursor, wanted, initial, Crumb::Key))
+                Value::Map(self.entries(cursor, wanted, initial, StepRef::Key))
             }
             (Value::List(_), Value::List(_)) => Value::List(self.items(cursor, wanted, initial)),
             (Value::Set(_), Value::Set(_)) if cursor.is_indexed(wanted) => {
@@ -75,13 +75,13 @@ impl<'a> Merger<'a> {
         cursor: Cursor,
         wanted: &'a Value,
         initial: &'a Value,
-        crumb: fn(&'a str) -> Crumb<'a>,
+        step_ref: fn(&'a str) -> StepRef<'a>,
     ) -> upjet_core::Map {
         zip_entries(wanted, initial)
             .map(|(name, wanted, initial)| {
                 (
                     name.into(),
-                    self.value(crumb(name), cursor.named(name), wanted, initial),
+                    self.value(step_ref(name), cursor.named(name), wanted, initial),
                 )
             })
             .collect()
@@ -91,7 +91,7 @@ impl<'a> Merger<'a> {
         zip_items(wanted, initial)
             .take(wanted.elements().len())
             .map(|(index, wanted, initial)| {
-                self.value(Crumb::Index(index), cursor.item(), wanted, initial)
+                self.value(StepRef::Index(index), cursor.item(), wanted, initial)
             })
             .collect()
     }

@@ -7,12 +7,13 @@ use std::{
 
 use upjet_core::{Block, Path, Value};
 
-use crate::cursor::{Crumb, Cursor, NULL, path_of};
+use crate::cursor::{Cursor, NULL, StepRef, path_of};
 
-/// Each `config` item after its `prior` partner, or after null if it has none.
+/// Pairs of a `prior` item and the `config` item that stands for it. A new item is paired with
+/// null.
 ///
-/// Partners differ only in computed attributes that the config leaves null. Items that set more of those choose first,
-/// so that a vaguer one cannot take their only partner.
+/// Partners differ only in computed attributes that the config leaves null. Items that set more of
+/// those choose first, so that a vaguer one cannot take their only partner.
 pub(crate) fn pair<'a>(
     block: &Block,
     prior: &'a [Value],
@@ -42,7 +43,8 @@ pub(crate) fn pair<'a>(
     pairs
 }
 
-/// Pairs `items`, which all set the computed attributes at `given`, and takes their partners out of `candidates`.
+/// Pairs `items`, which all set the computed attributes at `given`, and takes their partners out of
+/// `candidates`.
 fn claim<'a>(
     candidates: &mut Vec<Item<'a>>,
     items: &[Item<'a>],
@@ -79,20 +81,18 @@ impl<'a> Item<'a> {
             value,
             computed: BTreeMap::new(),
         };
-        (
-            item.take_computed(Cursor::Object(block), value, &mut Vec::new()),
-            item,
-        )
+        let fixed = item.take_computed(Cursor::Object(block), value, &mut Vec::new());
+        (fixed, item)
     }
 
     fn take_computed(
         &mut self,
         cursor: Cursor,
         value: &'a Value,
-        trail: &mut Vec<Crumb<'a>>,
+        trail: &mut Vec<StepRef<'a>>,
     ) -> Value {
-        let mut below = |crumb, cursor, value, computed: bool| {
-            trail.push(crumb);
+        let mut below = |step_ref, cursor, value, computed: bool| {
+            trail.push(step_ref);
             let mut rest = self.take_computed(cursor, value, trail);
             if computed && !rest.is_null() {
                 self.computed
@@ -110,7 +110,7 @@ impl<'a> Item<'a> {
                     let computed = cursor.field(name).is_some_and(|field| field.computed);
                     (
                         name,
-                        below(Crumb::Key(name), cursor.named(name), entry, computed),
+                        below(StepRef::Key(name), cursor.named(name), entry, computed),
                     )
                 });
                 Value::map(entries.filter(|(_, rest)| !rest.is_null()))
@@ -119,7 +119,7 @@ impl<'a> Item<'a> {
                 items
                     .iter()
                     .enumerate()
-                    .map(|(at, item)| below(Crumb::Index(at), cursor.item(), item, false))
+                    .map(|(at, item)| below(StepRef::Index(at), cursor.item(), item, false))
                     .collect(),
             ),
             _ => value.clone(),

@@ -7,9 +7,11 @@ use crate::{
     pairing::pair,
 };
 
-/// `config`, with each computed attribute that it leaves null taken from `prior`, as Terraform proposes it.
+/// `config`, with each computed attribute that it leaves null taken from `prior`, as Terraform
+/// proposes it.
 ///
-/// `config` has been through [`Block::complete`]. A null `prior` proposes a create, and a null `config` a destroy.
+/// `config` has been through [`Block::complete`]. A null `prior` proposes a create, and a null
+/// `config` a destroy.
 pub fn proposed_state(block: &Block, prior: &Value, config: &Value) -> Value {
     propose(Cursor::Object(block), prior, config)
 }

@@ -209,6 +209,62 @@ fn a_length_goes_only_when_nothing_under_it_is_left() {
 }
 
 #[test]
+fn filtering_a_whole_list_goes_by_its_entries_and_its_length() {
+    // A list that ends in null is one change, so only its flat keys tell what is held.
+    for (why, held, planned, left) in [
+        (
+            "the length goes with the held item",
+            "path[1]",
+            json!(["a", "b", null]),
+            "",
+        ),
+        (
+            "another item changes too",
+            "path[1]",
+            json!(["z", "b", null]),
+            "path",
+        ),
+        (
+            "only the length changes",
+            "path[0]",
+            json!(["a", null]),
+            "path",
+        ),
+    ] {
+        let prior = full(&json!({"path": ["a"]}));
+        let planned = full(&json!({"path": planned}));
+        let mut found = changes(&block(), &prior, &planned);
+        assert_eq!(listed(found.iter().map(|it| &it.path)), "path", "{why}");
+        filter(&block(), &mut found, &planned, &patterns(held));
+        assert_eq!(listed(found.iter().map(|it| &it.path)), left, "{why}");
+    }
+}
+
+#[test]
+fn filtering_a_whole_map_goes_by_its_entries_and_its_length() {
+    for (why, tags, left) in [
+        ("the length goes with the held entry", json!({"a": "1"}), 0),
+        ("another entry is added too", json!({"a": "1", "b": "1"}), 1),
+        (
+            "a key may look like a length",
+            json!({"a": "1", "%": "1"}),
+            1,
+        ),
+        ("nothing held changes", json!({}), 1),
+    ] {
+        let config = sparse(&json!({"tags": tags}));
+        let wanted = config.get("tags").clone();
+        let mut found = vec![upjet_core::Change::new(
+            Path::attribute("tags"),
+            Value::Null,
+            wanted,
+        )];
+        filter(&block(), &mut found, &config, &patterns("tags.a"));
+        assert_eq!(found.len(), left, "{why}");
+    }
+}
+
+#[test]
 fn only_paths_that_differ_force_a_replacement() {
     let prior = sparse(&json!({"id": "i", "size": 1, "name": "n"}));
     let planned = full(&json!({"id": "i", "size": 2, "name": "?"}));
