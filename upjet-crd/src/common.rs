@@ -28,7 +28,7 @@ pub(crate) fn selector(scope: Scope) -> Json {
     object(properties.into_iter().chain(target_namespace(scope)))
 }
 
-/// A whole Secret. A namespaced object can name only those beside it.
+/// A whole Secret. A namespaced object can name only a Secret in its own namespace.
 pub(crate) fn secret(scope: Scope) -> Json {
     record(secret_name(scope))
 }

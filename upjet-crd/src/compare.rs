@@ -18,7 +18,8 @@ const LIMITS: [&str; 4] = [
 pub struct Incompatibility {
     /// The name of the CRD.
     pub crd: String,
-    /// The version and field, as in `v1beta1 spec.forProvider.name`; empty if it concerns the whole CRD.
+    /// The version and field, as in `v1beta1 spec.forProvider.name`; empty if it concerns the whole
+    /// CRD.
     pub place: String,
     /// What changed.
     pub change: String,
@@ -94,7 +95,8 @@ impl Report<'_> {
     }
 
     fn schema(&mut self, place: &str, old: &Json, new: &Json) {
-        let (before, after) = (type_of(old), type_of(new));
+        let before = type_of(old);
+        let after = type_of(new);
         if after == "anything" {
             return;
         }
@@ -135,17 +137,10 @@ impl Report<'_> {
             );
         }
         for rule in added("x-kubernetes-validations") {
-            if !items(&old["x-kubernetes-validations"])
-                .iter()
-                .any(|known| known["rule"] == rule["rule"])
-            {
-                self.add(
-                    place,
-                    format!(
-                        "a new rule applies: {}",
-                        text(rule.get("message").unwrap_or(&rule["rule"]))
-                    ),
-                );
+            let old_rules = items(&old["x-kubernetes-validations"]);
+            if !old_rules.iter().any(|known| known["rule"] == rule["rule"]) {
+                let message = text(rule.get("message").unwrap_or(&rule["rule"]));
+                self.add(place, format!("a new rule applies: {message}"));
             }
         }
         let allowed = items(&new["enum"]);
@@ -156,11 +151,10 @@ impl Report<'_> {
         {
             self.add(place, format!("only {} is allowed", new["enum"]));
         }
-        for keyword in LIMITS
-            .into_iter()
-            .filter(|keyword| !new[keyword].is_null() && new[keyword] != old[keyword])
-        {
-            self.add(place, format!("{keyword} becomes {}", new[keyword]));
+        for keyword in LIMITS {
+            if !new[keyword].is_null() && new[keyword] != old[keyword] {
+                self.add(place, format!("{keyword} becomes {}", new[keyword]));
+            }
         }
         if new["x-kubernetes-list-type"] == "set" && old["x-kubernetes-list-type"] != "set" {
             self.add(

@@ -27,8 +27,12 @@ impl Names<'_> {
             "scope": if self.scope == Scope::Cluster { "Cluster" } else { "Namespaced" },
         });
         let metadata = json!({"name": format!("{}.{}", self.plural, self.group)});
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata})
-            .with("spec", spec.with("versions", versions))
+        let header = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": metadata,
+        });
+        header.with("spec", spec.with("versions", versions))
     }
 }
 

@@ -1,21 +1,27 @@
 //! The manifests that run a provider without Crossplane.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, DeploymentSpec},
+        core::v1::{PodTemplateSpec, Service, ServiceAccount, ServicePort, ServiceSpec},
+        rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding, RoleRef, Subject},
+    },
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
+    },
+};
 use serde_json::{Value as Json, json};
 use upjet_core::Catalog;
 
 use crate::{
-    DEFAULT_NAMESPACE, Endpoint,
-    openapi::Build,
-    rbac,
+    DEFAULT_NAMESPACE, Endpoint, pod, rbac, to_json,
     webhooks::{WEBHOOK_PORT, service_name},
 };
 
-const RBAC: &str = "rbac.authorization.k8s.io";
-const CERTS_DIR: &str = "/tls/server";
-/// The user that Crossplane runs providers as, so that one image suits both.
-const USER: u32 = 2000;
-/// A create that is killed loses its ID, so this outlasts the default `--shutdown-grace`. An idle controller exits at once.
-const GRACE_SECONDS: u32 = 65 * 60;
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// How a provider is run in a cluster.
 #[derive(Clone, Debug)]
@@ -27,7 +33,8 @@ pub struct Installation<'a> {
 }
 
 impl<'a> Installation<'a> {
-    /// One replica in [`DEFAULT_NAMESPACE`]. If it has webhooks, cert-manager issues their certificate.
+    /// One replica in [`DEFAULT_NAMESPACE`]. If it has webhooks, cert-manager issues their
+    /// certificate.
     pub fn new(catalog: &'a Catalog) -> Self {
         Self {
             catalog,
@@ -74,19 +81,20 @@ impl<'a> Installation<'a> {
     ///
     /// The entry point of `image` must be the controller.
     pub fn manifests(&self, image: &str) -> Vec<Json> {
-        let mut manifests = vec![self.object("v1", "ServiceAccount")];
-        manifests.extend(self.grant("ClusterRole", rbac::cluster_rules(self.catalog)));
-        manifests.extend(self.grant("Role", rbac::namespace_rules()));
-        manifests.push(self.deployment(image));
+        let mut manifests = vec![
+            to_json(self.service_account()),
+            to_json(self.cluster_role()),
+            to_json(self.cluster_role_binding()),
+            to_json(self.role()),
+            to_json(self.role_binding()),
+            to_json(self.deployment(image)),
+        ];
         if self.has_webhooks() {
-            manifests.extend(
-                self.ca_bundle
-                    .is_none()
-                    .then(|| self.certificate())
-                    .into_iter()
-                    .flatten(),
-            );
-            manifests.push(self.service());
+            if self.ca_bundle.is_none() {
+                manifests.push(self.issuer());
+                manifests.push(self.certificate());
+            }
+            manifests.push(to_json(self.service()));
             manifests.extend(self.endpoint().admission(self.catalog));
         }
         manifests
@@ -106,110 +114,155 @@ impl<'a> Installation<'a> {
         format!("{}-tls", self.name())
     }
 
-    fn labels(&self) -> Json {
-        json!({"app.kubernetes.io/name": self.name()})
+    fn labels(&self) -> BTreeMap<String, String> {
+        BTreeMap::from([("app.kubernetes.io/name".into(), self.name())])
     }
 
-    fn object(&self, api_version: &str, kind: &str) -> Json {
-        let mut metadata = json!({"name": self.name(), "labels": self.labels()});
-        if !kind.starts_with("Cluster") {
-            metadata["namespace"] = self.namespace.as_str().into();
+    fn cluster_metadata(&self) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(self.name()),
+            labels: Some(self.labels()),
+            ..Default::default()
         }
-        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
     }
 
-    fn grant(&self, role: &str, rules: Vec<Json>) -> [Json; 2] {
-        let api_version = format!("{RBAC}/v1");
-        let binding = self
-            .object(&api_version, &format!("{role}Binding"))
-            .with("roleRef", json!({"apiGroup": RBAC, "kind": role, "name": self.name()}))
-            .with("subjects", json!([{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name()}]));
-        [
-            self.object(&api_version, role).with("rules", rules),
-            binding,
-        ]
+    fn metadata(&self) -> ObjectMeta {
+        ObjectMeta {
+            namespace: Some(self.namespace.clone()),
+            ..self.cluster_metadata()
+        }
     }
 
-    fn deployment(&self, image: &str) -> Json {
-        let tls = self
-            .has_webhooks()
-            .then(|| json!({"name": "tls", "secret": {"secretName": self.tls_secret()}}));
-        let pod = json!({
-            "serviceAccountName": self.name(),
-            "terminationGracePeriodSeconds": GRACE_SECONDS,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
+    fn service_account(&self) -> ServiceAccount {
+        ServiceAccount {
+            metadata: self.metadata(),
+            ..Default::default()
+        }
+    }
+
+    fn cluster_role(&self) -> ClusterRole {
+        ClusterRole {
+            metadata: self.cluster_metadata(),
+            rules: Some(rbac::cluster_rules(self.catalog)),
+            ..Default::default()
+        }
+    }
+
+    fn cluster_role_binding(&self) -> ClusterRoleBinding {
+        ClusterRoleBinding {
+            metadata: self.cluster_metadata(),
+            role_ref: self.role_ref("ClusterRole"),
+            subjects: Some(vec![self.subject()]),
+        }
+    }
+
+    fn role(&self) -> Role {
+        Role {
+            metadata: self.metadata(),
+            rules: Some(rbac::namespace_rules()),
+        }
+    }
+
+    fn role_binding(&self) -> RoleBinding {
+        RoleBinding {
+            metadata: self.metadata(),
+            role_ref: self.role_ref("Role"),
+            subjects: Some(vec![self.subject()]),
+        }
+    }
+
+    #[allow(
+        clippy::useless_conversion,
+        reason = "`api_group` is optional from Kubernetes 1.36 on"
+    )]
+    fn role_ref(&self, kind: &str) -> RoleRef {
+        RoleRef {
+            api_group: RBAC_GROUP.to_owned().into(),
+            kind: kind.into(),
+            name: self.name(),
+        }
+    }
+
+    fn subject(&self) -> Subject {
+        Subject {
+            kind: "ServiceAccount".into(),
+            namespace: Some(self.namespace.clone()),
+            name: self.name(),
+            ..Default::default()
+        }
+    }
+
+    #[allow(
+        clippy::useless_conversion,
+        reason = "`spec` is optional only up to Kubernetes 1.36"
+    )]
+    fn deployment(&self, image: &str) -> Deployment {
+        let tls_secret = self.has_webhooks().then(|| self.tls_secret());
+        let template = PodTemplateSpec {
+            metadata: Some(ObjectMeta {
+                labels: Some(self.labels()),
+                annotations: Some(pod::scrape_annotations()),
+                ..Default::default()
+            }),
+            spec: Some(pod::spec(image, &self.namespace, self.name(), tls_secret)),
+        };
+        let spec = DeploymentSpec {
+            replicas: Some(self.replicas.into()),
+            selector: LabelSelector {
+                match_labels: Some(self.labels()),
+                ..Default::default()
             },
-            "containers": [self.container(image)],
-            "volumes": and(vec![json!({"name": "tmp", "emptyDir": {}})], tls),
-        });
-        let scrape = json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080", "prometheus.io/path": "/metrics"});
-        let spec = json!({
-            "replicas": self.replicas,
-            "selector": {"matchLabels": self.labels()},
-            "template": {"metadata": {"labels": self.labels(), "annotations": scrape}, "spec": pod},
-        });
-        self.object("apps/v1", "Deployment").with("spec", spec)
+            template,
+            ..Default::default()
+        };
+        Deployment {
+            metadata: self.metadata(),
+            spec: spec.into(),
+            ..Default::default()
+        }
     }
 
-    fn container(&self, image: &str) -> Json {
-        let port = |name: &str, number: u16| json!({"name": name, "containerPort": number});
-        let probe =
-            |path: &str| json!({"httpGet": {"path": path, "port": "probes"}, "timeoutSeconds": 5});
-        let webhook = self.has_webhooks().then(|| port("webhook", WEBHOOK_PORT));
-        let tls = self
-            .has_webhooks()
-            .then(|| json!({"name": "tls", "mountPath": CERTS_DIR, "readOnly": true}));
+    fn service(&self) -> Service {
+        let port = ServicePort {
+            name: Some("webhook".into()),
+            port: WEBHOOK_PORT,
+            target_port: Some(IntOrString::String("webhook".into())),
+            ..Default::default()
+        };
+        let spec = ServiceSpec {
+            selector: Some(self.labels()),
+            ports: Some(vec![port]),
+            // A controller becomes ready by listing its objects, which can need its own conversion
+            // webhook.
+            publish_not_ready_addresses: Some(true),
+            ..Default::default()
+        };
+        Service {
+            metadata: self.metadata(),
+            spec: Some(spec),
+            ..Default::default()
+        }
+    }
+
+    fn issuer(&self) -> Json {
         json!({
-            "name": "provider",
-            "image": image,
-            // Even one replica overlaps with its successor during a rollout or an eviction.
-            "args": ["--leader-election", format!("--namespace={}", self.namespace)],
-            "ports": and(vec![port("metrics", 8080), port("probes", 8081)], webhook),
-            // A large plugin takes a while to hand over its schemas.
-            "startupProbe": probe("/healthz").with("periodSeconds", 2).with("failureThreshold", 150),
-            "livenessProbe": probe("/healthz"),
-            "readinessProbe": probe("/readyz"),
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
-            "securityContext": {
-                "allowPrivilegeEscalation": false,
-                "capabilities": {"drop": ["ALL"]},
-                "readOnlyRootFilesystem": true,
-            },
-            // Plugins put their sockets in /tmp.
-            "volumeMounts": and(vec![json!({"name": "tmp", "mountPath": "/tmp"})], tls),
+            "apiVersion": "cert-manager.io/v1",
+            "kind": "Issuer",
+            "metadata": self.metadata(),
+            "spec": {"selfSigned": {}},
         })
     }
 
-    fn service(&self) -> Json {
-        let spec = json!({
-            "selector": self.labels(),
-            "ports": [{"name": "webhook", "port": WEBHOOK_PORT, "targetPort": "webhook"}],
-            // A controller lists its objects to become ready, and that can take a conversion.
-            "publishNotReadyAddresses": true,
-        });
-        self.object("v1", "Service").with("spec", spec)
+    fn certificate(&self) -> Json {
+        json!({
+            "apiVersion": "cert-manager.io/v1",
+            "kind": "Certificate",
+            "metadata": self.metadata(),
+            "spec": {
+                "dnsNames": [format!("{}.{}.svc", self.name(), self.namespace)],
+                "issuerRef": {"kind": "Issuer", "name": self.name()},
+                "secretName": self.tls_secret(),
+            },
+        })
     }
-
-    fn certificate(&self) -> [Json; 2] {
-        let spec = json!({
-            "dnsNames": [format!("{}.{}.svc", self.name(), self.namespace)],
-            "issuerRef": {"kind": "Issuer", "name": self.name()},
-            "secretName": self.tls_secret(),
-        });
-        [
-            self.object("cert-manager.io/v1", "Issuer")
-                .with("spec", json!({"selfSigned": {}})),
-            self.object("cert-manager.io/v1", "Certificate")
-                .with("spec", spec),
-        ]
-    }
-}
-
-fn and(mut items: Vec<Json>, more: Option<Json>) -> Vec<Json> {
-    items.extend(more);
-    items
 }

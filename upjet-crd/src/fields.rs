@@ -115,7 +115,8 @@ impl Fields {
     }
 }
 
-/// Makes the `schema` of another version refuse what the `hub` could only park, and the provider would never see.
+/// Makes the `schema` of another version refuse values that the stored version, `hub`, cannot hold.
+/// A conversion would keep them in an annotation, and the provider would never see them.
 pub(crate) fn narrow(schema: &mut Json, layout: &Layout, hub: &Layout) {
     for member in &layout.members {
         let schema = schema
@@ -143,11 +144,13 @@ fn narrow_form(schema: &mut Json, form: &Form, hub: &Form) {
         (Form::Map(entry), Form::Map(hub)) => {
             narrow_form(&mut schema["additionalProperties"], entry, hub)
         }
-        _ => form
-            .layout()
-            .zip(hub.layout())
-            .into_iter()
-            .for_each(|(layout, hub)| narrow(schema, layout, hub)),
+        _ => {
+            if let Some(layout) = form.layout()
+                && let Some(hub) = hub.layout()
+            {
+                narrow(schema, layout, hub);
+            }
+        }
     }
 }
 
@@ -160,8 +163,9 @@ pub(crate) fn is_typed(form: &Form) -> bool {
     }
 }
 
-/// Fewer bytes than `layout` takes when written in this many `sections`, found without writing it.
-pub(crate) fn least_size(layout: &Layout, sections: usize) -> usize {
+/// A lower bound on the bytes that the schema of `layout` takes in this many `sections`. It is
+/// cheap, so a huge kind is refused before its schema is built.
+pub(crate) fn min_size(layout: &Layout, sections: usize) -> usize {
     let size = |member: &Member| {
         let sections = if member.input == Input::None || member.identifier {
             1
@@ -171,7 +175,7 @@ pub(crate) fn least_size(layout: &Layout, sections: usize) -> usize {
         let inside = member
             .form
             .layout()
-            .map_or(0, |layout| least_size(layout, sections));
+            .map_or(0, |layout| min_size(layout, sections));
         sections * (member.name.len() + r#""":{"type":"array"}"#.len()) + inside
     };
     layout
@@ -195,7 +199,8 @@ fn scalar(ty: &Type) -> Option<&'static str> {
     }
 }
 
-/// The provider's text without the sentences about Terraform, which would mislead someone who writes a manifest.
+/// The provider's text without the sentences about Terraform, which would mislead someone who
+/// writes a manifest.
 fn description(member: &Member) -> String {
     let about_terraform = |sentence: &&str| sentence.to_ascii_lowercase().contains("terraform");
     let kept: String = member

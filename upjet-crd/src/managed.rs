@@ -10,15 +10,15 @@ use upjet_core::{
 use crate::{
     DEFAULT_NAMESPACE, Endpoint, common,
     definition::{Names, age_column, column, version},
-    fields::{Fields, Section, is_typed, least_size, narrow},
+    fields::{Fields, Section, is_typed, min_size, narrow},
     openapi::{Build, array, int64, object, one_of, root, string, strip_descriptions},
 };
 
 /// etcd's default limit of 1.5 MiB, less room for what the API server adds.
 const MAX_BYTES: usize = 1504 * 1024;
 
-const CEL_KEYWORDS: &str = "true false null in as break const continue else for function if import let loop package \
-    namespace return var void while";
+const CEL_KEYWORDS: &str = "true false null in as break const continue else for function if \
+    import let loop package namespace return var void while";
 
 /// Why a kind has no CRD.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +26,8 @@ const CEL_KEYWORDS: &str = "true false null in as break const continue else for 
 pub enum CrdError {
     /// The API server could not store it.
     #[error(
-        "{type_name}: its CRD takes at least {} KiB even without descriptions, and the API server stores at most {} KiB",
+        "{type_name}: its CRD takes at least {} KiB even without descriptions, \
+         and the API server stores at most {} KiB",
         bytes / 1024,
         MAX_BYTES / 1024
     )]
@@ -39,7 +40,8 @@ pub enum CrdError {
     },
 }
 
-/// The CRD of `kind` in `scope`. It has no descriptions if only that lets the API server store it.
+/// The CRD of `kind` in `scope`. Descriptions are left out if it would otherwise be too large for
+/// the API server to store.
 ///
 /// A kind with several versions names a conversion webhook, which [`Endpoint::connect`] locates.
 pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json, CrdError> {
@@ -50,10 +52,9 @@ pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json,
             bytes,
         }),
     };
-    fits(least_size(
-        &kind.layout,
-        if kind.mode == Mode::Resource { 3 } else { 2 },
-    ))?;
+    // A data source has no `initProvider`.
+    let sections = if kind.mode == Mode::Resource { 3 } else { 2 };
+    fits(min_size(&kind.layout, sections))?;
     let hub = version(&kind.version, columns(), schema(kind, &kind.layout, scope));
     let versions = [hub]
         .into_iter()
@@ -65,7 +66,9 @@ pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json,
     }
     if fits(stored_size(&crd)).is_err() {
         let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten();
-        versions.for_each(|version| strip_descriptions(&mut version["schema"]["openAPIV3Schema"]));
+        for version in versions {
+            strip_descriptions(&mut version["schema"]["openAPIV3Schema"]);
+        }
         fits(stored_size(&crd))?;
     }
     Ok(crd)
@@ -157,7 +160,7 @@ fn spec(mode: Mode, layout: &Layout, scope: Scope) -> Json {
     let given = |member: &&Member| {
         member.required && matches!(member.input, Input::Plain | Input::Secret { .. })
     };
-    let (always, to_write): (Vec<&Member>, Vec<_>) = layout
+    let (always, unless_observing): (Vec<&Member>, Vec<_>) = layout
         .members
         .iter()
         .filter(given)
@@ -165,19 +168,20 @@ fn spec(mode: Mode, layout: &Layout, scope: Scope) -> Json {
     let section = |section| Fields { scope, section }.object(layout);
     let enforced =
         section(Section::ForProvider).requiring(always.into_iter().map(Member::spec_name));
-    let initial = (mode == Mode::Resource).then(|| section(Section::InitProvider));
-    let properties = [("forProvider", enforced.described("The arguments."))]
-        .into_iter()
-        .chain(initial.map(|it| {
-            (
-                "initProvider",
-                it.described("Arguments that apply at creation only."),
-            )
-        }));
-    let spec = object(properties.chain(controls(scope)))
+    let mut properties = vec![("forProvider", enforced.described("The arguments."))];
+    if mode == Mode::Resource {
+        let initial =
+            section(Section::InitProvider).described("Arguments that apply at creation only.");
+        properties.push(("initProvider", initial));
+    }
+    properties.extend(controls(scope));
+    let spec = object(properties)
         .requiring(["forProvider"])
         .described("The desired state.");
-    let rules: Vec<Json> = to_write.into_iter().filter_map(required_rule).collect();
+    let rules: Vec<Json> = unless_observing
+        .into_iter()
+        .filter_map(required_rule)
+        .collect();
     if rules.is_empty() {
         spec
     } else {
@@ -222,10 +226,15 @@ fn controls(scope: Scope) -> impl Iterator<Item = (&'static str, Json)> {
     .chain((scope == Scope::Cluster).then_some(("deletionPolicy", deletion)))
 }
 
-/// The rule that `member` is set unless the resource is only observed. Where CEL cannot say so, the provider will.
+/// The CEL rule that `member` is set unless the resource is only observed. `None` if CEL cannot
+/// name the field, which leaves the check to the provider.
 fn required_rule(member: &Member) -> Option<Json> {
-    let (name, secret) = (member.spec_name(), member.input != Input::Plain);
-    let field = cel_name(name).filter(|_| secret || is_typed(&member.form))?;
+    let name = member.spec_name();
+    let secret = member.input != Input::Plain;
+    if !secret && !is_typed(&member.form) {
+        return None;
+    }
+    let field = cel_name(name)?;
     let writes = ["*", "Create", "Update"]
         .map(|policy| format!("'{policy}' in self.managementPolicies"))
         .join(" || ");
@@ -233,9 +242,8 @@ fn required_rule(member: &Member) -> Option<Json> {
     if !secret {
         rule += &format!(" || (has(self.initProvider) && has(self.initProvider.{field}))");
     }
-    Some(
-        json!({"rule": rule, "message": format!("spec.forProvider.{name} is a required parameter")}),
-    )
+    let message = format!("spec.forProvider.{name} is a required parameter");
+    Some(json!({"rule": rule, "message": message}))
 }
 
 fn cel_name(name: &str) -> Option<String> {

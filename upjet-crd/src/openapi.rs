@@ -1,4 +1,5 @@
-//! The pieces of an OpenAPI schema. They move their children, which `json!` would copy at every level.
+//! The pieces of an OpenAPI schema. They move their children, which `json!` would copy at every
+//! level.
 
 use serde_json::{Map, Value as Json, json};
 
@@ -89,7 +90,8 @@ impl Build for Json {
     }
 }
 
-/// Removes the descriptions of `schema` and all inside it, but no property that is called `description`.
+/// Removes the descriptions of `schema` and all inside it, but no property that is called
+/// `description`.
 pub(crate) fn strip_descriptions(schema: &mut Json) {
     let Some(keywords) = schema.as_object_mut() else {
         return;
@@ -98,7 +100,9 @@ pub(crate) fn strip_descriptions(schema: &mut Json) {
     for (keyword, inner) in keywords {
         match (keyword.as_str(), inner) {
             ("properties", Json::Object(properties)) => {
-                properties.values_mut().for_each(strip_descriptions)
+                for property in properties.values_mut() {
+                    strip_descriptions(property);
+                }
             }
             ("items" | "additionalProperties", inner) => strip_descriptions(inner),
             _ => {}

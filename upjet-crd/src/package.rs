@@ -13,7 +13,8 @@ pub fn package_objects(catalog: &Catalog) -> impl Iterator<Item = Result<Json, C
         "apiVersion": "meta.pkg.crossplane.io/v1",
         "kind": "Provider",
         "metadata": {"name": catalog.name},
-        // The controller serves each kind once its CRD appears, so Crossplane may leave some inactive.
+        // The controller serves each kind once its CRD appears, so Crossplane may leave some
+        // inactive.
         "spec": {"capabilities": ["SafeStart"]},
     });
     let admission = Endpoint::service(catalog, DEFAULT_NAMESPACE).admission(catalog);

@@ -2,48 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value as Json, json};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde_json::Value as Json;
 use upjet_core::{Catalog, Scope};
 
 use crate::{
     config::{config_names, usage_names},
     definition::Names,
-    managed,
+    managed, strings, to_json,
 };
 
 const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+const SECRETS: (&str, &str) = ("", "secrets");
+const CONFIG_MAPS: (&str, &str) = ("", "configmaps");
+const EVENTS: (&str, &str) = ("", "events");
 const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");
 
 /// The least that the controller needs in the whole cluster.
-pub(crate) fn cluster_rules(catalog: &Catalog) -> Vec<Json> {
-    let reconciled = || by_group(reconciled_names(catalog));
-    let core = [
+pub(crate) fn cluster_rules(catalog: &Catalog) -> Vec<PolicyRule> {
+    let reconciled = by_group(reconciled_names(catalog));
+    let usages = by_group(usage_names(catalog));
+    let mut rules = vec![
         rule(CRDS, &["list", "watch"]),
         rule(
-            ("", "secrets"),
+            SECRETS,
             &["get", "list", "watch", "create", "patch", "delete"],
         ),
-        rule(("", "events"), &["create", "patch"]),
+        rule(EVENTS, &["create", "patch"]),
     ];
-    core.into_iter()
-        .chain(rules(
-            reconciled(),
-            &[""],
-            &["get", "list", "watch", "patch"],
-        ))
-        .chain(rules(reconciled(), &["/status"], &["patch"]))
-        // Some clusters ask for this of whoever sets an owner reference that blocks deletion.
-        .chain(rules(reconciled(), &["/finalizers"], &["update"]))
-        .chain(rules(
-            by_group(usage_names(catalog)),
-            &[""],
-            &["list", "watch", "create", "patch", "delete"],
-        ))
-        .collect()
+    rules.extend(group_rules(
+        &reconciled,
+        &[""],
+        &["get", "list", "watch", "patch"],
+    ));
+    rules.extend(group_rules(&reconciled, &["/status"], &["patch"]));
+    // Some clusters require this in order to set an owner reference that blocks deletion.
+    rules.extend(group_rules(&reconciled, &["/finalizers"], &["update"]));
+    rules.extend(group_rules(
+        &usages,
+        &[""],
+        &["list", "watch", "create", "patch", "delete"],
+    ));
+    rules
 }
 
 /// The least that it needs in its own namespace.
-pub(crate) fn namespace_rules() -> Vec<Json> {
+pub(crate) fn namespace_rules() -> Vec<PolicyRule> {
     vec![rule(
         LEASES,
         &[
@@ -52,20 +56,23 @@ pub(crate) fn namespace_rules() -> Vec<Json> {
     )]
 }
 
-/// The rules of the ClusterRole that Crossplane gives this provider's package, for trying a provider under them.
+/// The rules of the ClusterRole that Crossplane gives this provider's package, for trying a
+/// provider under them.
 pub fn crossplane_rules(catalog: &Catalog) -> Vec<Json> {
     let own = by_group(reconciled_names(catalog).chain(usage_names(catalog)));
-    let finalizers = json!({"apiGroups": own.keys().collect::<Vec<_>>(), "resources": ["*/finalizers"], "verbs": ["update"]});
-    let shared = [("", "secrets"), ("", "configmaps"), ("", "events"), LEASES]
-        .map(|resource| rule(resource, &["*"]));
-    rules(
-        own,
-        &["", "/status"],
-        &["get", "list", "watch", "update", "patch", "create"],
-    )
-    .chain([finalizers, rule(CRDS, &["get", "list", "watch"])])
-    .chain(shared)
-    .collect()
+    let verbs = ["get", "list", "watch", "update", "patch", "create"];
+    let mut rules = group_rules(&own, &["", "/status"], &verbs);
+    rules.push(PolicyRule {
+        api_groups: Some(own.into_keys().collect()),
+        resources: Some(strings(&["*/finalizers"])),
+        verbs: strings(&["update"]),
+        ..Default::default()
+    });
+    rules.push(rule(CRDS, &["get", "list", "watch"]));
+    for resource in [SECRETS, CONFIG_MAPS, EVENTS, LEASES] {
+        rules.push(rule(resource, &["*"]));
+    }
+    rules.into_iter().map(to_json).collect()
 }
 
 type Plurals<'a> = BTreeMap<String, Vec<&'a str>>;
@@ -80,24 +87,37 @@ fn reconciled_names(catalog: &Catalog) -> impl Iterator<Item = Names<'_>> {
 
 fn by_group<'a>(kinds: impl IntoIterator<Item = Names<'a>>) -> Plurals<'a> {
     let mut groups = Plurals::new();
-    kinds
-        .into_iter()
-        .for_each(|names| groups.entry(names.group).or_default().push(names.plural));
+    for names in kinds {
+        groups.entry(names.group).or_default().push(names.plural);
+    }
     groups
 }
 
 /// One rule for each group, over these subresources of its kinds.
-fn rules(groups: Plurals, suffixes: &[&str], verbs: &[&str]) -> impl Iterator<Item = Json> {
-    groups.into_iter().map(move |(group, plurals)| {
-        let resources = plurals.iter().flat_map(|plural| {
-            suffixes
-                .iter()
-                .map(move |suffix| format!("{plural}{suffix}"))
+fn group_rules(groups: &Plurals, suffixes: &[&str], verbs: &[&str]) -> Vec<PolicyRule> {
+    let mut rules = Vec::new();
+    for (group, plurals) in groups {
+        let mut resources = Vec::new();
+        for plural in plurals {
+            for suffix in suffixes {
+                resources.push(format!("{plural}{suffix}"));
+            }
+        }
+        rules.push(PolicyRule {
+            api_groups: Some(vec![group.clone()]),
+            resources: Some(resources),
+            verbs: strings(verbs),
+            ..Default::default()
         });
-        json!({"apiGroups": [group], "resources": resources.collect::<Vec<_>>(), "verbs": verbs})
-    })
+    }
+    rules
 }
 
-fn rule((group, resource): (&str, &str), verbs: &[&str]) -> Json {
-    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+fn rule((group, resource): (&str, &str), verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(strings(&[group])),
+        resources: Some(strings(&[resource])),
+        verbs: strings(verbs),
+        ..Default::default()
+    }
 }

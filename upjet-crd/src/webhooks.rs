@@ -1,17 +1,28 @@
 //! Telling the API server where a provider's webhooks are.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{
+        MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations,
+        ServiceReference, ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use serde_json::{Value as Json, json};
 use upjet_core::{Catalog, Scope, versions::Admission};
 
-use crate::openapi::Build;
+use crate::{strings, to_json};
 
 /// The namespace that a provider is installed in unless another is given.
 pub const DEFAULT_NAMESPACE: &str = "crossplane-system";
-pub(crate) const WEBHOOK_PORT: u16 = 9443;
+pub(crate) const WEBHOOK_PORT: i32 = 9443;
 
-/// The controller's own writes to metadata, and so deletion, must not depend on a webhook or on a newer rule.
+/// Admission rules run only when the spec changes. The controller's own writes to metadata, which
+/// deletion needs, must not depend on a webhook or fail under a newer rule.
 const SPEC_CHANGED: &str = "oldObject == null || object.spec != oldObject.spec";
+
+/// The API server converts objects of other versions first, so a rule is written for one version.
+const MATCH_POLICY: &str = "Equivalent";
 
 /// Where the API server reaches a provider's webhooks, and whom it trusts there.
 #[derive(Clone, Debug)]
@@ -30,7 +41,7 @@ enum Address {
 enum Trust {
     /// Crossplane fills the CA in.
     Unstated,
-    Bundle(String),
+    Bundle(Vec<u8>),
     CertManager,
 }
 
@@ -59,7 +70,7 @@ impl Endpoint {
     #[must_use]
     pub fn ca_bundle(self, pem: &[u8]) -> Self {
         Self {
-            trust: Trust::Bundle(STANDARD.encode(pem)),
+            trust: Trust::Bundle(pem.to_vec()),
             ..self
         }
     }
@@ -84,70 +95,78 @@ impl Endpoint {
 
     /// The mutating and validating webhook configurations, for those kinds that have such rules.
     pub fn admission(&self, catalog: &Catalog) -> Vec<Json> {
-        let mutating = self.configuration(catalog, "Mutating", "mutate", Admission::defaults);
-        let validating =
-            self.configuration(catalog, "Validating", "validate", Admission::validates);
-        mutating.into_iter().chain(validating).collect()
+        let mutating = self.mutating(catalog).map(to_json);
+        let validating = self.validating(catalog).map(to_json);
+        mutating
+            .into_iter()
+            .chain(validating)
+            .map(|configuration| self.annotate(configuration))
+            .collect()
     }
 
     pub(crate) fn conversion(&self) -> Json {
-        let webhook = json!({"clientConfig": self.client_config("convert"), "conversionReviewVersions": ["v1"]});
-        json!({"strategy": "Webhook", "webhook": webhook})
+        json!({
+            "strategy": "Webhook",
+            "webhook": {
+                "clientConfig": self.client_config("convert"),
+                "conversionReviewVersions": ["v1"],
+            },
+        })
     }
 
-    fn configuration(
-        &self,
-        catalog: &Catalog,
-        sort: &str,
-        path: &str,
-        has: fn(&Admission) -> bool,
-    ) -> Option<Json> {
-        let kinds = catalog
-            .kinds
-            .iter()
-            .filter(|kind| has(&kind.settings.admission));
-        let rules: Vec<Json> = kinds
-            .map(|kind| {
-                json!({
-                    "apiGroups": Scope::ALL.map(|scope| catalog.group(kind, scope)),
-                    "apiVersions": [kind.version],
-                    "operations": ["CREATE", "UPDATE"],
-                    "resources": [kind.plural],
-                })
-            })
-            .collect();
-        let webhook = json!({
-            "name": format!("{path}.{}", catalog.root_group),
-            "admissionReviewVersions": ["v1"],
-            "clientConfig": self.client_config(path),
-            "failurePolicy": "Fail",
-            "matchConditions": [{"name": "spec-changed", "expression": SPEC_CHANGED}],
-            // Objects of other versions are converted first, so that rules are written once.
-            "matchPolicy": "Equivalent",
-            "rules": rules,
-            "sideEffects": "None",
-        });
-        let configuration = json!({
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": format!("{sort}WebhookConfiguration"),
-            "metadata": {"name": catalog.name},
-            "webhooks": [webhook],
-        });
-        (!rules.is_empty()).then(|| self.annotate(configuration))
-    }
-
-    fn client_config(&self, path: &str) -> Json {
-        let config = match &self.address {
-            Address::Url(url) => json!({"url": format!("{url}/{path}")}),
-            Address::Service { namespace, name } => {
-                json!({"service": {"namespace": namespace, "name": name, "path": format!("/{path}"), "port": WEBHOOK_PORT}})
-            }
+    fn mutating(&self, catalog: &Catalog) -> Option<MutatingWebhookConfiguration> {
+        let webhook = MutatingWebhook {
+            name: format!("mutate.{}", catalog.root_group),
+            rules: Some(admission_rules(catalog, Admission::defaults)?),
+            admission_review_versions: strings(&["v1"]),
+            client_config: self.client_config("mutate"),
+            failure_policy: Some("Fail".into()),
+            match_conditions: Some(vec![spec_changed()]),
+            match_policy: Some(MATCH_POLICY.into()),
+            side_effects: "None".into(),
+            ..Default::default()
         };
-        if let Trust::Bundle(bundle) = &self.trust {
-            config.with("caBundle", bundle.as_str())
-        } else {
-            config
+        Some(MutatingWebhookConfiguration {
+            metadata: metadata(catalog),
+            webhooks: Some(vec![webhook]),
+        })
+    }
+
+    fn validating(&self, catalog: &Catalog) -> Option<ValidatingWebhookConfiguration> {
+        let webhook = ValidatingWebhook {
+            name: format!("validate.{}", catalog.root_group),
+            rules: Some(admission_rules(catalog, Admission::validates)?),
+            admission_review_versions: strings(&["v1"]),
+            client_config: self.client_config("validate"),
+            failure_policy: Some("Fail".into()),
+            match_conditions: Some(vec![spec_changed()]),
+            match_policy: Some(MATCH_POLICY.into()),
+            side_effects: "None".into(),
+            ..Default::default()
+        };
+        Some(ValidatingWebhookConfiguration {
+            metadata: metadata(catalog),
+            webhooks: Some(vec![webhook]),
+        })
+    }
+
+    fn client_config(&self, path: &str) -> WebhookClientConfig {
+        let mut config = WebhookClientConfig::default();
+        match &self.address {
+            Address::Url(url) => config.url = Some(format!("{url}/{path}")),
+            Address::Service { namespace, name } => {
+                config.service = Some(ServiceReference {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                    path: Some(format!("/{path}")),
+                    port: Some(WEBHOOK_PORT),
+                });
+            }
         }
+        if let Trust::Bundle(pem) = &self.trust {
+            config.ca_bundle = Some(ByteString(pem.clone()));
+        }
+        config
     }
 
     fn annotate(&self, mut object: Json) -> Json {
@@ -158,6 +177,40 @@ impl Endpoint {
                 format!("{namespace}/{name}").into();
         }
         object
+    }
+}
+
+/// A rule for each kind that `needs_webhook`; `None` if no kind does.
+fn admission_rules(
+    catalog: &Catalog,
+    needs_webhook: fn(&Admission) -> bool,
+) -> Option<Vec<RuleWithOperations>> {
+    let mut rules = Vec::new();
+    for kind in &catalog.kinds {
+        if needs_webhook(&kind.settings.admission) {
+            rules.push(RuleWithOperations {
+                api_groups: Some(Scope::ALL.map(|scope| catalog.group(kind, scope)).into()),
+                api_versions: Some(vec![kind.version.clone()]),
+                operations: Some(strings(&["CREATE", "UPDATE"])),
+                resources: Some(vec![kind.plural.clone()]),
+                ..Default::default()
+            });
+        }
+    }
+    (!rules.is_empty()).then_some(rules)
+}
+
+fn spec_changed() -> MatchCondition {
+    MatchCondition {
+        name: "spec-changed".into(),
+        expression: SPEC_CHANGED.into(),
+    }
+}
+
+fn metadata(catalog: &Catalog) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(catalog.name.clone()),
+        ..Default::default()
     }
 }
 
