@@ -14,9 +14,15 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::WebhookError;
 
-const FILES: [&str; 2] = ["tls.crt", "tls.key"];
+const CHAIN_FILE: &str = "tls.crt";
+const KEY_FILE: &str = "tls.key";
 
-type Pem = [Vec<u8>; 2];
+/// The content of the two files.
+#[derive(PartialEq)]
+struct Pem {
+    chain: Vec<u8>,
+    key: Vec<u8>,
+}
 
 pub(crate) struct Certificate {
     dir: PathBuf,
@@ -34,10 +40,12 @@ impl Certificate {
         })
     }
 
-    /// Presents what is on disk now or, while that is half written or broken, the last pair that worked.
+    /// Presents what is on disk now or, while that is half written or broken, the last pair that
+    /// worked.
     pub(crate) async fn acceptor(&mut self) -> TlsAcceptor {
         if let Err(error) = self.reload().await {
-            tracing::warn!(error = %upjet_core::Error::from(error), "keeping the previous webhook certificate");
+            let error = upjet_core::Error::from(error);
+            tracing::warn!(%error, "keeping the previous webhook certificate");
         }
         self.acceptor.clone()
     }
@@ -59,18 +67,22 @@ async fn read(dir: &Path) -> Result<Pem, WebhookError> {
             .await
             .map_err(|error| unusable(dir.join(name), error))
     };
-    Ok([file(FILES[0]).await?, file(FILES[1]).await?])
+    Ok(Pem {
+        chain: file(CHAIN_FILE).await?,
+        key: file(KEY_FILE).await?,
+    })
 }
 
-fn parse(dir: &Path, [chain, key]: &Pem) -> Result<TlsAcceptor, WebhookError> {
+fn parse(dir: &Path, Pem { chain, key }: &Pem) -> Result<TlsAcceptor, WebhookError> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>();
-    let chain = chain.map_err(|error| unusable(dir.join(FILES[0]), error))?;
+    let chain = chain.map_err(|error| unusable(dir.join(CHAIN_FILE), error))?;
     let key =
-        PrivateKeyDer::from_pem_slice(key).map_err(|error| unusable(dir.join(FILES[1]), error))?;
+        PrivateKeyDer::from_pem_slice(key).map_err(|error| unusable(dir.join(KEY_FILE), error))?;
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Arc::new(config.map_err(|error| unusable(dir.join(FILES[0]), error))?).into())
+    let config = config.map_err(|error| unusable(dir.join(CHAIN_FILE), error))?;
+    Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
 fn unusable(path: PathBuf, source: impl std::error::Error + Send + Sync + 'static) -> WebhookError {

@@ -9,17 +9,18 @@ use kube::{
 };
 use serde_json::{Value as Json, json};
 
-const PAGE: u32 = 200;
+const PAGE_SIZE: u32 = 200;
 const CONCURRENT_WRITES: usize = 8;
-const CALL_LIMIT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Kubernetes gives no sign of when every API server has seen a CRD's new storage version.
-const SETTLE: Duration = Duration::from_secs(2);
+const PROPAGATION_DELAY: Duration = Duration::from_secs(2);
 
 /// What [`migrate`] did to one kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Migration {
-    /// The versions that some may have been stored in before. If there were none, nothing was written.
+    /// The old versions in which objects may have been stored. If there were none, nothing was
+    /// written.
     pub retired: Vec<String>,
     /// How many objects were written back.
     pub objects: usize,
@@ -33,7 +34,8 @@ pub struct MigrateError {
     source: Box<dyn std::error::Error + Send + Sync>,
 }
 
-/// Writes each object of the CRD `name` back unchanged, then leaves only `version` in its `status.storedVersions`.
+/// Writes each object of the CRD `name` back unchanged, then leaves only `version` in its
+/// `status.storedVersions`.
 ///
 /// The conversion webhook must be running. Returns `None` if there is no such CRD.
 pub async fn migrate(
@@ -64,9 +66,9 @@ pub async fn migrate(
         .collect();
     let mut objects = 0;
     if !retired.is_empty() {
-        tokio::time::sleep(SETTLE).await;
+        tokio::time::sleep(PROPAGATION_DELAY).await;
         objects = rewrite_all(client, &resource).await?;
-        // The resource version fails this if the storage version changed meanwhile.
+        // With the resource version, the patch fails if the storage version has changed meanwhile.
         let metadata = json!({"resourceVersion": crd.resource_version()});
         let patch =
             Patch::Merge(json!({"metadata": metadata, "status": {"storedVersions": [version]}}));
@@ -93,7 +95,8 @@ fn stored_resource(spec: &Json) -> ApiResource {
 
 async fn rewrite_all(client: &Client, resource: &ApiResource) -> Result<usize, MigrateError> {
     let all = Api::<DynamicObject>::all_with(client.clone(), resource);
-    let (mut params, mut count) = (ListParams::default().limit(PAGE), 0);
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut count = 0;
     loop {
         let page = call(
             format!("list {}.{}", resource.plural, resource.group),
@@ -114,22 +117,22 @@ async fn rewrite_all(client: &Client, resource: &ApiResource) -> Result<usize, M
     }
 }
 
-/// An empty patch cannot conflict with anyone, and the API server stores its result in the current version.
+/// An empty patch cannot conflict with anyone, and the API server stores its result in the current
+/// version.
 async fn rewrite(
     client: &Client,
     resource: &ApiResource,
     object: impl ResourceExt,
 ) -> Result<(), MigrateError> {
     let name = object.name_any();
-    let (api, shown) = match object.namespace() {
-        Some(namespace) => (
-            Api::namespaced_with(client.clone(), &namespace, resource),
-            format!("{namespace}/{name}"),
-        ),
-        None => (
-            Api::<DynamicObject>::all_with(client.clone(), resource),
-            name.clone(),
-        ),
+    let namespace = object.namespace();
+    let api: Api<DynamicObject> = match &namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    };
+    let shown = match &namespace {
+        Some(namespace) => format!("{namespace}/{name}"),
+        None => name.clone(),
     };
     let write = async {
         match api
@@ -147,21 +150,13 @@ async fn call<T>(
     action: String,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, MigrateError> {
-    match tokio::time::timeout(CALL_LIMIT, request).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => Err(MigrateError {
-            action,
-            source: status.message.into(),
-        }),
-        Ok(Err(error)) => Err(MigrateError {
-            action,
-            source: error.into(),
-        }),
-        Err(elapsed) => Err(MigrateError {
-            action,
-            source: elapsed.into(),
-        }),
-    }
+    let source = match tokio::time::timeout(CALL_TIMEOUT, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => status.message.into(),
+        Ok(Err(error)) => error.into(),
+        Err(elapsed) => elapsed.into(),
+    };
+    Err(MigrateError { action, source })
 }
 
 fn items(json: &Json) -> impl Iterator<Item = &Json> {

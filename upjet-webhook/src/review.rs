@@ -34,7 +34,7 @@ struct Review<R> {
 }
 
 #[derive(Deserialize)]
-struct Conversion<'a> {
+struct ConversionRequest<'a> {
     uid: String,
     #[serde(rename = "desiredAPIVersion")]
     desired: String,
@@ -45,7 +45,7 @@ struct Conversion<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Admission {
+struct AdmissionRequest {
     uid: String,
     object: Json,
     old_object: Option<Json>,
@@ -54,20 +54,18 @@ struct Admission {
 impl Reviewer {
     /// `None` if no kind needs one.
     pub(crate) fn new(catalog: &Catalog) -> Option<Self> {
-        let kinds = catalog
-            .scoped_kinds()
-            .filter(|(kind, _)| kind.needs_webhook());
-        let entry = |kind: &Arc<Kind>, scope| {
-            (
-                (catalog.group(kind, scope), kind.name.clone()),
-                kind.clone(),
-            )
-        };
-        let kinds: HashMap<_, _> = kinds.map(|(kind, scope)| entry(kind, scope)).collect();
+        let mut kinds = HashMap::new();
+        for (kind, scope) in catalog.scoped_kinds() {
+            if kind.needs_webhook() {
+                let key = (catalog.group(kind, scope), kind.name.clone());
+                kinds.insert(key, kind.clone());
+            }
+        }
         (!kinds.is_empty()).then_some(Self(kinds))
     }
 
-    /// The review that answers `body`. An error means that `body` is no review; a refusal is an answer.
+    /// The review that answers `body`. It is an error if `body` is not a review. An object that is
+    /// refused or does not convert is reported inside the answer.
     pub(crate) fn answer(&self, task: Task, body: &[u8]) -> Result<String> {
         let ((api_version, kind), response) = match task {
             Task::Convert => (CONVERSION, self.convert_all(request(CONVERSION, body)?)),
@@ -79,28 +77,23 @@ impl Reviewer {
         ))
     }
 
-    fn convert_all(
-        &self,
-        Conversion {
-            uid,
-            desired,
-            objects,
-        }: Conversion,
-    ) -> String {
-        match objects
-            .into_iter()
-            .map(|object| self.convert(object, &desired))
-            .collect::<Result<Vec<_>>>()
-        {
-            Ok(converted) => {
-                let (uid, converted) = (Json::from(uid), converted.join(","));
-                format!(
-                    r#"{{"uid":{uid},"result":{{"status":"Success"}},"convertedObjects":[{converted}]}}"#
-                )
+    fn convert_all(&self, request: ConversionRequest) -> String {
+        let converted: Result<Vec<String>> = request
+            .objects
+            .iter()
+            .map(|object| self.convert(object, &request.desired))
+            .collect();
+        let uid = Json::from(request.uid);
+        match converted {
+            Ok(objects) => {
+                // The objects are JSON text already, so they are joined and not parsed again.
+                let objects = objects.join(",");
+                let result = json!({"status": "Success"});
+                format!(r#"{{"uid":{uid},"result":{result},"convertedObjects":[{objects}]}}"#)
             }
             Err(error) => {
-                json!({"uid": uid, "result": {"status": "Failure", "message": error.to_string()}})
-                    .to_string()
+                let result = json!({"status": "Failure", "message": error.to_string()});
+                json!({"uid": uid, "result": result}).to_string()
             }
         }
     }
@@ -112,13 +105,17 @@ impl Reviewer {
         let version = desired
             .strip_prefix(&format!("{group}/"))
             .ok_or_else(|| Error::new("that is another group"));
-        let converted = version.and_then(|version| contained(|| kind.convert(object, version)));
+        let converted = version.and_then(|version| catch_panic(|| kind.convert(object, version)));
         converted
             .map(|it| it.to_string())
             .map_err(|error| Error::new(format!("cannot convert {subject} to {desired}: {error}")))
     }
 
-    fn admit(&self, request: Admission, judge: fn(&Kind, &Admission) -> Result<Json>) -> String {
+    fn admit(
+        &self,
+        request: AdmissionRequest,
+        rules: fn(&Kind, &AdmissionRequest) -> Result<Json>,
+    ) -> String {
         let verdict = self.kind_of(&request.object).and_then(|(kind, group)| {
             if request.object["apiVersion"] != format!("{group}/{}", kind.version) {
                 return Err(Error::new(format!(
@@ -126,18 +123,20 @@ impl Reviewer {
                     kind.name, kind.version
                 )));
             }
-            contained(|| judge(kind, &request))
+            catch_panic(|| rules(kind, &request))
         });
-        let refusal = |error: Error| json!({"allowed": false, "status": {"code": 422, "message": error.to_string()}});
-        let mut response = verdict.unwrap_or_else(refusal);
+        let mut response = verdict.unwrap_or_else(|error| {
+            let status = json!({"code": 422, "message": error.to_string()});
+            json!({"allowed": false, "status": status})
+        });
         response["uid"] = request.uid.into();
         response.to_string()
     }
 
     /// The object's kind and group.
     fn kind_of(&self, object: &Json) -> Result<(&Kind, &str)> {
-        let [api_version, name] =
-            ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let name = object["kind"].as_str().unwrap_or_default();
         let group = api_version.split('/').next().unwrap_or_default();
         let found = self.0.get_key_value(&(group.into(), name.into()));
         let unknown = || {
@@ -156,7 +155,7 @@ fn request<'a, R: Deserialize<'a>>((api_version, kind): (&str, &str), body: &'a 
         |cause: String| Error::new(format!("the body is no {kind} of {api_version}: {cause}"));
     let review: Review<R> =
         serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
-    if (review.api_version.as_str(), review.kind.as_str()) != (api_version, kind) {
+    if review.api_version != api_version || review.kind != kind {
         return Err(malformed(format!(
             "it is a {:?} of {:?}",
             review.kind, review.api_version
@@ -165,14 +164,14 @@ fn request<'a, R: Deserialize<'a>>((api_version, kind): (&str, &str), body: &'a 
     Ok(review.request)
 }
 
-fn mutate(kind: &Kind, request: &Admission) -> Result<Json> {
+fn mutate(kind: &Kind, request: &AdmissionRequest) -> Result<Json> {
     let mut object = request.object.clone();
     kind.settings.admission.apply_defaults(&mut object)?;
     let patch = serde_json::to_vec(&json_patch::diff(&request.object, &object))?;
     Ok(json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(patch)}))
 }
 
-fn validate(kind: &Kind, request: &Admission) -> Result<Json> {
+fn validate(kind: &Kind, request: &AdmissionRequest) -> Result<Json> {
     kind.settings
         .admission
         .validate(&request.object, request.old_object.as_ref())?;
@@ -180,7 +179,7 @@ fn validate(kind: &Kind, request: &Admission) -> Result<Json> {
 }
 
 /// A panic in an author's code fails one review.
-fn contained<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
+fn catch_panic<T>(code: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(code))
         .unwrap_or_else(|_| Err(Error::new("the provider's code panicked; see its log")))
 }

@@ -40,9 +40,10 @@ const MAX_CONVERSION_BYTES: usize = 64 * MIB;
 const MAX_ADMISSION_BYTES: usize = 8 * MIB;
 const MAX_CONNECTIONS: usize = 512;
 /// The API server itself waits no longer for a webhook.
-const REQUEST_LIMIT: Duration = Duration::from_secs(30);
-/// Longer than the API server keeps an idle connection, so that we never close one as it sends.
-const IDLE_LIMIT: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the API server keeps an idle connection, so that this side never closes one while a
+/// request is on its way.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Why the webhook server cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +72,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Listens on `address` with `tls.crt` and `tls.key` from `certs_dir`, which may be replaced at any time.
+    /// Listens on `address` with `tls.crt` and `tls.key` from `certs_dir`, which may be replaced at
+    /// any time.
     ///
     /// If no kind needs a webhook, this touches neither and returns `None`.
     pub async fn bind(
@@ -97,13 +99,16 @@ impl Server {
     pub async fn serve(mut self, shutdown: CancellationToken) {
         let mut connections = JoinSet::new();
         loop {
+            let has_room = connections.len() < MAX_CONNECTIONS;
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 Some(_) = connections.join_next() => {}
-                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                accepted = self.listener.accept(), if has_room => match accepted {
                     Ok((stream, _)) => {
                         let tls = self.certificate.acceptor().await;
-                        connections.spawn(converse(stream, tls, self.reviewer.clone(), shutdown.clone()));
+                        let reviewer = self.reviewer.clone();
+                        let shutdown = shutdown.clone();
+                        connections.spawn(serve_connection(stream, tls, reviewer, shutdown));
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a webhook connection");
@@ -113,11 +118,11 @@ impl Server {
             }
         }
         drop(self.listener);
-        let _ = timeout(REQUEST_LIMIT, connections.join_all()).await;
+        let _ = timeout(REQUEST_TIMEOUT, connections.join_all()).await;
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     tls: TlsAcceptor,
     reviewer: Arc<Reviewer>,
@@ -125,7 +130,7 @@ async fn converse(
 ) {
     let _ = stream.set_nodelay(true);
     let stream = match shutdown
-        .run_until_cancelled(timeout(REQUEST_LIMIT, tls.accept(stream)))
+        .run_until_cancelled(timeout(REQUEST_TIMEOUT, tls.accept(stream)))
         .await
     {
         Some(Ok(Ok(stream))) => stream,
@@ -136,7 +141,7 @@ async fn converse(
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_LIMIT);
+        .header_read_timeout(IDLE_TIMEOUT);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     if shutdown
         .run_until_cancelled(connection.as_mut())
@@ -152,18 +157,15 @@ async fn respond(
     request: Request<Incoming>,
     reviewer: Arc<Reviewer>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
-    let late = |_| {
-        Err((
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the review took more than {REQUEST_LIMIT:?}"),
-        ))
-    };
-    let (status, media, body) = match timeout(REQUEST_LIMIT, answer(request, reviewer))
-        .await
-        .unwrap_or_else(late)
-    {
-        Ok(review) => (StatusCode::OK, "application/json", review),
-        Err((status, cause)) => (status, "text/plain; charset=utf-8", cause),
+    const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+    let answered = timeout(REQUEST_TIMEOUT, answer(request, reviewer)).await;
+    let (status, media, body) = match answered {
+        Ok(Ok(review)) => (StatusCode::OK, "application/json", review),
+        Ok(Err((status, cause))) => (status, PLAIN_TEXT, cause),
+        Err(_) => {
+            let cause = format!("the review took more than {REQUEST_TIMEOUT:?}");
+            (StatusCode::REQUEST_TIMEOUT, PLAIN_TEXT, cause)
+        }
     };
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;

@@ -1,6 +1,8 @@
-//! What every reader of YAML in upjet does before it builds a value: find the files, decode them, and enforce the limits.
+//! What every reader of YAML in upjet does before it builds a value: find the files, decode them,
+//! and enforce the limits.
 //!
-//! It serves upjet's other crates, and its API can change in any release. No message quotes the input.
+//! It serves upjet's other crates, and its API can change in any release. No message quotes the
+//! input.
 
 mod outline;
 mod source;
@@ -31,7 +33,8 @@ pub struct Problem {
     pub cause: String,
 }
 
-/// Options for text that [`Tally::documents`] has passed, to which the library's own limits add nothing.
+/// The YAML library's options for text that has passed [`Tally::documents`]. The library's own
+/// limits are off, because that pass has enforced this crate's.
 pub fn options() -> serde_saphyr::Options {
     let mut options = serde_saphyr::Options::default();
     options.budget = None;

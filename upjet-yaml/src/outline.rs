@@ -1,4 +1,5 @@
-//! A first pass over a file, which finds its documents and enforces the limits before any value is built.
+//! A first pass over a file, which finds its documents and enforces the limits before any value is
+//! built.
 
 use std::collections::HashMap;
 
@@ -34,8 +35,9 @@ pub struct Tally {
 impl Tally {
     /// The documents of `text`, if it is YAML without custom tags and stays within the limits.
     pub fn documents<'a>(&mut self, text: &'a str) -> Result<Vec<Document<'a>>, Problem> {
-        let (mut documents, mut outline, mut start) =
-            (Vec::new(), Outline::default(), Span::default().start);
+        let mut documents = Vec::new();
+        let mut outline = Outline::default();
+        let mut start = Span::default().start;
         for event in parser(text) {
             let number = documents.len() + 1;
             let at = |line, cause| Problem {
@@ -51,8 +53,8 @@ impl Tally {
                     let Outline {
                         line, item_lines, ..
                     } = std::mem::take(&mut outline);
-                    let [from, to] =
-                        [start, span.start].map(|mark| mark.byte_offset().unwrap_or(text.len()));
+                    let from = start.byte_offset().unwrap_or(text.len());
+                    let to = span.start.byte_offset().unwrap_or(text.len());
                     // The first line's indentation is part of the document.
                     let from = text[..from].trim_end_matches(' ').len();
                     let text = text.get(from..to).unwrap_or_default();
@@ -65,7 +67,7 @@ impl Tally {
                     });
                 }
                 event => outline
-                    .take(&event, span.start.line(), self)
+                    .visit(&event, span.start.line(), self)
                     .map_err(|cause| at(span.start.line(), cause))?,
             }
         }
@@ -150,9 +152,12 @@ struct Outline {
 }
 
 impl Outline {
-    fn take(&mut self, event: &Event<'_>, line: usize, tally: &mut Tally) -> Result<(), String> {
-        if event.is_node() && self.locate(event, line) {
-            tally.count_object()?;
+    fn visit(&mut self, event: &Event<'_>, line: usize, tally: &mut Tally) -> Result<(), String> {
+        if event.is_node() {
+            let is_object = self.locate(event, line);
+            if is_object {
+                tally.count_object()?;
+            }
         }
         // Ignoring the tag would turn an unquoted `!password` into nothing.
         if event
@@ -233,10 +238,8 @@ impl Outline {
             self.anchors.insert(anchor, size);
         }
         if let Some(parent) = self.open.last_mut() {
-            parent.size = Size {
-                bytes: parent.size.bytes + size.bytes,
-                depth: parent.size.depth.max(size.depth + 1),
-            };
+            parent.size.bytes += size.bytes;
+            parent.size.depth = parent.size.depth.max(size.depth + 1);
             parent.children += 1;
         }
     }

@@ -23,7 +23,8 @@ pub enum LoadError {
     NotUtf8(Problem),
 }
 
-/// The `.yaml`, `.yml` and `.json` files below a directory, by name and without hidden ones; or else `path` itself.
+/// The `.yaml`, `.yml` and `.json` files below a directory, by name and without hidden ones; or
+/// else `path` itself.
 ///
 /// An error comes with the path that caused it.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
@@ -46,7 +47,7 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, (PathBuf, io::Error)> {
                 files.push(entry.into_path())
             }
             Ok(_) => {}
-            // An editor's lock file is a hidden link to nowhere.
+            // An editor's lock file is a hidden symbolic link whose target does not exist.
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
             Err(error) => return Err((error.path().unwrap_or(path).into(), error.into())),
         }
@@ -74,12 +75,10 @@ pub fn load(source: impl Read, limit: usize) -> Result<String, LoadError> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(source);
-    if decoder
-        .take((limit as u64).saturating_add(1))
-        .read_to_end(&mut bytes)
-        .map_err(LoadError::Io)?
-        > limit
-    {
+    // One byte more than the limit shows that the text exceeds it.
+    let mut limited = decoder.take((limit as u64).saturating_add(1));
+    limited.read_to_end(&mut bytes).map_err(LoadError::Io)?;
+    if bytes.len() > limit {
         return Err(LoadError::TooLarge);
     }
     String::from_utf8(bytes).map_err(|error| {
@@ -96,7 +95,8 @@ pub fn load(source: impl Read, limit: usize) -> Result<String, LoadError> {
 /// Makes a YAML document of each JSON object that follows another, as kubectl and jq print them.
 pub fn separate_json(text: &str) -> Cow<'_, str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let (mut separated, mut copied) = (String::new(), 0);
+    let mut separated = String::new();
+    let mut copied = 0;
     while let Some(value) = values.next() {
         let Some(object) = value
             .ok()
@@ -108,14 +108,10 @@ pub fn separate_json(text: &str) -> Cow<'_, str> {
         let start = values.byte_offset() - object.len();
         if text[..start].trim_end().ends_with('}') {
             // Where it can, the marker shares the object's line, so that line numbers stay true.
-            separated.extend([
-                &text[copied..start],
-                if text[..start].ends_with('\n') {
-                    "--- "
-                } else {
-                    "\n--- "
-                },
-            ]);
+            let on_own_line = text[..start].ends_with('\n');
+            let marker = if on_own_line { "--- " } else { "\n--- " };
+            separated.push_str(&text[copied..start]);
+            separated.push_str(marker);
             copied = start;
         }
     }
