@@ -1,4 +1,5 @@
-//! Managed resources as Rust types, for use with [`kube::Api`]. `upjet generate types` writes the kinds.
+//! Managed resources as Rust types, for use with [`kube::Api`]. `upjet generate types` writes the
+//! kinds.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, marker::PhantomData};
 
@@ -265,9 +266,9 @@ impl<K: Typed, S: Scope> Serialize for Object<K, S> {
         object.serialize_entry("kind", K::KIND)?;
         object.serialize_entry("metadata", &self.metadata)?;
         object.serialize_entry("spec", &self.spec)?;
-        self.status
-            .iter()
-            .try_for_each(|status| object.serialize_entry("status", status))?;
+        if let Some(status) = &self.status {
+            object.serialize_entry("status", status)?;
+        }
         object.end()
     }
 }

@@ -8,11 +8,12 @@ use crate::{Block, Field, Json, Settings, Type};
 
 /// A type that a field of a derived [`Terraformed`](trait@crate::Terraformed) struct can have.
 ///
-/// Derive it for nested structs, and for enums without data, which are strings. Options and collections are optional,
-/// and everything else is required.
+/// Derive it for nested structs, and for enums without data, which are strings. Options and
+/// collections are optional, and everything else is required.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field of a managed resource",
-    note = "use a string, number, bool, Option, Vec, set or map with String keys, or derive `upjet::Attribute` for it"
+    note = "use a string, number, bool, Option, Vec, set or map with String keys, or derive \
+            `upjet::Attribute` for it"
 )]
 pub trait Attribute {
     /// The schema of a field of this type.
@@ -27,7 +28,8 @@ pub trait Attribute {
             .unwrap_or_default()
     }
 
-    /// Adds what the fields inside say about themselves, such as references. Their names start with `prefix`.
+    /// Adds what the fields inside say about themselves, such as references. Their names start with
+    /// `prefix`.
     fn add_settings(settings: Settings, _prefix: &str) -> Settings {
         settings
     }
@@ -75,7 +77,8 @@ wrappers! {
 }
 
 fn optional(mut field: Field) -> Field {
-    (field.required, field.optional) = (false, true);
+    field.required = false;
+    field.optional = true;
     field
 }
 
@@ -84,7 +87,8 @@ fn collection(mut item: Field, nesting: Nesting, of: fn(Type) -> Type) -> Field 
         Shape::Attributes(inner) if inner.nesting == Nesting::Single => {
             Shape::Attributes(Nested::new(nesting, inner.block))
         }
-        // Structs in a collection of collections have no flags of their own, so the whole takes the strictest.
+        // The schema cannot mark a field inside a collection of collections. So the whole
+        // collection is sensitive, or forces a replacement, if any field inside it does.
         shape => {
             item.sensitive |= any_inside(&shape, |field| field.sensitive);
             item.replaces |= any_inside(&shape, |field| field.replaces);

@@ -40,12 +40,14 @@ fn for_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
         return Err(field
             .error("only a field of the resource itself can have `external_name` or `default`"));
     }
-    let (block, settings) = (fields::block(input, &fields), fields::settings(&fields));
+    let block = fields::block(input, &fields);
+    let settings = fields::settings(&fields);
     let description = fields::description(&input.attrs);
     Ok(quote! {
         fn field() -> ::upjet::Field {
             let nested = ::upjet::model::Nested::new(::upjet::model::Nesting::Single, #block);
-            ::upjet::Field::required(::upjet::model::Shape::Attributes(nested)).describe(#description)
+            let shape = ::upjet::model::Shape::Attributes(nested);
+            ::upjet::Field::required(shape).describe(#description)
         }
 
         fn add_settings(settings: ::upjet::Settings, prefix: &str) -> ::upjet::Settings {

@@ -48,7 +48,8 @@ pub(crate) fn parse(input: &DeriveInput, fields: &Fields) -> Result<Vec<Field>> 
         ));
     }
     serde_options(&input.attrs)?;
-    let (mut parsed, mut errors) = (Vec::<Field>::new(), Vec::new());
+    let mut parsed = Vec::<Field>::new();
+    let mut errors = Vec::new();
     for field in fields {
         match Field::parse(field) {
             Ok(Some(field)) if parsed.iter().any(|earlier| earlier.name == field.name) => {
@@ -70,10 +71,8 @@ pub(crate) fn parse(input: &DeriveInput, fields: &Fields) -> Result<Vec<Field>> 
 /// An expression for the `Block` of `fields`.
 pub(crate) fn block(input: &DeriveInput, fields: &[Field]) -> TokenStream {
     let description = description(&input.attrs);
-    let (names, schemas) = (
-        fields.iter().map(|field| &field.name),
-        fields.iter().map(Field::schema),
-    );
+    let names = fields.iter().map(|field| &field.name);
+    let schemas = fields.iter().map(Field::schema);
     quote!(::upjet::Block::new().describe(#description) #(.field(#names, #schemas))*)
 }
 
@@ -121,9 +120,9 @@ impl Field {
         {
             attribute.parse_nested_meta(|meta| field.parse_option(&meta))?;
         }
-        field
-            .contradiction()
-            .map_or(Ok(()), |message| Err(field.error(message)))?;
+        if let Some(message) = field.contradiction() {
+            return Err(field.error(message));
+        }
         Ok(Some(field))
     }
 
@@ -149,11 +148,9 @@ impl Field {
 
     fn contradiction(&self) -> Option<&'static str> {
         let output = self.is("computed") && !self.is("optional");
-        let (named, refers, default) = (
-            self.is("external_name"),
-            self.reference.is_some(),
-            self.default.is_some(),
-        );
+        let named = self.is("external_name");
+        let refers = self.reference.is_some();
+        let default = self.default.is_some();
         let snake_case = self
             .name
             .chars()
@@ -208,14 +205,16 @@ impl Field {
         } = self;
         // An unsupported type is then reported at the type.
         let base = quote_spanned!(ty.span()=> <#ty as ::upjet::Attribute>::field());
-        let (computed, optional) = (
-            self.is("computed"),
-            self.is("optional") || self.default.is_some(),
-        );
+        let computed = self.is("computed");
+        let optional = self.is("optional") || self.default.is_some();
         let edits = [
             (
                 computed || optional,
-                quote!((field.required, field.optional, field.computed) = (false, #optional, #computed)),
+                quote! {
+                    field.required = false;
+                    field.optional = #optional;
+                    field.computed = #computed
+                },
             ),
             (self.is("sensitive"), quote!(field.sensitive = true)),
             (
@@ -252,7 +251,10 @@ impl Field {
             .then(|| quote!(.ignore_changes(#path)));
         let json = self.is("json").then(|| quote!(.json_field(#path)));
         let add = quote_spanned!(ty.span()=> <#ty as ::upjet::Attribute>::add_settings);
-        quote!(let settings = #add(settings, &::std::format!("{}{}.", prefix, #name)) #(#reference)* #ignored #json;)
+        quote! {
+            let inside = ::std::format!("{}{}.", prefix, #name);
+            let settings = #add(settings, &inside) #(#reference)* #ignored #json;
+        }
     }
 }
 

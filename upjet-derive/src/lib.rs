@@ -9,7 +9,8 @@ mod tests;
 use proc_macro::TokenStream;
 use syn::{DeriveInput, Error, parse_macro_input};
 
-/// Implements `Terraformed`: the schema comes from the fields, and its descriptions from the doc comments.
+/// Implements `Terraformed`: the schema comes from the fields, and its descriptions from the doc
+/// comments.
 ///
 /// A unit struct has no schema of its own, and stands for one of a plugin's types.
 ///

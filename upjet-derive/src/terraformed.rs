@@ -10,8 +10,9 @@ use syn::{
 
 use crate::fields::{self, Field};
 
-const EXPECTED: &str = "expected type, group, kind, plural, version, logical, persist_state, settings or a hook: id, \
-    external_name, inject_config, custom_diff, late_init, observe, connection_details, lookup";
+const EXPECTED: &str = "expected type, group, kind, plural, version, logical, persist_state, \
+    settings or a hook: id, external_name, inject_config, custom_diff, late_init, observe, \
+    connection_details, lookup";
 
 /// What the attributes on the struct itself say.
 #[derive(Default)]
@@ -44,12 +45,22 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
     } = options;
     let kind = ident.unraw().to_string();
     let type_name = type_name.map_or_else(|| kind.to_snake_case(), |name| name.value());
-    let (top_level, of_fields) = (top_level_setters(&fields)?, fields::settings(&fields));
-    let adjust = adjust.map(|function| quote!(let adjust: fn(::upjet::Settings) -> ::upjet::Settings = #function; let settings = adjust(settings);));
+    let top_level = top_level_setters(&fields)?;
+    let of_fields = fields::settings(&fields);
+    let adjust = adjust.map(|function| {
+        quote! {
+            let adjust: fn(::upjet::Settings) -> ::upjet::Settings = #function;
+            let settings = adjust(settings);
+        }
+    });
     let own_kind = (!fields.is_empty()).then(|| quote!(.kind(#kind)));
     let schema = (!fields.is_empty()).then(|| {
         let block = fields::block(input, &fields);
-        quote!(fn schema() -> ::std::option::Option<::upjet::Block> { ::std::option::Option::Some(#block) })
+        quote! {
+            fn schema() -> ::std::option::Option<::upjet::Block> {
+                ::std::option::Option::Some(#block)
+            }
+        }
     });
     Ok(quote! {
         #[automatically_derived]
@@ -57,7 +68,8 @@ pub(crate) fn expand(input: &DeriveInput) -> Result<TokenStream> {
             const TYPE: &'static str = #type_name;
 
             fn settings() -> ::upjet::Settings {
-                let (settings, prefix) = (::upjet::Settings::new() #own_kind #(#setters)* #top_level, "");
+                let settings = ::upjet::Settings::new() #own_kind #(#setters)* #top_level;
+                let prefix = "";
                 #of_fields
                 #adjust
                 settings
@@ -90,7 +102,10 @@ impl Options {
                     .map(|at| quote::format_ident!("a{at}", span = span))
                     .collect();
                 // Going through a function pointer gives a closure its parameter types.
-                let call = quote_spanned!(span=> let hook: fn(#(#parameters),*) -> _ = #function; hook(#(#names),*));
+                let call = quote_spanned! {span=>
+                    let hook: fn(#(#parameters),*) -> _ = #function;
+                    hook(#(#names),*)
+                };
                 self.hooks
                     .push(quote!(fn #key(#(#names: #parameters),*) -> #returns { #call }));
             }
@@ -100,7 +115,8 @@ impl Options {
 }
 
 fn hook_signature(name: &str) -> Option<(Vec<TokenStream>, TokenStream)> {
-    let (value, value_mut) = (quote!(&::upjet::Value), quote!(&mut ::upjet::Value));
+    let value = quote!(&::upjet::Value);
+    let value_mut = quote!(&mut ::upjet::Value);
     let done = quote!(::upjet::Result<()>);
     let text = quote!(::upjet::Result<::std::option::Option<::std::string::String>>);
     Some(match name {

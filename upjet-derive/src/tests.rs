@@ -1,4 +1,5 @@
-//! The messages. Spans exist only inside the compiler, so the command-line tool's scaffolding test checks those.
+//! The messages. Spans exist only inside the compiler, so the command-line tool's scaffolding test
+//! checks those.
 
 use proc_macro2::TokenStream;
 use syn::{DeriveInput, Result};
