@@ -7,7 +7,9 @@ pub use upjet_core::DefinitionError;
 pub use upjet_crd::CrdError;
 pub use upjet_webhook::{MigrateError, WebhookError};
 
-/// Why a provider cannot be loaded, resolved or run. [`program::exit_code`](crate::program::exit_code) prints it.
+/// Why a provider cannot be loaded, resolved or run.
+///
+/// [`program::exit_code`](crate::program::exit_code) prints it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {
@@ -56,6 +58,12 @@ pub enum SetupError {
     /// Stored objects cannot be moved to a new version.
     #[error(transparent)]
     Migrate(#[from] MigrateError),
+    /// The webhook server ended while the controller still needed it.
+    #[error("the webhook server stopped unexpectedly")]
+    WebhookStopped,
+    /// `plan`, `check` or `import` failed.
+    #[error("{0}")]
+    Preview(upjet_core::Error),
     /// Signals cannot be caught.
     #[error("cannot listen for signals")]
     Signals(#[source] io::Error),
@@ -67,13 +75,12 @@ pub enum SetupError {
 /// `; did you mean ...?` with the name nearest to `given`, or nothing if none is near.
 pub(crate) fn suggestion<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let tolerance = given.len().div_ceil(3);
-    let comparable = names
+    let nearest = names
         .into_iter()
-        .filter(|name| name.len().abs_diff(given.len()) <= tolerance);
-    match comparable
+        .filter(|name| name.len().abs_diff(given.len()) <= tolerance)
         .map(|name| (strsim::osa_distance(given, name), name))
-        .min()
-    {
+        .min();
+    match nearest {
         Some((distance, name)) if distance <= tolerance => format!("; did you mean `{name}`?"),
         _ => String::new(),
     }

@@ -25,54 +25,41 @@ impl Definition {
         options: &Options,
         shutdown: CancellationToken,
     ) -> Result<(), SetupError> {
-        let Some(resolved) = shutdown
-            .run_until_cancelled(self.resolve(options))
-            .await
-            .transpose()?
-        else {
+        let Some(resolved) = shutdown.run_until_cancelled(self.resolve(options)).await else {
             return Ok(());
         };
-        match shutdown
-            .run_until_cancelled(resolved.prepare_cluster(options))
-            .await
-        {
-            Some(Ok((client, webhooks))) => Ok(serve_beside(
-                webhooks,
-                upjet_controller::run(resolved.served(), options, client, shutdown),
-            )
-            .await?),
-            stopped => {
+        let resolved = resolved?;
+        let preparing = resolved.prepare_cluster(options);
+        let (client, webhooks) = match shutdown.run_until_cancelled(preparing).await {
+            Some(Ok(prepared)) => prepared,
+            failed_or_cancelled => {
                 resolved.shutdown().await;
-                stopped.transpose().map(drop)
+                return failed_or_cancelled.transpose().map(drop);
             }
+        };
+        let stop = shutdown.child_token();
+        let controller = upjet_controller::run(resolved.served(), options, client, stop.clone());
+        match webhooks {
+            Some(server) => serve_beside(|stop| server.serve(stop), controller, stop).await,
+            None => Ok(controller.await?),
         }
     }
 
     /// The real reconciler over an API server in memory, with default options. It needs no cluster.
     pub async fn in_memory(self) -> Result<InMemory, SetupError> {
-        Ok(InMemory::new(
-            self.resolve(&Options::default()).await?.served(),
-        ))
+        let resolved = self.resolve(&Options::default()).await?;
+        Ok(InMemory::new(resolved.served()))
     }
 }
 
 impl Resolved {
-    /// Creates or updates every CRD and webhook configuration by server-side apply, pointing at the webhooks that
-    /// `options` describe. It does not wait for the CRDs to be established.
+    /// Creates or updates every CRD and webhook configuration by server-side apply, pointing at the
+    /// webhooks that `options` describe. It does not wait for the CRDs to be established.
     pub async fn install_crds(&self, client: Client, options: &Options) -> Result<(), SetupError> {
-        let endpoint = self.endpoint(
-            options,
-            options
-                .namespace
-                .as_deref()
-                .unwrap_or(client.default_namespace()),
-        )?;
-        let crds = self.crds()?.into_iter().map(|crd| endpoint.connect(crd));
-        let objects: Vec<Json> = endpoint
-            .admission(self.catalog())
-            .into_iter()
-            .chain(crds)
-            .collect();
+        let namespace = options.namespace.as_deref();
+        let endpoint = self.endpoint(options, namespace.unwrap_or(client.default_namespace()))?;
+        let mut objects = endpoint.admission(self.catalog());
+        objects.extend(self.crds()?.into_iter().map(|crd| endpoint.connect(crd)));
         let installs = stream::iter(objects).map(|object| install(client.clone(), object));
         installs
             .buffer_unordered(INSTALLS_AT_ONCE)
@@ -95,27 +82,16 @@ impl Resolved {
 }
 
 async fn install(client: Client, object: Json) -> Result<(), SetupError> {
-    let [api_version, kind, name] = [
-        &object["apiVersion"],
-        &object["kind"],
-        &object["metadata"]["name"],
-    ]
-    .map(|text| text.as_str().unwrap_or_default());
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let api = Api::<DynamicObject>::all_with(
-        client,
-        &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)),
-    );
-    let (params, patch) = (
-        PatchParams::apply(CRD_MANAGER).force(),
-        Patch::Apply(&object),
-    );
-    let problem = match tokio::time::timeout(
-        INSTALL_TIMEOUT,
-        api.patch_metadata(name, &params, &patch),
-    )
-    .await
-    {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    let api = Api::<DynamicObject>::all_with(client, &resource);
+    let params = PatchParams::apply(CRD_MANAGER).force();
+    let patch = Patch::Apply(&object);
+    let request = api.patch_metadata(name, &params, &patch);
+    let problem = match tokio::time::timeout(INSTALL_TIMEOUT, request).await {
         Ok(Ok(_)) => return Ok(()),
         Ok(Err(kube::Error::Api(status))) => status.message,
         Ok(Err(error)) => Error::from(error).to_string(),
