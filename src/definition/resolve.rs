@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use upjet_controller::{Backend, Served};
 use upjet_core::{Catalog, DefinitionError, Kind, Mode, ProviderSchema, Schema, Selection};
+use upjet_crd::Endpoint;
 
 use super::{Definition, Entry, Source, shipping::to_stream};
-use crate::{Json, Options, Provider, SetupError, crd::Endpoint, error::suggestion};
+use crate::{Json, Options, Provider, SetupError, error::suggestion};
 
 /// A [`Definition`] that has been checked against its schemas. Its plugin may be running.
 pub struct Resolved {
@@ -17,19 +18,16 @@ pub struct Resolved {
 }
 
 impl Definition {
-    /// Finds the plugin as `options` say, fetches the schemas that are needed, and checks every kind against its own.
+    /// Finds the plugin as `options` say, fetches the schemas that are needed, and checks every
+    /// kind against its own.
     pub async fn resolve(self, options: &Options) -> Result<Resolved, SetupError> {
         if let Some(mistake) = self.mistake {
             return Err(mistake.into());
         }
-        let Some(provider) = self
-            .source
-            .as_ref()
-            .map(|source| source.open(options))
-            .transpose()?
-        else {
+        let Some(source) = &self.source else {
             return Ok(self.assemble(None, &ProviderSchema::default())?);
         };
+        let provider = source.open(options)?;
         let resolved = match provider.schema(&self.selection()).await {
             Ok(schemas) => self
                 .assemble(Some(provider.clone()), &schemas)
@@ -42,24 +40,21 @@ impl Definition {
         resolved
     }
 
+    /// The schemas to ask the plugin for.
     fn selection(&self) -> Selection {
         let mut selection = Selection::default();
-        for ((mode, type_name), entry) in
-            self.entries.iter().filter(|(_, entry)| entry.own.is_none())
-        {
-            let names = if *mode == Mode::Resource {
-                &mut selection.resources
+        for ((mode, type_name), entry) in &self.entries {
+            if entry.own.is_some() {
+                continue;
+            }
+            if *mode == Mode::Resource {
+                selection.resources.insert(type_name.clone());
             } else {
-                &mut selection.data_sources
-            };
-            names.insert(type_name.clone());
-            selection.data_sources.extend(
-                entry
-                    .settings
-                    .lookup
-                    .iter()
-                    .map(|query| query.data_source.clone()),
-            );
+                selection.data_sources.insert(type_name.clone());
+            }
+            if let Some(query) = &entry.settings.lookup {
+                selection.data_sources.insert(query.data_source.clone());
+            }
         }
         selection
     }
@@ -70,63 +65,65 @@ impl Definition {
         schemas: &ProviderSchema,
     ) -> Result<Resolved, DefinitionError> {
         if self.entries.is_empty() {
-            return Err(DefinitionError::new(
-                self.name,
-                "it serves nothing; list a resource or a data source",
-            ));
+            let problem = "it serves nothing; list a resource or a data source";
+            return Err(DefinitionError::new(self.name, problem));
         }
-        let (mut kinds, mut backends, mut lookup_schemas) =
-            (Vec::new(), BTreeMap::new(), BTreeMap::new());
-        for (
-            (mode, type_name),
-            Entry {
-                settings,
-                hooks,
-                own,
-            },
-        ) in self.entries
-        {
-            let fail = |problem: String| DefinitionError::new(&type_name, problem);
-            let (schema, backend) = match (own, &provider) {
-                (Some(own), _) => own,
-                (None, Some(provider)) => (
-                    find(schemas, mode, &type_name).map_err(fail)?,
-                    Backend::Terraform(provider.clone()),
-                ),
+        let mut kinds = Vec::new();
+        let mut backends = BTreeMap::new();
+        let mut lookup_schemas = BTreeMap::new();
+        for ((mode, type_name), entry) in &self.entries {
+            let fail = |problem: String| DefinitionError::new(type_name, problem);
+            let (schema, backend) = match (&entry.own, &provider) {
+                (Some(own), _) => own.clone(),
+                (None, Some(provider)) => {
+                    let schema = find(schemas, *mode, type_name).map_err(fail)?;
+                    (schema, Backend::Terraform(provider.clone()))
+                }
                 (None, None) => {
-                    return Err(fail(
-                        "it needs a plugin, and the provider names none".into(),
-                    ));
+                    let problem = "it needs a plugin, and the provider names none";
+                    return Err(fail(problem.into()));
                 }
             };
-            if let Some(query) = &settings.lookup {
-                let found = find(schemas, Mode::DataSource, &query.data_source);
-                let found = found
-                    .map_err(|problem| fail(format!("lookup: {}: {problem}", query.data_source)))?;
-                lookup_schemas.insert(query.data_source.clone(), found);
+            let kind = self.kind(*mode, schema, entry)?;
+            if let Some(query) = &kind.settings.lookup {
+                let name = &query.data_source;
+                let found = find(schemas, Mode::DataSource, name)
+                    .map_err(|problem| fail(format!("lookup: {name}: {problem}")))?;
+                lookup_schemas.insert(name.clone(), found);
             }
-            let adjustments = self.adjustments.iter().filter(|_| mode == Mode::Resource);
-            let settings = adjustments.fold(settings, |settings, adjust| adjust(&schema, settings));
-            kinds.push(Arc::new(Kind::new(
-                mode,
-                schema,
-                settings,
-                hooks.unwrap_or_default(),
-            )?));
-            backends.insert((mode, type_name), backend);
+            kinds.push(Arc::new(kind));
+            backends.insert((*mode, type_name.clone()), backend);
         }
         let mut catalog = Catalog::new(&self.name, &self.root_group, kinds)?;
         catalog.config = self.config;
-        catalog.config.custom = catalog
-            .config
-            .custom
-            .map(|custom| Arc::new(custom.for_provider(&schemas.provider)));
+        if let Some(custom) = &mut catalog.config.custom {
+            *custom = Arc::new(custom.for_provider(&schemas.provider));
+        }
         Ok(Resolved {
             catalog,
             backends,
             lookup_schemas,
             provider,
         })
+    }
+
+    /// The kind that `entry` lists, with the provider-wide adjustments applied to its settings.
+    fn kind(
+        &self,
+        mode: Mode,
+        schema: Arc<Schema>,
+        entry: &Entry,
+    ) -> Result<Kind, DefinitionError> {
+        let mut settings = entry.settings.clone();
+        if mode == Mode::Resource {
+            for adjust in &self.adjustments {
+                settings = adjust(&schema, settings);
+            }
+            if entry.own.is_none() {
+                settings = settings.with_plugin_defaults(schema.name());
+            }
+        }
+        Kind::new(mode, schema, settings, entry.hooks.unwrap_or_default())
     }
 }
 
@@ -149,20 +146,18 @@ fn find(schemas: &ProviderSchema, mode: Mode, type_name: &str) -> Result<Arc<Sch
         Mode::Resource => (&schemas.resources, "resource type", "a data source"),
         _ => (&schemas.data_sources, "data source", "a resource type"),
     };
-    selected.get(type_name).cloned().ok_or_else(|| {
-        match schemas.type_names.iter().any(|name| name == type_name) {
-            true => format!("the plugin has this only as {other}"),
-            false => {
-                let hint = suggestion(type_name, schemas.type_names.iter().map(String::as_str));
-                format!("the plugin has no such {noun}{hint}")
-            }
-        }
-    })
+    if let Some(schema) = selected.get(type_name) {
+        return Ok(schema.clone());
+    }
+    if schemas.type_names.iter().any(|name| name == type_name) {
+        return Err(format!("the plugin has this only as {other}"));
+    }
+    let hint = suggestion(type_name, schemas.type_names.iter().map(String::as_str));
+    Err(format!("the plugin has no such {noun}{hint}"))
 }
 
 impl Resolved {
-    /// The provider's names and kinds.
-    #[doc(hidden)]
+    /// The provider's names and kinds, for tools that are built on `upjet-core` or `upjet-crd`.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
@@ -172,16 +167,14 @@ impl Resolved {
         Ok(upjet_crd::crds(&self.catalog)?)
     }
 
-    /// The [CRDs](Self::crds) as a YAML stream. Kinds with several versions are converted at `endpoint`.
-    #[doc(hidden)]
+    /// The [CRDs](Self::crds) as a YAML stream. Kinds with several versions are converted at
+    /// `endpoint`.
     pub fn crds_yaml(&self, endpoint: &Endpoint) -> Result<String, SetupError> {
-        to_stream(
-            upjet_crd::each_crd(&self.catalog).map(|crd| crd.map(|crd| endpoint.connect(crd))),
-        )
+        let crds = upjet_crd::each_crd(&self.catalog);
+        to_stream(crds.map(|crd| Ok(endpoint.connect(crd?))))
     }
 
-    /// The kinds and their backends, as the controller takes them.
-    #[doc(hidden)]
+    /// The kinds and their backends, as `upjet-controller` takes them.
     pub fn served(&self) -> Served {
         let backend_of =
             |kind: &Kind| self.backends[&(kind.mode, kind.type_name().to_owned())].clone();

@@ -24,7 +24,8 @@ pub struct ConfigRules {
 pub struct TenantKeys {
     /// Arguments that tenants may set.
     pub allowed: Vec<String>,
-    /// Arguments that tenants must set, so that the provider never falls back on the pod's identity.
+    /// Arguments that tenants must set, so that the provider never falls back on the pod's
+    /// identity.
     pub required: Vec<String>,
 }
 
@@ -43,7 +44,8 @@ pub trait ConfigSpec: DeserializeOwned + 'static {
 
     /// The standard credential source that the manifest's `spec.credentials` stands for.
     ///
-    /// A provider with sources of its own implements this, and lists `credentials` among its [fields](Self::fields).
+    /// A provider with sources of its own implements this, and lists `credentials` among its
+    /// [fields](Self::fields).
     fn credential_source(credentials: &Json) -> Result<Json> {
         Ok(credentials.clone())
     }

@@ -6,8 +6,8 @@ use crate::{Block, Change, ConnectionDetails, Managed, Path, Result, Session, Se
 
 /// A kind of managed resource that stands for a Terraform resource type.
 ///
-/// Only [`TYPE`](Self::TYPE) is required. Values are in Terraform's names. A hook that fails or panics fails the
-/// object it was called for, and no other.
+/// Only [`TYPE`](Self::TYPE) is required. Values are in Terraform's names. A hook that fails or
+/// panics fails the object it was called for, and no other.
 pub trait Terraformed: Send + Sync + 'static {
     /// The Terraform type name, such as `aws_iam_role`.
     const TYPE: &'static str;
@@ -37,7 +37,8 @@ pub trait Terraformed: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Drops the changes that should not cause an update. An update made for another reason still sends them.
+    /// Drops the changes that should not cause an update. An update made for another reason still
+    /// sends them.
     fn custom_diff(_changes: &mut Vec<Change>, _prior: &Value, _config: &Value) -> Result<()> {
         Ok(())
     }
@@ -47,7 +48,8 @@ pub trait Terraformed: Send + Sync + 'static {
         true
     }
 
-    /// Adds the fields declared with [`Settings::observation`] to the copy of the state that becomes the status.
+    /// Adds the fields declared with [`Settings::observation`] to the copy of the state that
+    /// becomes the status.
     fn observe(_state: &mut Value) -> Result<()> {
         Ok(())
     }
@@ -57,7 +59,8 @@ pub trait Terraformed: Send + Sync + 'static {
         Ok(ConnectionDetails::new())
     }
 
-    /// The external name of what an interrupted create made. Answer only with proof that it is this object's.
+    /// The external name of what an interrupted create made. Answer only with proof that it is this
+    /// object's.
     fn lookup(_interrupted: Lookup) -> impl Future<Output = Result<Option<String>>> + Send {
         async { Ok(None) }
     }
@@ -87,7 +90,8 @@ impl Lookup {
 
 type Found = Pin<Box<dyn Future<Output = Result<Option<String>>> + Send>>;
 
-/// The hooks of a [`Terraformed`] type as plain functions, so that one reconciler serves every kind.
+/// The hooks of a [`Terraformed`] type as plain functions, so that one reconciler serves every
+/// kind.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 #[expect(

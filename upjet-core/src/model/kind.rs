@@ -9,7 +9,6 @@ use crate::{
     versions::{self, Spoke},
 };
 
-const LOGICAL_PROVIDERS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
 const CREATION_GRACE: Duration = Duration::from_secs(30);
 
 /// Whether a kind manages something or only reads it.
@@ -65,7 +64,6 @@ pub struct DefinitionError {
 
 impl DefinitionError {
     /// A `problem` with `subject`.
-    #[doc(hidden)]
     pub fn new(subject: impl Into<String>, problem: impl Into<String>) -> Self {
         Self {
             subject: subject.into(),
@@ -85,22 +83,21 @@ impl Kind {
         let fail = |problem: String| DefinitionError::new(schema.name(), problem);
         let (group, name) = names::group_and_kind(schema.name());
         let name = settings.kind.clone().unwrap_or(name);
-        let by_default = LOGICAL_PROVIDERS
-            .iter()
-            .any(|prefix| schema.name().starts_with(prefix));
         let version = settings
             .version
             .clone()
             .unwrap_or_else(|| "v1alpha1".into());
         let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
-        let namespaced = settings
-            .when_namespaced()
-            .map(|settings| Self::new(mode, schema.clone(), settings, hooks));
-        let namespaced = namespaced
-            .transpose()
-            .map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
+        let namespaced = match settings.when_namespaced() {
+            Some(settings) => {
+                let kind = Self::new(mode, schema.clone(), settings, hooks)
+                    .map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
+                Some(Arc::new(kind))
+            }
+            None => None,
+        };
         let kind = Self {
-            namespaced: namespaced.map(Arc::new),
+            namespaced,
             mode,
             group: settings.group.clone().unwrap_or(group),
             plural: settings
@@ -111,23 +108,22 @@ impl Kind {
             spokes: versions::spokes(&version, &layout, &settings.versions).map_err(fail)?,
             version,
             layout,
-            logical: mode == Mode::Resource && settings.logical.unwrap_or(by_default),
+            logical: mode == Mode::Resource && settings.logical == Some(true),
             schema: schema.clone(),
             settings,
             hooks,
         };
-        kind.check_names()
-            .and_then(|()| kind.check_templates())
-            .map_err(fail)?;
+        kind.check_names().map_err(fail)?;
+        kind.check_templates().map_err(fail)?;
         Ok(kind)
     }
 
     /// The kind as it is served in `scope`. Its versions and layout can differ between the two.
     pub fn in_scope(self: &Arc<Self>, scope: Scope) -> &Arc<Self> {
-        self.namespaced
-            .as_ref()
-            .filter(|_| scope == Scope::Namespaced)
-            .unwrap_or(self)
+        match (scope, &self.namespaced) {
+            (Scope::Namespaced, Some(kind)) => kind,
+            _ => self,
+        }
     }
 
     /// The Terraform type name.
@@ -136,14 +132,12 @@ impl Kind {
     }
 
     /// How long the backend may hide a new resource.
-    #[doc(hidden)]
     pub fn creation_grace(&self) -> Duration {
-        let hides_nothing = self.logical || self.type_name().starts_with("local_");
-        self.settings.creation_grace.unwrap_or(if hides_nothing {
-            Duration::ZERO
-        } else {
-            CREATION_GRACE
-        })
+        match self.settings.creation_grace {
+            Some(grace) => grace,
+            None if self.logical => Duration::ZERO,
+            None => CREATION_GRACE,
+        }
     }
 
     /// The author's defaults, with their templates rendered by `value_of`.
@@ -194,7 +188,8 @@ impl Kind {
                 return Err(format!("the template variable .{variable} names no field"));
             }
         }
-        // "0" converts to every scalar but a boolean, which no template is likely to fill.
+        // The variables have no values yet. "0" stands in for them, because it is both a valid
+        // string and a valid number.
         self.defaults(&|_| Some("0".into()))
             .map(drop)
             .map_err(|error| format!("defaults: {error}"))

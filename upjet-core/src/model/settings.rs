@@ -1,4 +1,5 @@
-//! What an author says about one kind, in `provider.yaml` or from [`Terraformed::settings`](crate::Terraformed).
+//! What an author says about one kind, in `provider.yaml` or from
+//! [`Terraformed::settings`](crate::Terraformed).
 //!
 //! Fields are named by their Terraform names, joined by dots and without indices: `rule.port`.
 
@@ -13,12 +14,14 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-#[doc(hidden)]
 pub use self::inject::Injectors;
 pub use self::shape::{Appears, FieldSettings, Held, Namespaced};
 #[doc(inline)]
 pub use crate::versions::Version;
 use crate::{Template, Type, versions::Admission};
+
+/// The prefixes of the plugins whose resources exist only in their state.
+const LOGICAL_PLUGINS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
 
 /// The settings of one kind. All have defaults.
 ///
@@ -26,9 +29,10 @@ use crate::{Template, Type, versions::Admission};
 ///
 /// ```
 /// # use upjet_core::{Settings, settings::{ExternalName, Reference}};
+/// let id = "{{ .parameters.role }}:{{ .external_name }}".parse()?;
 /// let settings = Settings::new()
 ///     .group("iam")
-///     .external_name(ExternalName::argument("name").template("{{ .parameters.role }}:{{ .external_name }}".parse()?))
+///     .external_name(ExternalName::argument("name").template(id))
 ///     .reference("role", Reference::to("aws_iam_role"))
 ///     .json_field("policy");
 /// assert_eq!(settings.references["role"].resource.as_deref(), Some("aws_iam_role"));
@@ -55,13 +59,12 @@ pub struct Settings {
     pub versions: BTreeMap<String, Version>,
     /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
     #[serde(skip)]
-    #[doc(hidden)]
     pub admission: Admission,
     /// The closures added with [`injecting`](Self::injecting).
     #[serde(skip)]
-    #[doc(hidden)]
     pub injectors: Injectors,
-    /// Refuse an object that sets a field which only another version has. Otherwise such a field has no effect.
+    /// Refuse an object that sets a field which only another version has. Otherwise such a field
+    /// has no effect.
     #[serde(skip_serializing_if = "is_default")]
     pub refuse_parked: bool,
     /// How the namespaced CRD differs.
@@ -70,7 +73,8 @@ pub struct Settings {
     /// How fields appear in manifests, where that is not as the schema suggests.
     #[serde(skip_serializing_if = "is_default")]
     pub fields: BTreeMap<String, FieldSettings>,
-    /// Fields of an installed CRD that a spec may set and the provider never sees. The last name is the manifest's.
+    /// Fields of an installed CRD that a spec may set and the provider never sees. The last name is
+    /// the manifest's.
     #[serde(skip_serializing_if = "is_default")]
     pub crd_only: BTreeSet<String>,
     /// How the resource is named.
@@ -94,13 +98,15 @@ pub struct Settings {
     /// Fields to treat as secret although the provider does not.
     #[serde(skip_serializing_if = "is_default")]
     pub sensitive: BTreeSet<String>,
-    /// Values for arguments that the spec leaves unset. Maps merge key by key, and strings are templates.
+    /// Values for arguments that the spec leaves unset. Maps merge key by key, and strings are
+    /// templates.
     #[serde(skip_serializing_if = "is_default")]
     pub defaults: BTreeMap<String, Json>,
     /// More keys for the connection Secret. A key whose template lacks a value is left out.
     #[serde(skip_serializing_if = "is_default")]
     pub connection_details: BTreeMap<String, Template>,
-    /// More fields for `status.atProvider`, which [`Terraformed::observe`](crate::Terraformed::observe) fills.
+    /// More fields for `status.atProvider`, which
+    /// [`Terraformed::observe`](crate::Terraformed::observe) fills.
     #[serde(skip)]
     pub observations: BTreeMap<String, Type>,
     /// How long each operation should take.
@@ -109,13 +115,15 @@ pub struct Settings {
     /// Whether create, update and delete give up their worker while they run. They do by default.
     #[serde(rename = "async", skip_serializing_if = "is_default")]
     pub asynchronous: Option<bool>,
-    /// The resource exists only in its state. The default for the random, tls, time and null providers.
+    /// The resource exists only in its state. The default for the random, tls, time and null
+    /// plugins.
     #[serde(skip_serializing_if = "is_default")]
     pub logical: Option<bool>,
     /// Store the whole state, because reading the resource cannot rebuild it.
     #[serde(skip_serializing_if = "is_default")]
     pub persist_state: bool,
-    /// How long the backend may hide a new resource; 30 seconds by default, and none for the local provider.
+    /// How long the backend may hide a new resource; 30 seconds by default, and none for the local
+    /// plugin.
     #[serde(with = "duration_text", skip_serializing_if = "is_default")]
     pub creation_grace: Option<Duration>,
     /// How to find the resource when a create was interrupted.
@@ -123,7 +131,8 @@ pub struct Settings {
     pub lookup: Option<LookupQuery>,
 }
 
-/// How a resource's external name relates to its arguments and its ID. By default the provider assigns it.
+/// How a resource's external name relates to its arguments and its ID. By default the provider
+/// assigns it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
@@ -137,11 +146,12 @@ pub struct ExternalName {
     /// The attribute that holds a provider-assigned name; `id` by default.
     #[serde(skip_serializing_if = "is_default")]
     pub attribute: Option<String>,
-    /// The ID may not be what these settings make of the name, so not finding a resource by it proves nothing.
+    /// The ID may not be what these settings make of the name, so not finding a resource by it
+    /// proves nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub uncertain: bool,
-    /// The provider assigns an ID that the name does not give, so a new object creates without looking first.
-    /// It counts only together with `uncertain`.
+    /// The provider assigns an ID that the name does not give, so a new object creates without
+    /// looking first. It counts only together with `uncertain`.
     #[serde(skip_serializing_if = "is_default")]
     pub assigned_id: bool,
     /// The user chooses the name, and the author's hooks or client put it to use.
@@ -160,7 +170,8 @@ pub struct Reference {
     /// The target's data source, in place of a resource type.
     #[serde(skip_serializing_if = "is_default")]
     pub data_source: Option<String>,
-    /// The target's kind, in place of a type, when it is not served. An object that needs the reference fails.
+    /// The target's kind, in place of a type, when it is not served. An object that needs the
+    /// reference fails.
     #[serde(skip_serializing_if = "is_default")]
     pub unserved: Option<String>,
     /// The target's attribute to take; by default its external name.
@@ -186,10 +197,12 @@ pub enum LateInit {
     All,
 }
 
-/// Limits on each operation, which beat the provider's own defaults. In YAML they read `90s` or `1h 30m`.
+/// Limits on each operation, which beat the provider's own defaults. In YAML they read `90s` or `1h
+/// 30m`.
 ///
-/// A plugin gets them in the type's `timeouts` block, if it has one. The controller itself cuts off only a read: a
-/// create, update or delete that passes its limit is reported as overdue and left to finish.
+/// A plugin gets them in the type's `timeouts` block, if it has one. The controller itself cuts off
+/// only a read: a create, update or delete that passes its limit is reported as overdue and left to
+/// finish.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -221,71 +234,184 @@ pub struct LookupQuery {
     pub attribute: String,
 }
 
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident($($argument:ident: $ty:ty),*) |$this:ident| $body:expr;)*) => {$(
-        $(#[$doc])*
-        #[must_use]
-        pub fn $name(self, $($argument: $ty),*) -> Self {
-            let mut $this = self;
-            $body;
-            $this
-        }
-    )*};
-}
-
 impl Settings {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
     }
 
-    setters! {
-        /// Sets the API group, without the provider's root.
-        group(group: &str) |this| this.group = Some(group.into());
-        /// Sets the kind.
-        kind(kind: &str) |this| this.kind = Some(kind.into());
-        /// Sets the plural.
-        plural(plural: &str) |this| this.plural = Some(plural.into());
-        /// Sets the API version.
-        version(version: &str) |this| this.version = Some(version.into());
-        /// Sets how the resource is named.
-        external_name(strategy: ExternalName) |this| this.external_name = strategy;
-        /// Lets `field` take its value from another managed resource.
-        reference(field: &str, target: Reference) |this| this.references.insert(field.into(), target);
-        /// Applies `field` at creation only.
-        ignore_changes(field: &str) |this| this.ignore_changes.insert(field.into());
-        /// Sets which observed values are copied into the spec.
-        late_init(mode: LateInit) |this| this.late_init = mode;
-        /// Compares `field` as JSON.
-        json_field(field: &str) |this| this.json_fields.insert(field.into());
-        /// Evaluates strings that call a function.
-        evaluate_expressions() |this| this.evaluate_expressions = true;
-        /// Treats `field` as secret.
-        sensitive(field: &str) |this| this.sensitive.insert(field.into());
-        /// Gives a top-level argument a default.
-        default_value(argument: &str, value: impl Into<Json>) |this| this.defaults.insert(argument.into(), value.into());
-        /// Adds a key to the connection Secret.
-        connection_detail(key: &str, value: Template) |this| this.connection_details.insert(key.into(), value);
-        /// Adds a field to `status.atProvider`.
-        observation(name: &str, ty: Type) |this| this.observations.insert(name.into(), ty);
-        /// Sets the [timeout](Timeouts) of a create.
-        create_timeout(limit: Duration) |this| this.timeouts.create = Some(limit);
-        /// Limits reading and planning.
-        read_timeout(limit: Duration) |this| this.timeouts.read = Some(limit);
-        /// Sets the [timeout](Timeouts) of an update.
-        update_timeout(limit: Duration) |this| this.timeouts.update = Some(limit);
-        /// Sets the [timeout](Timeouts) of a delete.
-        delete_timeout(limit: Duration) |this| this.timeouts.delete = Some(limit);
-        /// Sets whether create, update and delete give up their worker while they run.
-        asynchronous(asynchronous: bool) |this| this.asynchronous = Some(asynchronous);
-        /// Sets whether the resource exists only in its state.
-        logical(logical: bool) |this| this.logical = Some(logical);
-        /// Stores the whole state.
-        persist_state() |this| this.persist_state = true;
-        /// Sets how long the backend may hide a new resource, which until then is not made again.
-        creation_grace(grace: Duration) |this| this.creation_grace = Some(grace);
-        /// Sets how to find the resource when a create was interrupted.
-        lookup(query: LookupQuery) |this| this.lookup = Some(query);
+    /// Fills in what is known about the resource types of HashiCorp's utility plugins, from the
+    /// type's name. It is for a plugin's types only: a name that an author chose says nothing.
+    #[must_use]
+    pub fn with_plugin_defaults(mut self, type_name: &str) -> Self {
+        if LOGICAL_PLUGINS.iter().any(|it| type_name.starts_with(it)) {
+            self.logical.get_or_insert(true);
+        }
+        if type_name.starts_with("local_") {
+            self.creation_grace.get_or_insert(Duration::ZERO);
+        }
+        self
+    }
+
+    /// Sets the API group, without the provider's root.
+    #[must_use]
+    pub fn group(mut self, group: &str) -> Self {
+        self.group = Some(group.into());
+        self
+    }
+
+    /// Sets the kind.
+    #[must_use]
+    pub fn kind(mut self, kind: &str) -> Self {
+        self.kind = Some(kind.into());
+        self
+    }
+
+    /// Sets the plural.
+    #[must_use]
+    pub fn plural(mut self, plural: &str) -> Self {
+        self.plural = Some(plural.into());
+        self
+    }
+
+    /// Sets the API version.
+    #[must_use]
+    pub fn version(mut self, version: &str) -> Self {
+        self.version = Some(version.into());
+        self
+    }
+
+    /// Sets how the resource is named.
+    #[must_use]
+    pub fn external_name(mut self, strategy: ExternalName) -> Self {
+        self.external_name = strategy;
+        self
+    }
+
+    /// Lets `field` take its value from another managed resource.
+    #[must_use]
+    pub fn reference(mut self, field: &str, target: Reference) -> Self {
+        self.references.insert(field.into(), target);
+        self
+    }
+
+    /// Applies `field` at creation only.
+    #[must_use]
+    pub fn ignore_changes(mut self, field: &str) -> Self {
+        self.ignore_changes.insert(field.into());
+        self
+    }
+
+    /// Sets which observed values are copied into the spec.
+    #[must_use]
+    pub fn late_init(mut self, mode: LateInit) -> Self {
+        self.late_init = mode;
+        self
+    }
+
+    /// Compares `field` as JSON.
+    #[must_use]
+    pub fn json_field(mut self, field: &str) -> Self {
+        self.json_fields.insert(field.into());
+        self
+    }
+
+    /// Evaluates strings that call a function.
+    #[must_use]
+    pub fn evaluate_expressions(mut self) -> Self {
+        self.evaluate_expressions = true;
+        self
+    }
+
+    /// Treats `field` as secret.
+    #[must_use]
+    pub fn sensitive(mut self, field: &str) -> Self {
+        self.sensitive.insert(field.into());
+        self
+    }
+
+    /// Gives a top-level argument a default.
+    #[must_use]
+    pub fn default_value(mut self, argument: &str, value: impl Into<Json>) -> Self {
+        self.defaults.insert(argument.into(), value.into());
+        self
+    }
+
+    /// Adds a key to the connection Secret.
+    #[must_use]
+    pub fn connection_detail(mut self, key: &str, value: Template) -> Self {
+        self.connection_details.insert(key.into(), value);
+        self
+    }
+
+    /// Adds a field to `status.atProvider`.
+    #[must_use]
+    pub fn observation(mut self, name: &str, ty: Type) -> Self {
+        self.observations.insert(name.into(), ty);
+        self
+    }
+
+    /// Sets the [timeout](Timeouts) of a create.
+    #[must_use]
+    pub fn create_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.create = Some(limit);
+        self
+    }
+
+    /// Limits reading and planning.
+    #[must_use]
+    pub fn read_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.read = Some(limit);
+        self
+    }
+
+    /// Sets the [timeout](Timeouts) of an update.
+    #[must_use]
+    pub fn update_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.update = Some(limit);
+        self
+    }
+
+    /// Sets the [timeout](Timeouts) of a delete.
+    #[must_use]
+    pub fn delete_timeout(mut self, limit: Duration) -> Self {
+        self.timeouts.delete = Some(limit);
+        self
+    }
+
+    /// Sets whether create, update and delete give up their worker while they run.
+    #[must_use]
+    pub fn asynchronous(mut self, asynchronous: bool) -> Self {
+        self.asynchronous = Some(asynchronous);
+        self
+    }
+
+    /// Sets whether the resource exists only in its state.
+    #[must_use]
+    pub fn logical(mut self, logical: bool) -> Self {
+        self.logical = Some(logical);
+        self
+    }
+
+    /// Stores the whole state.
+    #[must_use]
+    pub fn persist_state(mut self) -> Self {
+        self.persist_state = true;
+        self
+    }
+
+    /// Sets how long the backend may hide a new resource, which until then is not made again.
+    #[must_use]
+    pub fn creation_grace(mut self, grace: Duration) -> Self {
+        self.creation_grace = Some(grace);
+        self
+    }
+
+    /// Sets how to find the resource when a create was interrupted.
+    #[must_use]
+    pub fn lookup(mut self, query: LookupQuery) -> Self {
+        self.lookup = Some(query);
+        self
     }
 }
 
@@ -306,7 +432,8 @@ impl ExternalName {
         }
     }
 
-    /// The user chooses the name, by default the object's, and the author's hooks or client put it to use.
+    /// The user chooses the name, by default the object's, and the author's hooks or client put it
+    /// to use.
     pub fn chosen() -> Self {
         Self {
             chosen: true,
@@ -314,9 +441,11 @@ impl ExternalName {
         }
     }
 
-    setters! {
-        /// The resource's ID is this template.
-        template(template: Template) |this| this.template = Some(template);
+    /// The resource's ID is this template.
+    #[must_use]
+    pub fn template(mut self, template: Template) -> Self {
+        self.template = Some(template);
+        self
     }
 }
 
@@ -337,13 +466,25 @@ impl Reference {
         }
     }
 
-    setters! {
-        /// Takes this attribute of the target in place of its external name.
-        attribute(attribute: &str) |this| this.attribute = Some(attribute.into());
-        /// Names the `...Ref` or `...Refs` field.
-        ref_field(name: &str) |this| this.ref_field = Some(name.into());
-        /// Names the `...Selector` field.
-        selector_field(name: &str) |this| this.selector_field = Some(name.into());
+    /// Takes this attribute of the target in place of its external name.
+    #[must_use]
+    pub fn attribute(mut self, attribute: &str) -> Self {
+        self.attribute = Some(attribute.into());
+        self
+    }
+
+    /// Names the `...Ref` or `...Refs` field.
+    #[must_use]
+    pub fn ref_field(mut self, name: &str) -> Self {
+        self.ref_field = Some(name.into());
+        self
+    }
+
+    /// Names the `...Selector` field.
+    #[must_use]
+    pub fn selector_field(mut self, name: &str) -> Self {
+        self.selector_field = Some(name.into());
+        self
     }
 }
 
@@ -357,9 +498,11 @@ impl LookupQuery {
         }
     }
 
-    setters! {
-        /// Sets an argument of the data source.
-        argument(name: &str, value: impl Into<Json>) |this| this.arguments.insert(name.into(), value.into());
+    /// Sets an argument of the data source.
+    #[must_use]
+    pub fn argument(mut self, name: &str, value: impl Into<Json>) -> Self {
+        self.arguments.insert(name.into(), value.into());
+        self
     }
 }
 

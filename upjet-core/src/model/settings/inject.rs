@@ -12,7 +12,8 @@ type Injector = dyn Fn(&mut Value, &Managed) -> Result<()> + Send + Sync;
 pub struct Injectors(Vec<Code<Injector>>);
 
 impl Settings {
-    /// As [`Terraformed::inject_config`](crate::Terraformed::inject_config), for a kind that has no Rust type.
+    /// As [`Terraformed::inject_config`](crate::Terraformed::inject_config), for a kind that has no
+    /// Rust type.
     #[must_use]
     pub fn injecting(
         mut self,

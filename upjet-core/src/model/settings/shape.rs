@@ -56,7 +56,8 @@ pub enum Appears {
     Nowhere,
 }
 
-/// How a kind's namespaced CRD differs from its cluster-scoped one. Each key replaces the setting of the same name.
+/// How a kind's namespaced CRD differs from its cluster-scoped one. Each key replaces the setting
+/// of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
