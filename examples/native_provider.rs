@@ -1,4 +1,5 @@
-//! A provider in pure Rust, with `Terraformed` written by hand: each `Note` is a file in a directory.
+//! A provider in pure Rust, with `Terraformed` written by hand: each `Note` is a file in a
+//! directory.
 //!
 //! ```sh
 //! cargo run --example native_provider -- --install-crds --kubeconfig ~/.kube/config
@@ -62,7 +63,8 @@ impl Native for Note {
     type Config = Notebook;
 
     async fn create(&mut self, notebook: &Notebook) -> Result<()> {
-        Ok(fs::write(notebook.path_of(self)?, &self.text).await?)
+        let path = notebook.path_of(self).map_err(Error::nothing_created)?;
+        Ok(fs::write(path, &self.text).await?)
     }
 
     async fn read(self, notebook: &Notebook) -> Result<Option<Self>> {
@@ -89,10 +91,10 @@ impl Native for Note {
 impl Notebook {
     fn path_of(&self, note: &Note) -> Result<PathBuf> {
         // Users choose the external name, so it must not lead out of the directory.
-        match note.name.contains('/') {
-            true => Err(Error::new("a note's name cannot contain a slash")),
-            false => Ok(self.directory.join(format!("{}.txt", note.name))),
+        if note.name.contains('/') {
+            return Err(Error::new("a note's name cannot contain a slash").do_not_retry());
         }
+        Ok(self.directory.join(format!("{}.txt", note.name)))
     }
 }
 

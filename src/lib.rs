@@ -34,6 +34,7 @@ mod attribute;
 mod definition;
 pub mod error;
 mod native;
+mod per_config;
 pub mod program;
 pub mod yaml;
 
@@ -47,6 +48,7 @@ pub use error::SetupError;
 pub use k8s_openapi;
 pub use kube;
 pub use native::{Native, NoConfig};
+pub use per_config::{FromConfig, PerConfig};
 pub use serde;
 pub use serde_json::{self, Value as Json, json};
 pub use tokio_util::sync::CancellationToken;

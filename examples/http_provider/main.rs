@@ -1,4 +1,5 @@
-//! A provider with no Terraform shape: its own `Connecter` and `ExternalClient` talk to an HTTP service.
+//! A provider with no Terraform shape: its own `Connecter` and `ExternalClient` talk to an HTTP
+//! service.
 //!
 //! ```sh
 //! cargo run --example http_provider -- service 8080    # the link shortener to manage, on 127.0.0.1
@@ -67,10 +68,10 @@ impl Connecter for Links {
 #[async_trait]
 impl ExternalClient for LinkClient {
     async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
-        if desired.external_name.is_none() {
+        let Some(code) = &desired.external_name else {
             return Ok(Observation::absent());
-        }
-        let Some(target) = self.send(Method::GET, desired, String::new()).await? else {
+        };
+        let Some(target) = self.send(Method::GET, code, String::new()).await? else {
             return Ok(Observation::absent());
         };
         let state = Value::object([("target", target.into())]);
@@ -78,72 +79,64 @@ impl ExternalClient for LinkClient {
     }
 
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
-        let code = self
-            .send(Method::POST, desired, desired.parameters::<Link>()?.target)
-            .await?;
-        code.map(Outcome::named)
-            .ok_or_else(|| Error::new("the endpoint is not a link service"))
+        let link: Link = desired.parameters().map_err(Error::nothing_created)?;
+        match self.send(Method::POST, "", link.target).await? {
+            Some(code) => Ok(Outcome::named(code)),
+            None => Err(Error::new("the endpoint is not a link service").nothing_created()),
+        }
     }
 
     async fn update(&mut self, desired: &Desired) -> Result<Outcome> {
-        self.send(Method::PUT, desired, desired.parameters::<Link>()?.target)
-            .await
-            .map(|_| Outcome::done())
+        let link: Link = desired.parameters()?;
+        self.send(Method::PUT, code(desired)?, link.target).await?;
+        Ok(Outcome::done())
     }
 
     async fn delete(&mut self, desired: &Desired) -> Result<()> {
-        self.send(Method::DELETE, desired, String::new())
-            .await
-            .map(drop)
+        self.send(Method::DELETE, code(desired)?, String::new())
+            .await?;
+        Ok(())
     }
 }
 
 impl LinkClient {
     /// The body of the answer, or `None` for "not found".
-    async fn send(
-        &self,
-        method: Method,
-        desired: &Desired,
-        body: String,
-    ) -> Result<Option<String>> {
-        let code = desired
-            .external_name
-            .as_deref()
-            .filter(|_| method != Method::POST)
-            .unwrap_or_default();
+    ///
+    /// An error is marked `nothing_created` only if the request was never sent, or was refused.
+    /// After a timeout or a server error the link may exist, and must not be created again.
+    async fn send(&self, method: Method, code: &str, body: String) -> Result<Option<String>> {
         if !code.chars().all(|c| c.is_ascii_alphanumeric()) {
-            return Err(Error::new("the external name must be a link's code"));
+            return Err(Error::new("the external name must be a link's code").do_not_retry());
         }
         let request = Request::builder()
             .method(method)
             .uri(format!("{}/links/{code}", self.endpoint))
-            .body(body)?;
-        let answer = tokio::time::timeout(TIMEOUT, self.exchange(request)).await;
-        match answer.map_err(uncertain)?? {
-            (StatusCode::OK, body) => Ok(Some(body)),
-            (StatusCode::NOT_FOUND, _) => Ok(None),
-            (status, body) => Err(Error::new(format!("the service answered {status}: {body}"))),
+            .body(body)
+            .map_err(|error| Error::from(error).nothing_created())?;
+        let (status, body) = tokio::time::timeout(TIMEOUT, self.exchange(request)).await??;
+        let failure = || Error::new(format!("the service answered {status}: {body}"));
+        match status {
+            StatusCode::OK => Ok(Some(body)),
+            StatusCode::NOT_FOUND => Ok(None),
+            _ if status.is_client_error() => Err(failure().nothing_created()),
+            _ => Err(failure()),
         }
     }
 
     async fn exchange(&self, request: Request<String>) -> Result<(StatusCode, String)> {
-        let response = self.http.request(request).await;
-        let response = response.map_err(|error| {
-            if error.is_connect() {
-                error.into()
-            } else {
-                uncertain(error)
-            }
-        })?;
+        let response = match self.http.request(request).await {
+            Err(error) if error.is_connect() => return Err(Error::from(error).nothing_created()),
+            response => response?,
+        };
         let status = response.status();
-        let body = response.collect().await.map_err(uncertain)?.to_bytes();
+        let body = response.collect().await?.to_bytes();
         Ok((status, String::from_utf8_lossy(&body).into_owned()))
     }
 }
 
-/// A request that was sent may have taken effect, so a create must not simply be repeated.
-fn uncertain(error: impl Into<Error>) -> Error {
-    error.into().uncertain()
+fn code(desired: &Desired) -> Result<&str> {
+    let code = desired.external_name.as_deref();
+    code.ok_or_else(|| Error::new("the link has no code yet"))
 }
 
 #[tokio::main]

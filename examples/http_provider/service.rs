@@ -1,4 +1,5 @@
-//! A link shortener to manage: `POST /links/` assigns a code, and `/links/CODE` takes GET, PUT and DELETE.
+//! A link shortener to manage: `POST /links/` assigns a code, and `/links/CODE` takes GET, PUT and
+//! DELETE.
 
 use std::{collections::BTreeMap, net::Ipv4Addr};
 

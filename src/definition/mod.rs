@@ -9,7 +9,12 @@ mod run;
 mod shipping;
 mod webhooks;
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeMap,
+    fmt,
+    sync::Arc,
+};
 
 #[cfg(feature = "plugin")]
 pub use plugin::PluginSource;
@@ -17,12 +22,15 @@ pub use resolve::Resolved;
 use upjet_controller::Backend;
 use upjet_core::{ConfigRules, CustomConfig, DefinitionError, Hooks, Mode, Schema};
 
-use crate::{ConfigSpec, Connecter, Native, Provider, Settings, TenantKeys, Terraformed, native};
+use crate::{
+    ConfigSpec, Connecter, FromConfig, Native, PerConfig, Provider, Settings, TenantKeys,
+    Terraformed, native,
+};
 
 /// A provider: its name, its kinds and what serves them.
 ///
-/// Building one does no I/O and cannot fail. A mistake is reported when it is [resolved](Self::resolve), which every
-/// way of running it does first.
+/// Building one does no I/O and cannot fail. A mistake is reported when it is
+/// [resolved](Self::resolve), which every way of running it does first.
 #[must_use]
 pub struct Definition {
     name: String,
@@ -31,6 +39,8 @@ pub struct Definition {
     entries: BTreeMap<(Mode, String), Entry>,
     config: ConfigRules,
     adjustments: Vec<Box<Adjustment>>,
+    /// A [`PerConfig`] for each [`Native::Config`] type, which the kinds of that type share.
+    native_configs: BTreeMap<TypeId, Box<dyn Any + Send + Sync>>,
     mistake: Option<DefinitionError>,
 }
 
@@ -43,9 +53,12 @@ enum Source {
     Provider(Arc<dyn Provider>),
 }
 
+/// One listed kind.
 struct Entry {
     settings: Settings,
+    /// The hooks of its [`Terraformed`] type, if it was listed by one.
     hooks: Option<Hooks>,
+    /// Its schema and backend, unless those come from the plugin.
     own: Option<(Arc<Schema>, Backend)>,
 }
 
@@ -59,6 +72,7 @@ impl Definition {
             entries: BTreeMap::new(),
             config: ConfigRules::default(),
             adjustments: Vec::new(),
+            native_configs: BTreeMap::new(),
             mistake: None,
         }
     }
@@ -75,7 +89,6 @@ impl Definition {
 
     /// The plugin that it names, if any.
     #[cfg(feature = "plugin")]
-    #[doc(hidden)]
     pub fn plugin_source(&self) -> Option<&PluginSource> {
         if let Some(Source::Plugin(plugin)) = &self.source {
             Some(plugin)
@@ -93,7 +106,8 @@ impl Definition {
         }
     }
 
-    /// Takes resource types and data sources from `provider`: a plugin that you start or attach to yourself, or a fake.
+    /// Takes resource types and data sources from `provider`: a plugin that you start or attach to
+    /// yourself, or a fake.
     pub fn provider(self, provider: Arc<dyn Provider>) -> Self {
         Self {
             source: Some(Source::Provider(provider)),
@@ -103,8 +117,8 @@ impl Definition {
 
     /// Serves the plugin's resource type `T`.
     ///
-    /// A type may be listed twice, say in `provider.yaml` and here, if only one of the two has settings. It gets the
-    /// hooks of the later `T`.
+    /// A type may be listed twice, say in `provider.yaml` and here, if only one of the two has
+    /// settings. It gets the hooks of the later `T`.
     pub fn resource<T: Terraformed>(self) -> Self {
         self.add(Mode::Resource, T::TYPE, Entry::of::<T>(None))
     }
@@ -116,33 +130,27 @@ impl Definition {
 
     /// Serves one of the plugin's resource types that needs no hooks.
     pub fn resource_named(self, type_name: &str, settings: Settings) -> Self {
-        self.add(
-            Mode::Resource,
-            type_name,
-            Entry {
-                settings,
-                hooks: None,
-                own: None,
-            },
-        )
+        self.add(Mode::Resource, type_name, Entry::named(settings))
     }
 
     /// Serves one of the plugin's data sources that needs no hooks.
     pub fn data_source_named(self, type_name: &str, settings: Settings) -> Self {
-        self.add(
-            Mode::DataSource,
-            type_name,
-            Entry {
-                settings,
-                hooks: None,
-                own: None,
-            },
-        )
+        self.add(Mode::DataSource, type_name, Entry::named(settings))
     }
 
     /// Serves `T` through its own create, read, update and delete.
-    pub fn native<T: Native>(self) -> Self {
-        match own_schema::<T>().and_then(native::Adapter::<T>::new) {
+    ///
+    /// Its [`Native::Config`] is built once for each provider config, and shared with the other
+    /// kinds that are listed this way and have the same type of config.
+    pub fn native<T: Native>(mut self) -> Self {
+        let configs = self.shared_configs();
+        self.native_with::<T>(configs)
+    }
+
+    /// As [`native`](Self::native), with the [`Native::Config`] taken from `configs`. That is how
+    /// values of your own, such as flags, reach it. Pass clones to the kinds that share it.
+    pub fn native_with<T: Native>(self, configs: PerConfig<T::Config>) -> Self {
+        match own_schema::<T>().and_then(|block| native::Adapter::<T>::new(block, configs)) {
             Ok(adapter) => {
                 let own = (adapter.schema(), Backend::Terraform(Arc::new(adapter)));
                 self.add(Mode::Resource, T::TYPE, Entry::of::<T>(Some(own)))
@@ -151,7 +159,8 @@ impl Definition {
         }
     }
 
-    /// Serves `T`, which gives the schema and the settings, through the clients that `connecter` makes.
+    /// Serves `T`, which gives the schema and the settings, through the clients that `connecter`
+    /// makes.
     pub fn external<T: Terraformed>(self, connecter: impl Connecter + 'static) -> Self {
         match own_schema::<T>() {
             Ok(block) => {
@@ -165,7 +174,8 @@ impl Definition {
         }
     }
 
-    /// Edits the settings of every resource type once its schema is known, for a rule that spans a whole provider.
+    /// Edits the settings of every resource type once its schema is known, for a rule that spans a
+    /// whole provider.
     pub fn each_resource(
         mut self,
         adjust: impl Fn(&Schema, Settings) -> Settings + Send + Sync + 'static,
@@ -187,6 +197,15 @@ impl Definition {
     pub fn tenant_keys(mut self, keys: TenantKeys) -> Self {
         self.config.tenants = Some(keys);
         self
+    }
+
+    fn shared_configs<C: FromConfig>(&mut self) -> PerConfig<C> {
+        self.native_configs
+            .entry(TypeId::of::<C>())
+            .or_insert_with(|| Box::new(PerConfig::<C>::default()))
+            .downcast_ref::<PerConfig<C>>()
+            .expect("each entry is stored under its own type")
+            .clone()
     }
 
     fn add(mut self, mode: Mode, type_name: &str, mut entry: Entry) -> Self {
@@ -219,6 +238,14 @@ impl Definition {
 }
 
 impl Entry {
+    fn named(settings: Settings) -> Self {
+        Self {
+            settings,
+            hooks: None,
+            own: None,
+        }
+    }
+
     fn of<T: Terraformed>(own: Option<(Arc<Schema>, Backend)>) -> Self {
         Self {
             settings: T::settings(),

@@ -1,6 +1,7 @@
 //! Reads a value as an author's struct. What is null or unknown becomes `None`, empty or zero.
 //!
-//! A struct must be readable when most of it is missing: before its create, and when only its ID is known.
+//! A struct must be readable when most of it is missing: before its create, and when only its ID is
+//! known.
 
 use std::fmt;
 
@@ -84,7 +85,8 @@ impl<'de> Deserializer<'de> for Decoder<'de> {
     zero_when_unset! {
         deserialize_bool => visit_bool(false);
         deserialize_str deserialize_string => visit_str("");
-        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_f32 deserialize_f64 => visit_i64(0);
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 => visit_i64(0);
+        deserialize_f32 deserialize_f64 => visit_i64(0);
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 => visit_u64(0);
     }
 
@@ -145,7 +147,9 @@ impl<'de> Deserializer<'de> for Decoder<'de> {
         visitor.visit_enum(name.into_deserializer())
     }
 
-    serde::forward_to_deserialize_any!(char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any);
+    serde::forward_to_deserialize_any! {
+        char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+    }
 }
 
 /// The values inside a collection or struct, whose errors say where they are.

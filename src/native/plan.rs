@@ -8,7 +8,7 @@ use crate::{Block, Error, Field, Path, Result, Value, attribute::any_inside};
 pub(super) fn check_required(block: &Block, config: &Value) -> Result<()> {
     let mut errors = Vec::new();
     for (name, field) in &block.fields {
-        let (value, step) = (config.get(name), Step::Attribute(name.clone()));
+        let value = config.get(name);
         if field.required && value.is_null() {
             errors.push(Error::at(Path::attribute(name), "it is required"));
         }
@@ -16,27 +16,26 @@ pub(super) fn check_required(block: &Block, config: &Value) -> Result<()> {
             continue;
         };
         for (place, object) in objects(nested, value) {
-            let error = check_required(&nested.block, object).err();
-            errors.extend(error.map(|error| {
-                place
-                    .into_iter()
-                    .chain([step.clone()])
-                    .fold(error, Error::under)
-            }));
+            let Err(mut error) = check_required(&nested.block, object) else {
+                continue;
+            };
+            if let Some(step) = place {
+                error = error.under(step);
+            }
+            errors.push(error.under(Step::Attribute(name.clone())));
         }
     }
     errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)
 }
 
-/// The plan that ends in `planned`. A create leaves computed values to be chosen; an update keeps them.
+/// The plan that ends in `planned`. A create leaves computed values to be chosen; an update keeps
+/// them.
 pub(super) fn plan(block: &Block, prior: &Value, mut planned: Value, config: &Value) -> Plan {
     if prior.is_null() {
-        for (name, _) in block
-            .fields
-            .iter()
-            .filter(|(name, field)| field.computed && config.get(name).is_null())
-        {
-            planned.insert(name, Value::Unknown);
+        for (name, field) in &block.fields {
+            if field.computed && config.get(name).is_null() {
+                planned.insert(name, Value::Unknown);
+            }
         }
         return Plan::new(Instance::new(planned), Vec::new());
     }
@@ -47,7 +46,8 @@ pub(super) fn plan(block: &Block, prior: &Value, mut planned: Value, config: &Va
 fn forcing_changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Path> {
     let mut paths = Vec::new();
     for (name, field) in &block.fields {
-        let (before, after) = (prior.get(name), planned.get(name));
+        let before = prior.get(name);
+        let after = planned.get(name);
         match field.shape.nested() {
             Some(nested)
                 if !field.replaces
@@ -71,10 +71,12 @@ fn forcing_changes(block: &Block, prior: &Value, planned: &Value) -> Vec<Path> {
     paths
 }
 
-/// `value` without all that can change in place.
+/// The parts of `value` that force a replacement when they change. The rest is null.
 fn forcing_part(field: &Field, value: &Value) -> Value {
+    if field.replaces {
+        return value.clone();
+    }
     let nested = match field.shape.nested() {
-        _ if field.replaces => return value.clone(),
         Some(nested) if any_inside(&field.shape, |field| field.replaces) => nested,
         _ => return Value::Null,
     };
@@ -87,11 +89,11 @@ fn forcing_part(field: &Field, value: &Value) -> Value {
                 .map(|(name, field)| (name, forcing_part(field, object.get(name)))),
         )
     };
-    let mut value = value.clone();
-    match is_single(nested) {
-        true => value = of_object(&value),
-        false => value.edit_children(|item| *item = of_object(item)),
+    if is_single(nested) {
+        return of_object(value);
     }
+    let mut value = value.clone();
+    value.edit_children(|item| *item = of_object(item));
     value
 }
 

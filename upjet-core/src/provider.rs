@@ -16,20 +16,22 @@ pub trait Provider: Send + Sync {
     /// The schemas of the selected types. Those that the provider lacks are left out.
     async fn schema(&self, wanted: &Selection) -> Result<ProviderSchema>;
 
-    /// The provider as configured by `credentials`. This is called on every reconcile, so it must be cheap when
-    /// they are unchanged. Whatever serves the session stays alive while it is held.
+    /// The provider as configured by `credentials`. This is called on every reconcile, so it must
+    /// be cheap when they are unchanged. Whatever serves the session stays alive while it is held.
     async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>>;
 
-    /// Tells that `credentials` were rotated or deleted, so that what serves them can go once its sessions end.
-    /// They may still be passed to [`configure`](Self::configure) later.
+    /// Tells that `credentials` were rotated or deleted, so that what serves them can go once its
+    /// sessions end. They may still be passed to [`configure`](Self::configure) later.
     fn retire(&self, _credentials: &Credentials) {}
 
-    /// Current figures for metrics, each under a snake_case name. A name that ends in `_total` only ever grows.
+    /// Current figures for metrics, each under a snake_case name. A name that ends in `_total` only
+    /// ever grows.
     fn gauges(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
     }
 
-    /// Asks running Applies to end now and return what they have. It is the last resort of a shutdown.
+    /// Asks running Applies to end now and return what they have. It is the last resort of a
+    /// shutdown.
     async fn interrupt(&self) {}
 
     /// Releases what the provider holds, once no call is running.
@@ -50,10 +52,19 @@ pub trait Session: Send + Sync {
         state: &serde_json::Value,
     ) -> Result<Value>;
 
+    /// Whether [`upgrade_state`](Self::upgrade_state) must also run for a resource whose state was
+    /// not stored whole. It then gets the ID and what the object's status still holds.
+    ///
+    /// A Terraform plugin's upgrades expect a whole state, so the default is no.
+    fn upgrades_partial_state(&self) -> bool {
+        false
+    }
+
     /// Reads the resource again. A null state means that it is gone; an error never does.
     async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance>;
 
-    /// Plans the way from `prior` to `config`. A null prior state plans a create, and a null `config` a destroy.
+    /// Plans the way from `prior` to `config`. A null prior state plans a create, and a null
+    /// `config` a destroy.
     async fn plan(
         &self,
         schema: &Schema,
@@ -62,7 +73,11 @@ pub trait Session: Send + Sync {
         config: &Value,
     ) -> Result<Plan>;
 
-    /// Carries out a plan. Never drop this future or repeat the call: the resource's ID would be lost.
+    /// Carries out a plan. Never drop this future or repeat the call: the resource's ID would be
+    /// lost.
+    ///
+    /// A create that returns an error and no state has made nothing, unless the error is
+    /// [uncertain](Error::uncertain).
     async fn apply(
         &self,
         schema: &Schema,
@@ -215,9 +230,9 @@ impl Applied {
 
 impl From<Result<Instance>> for Applied {
     fn from(result: Result<Instance>) -> Self {
-        result.map_or_else(
-            |error| Self::new(Instance::default(), Some(error)),
-            |instance| Self::new(instance, None),
-        )
+        match result {
+            Ok(instance) => Self::new(instance, None),
+            Err(error) => Self::new(Instance::default(), Some(error)),
+        }
     }
 }
