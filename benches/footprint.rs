@@ -18,8 +18,9 @@ use support::{
 };
 use upjet::{
     Definition, Options, PluginSource, Provider, Settings, json,
-    model::{Credentials, Digest, Selection},
+    model::{Credentials, Selection},
 };
+use upjet_core::Digest;
 use upjet_state::{Cached, StateCache};
 use upjet_testkit::{Cluster, Group, Moto, Process, Proxy, Usage, object, plugin_dir};
 

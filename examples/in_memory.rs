@@ -75,10 +75,9 @@ async fn main() -> Result<()> {
     cluster.delete("Flag", "dark-mode");
     cluster.settle().await;
     println!("deleted:  {:?}", FLAGS.lock().await);
-    cluster
-        .events()
-        .iter()
-        .for_each(|event| println!("event:    {event}"));
+    for event in cluster.events() {
+        println!("event:    {event}");
+    }
     Ok(())
 }
 

@@ -1,4 +1,5 @@
-//! A typed provider over Terraform's PostgreSQL plugin, with hooks and a provider config of its own.
+//! A typed provider over Terraform's PostgreSQL plugin, with hooks and a provider config of its
+//! own.
 //!
 //! ```sh
 //! cargo run --example postgres_provider -- --install-crds --plugin-dir ~/.terraform.d/plugins

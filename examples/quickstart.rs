@@ -1,4 +1,5 @@
-//! A Kubernetes object becomes a real file through Terraform's `local` provider, is repaired, and is deleted.
+//! A Kubernetes object becomes a real file through Terraform's `local` provider, is repaired, and
+//! is deleted.
 //!
 //! ```sh
 //! cargo run --example quickstart             # the tour
@@ -157,7 +158,8 @@ fn manifest(path: &Path) -> Json {
 async fn stay(cluster: &Cluster, dir: &Path, file: &Json) -> Result<()> {
     let sample = dir.join("greeting.yaml");
     fs::write(&sample, upjet::yaml::to_string(&[file])?)?;
-    let (kubeconfig, kubectl) = (cluster.kubeconfig(), cluster.kubectl());
+    let kubeconfig = cluster.kubeconfig();
+    let kubectl = cluster.kubectl();
     say(&format!(
         "Try this in another terminal:\n\n    export KUBECONFIG={kubeconfig:?}\n    {kubectl:?} apply -f {sample:?}\n    \
          {kubectl:?} get managed\n"

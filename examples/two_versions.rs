@@ -1,4 +1,5 @@
-//! A kind that is served in two API versions, with a defaulting and a validating rule, on a real local API server.
+//! A kind that is served in two API versions, with a defaulting and a validating rule, on a real
+//! local API server.
 //!
 //! `cargo run --example two_versions`
 
@@ -88,7 +89,8 @@ spec: {forProvider: {owner: shop, port: "8443"}}"#;
 async fn main() -> Result<()> {
     println!("Starting a Kubernetes API server");
     let cluster = Cluster::start().await?;
-    let (certs, shutdown) = (tempfile::tempdir()?, CancellationToken::new());
+    let certs = tempfile::tempdir()?;
+    let shutdown = CancellationToken::new();
     let options = options(&cluster, certs.path())?;
     let provider = Definition::new("provider-ports", "ports.example.org").native::<Reservation>();
     let tour = async {
@@ -141,7 +143,8 @@ async fn tour(cluster: &Cluster) -> Result<()> {
     Ok(cluster.wait_gone(&old).await?)
 }
 
-/// In a cluster, Crossplane or cert-manager supplies the certificate, and a Service takes the place of the URL.
+/// In a cluster, Crossplane or cert-manager supplies the certificate, and a Service takes the place
+/// of the URL.
 fn options(cluster: &Cluster, certs: &Path) -> Result<Options> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(certs.join("tls.key"), identity.signing_key.serialize_pem())?;

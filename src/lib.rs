@@ -1,7 +1,7 @@
 //! No-fork Crossplane providers: Kubernetes controllers over a Terraform provider's own logic.
 //!
-//! A provider is a [`Definition`] and the kinds that it lists. A kind implements [`Terraformed`], and is served by one
-//! of these:
+//! A provider is a [`Definition`] and the kinds that it lists. A kind implements [`Terraformed`],
+//! and is served by one of these:
 //!
 //! | Behind the kind | You write | List it with |
 //! |---|---|---|
@@ -18,21 +18,31 @@
 //!
 //! #[tokio::main]
 //! async fn main() -> std::process::ExitCode {
-//!     Definition::new("provider-random", "random.example.org").plugin("hashicorp/random").resource::<Pet>().main().await
+//!     Definition::new("provider-random", "random.example.org")
+//!         .plugin("hashicorp/random")
+//!         .resource::<Pet>()
+//!         .main()
+//!         .await
 //! }
 //! ```
 //!
 //! # Stability
 //!
-//! What these pages show keeps working in later releases, and so does `upjet-testkit`. Items that are hidden from them
-//! serve upjet's own crates and command, and can change in any release. So can the wording of a message.
+//! Every name that this crate exports keeps working in later releases, and so does
+//! `upjet-testkit`. The wording of a message can change.
 //!
-//! Take [`kube`] and [`k8s_openapi`] from here, for they appear in signatures.
+//! The crates behind this one, such as `upjet-core`, can change in any release. So can a method
+//! here that takes or returns a type which only they export, such as [`Resolved::catalog`].
+//!
+//! [`kube`] and [`k8s_openapi`] appear in signatures, so take them from here to get the same
+//! versions.
 
 pub mod api;
 mod attribute;
 mod definition;
+pub mod diff;
 pub mod error;
+pub mod model;
 mod native;
 mod per_config;
 pub mod program;
@@ -55,11 +65,7 @@ pub use tokio_util::sync::CancellationToken;
 #[cfg(feature = "apply")]
 #[doc(inline)]
 pub use upjet_apply as apply;
-#[doc(hidden)]
-pub use upjet_controller as controller;
 pub use upjet_controller::{InMemory, LogFormat, Options};
-#[doc(inline)]
-pub use upjet_core as model;
 #[doc(inline)]
 pub use upjet_core::{
     Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field,
@@ -67,11 +73,7 @@ pub use upjet_core::{
     Terraformed, Type, Value,
     settings::{ExternalName, LateInit, LookupQuery, Reference, Version},
 };
-#[doc(hidden)]
-pub use upjet_crd as crd;
 pub use upjet_derive::{Attribute, Terraformed};
-#[doc(inline)]
-pub use upjet_diff as diff;
 #[cfg(feature = "plugin")]
 #[doc(inline)]
 pub use upjet_terraform as terraform;

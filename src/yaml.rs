@@ -13,13 +13,12 @@ use upjet_yaml::{LoadError, Problem, Tally};
 use crate::{SetupError, error::suggestion};
 
 /// The YAML and JSON files below a directory, or else `path` itself.
-#[doc(hidden)]
 pub fn files(path: &Path) -> Result<Vec<PathBuf>, SetupError> {
     upjet_yaml::files(path).map_err(|(path, source)| SetupError::Read { path, source })
 }
 
-/// The documents in the file at `path`, without the empty ones. A file of more than `limit_mib` MiB is refused.
-#[doc(hidden)]
+/// The documents in the file at `path`, without the empty ones. A file of more than `limit_mib` MiB
+/// is refused.
 pub fn read<T: DeserializeOwned + Send>(path: &Path, limit_mib: u64) -> Result<Vec<T>, SetupError> {
     parse(path, &load(path, limit_mib)?)
 }
@@ -56,11 +55,10 @@ pub(crate) fn parse<T: DeserializeOwned + Send>(
         .map_err(|problem| refuse(path, locate(problem)))?;
     let parse = || {
         let mut options = upjet_yaml::options();
-        // A word such as `no`, or a file mode such as `0644`, is far more likely to be meant as text.
-        (
-            options.strict_booleans,
-            options.leading_zero_numbers_as_strings,
-        ) = (true, true);
+        // A word such as `no`, or a file mode such as `0644`, is far more likely to be meant as
+        // text.
+        options.strict_booleans = true;
+        options.leading_zero_numbers_as_strings = true;
         serde_saphyr::from_multiple_with_options(&text, options)
             .map_err(|error| refuse(path, explain(&error)))
     };
@@ -88,10 +86,10 @@ fn explain(error: &Error) -> String {
             expected,
             location,
         } => {
-            let hint = match suggestion(field, expected.iter().copied()) {
-                none if none.is_empty() => format!("; the keys here are {}", expected.join(", ")),
-                hint => hint,
-            };
+            let mut hint = suggestion(field, expected.iter().copied());
+            if hint.is_empty() {
+                hint = format!("; the keys here are {}", expected.join(", "));
+            }
             format!("unknown key `{field}` at line {}{hint}", location.line())
         }
         Error::Unexpected {

@@ -118,10 +118,8 @@ async fn injected_configuration_reaches_the_resource_but_not_the_spec() -> Resul
 #[tokio::test]
 async fn a_hook_that_fails_fails_its_own_object_only() -> Result {
     let files = Files::start().await?;
-    let (empty, other) = (
-        files.apply("empty", None).await?,
-        files.apply("other", Some("hello")).await?,
-    );
+    let empty = files.apply("empty", None).await?;
+    let other = files.apply("other", Some("hello")).await?;
     assert_eq!(
         condition(&empty, "Synced")["message"],
         "observe failed: there is nothing to sign"
@@ -163,7 +161,8 @@ async fn an_extra_observation_is_in_the_status() -> Result {
 #[tokio::test]
 async fn the_late_init_filter_keeps_a_value_out_of_the_spec() -> Result {
     let file = Files::start().await?.apply("note", Some("hello")).await?;
-    let (spec, observed) = (&file["spec"]["forProvider"], &file["status"]["atProvider"]);
+    let spec = &file["spec"]["forProvider"];
+    let observed = &file["status"]["atProvider"];
     assert_eq!(
         (
             &observed["filePermission"],
@@ -180,11 +179,17 @@ async fn the_late_init_filter_keeps_a_value_out_of_the_spec() -> Result {
 
 #[tokio::test]
 async fn an_interrupted_create_is_adopted_once_the_lookup_finds_its_resource() -> Result {
-    let (before, after) = (Files::start().await?, Files::start().await?);
+    let before = Files::start().await?;
+    let after = Files::start().await?;
     let made = before.apply("note", Some("hello")).await?;
     let annotations = json!({"crossplane.io/external-create-pending": "2024-01-01T00:00:00Z"});
     let metadata = json!({"name": "note", "annotations": annotations});
-    let mut interrupted = json!({"apiVersion": made["apiVersion"], "kind": "File", "metadata": metadata, "spec": made["spec"]});
+    let mut interrupted = json!({
+        "apiVersion": made["apiVersion"],
+        "kind": "File",
+        "metadata": metadata,
+        "spec": made["spec"],
+    });
     // This type has no importer and reads nothing back, so its state is only what the spec says.
     interrupted["spec"]["forProvider"]["directoryPermission"] = "0777".into();
     after.cluster.apply(interrupted)?;

@@ -1,4 +1,5 @@
-//! The parts of the resource model that only Rust reaches: a typed provider config, and naming by hooks.
+//! The parts of the resource model that only Rust reaches: a typed provider config, and naming by
+//! hooks.
 
 use std::{collections::BTreeMap, sync::Mutex};
 
@@ -27,9 +28,9 @@ impl ConfigSpec for Account {
     fn provider_block(self, credentials: Option<&[u8]>) -> Result<Json> {
         let password =
             String::from_utf8_lossy(credentials.ok_or_else(|| Error::new("a password is needed"))?);
-        Ok(
-            json!({"login": format!("{}:{password}:{}", self.user_name, self.second_factor.unwrap_or_default())}),
-        )
+        Ok(json!({
+            "login": format!("{}:{password}:{}", self.user_name, self.second_factor.unwrap_or_default()),
+        }))
     }
 }
 
@@ -96,19 +97,38 @@ impl Native for Mailbox {
 
 fn secret(namespace: &str, code: &str) -> Json {
     let metadata = json!({"namespace": namespace, "name": "login"});
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"password": namespace, "code": code}})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "stringData": {"password": namespace, "code": code},
+    })
 }
 
 /// A provider config that names Secrets in the namespace `ops`.
 fn config(root: &str, kind: &str, metadata: Json) -> Json {
     let key = |key| json!({"namespace": "ops", "name": "login", "key": key});
     let credentials = json!({"source": "Secret", "secretRef": key("password")});
-    let spec = json!({"credentials": credentials, "userName": "ann", "secondFactorSecretRef": key("code")});
-    json!({"apiVersion": format!("{root}/v1beta1"), "kind": kind, "metadata": metadata, "spec": spec})
+    let spec = json!({
+        "credentials": credentials,
+        "userName": "ann",
+        "secondFactorSecretRef": key("code"),
+    });
+    json!({
+        "apiVersion": format!("{root}/v1beta1"),
+        "kind": kind,
+        "metadata": metadata,
+        "spec": spec,
+    })
 }
 
 fn mailbox(root: &str, metadata: Json, spec: Json) -> Json {
-    json!({"apiVersion": format!("mail.{root}/v1alpha1"), "kind": "Mailbox", "metadata": metadata, "spec": spec})
+    json!({
+        "apiVersion": format!("mail.{root}/v1alpha1"),
+        "kind": "Mailbox",
+        "metadata": metadata,
+        "spec": spec,
+    })
 }
 
 async fn cluster() -> Result<InMemory> {
@@ -208,7 +228,10 @@ async fn a_typed_config_that_its_author_refuses_says_why() -> Result<()> {
 #[tokio::test]
 async fn hooks_map_between_the_name_and_the_id_and_add_connection_details() -> Result<()> {
     let cluster = cluster().await?;
-    let spec = json!({"forProvider": {"domain": "hooked"}, "writeConnectionSecretToRef": {"name": "reach"}});
+    let spec = json!({
+        "forProvider": {"domain": "hooked"},
+        "writeConnectionSecretToRef": {"name": "reach"},
+    });
     cluster.apply(mailbox(
         "post.m.example.org",
         json!({"namespace": "team", "name": "made"}),

@@ -49,13 +49,14 @@ struct Terraform {
 }
 
 impl Definition {
-    /// The provider that the `provider.yaml` at `path` describes. More kinds and hooks can be added to it.
+    /// The provider that the `provider.yaml` at `path` describes. More kinds and hooks can be added
+    /// to it.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, SetupError> {
         Self::parse(path.as_ref(), &yaml::load(path.as_ref(), LIMIT_MIB)?)
     }
 
-    /// [`from_file`](Self::from_file) for text, as from `include_str!`. A `terraform.path` in it is relative to the
-    /// working directory.
+    /// [`from_file`](Self::from_file) for text, as from `include_str!`. A `terraform.path` in it is
+    /// relative to the working directory.
     pub fn from_yaml(text: &str) -> Result<Self, SetupError> {
         Self::parse(Path::new("provider.yaml"), text)
     }

@@ -8,7 +8,8 @@ use crate::{Error, Options, SetupError};
 
 const LEAST_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
 
-/// Names a Terraform provider binary. A string such as `"hashicorp/aws"` converts to its newest installed version.
+/// Names a Terraform provider binary. A string such as `"hashicorp/aws"` converts to its newest
+/// installed version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PluginSource {
@@ -60,8 +61,7 @@ impl PluginSource {
         }
     }
 
-    /// The path of the binary.
-    #[doc(hidden)]
+    /// The path of the binary. One in a mirror is looked for in `options.plugin_dir`.
     pub fn locate(&self, options: &Options) -> Result<PathBuf, SetupError> {
         let found = match (self, &options.plugin_dir) {
             (Self::Path { binary }, _) => Ok(binary.clone()),
@@ -79,7 +79,6 @@ impl PluginSource {
     }
 
     /// The plugin, with the limits that `options` set. No process starts before it is used.
-    #[doc(hidden)]
     pub fn open(&self, options: &Options) -> Result<Plugin, SetupError> {
         Ok(match self {
             Self::Attached { source, file } => {

@@ -11,21 +11,22 @@ impl Resolved {
         to_stream(upjet_crd::package_objects(self.catalog()))
     }
 
-    /// The rules of the ClusterRole that Crossplane gives this provider's package, for testing it under them.
+    /// The rules of the ClusterRole that Crossplane gives this provider's package, for testing it
+    /// under them.
     pub fn crossplane_rules(&self) -> Vec<Json> {
         upjet_crd::crossplane_rules(self.catalog())
     }
 
-    /// Rewrites what is stored in an older version, and prints a line for each installed kind that has several.
+    /// Rewrites what is stored in an older version, and prints a line for each installed kind that
+    /// has several.
     ///
     /// The provider must be running, because its webhook does the converting.
-    #[doc(hidden)]
     pub async fn migrate(&self, client: Client) -> Result<(), SetupError> {
         let catalog = self.catalog();
-        for (kind, scope) in catalog
-            .scoped_kinds()
-            .filter(|(kind, _)| !kind.spokes.is_empty())
-        {
+        for (kind, scope) in catalog.scoped_kinds() {
+            if kind.spokes.is_empty() {
+                continue;
+            }
             let name = format!("{}.{}", kind.plural, catalog.group(kind, scope));
             let outcome = match upjet_webhook::migrate(&client, &name, &kind.version).await? {
                 None => "not installed".into(),
@@ -47,7 +48,8 @@ impl Resolved {
     }
 }
 
-/// Only the text is held, which matters for thousands of kinds.
+/// `objects` as a YAML stream. Each is dropped once it is text, which saves much memory for a
+/// provider with thousands of kinds.
 pub(super) fn to_stream(
     objects: impl Iterator<Item = Result<Json, upjet_crd::CrdError>>,
 ) -> Result<String, SetupError> {

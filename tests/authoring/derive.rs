@@ -6,8 +6,9 @@ use serde::Deserialize;
 use upjet::{
     Attribute, Block, ConnectionDetails, ExternalName, Field, Lookup, Reference, Result, Settings,
     Terraformed, Type, Value,
-    model::{Hooks, Nested, Nesting, Shape},
+    model::{Nested, Nesting, Shape},
 };
+use upjet_core::Hooks;
 
 #[derive(Terraformed)]
 #[upjet(type = "acme_net_vpc")]

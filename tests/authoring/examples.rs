@@ -9,7 +9,8 @@ use upjet_testkit::{
 };
 
 fn example(name: &str) -> Command {
-    // Selecting the workspace gives the features of `cargo test --workspace`, which has then built it already.
+    // Selecting the workspace gives the features of `cargo test --workspace`, which has then built
+    // it already.
     let arguments = [
         "build",
         "--workspace",
@@ -140,7 +141,8 @@ async fn in_memory_goes_through_a_life_cycle() -> Result<()> {
 
 #[tokio::test]
 async fn native_provider_keeps_a_file() -> Result<()> {
-    let (cluster, dir) = (Cluster::shared().await?, tempfile::tempdir()?);
+    let cluster = Cluster::shared().await?;
+    let dir = tempfile::tempdir()?;
     let source = include_str!("../../examples/native_provider.rs");
     let (provider, objects) = start(
         example("native_provider"),
@@ -148,7 +150,8 @@ async fn native_provider_keeps_a_file() -> Result<()> {
         &[("/tmp", dir.path().to_str().unwrap())],
     )
     .await?;
-    let (note, file) = (&objects[1], dir.path().join("shopping.txt"));
+    let note = &objects[1];
+    let file = dir.path().join("shopping.txt");
     assert_eq!(
         cluster.wait_condition(note, "Ready", "True").await?["status"]["atProvider"]["words"],
         1
@@ -167,15 +170,64 @@ async fn native_provider_keeps_a_file() -> Result<()> {
 }
 
 #[tokio::test]
+async fn native_provider_imports_plans_and_checks_its_own_kinds() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let dir = tempfile::tempdir()?;
+    let binary = example("native_provider").get_program().to_owned();
+    let run = |arguments: &str| -> Result<(Option<i32>, String)> {
+        let output = Command::new(&binary)
+            .current_dir(dir.path())
+            .arg("--kubeconfig")
+            .arg(cluster.kubeconfig())
+            .args(arguments.split(' '))
+            .output()?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        Ok((output.status.code(), printed))
+    };
+    let expect = |arguments: &str, code: i32, text: &str| -> Result<String> {
+        let (exited, printed) = run(arguments)?;
+        assert_eq!(exited, Some(code), "{arguments}: {printed}");
+        assert!(printed.contains(text), "{arguments}: {printed}");
+        Ok(printed)
+    };
+    cluster.apply(&expect("--print-crds", 0, "Note")?).await?;
+    let mut config = object("notes.example.org/v1beta1", "ProviderConfig", "", "default");
+    config["spec"]["credentials"] = json!({"source": "None"});
+    config["spec"]["configuration"] = json!({"directory": dir.path()});
+    cluster.apply_value(&config).await?;
+    let file = dir.path().join("shopping.txt");
+    fs::write(&file, "milk")?;
+
+    let manifest = expect("import notes_text_note shopping", 0, "text: milk")?;
+    expect("import notes_text_note other", 1, "there is no")?;
+    fs::write(dir.path().join("note.yaml"), &manifest)?;
+    expect("plan -f note.yaml --detailed-exitcode", 0, "1 unchanged")?;
+
+    fs::write(&file, "beer")?;
+    let change = r#"spec.forProvider.text: "beer" -> "milk""#;
+    expect("plan -f note.yaml", 0, change)?;
+    expect("plan -f note.yaml --detailed-exitcode", 2, change)?;
+    cluster.apply(&manifest).await?;
+    expect("check --detailed-exitcode", 2, change)?;
+    assert_eq!(fs::read_to_string(&file)?, "beer");
+
+    expect("check --detailed-exitcode --mistake", 1, "--mistake")?;
+    expect("--print-crds check", 1, "cannot be combined")?;
+    Ok(())
+}
+
+#[tokio::test]
 async fn http_provider_keeps_a_link() -> Result<()> {
-    let (cluster, port) = (Cluster::shared().await?, free_port()?.to_string());
+    let cluster = Cluster::shared().await?;
+    let port = free_port()?.to_string();
     let mut command = example("http_provider");
     command.args(["service", &port]);
     let service = Process::spawn(command)?;
     service.wait_for_output("listening").await?;
     let source = include_str!("../../examples/http_provider/main.rs");
     let (_provider, objects) = start(example("http_provider"), source, &[("8080", &port)]).await?;
-    let (link, url) = (&objects[1], format!("http://127.0.0.1:{port}/links/1"));
+    let link = &objects[1];
+    let url = format!("http://127.0.0.1:{port}/links/1");
     let ready = cluster.wait_condition(link, "Ready", "True").await?;
     assert_eq!(
         ready["metadata"]["annotations"]["crossplane.io/external-name"],
@@ -215,7 +267,8 @@ spec: {forProvider: {ownerRef: {name: app}}}
 
 #[tokio::test]
 async fn postgres_provider_runs_its_hooks_and_logs_no_secret() -> Result<()> {
-    let (cluster, postgres) = (Cluster::shared().await?, Postgres::start().await?);
+    let cluster = Cluster::shared().await?;
+    let postgres = Postgres::start().await?;
     let admin = postgres.provider_config()["password"]
         .as_str()
         .unwrap()
@@ -223,8 +276,10 @@ async fn postgres_provider_runs_its_hooks_and_logs_no_secret() -> Result<()> {
     let mut secret = object("v1", "Secret", "default", "admin");
     secret["stringData"] = json!({"password": admin, "app": "correct-horse"});
     let secret = cluster.apply_value(&secret).await?;
-    // conda-forge files the plugin under HashiCorp's namespace, and the registry under its author's.
-    let (mirror, installed) = (tempfile::tempdir()?, plugin_dir(Group::Postgres).await?);
+    // conda-forge files the plugin under HashiCorp's namespace, and the registry under its
+    // author's.
+    let mirror = tempfile::tempdir()?;
+    let installed = plugin_dir(Group::Postgres).await?;
     let host = mirror.path().join("registry.terraform.io");
     fs::create_dir(&host)?;
     std::os::unix::fs::symlink(

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use upjet::{
     Block, Definition, Field, Json, Settings, Template, Type, Value,
-    model::{
-        Hooks, Kind, Mode, Nested, Nesting, Number, Schema, Shape, json, layout::Secrets, msgpack,
-    },
+    model::{Nested, Nesting, Number, Schema, Shape, json},
 };
 use upjet_apply::manifest;
+use upjet_core::{Hooks, Kind, Mode, layout::Secrets, msgpack};
 use upjet_state::{Envelope, Place, Record};
 use upjet_testkit::{fuzz, fuzz_text};
 
@@ -62,22 +61,25 @@ fn assert_sendable(ty: &Type, value: &Value) {
 #[test]
 fn values() {
     let kind = kind();
-    let (ty, sample) = (kind.schema.ty(), read_spec(&kind, SPEC.as_bytes()).unwrap());
+    let ty = kind.schema.ty();
+    let sample = read_spec(&kind, SPEC.as_bytes()).unwrap();
     fuzz(&[SPEC], |text| {
-        read_spec(&kind, text)
-            .iter()
-            .for_each(|value| assert_sendable(ty, value))
+        if let Some(value) = read_spec(&kind, text) {
+            assert_sendable(ty, &value);
+        }
     });
     fuzz(&[msgpack::encode(ty, &sample).unwrap()], |bytes| {
-        msgpack::decode(ty, bytes)
-            .iter()
-            .for_each(|value| assert_sendable(ty, value));
+        if let Ok(value) = msgpack::decode(ty, bytes) {
+            assert_sendable(ty, &value);
+        }
     });
     fuzz(&[json::to_state(&sample).to_string()], |text| {
         let state = serde_json::from_slice::<Json>(text)
             .ok()
             .and_then(|state| json::from_state(ty, &state).ok());
-        state.iter().for_each(|value| assert_sendable(ty, value));
+        if let Some(state) = state {
+            assert_sendable(ty, &state);
+        }
     });
 }
 
@@ -116,12 +118,12 @@ fn paths() {
                 .into_iter()
                 .chain([layout.terraform_pattern(text)])
                 .flatten();
-            patterns.for_each(|pattern| {
+            for pattern in patterns {
                 assert!(
                     !pattern.covers(&[]),
                     "it names a field, and never the whole object"
-                )
-            });
+                );
+            }
         },
     );
 }
@@ -137,9 +139,11 @@ fn templates() {
         };
         let value_of = |_: &str| Some("1/2".to_owned());
         let found = template.external_name_in(&template.render(&value_of).unwrap(), &value_of);
-        let needs_name = template
-            .render(&|variable| value_of(variable).filter(|_| variable != "external_name"))
-            .is_err();
+        let all_but_name = |variable: &str| match variable {
+            "external_name" => None,
+            _ => value_of(variable),
+        };
+        let needs_name = template.render(&all_but_name).is_err();
         assert_eq!(found.as_deref(), needs_name.then_some("1/2"));
         assert!(
             template
@@ -206,9 +210,11 @@ fn manifests() {
     fuzz_text(
         &[yaml, &format!("{json}\n{}", json.replace('A', "B"))],
         |text| match manifest::parse("f", text) {
-            Ok(read) => read
-                .iter()
-                .for_each(|it| assert_eq!(it.object()["metadata"]["name"], it.id().name)),
+            Ok(read) => {
+                for it in read {
+                    assert_eq!(it.object()["metadata"]["name"], it.id().name);
+                }
+            }
             Err(error) => assert!(error.to_string().starts_with("f, document "), "{error}"),
         },
     );

@@ -1,8 +1,12 @@
 //! The library as an author uses it.
 
+mod command_line;
+mod creates;
 mod definition;
 mod derive;
 mod examples;
 mod fuzz;
 mod native;
+mod per_config;
+mod support;
 mod surface;

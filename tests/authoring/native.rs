@@ -132,7 +132,9 @@ impl World {
             .await
             .unwrap();
         let config = json!({
-            "apiVersion": "test.example.org/v1beta1", "kind": "ProviderConfig", "metadata": {"name": "default"},
+            "apiVersion": "test.example.org/v1beta1",
+            "kind": "ProviderConfig",
+            "metadata": {"name": "default"},
             "spec": {"credentials": {"source": "None"}, "configuration": {"cloud": cloud}},
         });
         cluster.apply(config).unwrap();
@@ -146,7 +148,12 @@ impl World {
 
     async fn apply(&self, annotations: Json, spec: Json) -> Json {
         let metadata = json!({"name": "data", "annotations": annotations});
-        let disk = json!({"apiVersion": "storage.test.example.org/v1alpha1", "kind": "Disk", "metadata": metadata, "spec": spec});
+        let disk = json!({
+            "apiVersion": "storage.test.example.org/v1alpha1",
+            "kind": "Disk",
+            "metadata": metadata,
+            "spec": spec,
+        });
         self.cluster.apply(disk).unwrap();
         self.poll().await
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use upjet::{
     Definition, InMemory, Json, Options, Resolved, Settings, json,
-    model::{Kind, Scope, json::from_block, managed::annotation::EXTERNAL_NAME},
+    model::{json::from_block, managed::annotation::EXTERNAL_NAME},
 };
+use upjet_core::{Kind, Scope};
 use upjet_testkit::{condition, plugin_dir};
 
 use crate::{

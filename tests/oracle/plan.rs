@@ -3,13 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
-use upjet::{
-    Path,
-    model::{
-        Step,
-        layout::{Form, Layout},
-    },
-};
+use upjet::{Path, model::Step};
+use upjet_core::layout::{Form, Layout};
 
 use crate::{Result, Verdict};
 

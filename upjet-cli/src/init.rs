@@ -9,10 +9,11 @@ use std::{
 use heck::ToUpperCamelCase;
 use serde::Serialize;
 use upjet::{
-    PluginSource, Provider, Result, Settings, crd,
-    model::{Catalog, Hooks, Kind, Mode, ProviderSchema, Schema, Scope, Selection, names},
+    PluginSource, Provider, Result, Settings,
+    model::{ProviderSchema, Schema, Selection, names},
     program, yaml,
 };
+use upjet_core::{Catalog, Hooks, Kind, Mode, Scope};
 
 use crate::{config::Plugins, from_crds};
 
@@ -131,7 +132,7 @@ impl Namer {
         let settings = Settings::new().group(&group).kind(&kind);
         let checked = Kind::new(mode, schema.clone(), settings.clone(), Hooks::default())?;
         for scope in Scope::ALL {
-            crd::managed_crd(&self.catalog, &checked, scope)?;
+            upjet_crd::managed_crd(&self.catalog, &checked, scope)?;
         }
         self.taken.extend(claims(&kind));
         Ok(settings)

@@ -1,21 +1,23 @@
 //! The `upjet` command. Results go to stdout, progress and errors to stderr.
 
 mod apply;
-mod check;
 mod config;
 mod from_crds;
 mod generate;
-mod import;
 mod init;
 mod migrate;
 mod new;
 mod package;
-mod plan;
+mod preview;
 mod run;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use upjet::{
+    Result,
+    program::{self, Check, Import, Plan},
+};
 
 /// No-fork Crossplane providers from Terraform providers.
 #[derive(Parser)]
@@ -30,11 +32,11 @@ enum Command {
     /// Wait until the objects of manifests are ready
     Wait(apply::Common),
     /// Show what applying manifests would change, and write nothing
-    Plan(plan::Arguments),
+    Plan(preview::Arguments<Plan>),
     /// Show what taking over the objects in a cluster would change, and write nothing
-    Check(check::Arguments),
+    Check(preview::Arguments<Check>),
     /// Print a manifest for a resource that exists already
-    Import(import::Arguments),
+    Import(preview::Arguments<Import>),
     /// Print what follows from a provider.yaml
     #[command(subcommand)]
     Generate(generate::Command),
@@ -50,37 +52,26 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    upjet::program::exit_code(match parse() {
-        Command::Plan(arguments) => match plan::run(arguments).await {
-            Ok(code) => return code,
-            Err(error) => Err(error),
-        },
-        Command::Check(arguments) => match check::run(arguments).await {
-            Ok(code) => return code,
-            Err(error) => Err(error),
-        },
-        Command::Import(arguments) => import::run(arguments).await,
-        Command::Run(arguments) => run::run(*arguments).await,
-        Command::Apply(arguments) => apply::apply(arguments).await,
-        Command::Delete(arguments) => apply::delete(arguments).await,
-        Command::Wait(arguments) => apply::wait(arguments).await,
-        Command::Generate(command) => generate::run(command).await,
-        Command::Init(arguments) => init::run(arguments).await,
-        Command::New(arguments) => new::run(&arguments),
-        Command::Package(arguments) => package::run(arguments).await,
-        Command::Migrate(arguments) => migrate::run(arguments).await,
-    })
+    match execute(program::parse()).await {
+        Ok(code) => code,
+        Err(error) => program::exit_code(Err(error)),
+    }
 }
 
-fn parse() -> Command {
-    Command::try_parse().unwrap_or_else(|error| {
-        // The usual code for a wrong command line would read as "there are changes".
-        if error.use_stderr()
-            && std::env::args_os().any(|argument| argument == "--detailed-exitcode")
-        {
-            _ = error.print();
-            std::process::exit(1);
-        }
-        error.exit()
-    })
+async fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Plan(arguments) => return arguments.run(Plan::run).await,
+        Command::Check(arguments) => return arguments.run(Check::run).await,
+        Command::Import(arguments) => return arguments.run(Import::run).await,
+        Command::Run(arguments) => run::run(*arguments).await?,
+        Command::Apply(arguments) => apply::apply(arguments).await?,
+        Command::Delete(arguments) => apply::delete(arguments).await?,
+        Command::Wait(arguments) => apply::wait(arguments).await?,
+        Command::Generate(command) => generate::run(command).await?,
+        Command::Init(arguments) => init::run(arguments).await?,
+        Command::New(arguments) => new::run(&arguments)?,
+        Command::Package(arguments) => package::run(arguments).await?,
+        Command::Migrate(arguments) => migrate::run(arguments).await?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

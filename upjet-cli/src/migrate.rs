@@ -18,7 +18,6 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let provider = arguments.config.resolve().await?;
     provider.shutdown().await;
-    Ok(provider
-        .migrate(upjet::controller::connect(arguments.kubeconfig.as_deref()).await?)
-        .await?)
+    let client = upjet_controller::connect(arguments.kubeconfig.as_deref()).await?;
+    Ok(provider.migrate(client).await?)
 }

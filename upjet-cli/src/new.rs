@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use upjet::{Error, Json, Result, model::Catalog, program};
+use upjet::{Error, Json, Result, program};
+use upjet_core::Catalog;
 
 const FILES: [(&str, &str); 7] = [
     (".gitignore", "/target\n"),

@@ -14,7 +14,6 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    Ok(Definition::from_file(&arguments.config)?
-        .serve(&arguments.options)
-        .await?)
+    let definition = Definition::from_file(&arguments.config)?;
+    Ok(definition.serve(&arguments.options).await?)
 }

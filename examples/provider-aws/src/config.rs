@@ -83,7 +83,8 @@ impl ConfigSpec for AwsConfig {
             "WebIdentity" if !token.is_null() => Ok(token.clone()),
             "WebIdentity" | "IRSA" | "PodIdentity" => Ok(json!({"source": "InjectedIdentity"})),
             other => Err(Error::new(format!(
-                "the source {other:?} is not supported; use Secret, WebIdentity, IRSA, PodIdentity or None"
+                "the source {other:?} is not supported; use Secret, WebIdentity, IRSA, \
+                 PodIdentity or None"
             ))),
         }
     }
@@ -117,7 +118,8 @@ impl ConfigSpec for AwsConfig {
         let Some(url) = block["endpoints"][0].get(EVERY_SERVICE) else {
             return;
         };
-        // Without the list, the placeholder stays and the plugin refuses it, so nothing reaches AWS by mistake.
+        // Without the list, the placeholder stays and the plugin refuses it, so nothing reaches AWS
+        // by mistake.
         if let Some(services) = schema
             .fields
             .get("endpoints")
@@ -144,9 +146,14 @@ impl Credentials {
                 } = self.web_identity;
                 let role = role_arn
                     .ok_or_else(|| Error::new("credentials.webIdentity.roleARN is required"))?;
-                // With no token here, the plugin reads the file that AWS_WEB_IDENTITY_TOKEN_FILE names.
+                // With no token here, the plugin reads the file that AWS_WEB_IDENTITY_TOKEN_FILE
+                // names.
                 let token = content.map(str::trim);
-                let identity = json!({"role_arn": role, "session_name": role_session_name, "web_identity_token": token});
+                let identity = json!({
+                    "role_arn": role,
+                    "session_name": role_session_name,
+                    "web_identity_token": token,
+                });
                 Ok(json!({"assume_role_with_web_identity": [identity]}))
             }
             _ => Ok(json!({})),
@@ -225,8 +232,9 @@ impl Endpoint {
 mod tests {
     use upjet::{
         Field, Type,
-        model::{CustomConfig, Nested, Nesting, Shape, layout::Secrets},
+        model::{Nested, Nesting, Shape},
     };
+    use upjet_core::{CustomConfig, layout::Secrets};
 
     use super::*;
 
@@ -248,10 +256,19 @@ mod tests {
 
     #[test]
     fn a_web_identity_leads_a_chain_of_roles() {
-        let token = json!({"source": "Secret", "secretRef": {"namespace": "n", "name": "jwt", "key": "token"}});
+        let token = json!({
+            "source": "Secret",
+            "secretRef": {"namespace": "n", "name": "jwt", "key": "token"},
+        });
         let spec = json!({
-            "credentials": {"source": "WebIdentity", "webIdentity": {"roleARN": "first", "tokenConfig": token}},
-            "assumeRoleChain": [{"roleARN": "second", "externalID": "x", "tags": [{"key": "k", "value": "v"}]}, {"roleARN": "third"}],
+            "credentials": {
+                "source": "WebIdentity",
+                "webIdentity": {"roleARN": "first", "tokenConfig": token},
+            },
+            "assumeRoleChain": [
+                {"roleARN": "second", "externalID": "x", "tags": [{"key": "k", "value": "v"}]},
+                {"roleARN": "third"},
+            ],
             "endpoint": {"partitionId": "aws-us-gov", "url": {"type": "Auto"}},
         });
         assert_eq!(
@@ -259,10 +276,8 @@ mod tests {
             token
         );
         let block = block(&spec, Some("a.b.c\n")).unwrap();
-        let (identity, chain) = (
-            &block["assume_role_with_web_identity"][0],
-            &block["assume_role"],
-        );
+        let identity = &block["assume_role_with_web_identity"][0];
+        let chain = &block["assume_role"];
         assert_eq!(
             json!([
                 identity["role_arn"],
@@ -286,7 +301,11 @@ mod tests {
             (json!([]), json!({"ec2": url, "sts": url})),
         ] {
             let endpoint = json!({"url": {"type": "Static", "static": url}, "services": services});
-            let spec = json!({"credentials": {"source": "IRSA"}, "endpoint": endpoint, "skip_metadata_api_check": true});
+            let spec = json!({
+                "credentials": {"source": "IRSA"},
+                "endpoint": endpoint,
+                "skip_metadata_api_check": true,
+            });
             let block = block(&spec, None).unwrap();
             assert_eq!(
                 (&block["endpoints"][0], &block["skip_metadata_api_check"]),
@@ -301,7 +320,10 @@ mod tests {
             (json!({"credentials": {"source": "Upbound"}}), "Upbound"),
             (json!({"credentials": {"source": "WebIdentity"}}), "roleARN"),
             (
-                json!({"credentials": {"source": "IRSA"}, "endpoint": {"url": {"type": "Dynamic"}}}),
+                json!({
+                    "credentials": {"source": "IRSA"},
+                    "endpoint": {"url": {"type": "Dynamic"}},
+                }),
                 "endpoint.url",
             ),
         ] {

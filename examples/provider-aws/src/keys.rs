@@ -4,7 +4,8 @@ use upjet::{Error, Json, Result, json};
 
 /// The provider arguments for the `default` profile. No error quotes the file.
 pub(crate) fn arguments(file: &str) -> Result<Json> {
-    let (mut arguments, mut in_default) = (json!({}), false);
+    let mut arguments = json!({});
+    let mut in_default = false;
     for line in file
         .trim_start_matches('\u{feff}')
         .lines()
@@ -15,7 +16,7 @@ pub(crate) fn arguments(file: &str) -> Result<Json> {
                 .trim_end_matches(']')
                 .trim()
                 .eq_ignore_ascii_case("default");
-        } else if let Some((key, value)) = line.split_once(['=', ':']).filter(|_| in_default) {
+        } else if in_default && let Some((key, value)) = line.split_once(['=', ':']) {
             let argument = match key.trim().to_lowercase().as_str() {
                 "aws_access_key_id" => "access_key",
                 "aws_secret_access_key" => "secret_key",
@@ -31,7 +32,8 @@ pub(crate) fn arguments(file: &str) -> Result<Json> {
         .any(|key| arguments[key].as_str().is_none_or(str::is_empty))
     {
         return Err(Error::new(
-            "the credentials file needs a [default] profile with aws_access_key_id and aws_secret_access_key",
+            "the credentials file needs a [default] profile with aws_access_key_id and \
+             aws_secret_access_key",
         ));
     }
     Ok(arguments)
@@ -48,8 +50,10 @@ mod tests {
 
     #[test]
     fn reads_the_default_profile_as_people_save_it() {
-        let file = "\u{feff}[other]\r\naws_session_token = no\r\n\r\n[default] # ours\r\n; aws_session_token = old\r\n\
-                    aws_access_key_id=id\r\nAWS_SECRET_ACCESS_KEY = \"a/b+c==\"\r\n[last]\r\naws_access_key_id = no";
+        let file = "\u{feff}[other]\r\naws_session_token = no\r\n\r\n\
+                    [default] # ours\r\n; aws_session_token = old\r\n\
+                    aws_access_key_id=id\r\nAWS_SECRET_ACCESS_KEY = \"a/b+c==\"\r\n\
+                    [last]\r\naws_access_key_id = no";
         assert_eq!(
             arguments(file).unwrap(),
             json!({"access_key": "id", "secret_key": "a/b+c=="})

@@ -1,7 +1,7 @@
 //! What is particular to AWS in a provider that takes over from the Go one.
 //!
-//! The kinds come from a `provider.yaml`. Each has the plugin's `region` argument, so one plugin process serves every
-//! region of a provider config.
+//! The kinds come from a `provider.yaml`. Each has the plugin's `region` argument, so one plugin
+//! process serves every region of a provider config.
 
 mod config;
 mod fields;
@@ -11,7 +11,8 @@ mod tags;
 pub use tags::with_default_tags;
 use upjet::{Definition, TenantKeys};
 
-/// The variables through which EKS gives a pod its identity. A plugin inherits only those that it is given.
+/// The variables through which EKS gives a pod its identity. A plugin inherits only those that it
+/// is given.
 pub const IDENTITY_VARIABLES: [&str; 6] = [
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",

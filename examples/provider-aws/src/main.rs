@@ -10,10 +10,17 @@ use upjet::{
 
 /// Serves the CRDs of the Go AWS provider.
 #[derive(Parser)]
-#[command(mut_arg("skip_default_tags", |flag| flag.hide(false).help("Do not tag resources with their object's name")))]
+#[command(mut_arg("skip_default_tags", |flag| {
+    flag.hide(false).global(true).help("Do not tag resources with their object's name")
+}))]
 struct Arguments {
     /// The kinds to serve, as `upjet init --from-crds` prints them
-    #[arg(long, value_name = "FILE", default_value = "provider.yaml")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "provider.yaml",
+        global = true
+    )]
     config: PathBuf,
     #[command(flatten)]
     invocation: Invocation,
@@ -21,25 +28,17 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    program::exit_code(run(Arguments::parse()).await)
+    program::exit_code(run(program::parse()).await)
 }
 
-async fn run(
-    Arguments {
-        config,
-        mut invocation,
-    }: Arguments,
-) -> Result<(), SetupError> {
-    let skip_default_tags = invocation.options.take_skip_default_tags();
-    invocation
-        .options
-        .plugin_env
-        .extend(provider_aws::IDENTITY_VARIABLES.map(String::from));
-    let definition = provider_aws::with_configs(Definition::from_file(config)?);
-    let definition = if skip_default_tags {
-        definition
-    } else {
-        provider_aws::with_default_tags(definition)
-    };
+async fn run(arguments: Arguments) -> Result<(), SetupError> {
+    let mut invocation = arguments.invocation;
+    let options = &mut invocation.options;
+    let identity = provider_aws::IDENTITY_VARIABLES.map(String::from);
+    options.plugin_env.extend(identity);
+    let mut definition = provider_aws::with_configs(Definition::from_file(arguments.config)?);
+    if !options.take_skip_default_tags() {
+        definition = provider_aws::with_default_tags(definition);
+    }
     definition.execute(invocation).await
 }

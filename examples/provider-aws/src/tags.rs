@@ -1,31 +1,40 @@
 //! The tags by which a resource can be traced to its object.
 
 use upjet::{
-    Definition, Managed, Result, Type, Value,
-    model::{Shape, managed::Policies, names},
+    Definition, Managed, Result, Settings, Type, Value,
+    model::{Schema, Shape, managed::Policies, names},
 };
 
 /// Tags every resource that has a `tags` map with its object's kind, name and provider config.
 ///
-/// The Go provider writes the same three tags into the spec. Here they go to AWS only, and the spec stays the user's.
+/// The Go provider writes the same three tags into the spec. Here they go to AWS only, and the spec
+/// stays the user's.
 pub fn with_default_tags(definition: Definition) -> Definition {
     let root = definition.root_group().to_owned();
     definition.each_resource(move |schema, settings| {
-        let tags = schema.block().fields.get("tags");
-        if !tags.is_some_and(|tags| tags.is_argument() && tags.shape == Shape::Value(Type::map(Type::String)))
-            // The Go provider cannot have tagged a kind whose CRD has no tags.
-            || settings.fields.get("tags").is_some_and(|tags| tags.appears.is_some())
-        {
+        if !takes_tags(schema, &settings) {
             return settings;
         }
         let (group, kind) = names::group_and_kind(schema.name());
-        let (group, kind) = (settings.group.clone().unwrap_or(group), settings.kind.clone().unwrap_or(kind));
-        let name = |root: &str| format!("{kind}.{group}.{root}").to_lowercase();
-        let (cluster, namespaced) = (name(&root), name(&root.replacen('.', ".m.", 1)));
-        settings.injecting(move |config, object| {
-            add(config, object, if object.metadata.namespace.is_some() { &namespaced } else { &cluster })
+        let group = settings.group.clone().unwrap_or(group);
+        let kind = settings.kind.clone().unwrap_or(kind);
+        let full_name = |root: &str| format!("{kind}.{group}.{root}").to_lowercase();
+        let cluster_scoped = full_name(&root);
+        let namespaced = full_name(&root.replacen('.', ".m.", 1));
+        settings.injecting(move |config, object| match object.metadata.namespace {
+            Some(_) => add(config, object, &namespaced),
+            None => add(config, object, &cluster_scoped),
         })
     })
+}
+
+fn takes_tags(schema: &Schema, settings: &Settings) -> bool {
+    let Some(tags) = schema.block().fields.get("tags") else {
+        return false;
+    };
+    // The Go provider cannot have tagged a kind whose CRD has no tags.
+    let placement = settings.fields.get("tags").and_then(|tags| tags.appears);
+    tags.is_argument() && tags.shape == Shape::Value(Type::map(Type::String)) && placement.is_none()
 }
 
 fn add(config: &mut Value, object: &Managed, kind: &str) -> Result<()> {

@@ -14,8 +14,14 @@ const ROLES: [&str; 3] = [
 
 /// A folder with a `provider.yaml` that names its plugin by path, as a packed one does.
 fn settings(plugin: &Path, resources: Json) -> Result<TempDir> {
-    let (dir, terraform) = (TempDir::new()?, json!({"path": plugin}));
-    let definition = json!({"name": "provider-aws", "rootGroup": "aws.example.org", "terraform": terraform, "resources": resources});
+    let dir = TempDir::new()?;
+    let terraform = json!({"path": plugin});
+    let definition = json!({
+        "name": "provider-aws",
+        "rootGroup": "aws.example.org",
+        "terraform": terraform,
+        "resources": resources,
+    });
     fs::write(dir.path().join("provider.yaml"), definition.to_string())?;
     Ok(dir)
 }
@@ -70,10 +76,8 @@ async fn it_prints_what_ships_it_and_migrates() -> Result<()> {
     );
     assert_eq!(deployment["metadata"]["namespace"], "here");
 
-    let (cluster, crds) = (
-        Cluster::shared().await?,
-        documents(&settings, "--print-crds").await?,
-    );
+    let cluster = Cluster::shared().await?;
+    let crds = documents(&settings, "--print-crds").await?;
     let crd = crds
         .iter()
         .find(|crd| crd["metadata"]["name"] == "pets.random.aws.example.org");
@@ -94,10 +98,8 @@ async fn it_prints_what_ships_it_and_migrates() -> Result<()> {
 
 #[tokio::test]
 async fn it_acts_as_the_last_role_of_the_chain_in_the_resources_own_region() -> Result<()> {
-    let (cluster, proxy) = (
-        Cluster::shared().await?,
-        Proxy::start(Moto::shared().await?).await?,
-    );
+    let cluster = Cluster::shared().await?;
+    let proxy = Proxy::start(Moto::shared().await?).await?;
     let settings = settings(
         &plugin(Group::Aws, "aws").await?,
         json!({"aws_vpc": {"group": "ec2", "kind": "VPC"}}),
@@ -172,15 +174,81 @@ async fn it_acts_as_the_last_role_of_the_chain_in_the_resources_own_region() -> 
     Ok(())
 }
 
+#[tokio::test]
+async fn it_imports_plans_and_checks_with_its_own_configs_and_tags() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let proxy = Proxy::start(Moto::shared().await?).await?;
+    let roles = json!({"aws_iam_role": {"externalName": {"argument": "name"}}});
+    let settings = settings(&plugin(Group::Aws, "aws").await?, roles)?;
+    let run = |arguments: &str| -> Result<(Option<i32>, String)> {
+        let output = Command::new(env!("CARGO_BIN_EXE_provider-aws"))
+            .current_dir(settings.path())
+            .args(arguments.split(' '))
+            .args(["--config", "provider.yaml", "--kubeconfig"])
+            .arg(cluster.kubeconfig())
+            .output()?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        Ok((output.status.code(), printed))
+    };
+    for crd in documents(&settings, "--print-crds").await? {
+        cluster.apply_value(&crd).await?;
+    }
+    configure(&cluster, &proxy).await?;
+
+    // A role that was made without the default tags.
+    let flags = "--skip-default-tags --metrics-bind-address=0 --health-probe-bind-addr=0";
+    let mut command = program(&settings, flags);
+    command.arg("--kubeconfig").arg(cluster.kubeconfig());
+    let provider = Process::spawn(command)?;
+    let policy = json!({"Version": "2012-10-17", "Statement": [{
+        "Effect": "Allow",
+        "Action": "sts:AssumeRole",
+        "Principal": {"Service": "ec2.amazonaws.com"},
+    }]});
+    let mut role = object("iam.aws.example.org/v1alpha1", "Role", "", "untagged");
+    role["spec"] = json!({"forProvider": {"assumeRolePolicy": policy.to_string()}});
+    cluster.apply_value(&role).await?;
+    cluster.wait_condition(&role, "Ready", "True").await?;
+    provider.signal(Signal::Term)?;
+    provider.wait(TIMEOUT).await?;
+    fs::write(settings.path().join("role.yaml"), role.to_string())?;
+
+    for (arguments, code, text) in [
+        (
+            "plan -f role.yaml --detailed-exitcode",
+            2,
+            "crossplane-name",
+        ),
+        (
+            "check --detailed-exitcode --skip-default-tags",
+            0,
+            "Plan: 1 unchanged.",
+        ),
+        ("import aws_iam_role untagged", 0, "ec2.amazonaws.com"),
+        ("plan --detailed-exitcode", 1, "--filename"),
+    ] {
+        let (exited, printed) = run(arguments)?;
+        assert_eq!(exited, Some(code), "{arguments}: {printed}");
+        assert!(printed.contains(text), "{arguments}: {printed}");
+    }
+    Ok(())
+}
+
 /// A provider config with a web identity and two more roles, which sends every call to `proxy`.
 async fn configure(cluster: &Cluster, proxy: &Proxy) -> Result<()> {
     let mut secret = object("v1", "Secret", "default", "identity");
     secret["stringData"] = json!({"token": "fake.web.token\n"});
     cluster.apply_value(&secret).await?;
-    let token = json!({"source": "Secret", "secretRef": {"namespace": "default", "name": "identity", "key": "token"}});
+    let token = json!({
+        "source": "Secret",
+        "secretRef": {"namespace": "default", "name": "identity", "key": "token"},
+    });
     let mut config = object("aws.example.org/v1beta1", "ProviderConfig", "", "default");
     config["spec"] = json!({
-        "credentials": {"source": "WebIdentity", "webIdentity": {"roleARN": ROLES[0], "tokenConfig": token}},
+        "credentials": {
+            "source": "WebIdentity",
+            "webIdentity": {"roleARN": ROLES[0], "tokenConfig": token},
+        },
         "assumeRoleChain": [
             {"roleARN": ROLES[1], "externalID": "agreed"},
             {"roleARN": ROLES[2], "tags": [{"key": "team", "value": "shop"}]},

@@ -89,7 +89,7 @@ async fn run_applier(
 ) -> Result<()> {
     // Read before the signal handlers are installed, so that Ctrl-C still ends a read from stdin.
     let manifests = manifest::read(&common.filename)?;
-    let client = upjet::controller::connect(common.kubeconfig.as_deref()).await?;
+    let client = upjet_controller::connect(common.kubeconfig.as_deref()).await?;
     let mut applier = Applier::new(client)
         .dry_run(dry_run)
         .cancel_on(program::shutdown_signal()?);

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use upjet::{
     Reference,
-    model::{
-        layout::{Form, Input, Layout, Member},
-        settings::{Appears, FieldSettings, Held},
-    },
+    model::settings::{Appears, FieldSettings, Held},
 };
+use upjet_core::layout::{Form, Input, Layout, Member};
 
 use super::{
     node::{Fit, Holds, Node},

@@ -23,9 +23,10 @@ use std::{
 
 use upjet::{
     Error, Result, Settings,
-    model::{Hooks, Kind, Mode, Schema, settings::Namespaced},
+    model::{Schema, settings::Namespaced},
     program,
 };
+use upjet_core::{Hooks, Kind, Mode};
 
 pub(crate) use self::read::FILE_LIMIT_MIB;
 use self::{

@@ -70,7 +70,7 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         .status
         .and_then(|status| status.get("id"))
         .is_some_and(|id| id.arn == Mention::FirstSentence);
-    strategy.assigned_id = id_is_arn && strategy.naming() == upjet::model::Naming::Chosen;
+    strategy.assigned_id = id_is_arn && strategy.naming() == upjet_core::Naming::Chosen;
     if strategy.assigned_id {
         let note = "its ID is described as an ARN, so a new object cannot adopt by name; \
                     give externalName.template";

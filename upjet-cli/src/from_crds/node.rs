@@ -5,7 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, de::IgnoredAny};
-use upjet::{Type, model::layout::Form};
+use upjet::Type;
+use upjet_core::layout::Form;
 
 /// One field of a CRD. An array is described by its items.
 #[derive(Default, Deserialize)]

@@ -3,9 +3,10 @@ use std::fs;
 use tempfile::TempDir;
 use upjet::{
     Block, Field, Json, Type, Value, json,
-    model::{Nested, Nesting, Scope, Shape, layout::Secrets},
+    model::{Nested, Nesting, Shape},
     yaml,
 };
+use upjet_core::{Scope, layout::Secrets};
 
 use super::*;
 

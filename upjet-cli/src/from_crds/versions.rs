@@ -3,13 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use heck::ToSnakeCase;
-use upjet::{
-    Type, Version,
-    model::{
-        layout::{Input, Layout, Member},
-        names,
-    },
-};
+use upjet::{Type, Version, model::names};
+use upjet_core::layout::{Input, Layout, Member};
 
 use super::{
     node::{Fit, Holds, Node},

@@ -2,12 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use upjet::{
-    Error, Json, Result,
-    crd::{each_crd, incompatibilities},
-    model::Catalog,
-    program, yaml,
-};
+use upjet::{Error, Json, Result, program, yaml};
+use upjet_core::Catalog;
+use upjet_crd::{each_crd, incompatibilities};
 
 use crate::from_crds::FILE_LIMIT_MIB;
 

@@ -2,12 +2,9 @@
 
 use std::{fs, path::PathBuf};
 
-use upjet::{
-    Error, Result,
-    crd::{DEFAULT_NAMESPACE, Installation},
-    model::Catalog,
-    program, yaml,
-};
+use upjet::{Error, Result, program, yaml};
+use upjet_core::Catalog;
+use upjet_crd::{DEFAULT_NAMESPACE, Installation};
 
 use crate::config::Config;
 

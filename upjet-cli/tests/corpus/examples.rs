@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value as Json, json};
 use upjet::{
     Error, PluginSource, Provider, Value,
-    model::{
-        Credentials, Kind, SecretData, Session,
-        layout::{Form, Input, Layout, Member, Secrets},
-    },
+    model::{Credentials, SecretData, Session},
+};
+use upjet_core::{
+    Kind,
+    layout::{Form, Input, Layout, Member, Secrets},
 };
 use upjet_testkit::Moto;
 

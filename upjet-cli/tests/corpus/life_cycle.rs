@@ -10,9 +10,9 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use upjet::{
     Options, PluginSource, Provider,
-    crd::Endpoint,
     model::{Credentials, Instance},
 };
+use upjet_crd::Endpoint;
 use upjet_testkit::{Cluster, Moto, Proxy, eventually, free_port};
 
 use crate::{

@@ -10,7 +10,7 @@ mod running;
 mod shapes;
 mod upstream;
 
-use upjet::model::Mode;
+use upjet_core::Mode;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 

@@ -116,7 +116,7 @@ async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result
     };
     let (mut compared, mut causes) = (0, BTreeMap::<_, Vec<String>>::new());
     for (kind, scope) in upstream.catalog.scoped_kinds() {
-        let ours = upjet::crd::managed_crd(&upstream.catalog, kind, scope)?;
+        let ours = upjet_crd::managed_crd(&upstream.catalog, kind, scope)?;
         let name = &ours["metadata"]["name"];
         let theirs = upstream
             .crds

@@ -8,7 +8,8 @@ use std::{
 
 use serde_json::Value as Json;
 use tokio::sync::OnceCell;
-use upjet::{Definition, Options, model::Catalog, yaml};
+use upjet::{Definition, Options, yaml};
+use upjet_core::Catalog;
 use upjet_testkit::{Group, plugin_dir};
 
 use crate::Result;

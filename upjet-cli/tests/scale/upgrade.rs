@@ -9,9 +9,9 @@ use serde_json::json;
 use upjet::{
     Block, CancellationToken, Definition, Field, Json, Options, Provider, Settings, Type, Value,
     async_trait,
-    crd::incompatibilities,
     model::{Applied, Credentials, Instance, Plan, ProviderSchema, Schema, Selection, Session},
 };
+use upjet_crd::incompatibilities;
 use upjet_testkit::{Cluster, Signal, condition, object};
 
 use crate::support::{Result, annotation, provider};

@@ -141,7 +141,7 @@ async fn the_rules_that_crossplane_grants_are_enough() {
         .await
         .unwrap();
     provider.shutdown().await;
-    for mut manifest in upjet::crd::Installation::new(provider.catalog())
+    for mut manifest in upjet_crd::Installation::new(provider.catalog())
         .namespace("granted")
         .manifests("image")
     {

@@ -12,11 +12,8 @@ use std::{
 };
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
-use upjet::{
-    Error, Result,
-    model::{Catalog, Kind, Mode, Scope},
-    program,
-};
+use upjet::{Error, Result, program};
+use upjet_core::{Catalog, Kind, Mode, Scope};
 
 use self::{
     source::{Names, doc_comment, json_literal},

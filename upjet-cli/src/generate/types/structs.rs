@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
-use upjet::{
-    Type,
-    model::layout::{Form, Input, Layout, Member, Selects},
-};
+use upjet::Type;
+use upjet_core::layout::{Form, Input, Layout, Member, Selects};
 
 use super::source::{Names, doc_comment};
 

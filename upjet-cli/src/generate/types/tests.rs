@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use upjet::{
     Block, Field, Reference, Settings, Terraformed, Type, api, json,
-    model::{Catalog, Hooks, Kind, Mode, Nested, Nesting, Schema, Shape},
+    model::{Nested, Nesting, Schema, Shape},
 };
+use upjet_core::{Catalog, Hooks, Kind, Mode};
 
 #[path = "../../../tests/fixtures/odd_types.rs"]
 #[expect(

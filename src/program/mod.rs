@@ -1,11 +1,20 @@
 //! The parts of a provider's `main`, for a program that has flags or commands of its own.
+//!
+//! The commands [`Plan`], [`Check`] and [`Import`] set up the process's logger and panic hook, as
+//! [`Definition::serve`] does.
+
+mod check;
+mod import;
+mod plan;
+mod preview;
+mod report;
 
 use std::{
     io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
-use clap::{Args, Command, FromArgMatches};
+use clap::{Args, Command, FromArgMatches, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{
@@ -14,9 +23,12 @@ use tracing_subscriber::{
 use upjet_controller::{LogFormat, connect};
 use upjet_crd::{DEFAULT_NAMESPACE, Installation};
 
+use self::preview::PreviewCommands;
+pub use self::{check::Check, import::Import, plan::Plan};
 use crate::{CancellationToken, Definition, Error, Options, SetupError, yaml};
 
-/// Crates that log request or response bodies, some even as warnings. Bodies hold Secrets and credentials.
+/// Crates that log request or response bodies, some even as warnings. Bodies hold Secrets and
+/// credentials.
 const TRANSPORT_CRATES: &[&str] = &[
     "h2",
     "hyper",
@@ -31,13 +43,18 @@ const TRANSPORT_CRATES: &[&str] = &[
     "tower_http",
 ];
 
-/// The flags of [`Definition::main`], to flatten into your own and pass to [`Definition::execute`].
+/// The flags and commands of [`Definition::main`], to flatten into your own and pass to
+/// [`Definition::execute`].
 ///
-/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe names for yours.
+/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe
+/// names for yours. Mark yours `global`, so that they may also follow `plan`, `check` or `import`.
+/// A command of your own with one of those names takes the place of this one's.
 #[derive(Args, Debug)]
 pub struct Invocation {
     #[command(flatten)]
     task: Task,
+    #[command(flatten)]
+    preview: PreviewCommands,
     /// The flags of `upjet run`.
     #[command(flatten)]
     pub options: Options,
@@ -62,36 +79,59 @@ struct Task {
 }
 
 impl Definition {
-    /// The whole program: parses the command line, then [serves](Self::serve), or does what a flag such as
-    /// `--print-crds` asks.
+    /// The whole program: parses the command line, then [serves](Self::serve), or does what a
+    /// command such as `plan` or a flag such as `--print-crds` asks.
     pub async fn main(self) -> ExitCode {
         let about = format!("Runs the Crossplane provider {}", self.name());
-        let matches = Invocation::augment_args(Command::new("provider"))
+        let invocation = Invocation::augment_args(Command::new("provider"))
             .about(about)
             .long_about(None)
-            .get_matches();
-        exit_code(
-            self.execute(
-                Invocation::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()),
-            )
-            .await,
-        )
-    }
-
-    /// [`main`](Self::main) for a program that has parsed the command line itself.
-    pub async fn execute(self, Invocation { task, options }: Invocation) -> Result<(), SetupError> {
-        if task == Task::default() {
-            self.serve(&options).await
-        } else {
-            self.perform(task, &options).await
+            .try_get_matches()
+            .and_then(|matches| Invocation::from_arg_matches(&matches))
+            .unwrap_or_else(|error| exit_with_usage(&error));
+        match self.dispatch(invocation).await {
+            Ok(code) => code,
+            Err(error) => exit_code(Err(error)),
         }
     }
 
-    /// Sets up the process's logger, panic hook and limit on open files, and [runs](Self::run) until SIGTERM or SIGINT.
+    /// [`main`](Self::main) for a program that has [parsed](parse) the command line itself.
+    ///
+    /// If `--detailed-exitcode` is given and there are changes, this stops the plugin and ends the
+    /// process with the code 2, because that is neither a success nor an error.
+    pub async fn execute(self, invocation: Invocation) -> Result<(), SetupError> {
+        if self.dispatch(invocation).await? == ExitCode::from(report::CHANGES) {
+            std::process::exit(report::CHANGES.into());
+        }
+        Ok(())
+    }
+
+    /// Sets up the process's logger, panic hook and limit on open files, and [runs](Self::run)
+    /// until SIGTERM or SIGINT.
     pub async fn serve(self, options: &Options) -> Result<(), SetupError> {
         init_logging(options);
         upjet_controller::prepare_process();
         self.run(options, shutdown_signal()?).await
+    }
+
+    async fn dispatch(self, invocation: Invocation) -> Result<ExitCode, SetupError> {
+        let options = invocation.options;
+        let has_task = invocation.task != Task::default();
+        match invocation.preview.chosen {
+            Some(_) if has_task => {
+                let problem = "--migrate and the --print flags cannot be combined with a command";
+                return Err(SetupError::Preview(Error::new(problem)));
+            }
+            Some(command) => {
+                return command
+                    .run(self, options)
+                    .await
+                    .map_err(SetupError::Preview);
+            }
+            None if has_task => self.perform(invocation.task, &options).await?,
+            None => self.serve(&options).await?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     async fn perform(self, task: Task, options: &Options) -> Result<(), SetupError> {
@@ -99,23 +139,31 @@ impl Definition {
         resolved.shutdown().await;
         let namespace = options.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         let installation = Installation::new(resolved.catalog()).namespace(namespace);
-        match task {
-            Task { migrate: true, .. } => {
-                resolved
-                    .migrate(connect(options.kubeconfig.as_deref()).await?)
-                    .await
-            }
-            Task {
-                print_package: true,
-                ..
-            } => print(&resolved.package_yaml()?),
-            Task {
-                print_deployment: Some(image),
-                ..
-            } => print(&yaml::to_string(&installation.manifests(&image))?),
-            _ => print(&resolved.crds_yaml(&installation.endpoint())?),
+        if task.migrate {
+            let client = connect(options.kubeconfig.as_deref()).await?;
+            resolved.migrate(client).await
+        } else if task.print_package {
+            print(&resolved.package_yaml()?)
+        } else if let Some(image) = task.print_deployment {
+            print(&yaml::to_string(&installation.manifests(&image))?)
+        } else {
+            print(&resolved.crds_yaml(&installation.endpoint())?)
         }
     }
+}
+
+/// Parses the command line as `T::parse` does, but a mistake in it exits with 1 if
+/// `--detailed-exitcode` is given. The usual 2 would then mean that there are changes.
+pub fn parse<T: Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| exit_with_usage(&error))
+}
+
+fn exit_with_usage(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|it| it == "--detailed-exitcode") {
+        let _nowhere_to_report = error.print();
+        std::process::exit(1);
+    }
+    error.exit()
 }
 
 /// Logs to stderr as `options` say, unless the process already has a logger.
@@ -150,10 +198,8 @@ fn is_transport(event: &Metadata) -> bool {
 /// A token that SIGTERM or SIGINT cancels. From now on neither ends the process by itself.
 pub fn shutdown_signal() -> Result<CancellationToken, SetupError> {
     let listen = |kind| signal(kind).map_err(SetupError::Signals);
-    let (mut terminate, mut interrupt) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-    );
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     let token = CancellationToken::new();
     let shutdown = token.clone();
     tokio::spawn(async move {
@@ -169,10 +215,8 @@ pub fn shutdown_signal() -> Result<CancellationToken, SetupError> {
 /// Writes `text` to stdout. A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), SetupError> {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    let written = stdout.write_all(text.as_bytes());
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(SetupError::Output(error)),
         _ => Ok(()),
     }
