@@ -14,8 +14,8 @@ use crate::{
 
 /// Applies, deletes and awaits manifests on one cluster.
 ///
-/// Each method returns a [`Report`] even if objects failed or time ran out, so check [`Report::succeeded`]. An
-/// [`Error`] about the input comes before any write.
+/// Each method returns a [`Report`] even if objects failed or time ran out, so check
+/// [`Report::succeeded`]. An [`Error`] about the input comes before any write.
 #[derive(Clone)]
 pub struct Applier {
     client: Client,
@@ -60,7 +60,9 @@ impl Applier {
         self
     }
 
-    /// Has the server check each write without storing it. No wait follows. It has no effect on [`wait`](Self::wait).
+    /// Has the server check each write without storing it.
+    ///
+    /// No wait follows a dry run. It has no effect on [`wait`](Self::wait).
     #[must_use]
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
@@ -76,23 +78,25 @@ impl Applier {
 
     /// Calls `listener`, which must not block, with each event.
     ///
-    /// Outside a dry run, every object gets at least one [`Wait`](crate::Action::Wait) event. The events of writes, and
-    /// each object's first wait event, come in an order that depends only on the objects' identities. Later events
-    /// follow the changes in the cluster.
+    /// Outside a dry run, every object gets at least one [`Wait`](crate::Action::Wait) event. The
+    /// events of writes, and each object's first wait event, come in an order that depends only on
+    /// the objects' identities. Later events follow the changes in the cluster.
     #[must_use]
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listener = Arc::new(listener);
         self
     }
 
-    /// Applies the manifests on the server, Namespaces and CRDs first, and waits until they are ready.
+    /// Applies the manifests by server-side apply, Namespaces and CRDs first, and waits until they
+    /// are ready.
     ///
     /// It takes over the fields that they set from other field managers.
     pub async fn apply(&self, manifests: &[Manifest]) -> Result<Report, Error> {
         self.run(manifests, Job::Apply(None)).await
     }
 
-    /// As [`apply`](Self::apply), but records the objects as members of `set`, and prunes if the set asks for that.
+    /// As [`apply`](Self::apply), but records the objects as members of `set`, and prunes if the
+    /// set asks for that.
     pub async fn apply_set(&self, set: &Set, manifests: &[Manifest]) -> Result<Report, Error> {
         self.run(manifests, Job::Apply(Some(set))).await
     }
@@ -151,17 +155,10 @@ impl Applier {
 
 impl fmt::Debug for Applier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            namespace,
-            timeout,
-            dry_run,
-            ..
-        } = self;
-        let mut fields = f.debug_struct("Applier");
-        fields
-            .field("namespace", namespace)
-            .field("timeout", timeout)
-            .field("dry_run", dry_run)
+        f.debug_struct("Applier")
+            .field("namespace", &self.namespace)
+            .field("timeout", &self.timeout)
+            .field("dry_run", &self.dry_run)
             .finish_non_exhaustive()
     }
 }

@@ -14,7 +14,8 @@ pub enum Error {
     Manifest(#[from] manifest::Error),
     /// Neither the cluster nor a CRD in the input defines a manifest's kind.
     #[error(
-        "{origin}: the cluster does not serve {kind} in {api_version}; check the spelling, or install its CRD"
+        "{origin}: the cluster does not serve {kind} in {api_version}; \
+         check the spelling, or install its CRD"
     )]
     #[non_exhaustive]
     UnknownKind {

@@ -72,7 +72,7 @@ pub enum Ending {
 pub struct Report {
     /// Why the run ended.
     pub ending: Ending,
-    /// One entry per object, in the order of the work: its action, and where that stood after the wait.
+    /// One entry per object, in the order of the work: its action, and its status after the wait.
     pub objects: Vec<Event>,
 }
 

@@ -57,7 +57,8 @@ impl ObjectId {
         }
     }
 
-    /// Whether every part is safe in a URL path and on a terminal; if not, the manifest field at fault.
+    /// Checks that every part is safe in a URL path and on a terminal. The error is the manifest
+    /// field at fault.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         let odd_name = matches!(&*self.name, "" | "." | "..")
             || self

@@ -54,14 +54,14 @@ pub(crate) fn decode(text: &str) -> Result<Inventory, String> {
         ));
     }
     let stored: Stored = serde_json::from_str(text).map_err(damaged)?;
-    let members = stored
-        .objects
-        .into_iter()
-        .map(|Member { id, uid }| match id.check() {
-            Ok(()) => Ok((id, uid)),
-            Err(field) => Err(format!("it is damaged: a member has an invalid {field}")),
-        });
-    members.collect()
+    let mut inventory = Inventory::new();
+    for Member { id, uid } in stored.objects {
+        if let Err(field) = id.check() {
+            return Err(format!("it is damaged: a member has an invalid {field}"));
+        }
+        inventory.insert(id, uid);
+    }
+    Ok(inventory)
 }
 
 #[cfg(test)]
@@ -94,7 +94,9 @@ mod tests {
             (r#"{"version":2,"members":{}}"#, "format 2"),
             (r#"{"version":1}"#, "damaged"),
             (
-                r#"{"version":1,"objects":[{"group":"","kind":"Secret","namespace":"a/b","name":"c"}]}"#,
+                r#"{"version":1,"objects":[
+                    {"group":"","kind":"Secret","namespace":"a/b","name":"c"}
+                ]}"#,
                 "namespace",
             ),
             ("", "damaged"),

@@ -31,20 +31,28 @@ impl Kind {
 
     /// The kind of `manifest`, if `crd` serves it.
     pub(crate) fn defined_by(crd: &Manifest, manifest: &Manifest) -> Option<Self> {
-        let (spec, id, version) = (&crd.object()["spec"], manifest.id(), manifest.version());
-        let serves = spec["group"] == *id.group
-            && spec["names"]["kind"] == *id.kind
-            && spec["versions"]
-                .as_array()?
-                .iter()
-                .any(|one| one["name"] == version && one["served"] == true);
+        let spec = &crd.object()["spec"];
+        let id = manifest.id();
+        let version = manifest.version();
+        if spec["group"] != *id.group || spec["names"]["kind"] != *id.kind {
+            return None;
+        }
+        let mut versions = spec["versions"].as_array()?.iter();
+        let is_served = versions.any(|one| one["name"] == version && one["served"] == true);
         let plural = spec["names"]["plural"].as_str()?;
-        let well_named = serves && *crd.id() == ObjectId::of_crd(plural, &id.group);
-        well_named.then(|| Self::new(id, version, plural, spec["scope"] == "Namespaced"))
+        if !is_served || *crd.id() != ObjectId::of_crd(plural, &id.group) {
+            return None;
+        }
+        Some(Self::new(
+            id,
+            version,
+            plural,
+            spec["scope"] == "Namespaced",
+        ))
     }
 
     /// The Namespace and the CRD that an object cannot exist without.
-    pub(crate) fn foundations(&self, id: &ObjectId) -> impl Iterator<Item = ObjectId> {
+    pub(crate) fn prerequisites(&self, id: &ObjectId) -> impl Iterator<Item = ObjectId> {
         let crd = ObjectId::of_crd(&self.resource.plural, &id.group);
         id.namespace
             .as_deref()
@@ -61,7 +69,8 @@ impl Kind {
     }
 }
 
-/// Asks only about the groups in use, once each, so a cluster with thousands of kinds costs no more.
+/// API discovery that asks only about the groups in use, once each. Its cost does not depend on how
+/// many kinds the cluster has.
 pub(crate) struct Discovery<'a> {
     client: &'a Client,
     groups: Option<Vec<APIGroup>>,
@@ -110,7 +119,8 @@ impl<'a> Discovery<'a> {
         Ok(found.map(|found| Kind::new(id, version, &found.name, found.namespaced)))
     }
 
-    /// For deletion, where a version that is no longer served must not pass for an object that is gone.
+    /// The kind in any served version. Deletion uses this, because a 404 from a version that is no
+    /// longer served would look like an object that is gone.
     pub(crate) async fn in_any_version(&mut self, id: &ObjectId) -> Result<Option<Kind>, Error> {
         for version in self.versions(&id.group).await? {
             if let Some(kind) = self.in_version(id, &version).await? {
@@ -126,11 +136,8 @@ impl<'a> Discovery<'a> {
         }
         if self.groups.is_none() {
             let listed = self.client.list_api_groups().await;
-            self.groups = Some(
-                listed
-                    .map_err(|error| Error::cluster("list the API groups", &error))?
-                    .groups,
-            );
+            let listed = listed.map_err(|error| Error::cluster("list the API groups", &error))?;
+            self.groups = Some(listed.groups);
         }
         let named = self.groups.iter().flatten().filter(|one| one.name == group);
         Ok(named

@@ -1,4 +1,6 @@
-//! Where each object of a run stands. It outlives the work, so an interrupted run still has a report.
+//! The status of each object in a run.
+//!
+//! The ledger outlives the run's future, so a run that times out or is cancelled has a report.
 
 use std::collections::HashMap;
 
@@ -23,14 +25,15 @@ struct Row {
 impl Row {
     /// Returns whether anything changed.
     fn set(&mut self, verdict: Verdict) -> bool {
-        // Messages come from the cluster, and must not break lines or drive a terminal.
+        // Messages come from the cluster, and must not hold line breaks or terminal escapes.
         let printable = verdict
             .message
             .chars()
             .map(|c| if c.is_control() { ' ' } else { c });
         let message: String = printable.take(MAX_MESSAGE_CHARS).collect();
-        let changed = (self.state.status, &self.state.message) != (verdict.status, &message);
-        (self.state.status, self.state.message) = (verdict.status, message);
+        let changed = self.state.status != verdict.status || self.state.message != message;
+        self.state.status = verdict.status;
+        self.state.message = message;
         changed
     }
 }
@@ -45,7 +48,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub(crate) fn enroll<'i>(
+    pub(crate) fn register<'i>(
         &mut self,
         action: Action,
         ids: impl IntoIterator<Item = &'i ObjectId>,
@@ -80,9 +83,11 @@ impl<'a> Ledger<'a> {
             .set(Verdict::pending("the API server has not answered yet"));
     }
 
-    /// Notes the result of an object's own action. Success is provisional until the wait confirms it.
+    /// Notes the result of an object's write. After a success the object is pending until the wait
+    /// confirms it.
     pub(crate) fn acted(&mut self, id: &ObjectId, verdict: Verdict) {
-        let (listener, dry_run) = (self.listener, self.dry_run);
+        let listener = self.listener;
+        let dry_run = self.dry_run;
         let row = self.row(id);
         row.set(verdict);
         listener(&row.state);
@@ -97,7 +102,8 @@ impl<'a> Ledger<'a> {
     pub(crate) fn observed(&mut self, id: &ObjectId, verdict: Verdict) {
         let listener = self.listener;
         let row = self.row(id);
-        if row.set(verdict) || !row.had_wait_event {
+        let changed = row.set(verdict);
+        if changed || !row.had_wait_event {
             row.had_wait_event = true;
             listener(&Event {
                 action: Action::Wait,
@@ -113,7 +119,8 @@ impl<'a> Ledger<'a> {
 
     fn pass_over_row(&mut self, row: usize) {
         let row = &mut self.rows[row];
-        if !self.dry_run && !std::mem::replace(&mut row.had_wait_event, true) {
+        if !self.dry_run && !row.had_wait_event {
+            row.had_wait_event = true;
             let status = if row.state.status == Status::Pending {
                 Status::Pending
             } else {
@@ -128,7 +135,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn close(mut self, ending: Ending) -> Report {
-        (0..self.rows.len()).for_each(|row| self.pass_over_row(row));
+        for row in 0..self.rows.len() {
+            self.pass_over_row(row);
+        }
         Report {
             ending,
             objects: self.rows.into_iter().map(|row| row.state).collect(),

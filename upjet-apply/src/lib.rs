@@ -1,13 +1,14 @@
 //! Applies, prunes and deletes Kubernetes manifests, and waits until the work is done.
 //!
-//! It needs a cluster and nothing else, so it serves the managed resources of any Crossplane provider.
+//! It needs only a cluster, so it works with the managed resources of any Crossplane provider.
 //!
 //! ```no_run
 //! # async fn example(client: kube::Client) -> Result<(), Box<dyn std::error::Error>> {
 //! use upjet_apply::{Applier, manifest};
 //!
 //! let manifests = manifest::read(["infrastructure/"])?;
-//! let report = Applier::new(client).on_event(|event| eprintln!("{event}")).apply(&manifests).await?;
+//! let applier = Applier::new(client).on_event(|event| eprintln!("{event}"));
+//! let report = applier.apply(&manifests).await?;
 //! assert!(report.succeeded());
 //! # Ok(()) }
 //! ```

@@ -5,7 +5,8 @@ use crate::ObjectId;
 /// Objects of one stage may rely on those of earlier stages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
-    Foundation,
+    /// Namespaces and CRDs.
+    Prerequisites,
     Settings,
     Workloads,
     ProviderConfigs,
@@ -16,7 +17,7 @@ pub(crate) enum Stage {
 
 pub(crate) fn stage(id: &ObjectId) -> Stage {
     match id.group_kind() {
-        _ if id.is_namespace() || id.is_crd() => Stage::Foundation,
+        _ if id.is_namespace() || id.is_crd() => Stage::Prerequisites,
         ("", "Secret" | "ConfigMap" | "ServiceAccount" | "ResourceQuota" | "LimitRange")
         | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
         | ("scheduling.k8s.io", "PriorityClass")

@@ -7,22 +7,22 @@ use kube::api::ObjectMeta;
 use crate::{ObjectId, inventory::Inventory, order, set, target::Target};
 
 /// The members that the input no longer holds, in the order of removal.
-pub(crate) fn leavers(members: &Inventory, targets: &[Target<'_>]) -> Vec<ObjectId> {
+pub(crate) fn to_prune(members: &Inventory, targets: &[Target<'_>]) -> Vec<ObjectId> {
     let staying: HashSet<_> = targets.iter().map(|target| &target.id).collect();
-    let mut leavers: Vec<_> = members
+    let mut to_prune: Vec<_> = members
         .keys()
         .filter(|id| !staying.contains(id))
         .cloned()
         .collect();
-    leavers.sort_by(order::for_removal);
-    leavers
+    to_prune.sort_by(order::for_removal);
+    to_prune
 }
 
-/// The Namespaces and CRDs whose deletion would take along the input's objects, or the inventory itself.
+/// The Namespaces and CRDs that the input's objects, or the inventory itself, cannot exist without.
 pub(crate) fn in_use(targets: &[Target<'_>], inventory_namespace: &str) -> HashSet<ObjectId> {
     targets
         .iter()
-        .flat_map(Target::foundations)
+        .flat_map(Target::prerequisites)
         .chain([ObjectId::of_namespace(inventory_namespace)])
         .collect()
 }
@@ -31,7 +31,7 @@ pub(crate) fn in_use(targets: &[Target<'_>], inventory_namespace: &str) -> HashS
 #[derive(Clone, Copy)]
 pub(crate) struct Claim<'a> {
     pub owner: &'a str,
-    /// Unknown if the run that applied it was interrupted. The annotation alone decides then.
+    /// `None` if the run that applied it was interrupted. The annotation alone then decides.
     pub uid: Option<&'a str>,
 }
 

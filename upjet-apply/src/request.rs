@@ -14,7 +14,7 @@ use crate::{
     prune::Claim,
     set,
     status::{Goal, Verdict, generation_of, uid_of},
-    target::{Doomed, Target},
+    target::{Deletion, Target},
     wait::Next,
 };
 
@@ -22,14 +22,14 @@ pub(crate) const FIELD_MANAGER: &str = "upjet-apply";
 const RETRY_PAUSES_MS: [u64; 5] = [50, 150, 400, 800, 1600];
 
 /// The result of a write, and what is left to wait for.
-pub(crate) struct Answer {
+pub(crate) struct WriteResult {
     pub verdict: Verdict,
     pub next: Next,
     /// The UID of an object that was applied.
     pub uid: Option<String>,
 }
 
-impl From<Verdict> for Answer {
+impl From<Verdict> for WriteResult {
     fn from(verdict: Verdict) -> Self {
         let next = if verdict.status == Status::Done {
             Next::Known(verdict.clone())
@@ -50,13 +50,13 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// `foundation_is_new` says that the same input creates the object's Namespace or CRD.
+    /// `prerequisite_is_new` says that the same input creates the object's Namespace or CRD.
     pub(crate) async fn apply(
         &self,
         target: &Target<'_>,
         owner: Option<&str>,
-        foundation_is_new: bool,
-    ) -> Answer {
+        prerequisite_is_new: bool,
+    ) -> WriteResult {
         let api = target.kind.api(self.client, &target.id);
         let mut params = PatchParams::apply(FIELD_MANAGER)
             .force()
@@ -68,27 +68,32 @@ impl Writer<'_> {
         match retry(crd_lags, || api.patch(&target.id.name, &params, &patch)).await {
             Ok(_) if self.dry_run => Verdict::done("would be applied").into(),
             Ok(stored) => applied(target, &json!(stored)),
-            Err(error) if self.dry_run && foundation_is_new && code(&error) == Some(404) => {
+            Err(error) if self.dry_run && prerequisite_is_new && code(&error) == Some(404) => {
                 Verdict::done(
                     "would be applied; it cannot be checked before its Namespace or CRD exists",
                 )
                 .into()
             }
-            Err(error) => Verdict::failed(format!(
-                "{}: {}",
-                target.manifest.origin(),
-                refusal(&target.id, &error)
-            ))
-            .into(),
+            Err(error) => {
+                let origin = target.manifest.origin();
+                let reason = refusal(&target.id, &error);
+                Verdict::failed(format!("{origin}: {reason}")).into()
+            }
         }
     }
 
-    /// With a `claim`, removes the object only if that holds at the very moment of deletion.
-    pub(crate) async fn remove(&self, doomed: &Doomed, claim: Option<Claim<'_>>) -> Answer {
-        let Some(kind) = &doomed.kind else {
+    /// Deletes an object. With a `claim`, it does so only if the set still owns the object, and a
+    /// precondition on the resource version makes the check and the deletion atomic.
+    pub(crate) async fn remove(
+        &self,
+        deletion: &Deletion,
+        claim: Option<Claim<'_>>,
+    ) -> WriteResult {
+        let Some(kind) = &deletion.kind else {
             return Verdict::done("gone: the cluster has no such kind").into();
         };
-        let (api, name) = (kind.api(self.client, &doomed.id), &doomed.id.name);
+        let api = kind.api(self.client, &deletion.id);
+        let name = &deletion.id.name;
         let attempt = || async {
             let live = api.get_metadata(name).await?.metadata;
             if let Some(objection) = claim.and_then(|claim| claim.objection(&live)) {
@@ -109,7 +114,7 @@ impl Writer<'_> {
             let goal = Goal::Gone {
                 uid: live.uid.unwrap_or_default(),
             };
-            Ok(Answer {
+            Ok(WriteResult {
                 verdict,
                 next: Next::Watch(kind.clone(), goal),
                 uid: None,
@@ -124,14 +129,14 @@ impl Writer<'_> {
     }
 }
 
-/// Repeats a request that got no answer, or a status that is `passing`, for about three seconds.
-async fn retry<T, F>(passing: impl Fn(u16) -> bool, request: impl Fn() -> F) -> kube::Result<T>
+/// Repeats a request for about three seconds, while it gets no response or a transient status.
+async fn retry<T, F>(is_transient: impl Fn(u16) -> bool, request: impl Fn() -> F) -> kube::Result<T>
 where
     F: Future<Output = kube::Result<T>>,
 {
     for pause in RETRY_PAUSES_MS {
         match request().await {
-            Err(error) if code(&error).is_none_or(&passing) => {}
+            Err(error) if code(&error).is_none_or(&is_transient) => {}
             outcome => return outcome,
         }
         tokio::time::sleep(Duration::from_millis(pause)).await;
@@ -160,14 +165,15 @@ fn body(target: &Target<'_>, owner: Option<&str>) -> Value {
     body
 }
 
-fn applied(target: &Target<'_>, stored: &Value) -> Answer {
+fn applied(target: &Target<'_>, stored: &Value) -> WriteResult {
     let uid = uid_of(stored).to_owned();
     let goal = Goal::Applied {
         uid: uid.clone(),
         generation: generation_of(stored),
     };
     let verdict = goal.judge(&target.id, Some(stored));
-    // Plain data needs no watch, and so no right to list its neighbours, which matters for Secrets.
+    // An object with no spec and no status needs no watch. This spares the caller the right to list
+    // Secrets.
     let plain_data =
         verdict.status == Status::Done && stored["status"].is_null() && stored["spec"].is_null();
     let next = if plain_data {
@@ -175,14 +181,15 @@ fn applied(target: &Target<'_>, stored: &Value) -> Answer {
     } else {
         Next::Watch(target.kind.clone(), goal)
     };
-    Answer {
+    WriteResult {
         verdict: Verdict::done("applied"),
         next,
         uid: Some(uid),
     }
 }
 
-/// The server quotes the values that it dislikes, so for a Secret only the fields at fault are passed on.
+/// Why an apply was refused. The server's message can quote values, so for a Secret this gives only
+/// the fields at fault.
 fn refusal(id: &ObjectId, error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status)
@@ -193,7 +200,8 @@ fn refusal(id: &ObjectId, error: &kube::Error) -> String {
                 .map(|cause| format!(", {} at {}", cause.reason, cause.field))
                 .collect();
             format!(
-                "refused with status {}{fields}; the server's message may quote the Secret, and is withheld",
+                "refused with status {}{fields}; \
+                 the server's message may quote the Secret, and is withheld",
                 status.code
             )
         }

@@ -11,10 +11,10 @@ use crate::{
     ledger::Ledger,
     order::{Stage, stage},
     prune::{self, Claim},
-    request::{Answer, Writer},
-    set::Store,
+    request::{WriteResult, Writer},
+    set::InventoryStore,
     status::{Goal, Verdict},
-    target::{self, Doomed, Target},
+    target::{self, Deletion, Target},
     wait::{Next, wait},
 };
 
@@ -32,10 +32,10 @@ impl<'a> Run<'a> {
         let targets =
             target::to_apply(Discovery::new(self.client), manifests, self.namespace).await?;
         self.ledger
-            .enroll(Action::Wait, targets.iter().map(|target| &target.id));
-        targets
-            .iter()
-            .for_each(|target| self.ledger.started(&target.id));
+            .register(Action::Wait, targets.iter().map(|target| &target.id));
+        for target in &targets {
+            self.ledger.started(&target.id);
+        }
         let group: Vec<_> = targets
             .iter()
             .map(|one| (&one.id, Next::Watch(one.kind.clone(), Goal::Ready)))
@@ -45,11 +45,11 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) async fn delete(&mut self, manifests: &[Manifest]) -> Result<(), Error> {
-        let doomed =
+        let deletions =
             target::to_delete(Discovery::new(self.client), manifests, self.namespace).await?;
         self.ledger
-            .enroll(Action::Delete, doomed.iter().map(|one| &one.id));
-        self.remove(&doomed, None, &HashSet::new()).await;
+            .register(Action::Delete, deletions.iter().map(|one| &one.id));
+        self.remove(&deletions, None, &HashSet::new()).await;
         Ok(())
     }
 
@@ -62,36 +62,41 @@ impl<'a> Run<'a> {
             target::to_apply(Discovery::new(self.client), manifests, self.namespace).await?;
         let Some(set) = set else {
             self.ledger
-                .enroll(Action::Apply, targets.iter().map(|target| &target.id));
+                .register(Action::Apply, targets.iter().map(|target| &target.id));
             return self.apply_all(&targets, None).await;
         };
-        let mut store = Store::load(self.client, self.namespace, set).await?;
-        let leavers = if set.prune {
-            prune::leavers(&store.members, &targets)
+        let mut store = InventoryStore::load(self.client, self.namespace, set).await?;
+        let to_prune = if set.prune {
+            prune::to_prune(&store.members, &targets)
         } else {
             Vec::new()
         };
         self.ledger
-            .enroll(Action::Apply, targets.iter().map(|target| &target.id));
-        self.ledger.enroll(Action::Prune, &leavers);
-        self.announce(&targets, &mut store).await?;
+            .register(Action::Apply, targets.iter().map(|target| &target.id));
+        self.ledger.register(Action::Prune, &to_prune);
+        self.record_members(&targets, &mut store).await?;
         self.apply_all(&targets, Some(&mut store)).await?;
-        if leavers.is_empty() {
+        if to_prune.is_empty() {
             Ok(())
         } else {
-            self.prune(leavers, &targets, &mut store).await
+            self.prune(to_prune, &targets, &mut store).await
         }
     }
 
-    /// Lists new members before they exist, so that an interrupted run leaves nothing that pruning cannot find.
-    async fn announce(&self, targets: &[Target<'_>], store: &mut Store) -> Result<(), Error> {
+    /// Adds new members to the inventory before they are applied, so that pruning can find all that
+    /// an interrupted run created.
+    async fn record_members(
+        &self,
+        targets: &[Target<'_>],
+        store: &mut InventoryStore,
+    ) -> Result<(), Error> {
         for target in targets {
             store.members.entry(target.id.clone()).or_default();
         }
-        let home = ObjectId::of_namespace(&store.namespace);
-        // If this run creates the inventory's own Namespace, the first write follows that.
-        let home_is_to_come = !store.exists() && self.ledger.status(&home).is_some();
-        if home_is_to_come {
+        let namespace = ObjectId::of_namespace(&store.namespace);
+        // If this run creates the inventory's own Namespace, the first save must wait for that.
+        let awaits_namespace = !store.exists() && self.ledger.status(&namespace).is_some();
+        if awaits_namespace {
             Ok(())
         } else {
             self.save(store).await
@@ -101,28 +106,30 @@ impl<'a> Run<'a> {
     async fn apply_all(
         &mut self,
         targets: &[Target<'_>],
-        mut store: Option<&mut Store>,
+        mut store: Option<&mut InventoryStore>,
     ) -> Result<(), Error> {
         let owner = store.as_ref().map(|store| store.owner.clone());
-        // Only Namespaces and CRDs are awaited on their own. Other objects may need later ones to become ready.
-        let (foundation, rest) =
-            targets.split_at(targets.partition_point(|one| stage(&one.id) == Stage::Foundation));
-        for targets in [foundation, rest]
+        // Namespaces and CRDs are awaited before the rest is applied. The rest is awaited as one
+        // group, because an object may need a later one to become ready.
+        let count = targets.partition_point(|target| stage(&target.id) == Stage::Prerequisites);
+        let (prerequisites, rest) = targets.split_at(count);
+        for targets in [prerequisites, rest]
             .into_iter()
             .filter(|targets| !targets.is_empty())
         {
-            let mut answers = Vec::new();
+            let mut results = Vec::new();
             for batch in stages(targets, |target| &target.id) {
-                answers.extend(self.apply_batch(batch, owner.as_deref()).await);
+                results.extend(self.apply_batch(batch, owner.as_deref()).await);
             }
             if let Some(store) = &mut store {
-                let applied = answers.iter().filter(|(_, answer)| answer.uid.is_some());
-                store
-                    .members
-                    .extend(applied.map(|(id, answer)| ((*id).clone(), answer.uid.clone())));
+                for (id, result) in &results {
+                    if result.uid.is_some() {
+                        store.members.insert((*id).clone(), result.uid.clone());
+                    }
+                }
                 self.save(store).await?;
             }
-            self.settle(answers).await;
+            self.wait_for(results).await;
         }
         Ok(())
     }
@@ -131,12 +138,12 @@ impl<'a> Run<'a> {
         &mut self,
         batch: &'t [Target<'_>],
         owner: Option<&str>,
-    ) -> Vec<(&'t ObjectId, Answer)> {
+    ) -> Vec<(&'t ObjectId, WriteResult)> {
         let writer = self.writer();
         let mut writes = Vec::new();
         for target in batch {
             let in_input: Vec<_> = target
-                .foundations()
+                .prerequisites()
                 .filter(|id| self.ledger.status(id).is_some())
                 .collect();
             let broken = in_input
@@ -151,41 +158,39 @@ impl<'a> Run<'a> {
             };
             writes.push((&target.id, write));
         }
-        self.perform(writes).await
+        self.send_writes(writes).await
     }
 
     async fn prune(
         &mut self,
-        leavers: Vec<ObjectId>,
+        to_prune: Vec<ObjectId>,
         targets: &[Target<'_>],
-        store: &mut Store,
+        store: &mut InventoryStore,
     ) -> Result<(), Error> {
-        if !targets
-            .iter()
-            .all(|target| self.ledger.status(&target.id) == Some(Status::Done))
-        {
+        let is_done = |target: &Target<'_>| self.ledger.status(&target.id) == Some(Status::Done);
+        if !targets.iter().all(is_done) {
             let why = Verdict::new(
                 Status::Skipped,
                 "nothing is pruned unless every applied object is done",
             );
-            leavers
-                .iter()
-                .for_each(|id| self.ledger.acted(id, why.clone()));
+            for id in &to_prune {
+                self.ledger.acted(id, why.clone());
+            }
             return Ok(());
         }
         store.confirm().await?;
         // The apply may have changed which versions are served.
         let mut discovery = Discovery::new(self.client);
-        let mut doomed = Vec::new();
-        for id in leavers {
-            doomed.push(Doomed {
+        let mut deletions = Vec::new();
+        for id in to_prune {
+            deletions.push(Deletion {
                 kind: discovery.in_any_version(&id).await?,
                 id,
             });
         }
         let in_use = prune::in_use(targets, &store.namespace);
-        self.remove(&doomed, Some(store), &in_use).await;
-        for Doomed { id, .. } in &doomed {
+        self.remove(&deletions, Some(store), &in_use).await;
+        for Deletion { id, .. } in &deletions {
             if matches!(self.ledger.status(id), Some(Status::Done | Status::Kept))
                 && !in_use.contains(id)
             {
@@ -195,23 +200,25 @@ impl<'a> Run<'a> {
         self.save(store).await
     }
 
-    /// Each stage is gone before the next starts, so managed resources keep their credentials to the end.
+    /// Deletes stage by stage. Each stage is gone before the next starts, so managed resources keep
+    /// their credentials until they are deleted.
     async fn remove(
         &mut self,
-        doomed: &[Doomed],
-        store: Option<&Store>,
+        deletions: &[Deletion],
+        store: Option<&InventoryStore>,
         in_use: &HashSet<ObjectId>,
     ) {
         let writer = self.writer();
-        let (mut obstacle, mut shelters) = (None, HashSet::new());
-        for batch in stages(doomed, |one| &one.id) {
+        let mut first_failed = None;
+        let mut needed_by_kept = HashSet::new();
+        for batch in stages(deletions, |one| &one.id) {
             let mut writes = Vec::new();
             for one in batch {
                 let claim = store.map(|store| Claim {
                     owner: &store.owner,
                     uid: store.members[&one.id].as_deref(),
                 });
-                let write = match obstacle {
+                let write = match first_failed {
                     Some(id) => Err(Verdict::new(
                         Status::Skipped,
                         format!("{id} must go first, and failed to"),
@@ -219,34 +226,38 @@ impl<'a> Run<'a> {
                     None if in_use.contains(&one.id) => {
                         Err(Verdict::new(Status::Kept, "the set still needs it"))
                     }
-                    None if shelters.contains(&one.id) => {
+                    None if needed_by_kept.contains(&one.id) => {
                         Err(Verdict::new(Status::Kept, "a kept object needs it"))
                     }
                     None => Ok(writer.remove(one, claim)),
                 };
                 writes.push((&one.id, write));
             }
-            let answers = self.perform(writes).await;
-            self.settle(answers).await;
-            let failed = batch
-                .iter()
-                .find(|one| self.ledger.status(&one.id) == Some(Status::Failed));
-            obstacle = obstacle.or(failed.map(|one| &one.id));
-            for Doomed { id, kind } in batch
-                .iter()
-                .filter(|one| self.ledger.status(&one.id) == Some(Status::Kept))
-            {
-                shelters.extend(kind.iter().flat_map(|kind| kind.foundations(id)));
+            let results = self.send_writes(writes).await;
+            self.wait_for(results).await;
+            for Deletion { id, kind } in batch {
+                match (self.ledger.status(id), kind) {
+                    (Some(Status::Failed), _) if first_failed.is_none() => first_failed = Some(id),
+                    (Some(Status::Kept), Some(kind)) => {
+                        needed_by_kept.extend(kind.prerequisites(id))
+                    }
+                    _ => {}
+                }
             }
         }
     }
 
-    /// Sends writes side by side, and reports them in the order given. `Err` is the reason not to send one.
-    async fn perform<'t>(
+    /// Sends writes concurrently, and reports them in the order given. An `Err` in place of a write
+    /// is the reason not to send it.
+    async fn send_writes<'t>(
         &mut self,
-        writes: Vec<(&'t ObjectId, Result<impl Future<Output = Answer>, Verdict>)>,
-    ) -> Vec<(&'t ObjectId, Answer)> {
-        let (mut ids, mut requests) = (Vec::new(), Vec::new());
+        writes: Vec<(
+            &'t ObjectId,
+            Result<impl Future<Output = WriteResult>, Verdict>,
+        )>,
+    ) -> Vec<(&'t ObjectId, WriteResult)> {
+        let mut ids = Vec::new();
+        let mut requests = Vec::new();
         for (id, write) in writes {
             self.ledger.started(id);
             ids.push(id);
@@ -258,26 +269,26 @@ impl<'a> Run<'a> {
             });
         }
         let mut responses = stream::iter(requests).buffered(CONCURRENT_WRITES);
-        let mut answers = Vec::new();
+        let mut results = Vec::new();
         for id in ids {
-            let answer = responses.next().await.expect("each request has a response");
-            self.ledger.acted(id, answer.verdict.clone());
-            answers.push((id, answer));
+            let result = responses.next().await.expect("each request has a response");
+            self.ledger.acted(id, result.verdict.clone());
+            results.push((id, result));
         }
-        answers
+        results
     }
 
-    async fn settle(&mut self, answers: Vec<(&ObjectId, Answer)>) {
+    async fn wait_for(&mut self, results: Vec<(&ObjectId, WriteResult)>) {
         if !self.dry_run {
-            let group: Vec<_> = answers
+            let group: Vec<_> = results
                 .into_iter()
-                .map(|(id, answer)| (id, answer.next))
+                .map(|(id, result)| (id, result.next))
                 .collect();
             wait(self.client, &mut self.ledger, &group).await;
         }
     }
 
-    async fn save(&self, store: &mut Store) -> Result<(), Error> {
+    async fn save(&self, store: &mut InventoryStore) -> Result<(), Error> {
         if self.dry_run {
             Ok(())
         } else {

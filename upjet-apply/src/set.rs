@@ -11,13 +11,15 @@ use crate::{
     request::FIELD_MANAGER,
 };
 
-/// On each member, names the set that applied it last.
+/// The annotation on each member that names the set that applied it last.
 pub(crate) const ANNOTATION: &str = "upjet.rs/set";
 const KEY: &str = "inventory.json";
 
-/// A named group of objects, remembered from one apply to the next so that those that leave it can be pruned.
+/// A named group of objects, remembered from one apply to the next so that those that leave it can
+/// be pruned.
 ///
-/// A set belongs to the applier's namespace, where the ConfigMap `upjet-set-<name>` lists its members.
+/// A set belongs to the applier's namespace, where the ConfigMap `upjet-set-<name>` lists its
+/// members.
 #[derive(Clone, Debug)]
 pub struct Set {
     name: String,
@@ -35,7 +37,8 @@ impl Set {
         }
     }
 
-    /// Whether to delete the members that the input no longer holds, once all that it does hold are done.
+    /// Whether to delete the members that the input no longer holds. That happens only when every
+    /// object in the input is done.
     #[must_use]
     pub fn prune(mut self, prune: bool) -> Self {
         self.prune = prune;
@@ -48,7 +51,7 @@ impl Set {
 }
 
 /// A set's inventory, and the copy of it that this run last read or wrote.
-pub(crate) struct Store {
+pub(crate) struct InventoryStore {
     api: Api<ConfigMap>,
     name: String,
     stored: ConfigMap,
@@ -58,7 +61,7 @@ pub(crate) struct Store {
     pub members: Inventory,
 }
 
-impl Store {
+impl InventoryStore {
     pub(crate) async fn load(client: &Client, namespace: &str, set: &Set) -> Result<Self, Error> {
         let mut store = Self {
             api: Api::namespaced(client.clone(), namespace),
@@ -99,9 +102,10 @@ impl Store {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PostParams::default()
         };
-        let written = match self.exists() {
-            true => self.api.replace(&self.name, &params, &map).await,
-            false => self.api.create(&params, &map).await,
+        let written = if self.exists() {
+            self.api.replace(&self.name, &params, &map).await
+        } else {
+            self.api.create(&params, &map).await
         };
         self.stored = written.map_err(|error| match code(&error) {
             Some(409) => self.changed(),

@@ -12,19 +12,19 @@ use crate::{
 pub(crate) struct Target<'a> {
     pub id: ObjectId,
     pub kind: Kind,
-    /// Whether a CRD in the same input defines the kind, so that the server may not know it yet.
+    /// Whether a CRD in the same input defines the kind. The server may not know such a kind yet.
     pub defined_here: bool,
     pub manifest: &'a Manifest,
 }
 
 impl Target<'_> {
-    pub(crate) fn foundations(&self) -> impl Iterator<Item = ObjectId> {
-        self.kind.foundations(&self.id)
+    pub(crate) fn prerequisites(&self) -> impl Iterator<Item = ObjectId> {
+        self.kind.prerequisites(&self.id)
     }
 }
 
-/// An object to remove. It has no kind if the cluster no longer serves that.
-pub(crate) struct Doomed {
+/// An object to delete. `kind` is `None` if the cluster no longer serves its kind.
+pub(crate) struct Deletion {
     pub id: ObjectId,
     pub kind: Option<Kind>,
 }
@@ -46,10 +46,10 @@ pub(crate) async fn to_apply<'a>(
             None => discovery
                 .in_version(manifest.id(), manifest.version())
                 .await?
-                .ok_or_else(|| unknown(manifest))?,
+                .ok_or_else(|| unknown_kind(manifest))?,
         };
         targets.push(Target {
-            id: place(manifest, &kind, namespace),
+            id: resolve_id(manifest, &kind, namespace),
             kind,
             defined_here,
             manifest,
@@ -68,49 +68,51 @@ pub(crate) async fn to_delete(
     mut discovery: Discovery<'_>,
     manifests: &[Manifest],
     namespace: &str,
-) -> Result<Vec<Doomed>, Error> {
-    let mut doomed = Vec::with_capacity(manifests.len());
+) -> Result<Vec<Deletion>, Error> {
+    let mut deletions = Vec::with_capacity(manifests.len());
     for manifest in manifests {
         let kind = discovery.in_any_version(manifest.id()).await?;
-        let id = kind.as_ref().map_or_else(
-            || manifest.id().clone(),
-            |kind| place(manifest, kind, namespace),
-        );
-        doomed.push(Doomed { id, kind });
+        let id = match &kind {
+            Some(kind) => resolve_id(manifest, kind, namespace),
+            None => manifest.id().clone(),
+        };
+        deletions.push(Deletion { id, kind });
     }
     manifest::refuse_duplicates(
-        doomed
+        deletions
             .iter()
             .zip(manifests)
             .map(|(one, manifest)| (&one.id, manifest.origin())),
     )?;
-    doomed.sort_by(|a, b| order::for_removal(&a.id, &b.id));
-    Ok(doomed)
+    deletions.sort_by(|a, b| order::for_removal(&a.id, &b.id));
+    Ok(deletions)
 }
 
 fn crds_by_kind(manifests: &[Manifest]) -> HashMap<(&str, &str), &Manifest> {
-    let crds = manifests.iter().filter(|manifest| manifest.id().is_crd());
-    crds.filter_map(|crd| {
+    let mut crds = HashMap::new();
+    for crd in manifests.iter().filter(|manifest| manifest.id().is_crd()) {
         let spec = &crd.object()["spec"];
-        Some((
-            (spec["group"].as_str()?, spec["names"]["kind"].as_str()?),
-            crd,
-        ))
-    })
-    .collect()
-}
-
-fn place(manifest: &Manifest, kind: &Kind, default_namespace: &str) -> ObjectId {
-    let id = manifest.id().clone();
-    ObjectId {
-        namespace: kind
-            .namespaced
-            .then(|| id.namespace.unwrap_or_else(|| default_namespace.into())),
-        ..id
+        if let Some(group) = spec["group"].as_str()
+            && let Some(kind) = spec["names"]["kind"].as_str()
+        {
+            crds.insert((group, kind), crd);
+        }
     }
+    crds
 }
 
-fn unknown(manifest: &Manifest) -> Error {
+/// The object's identity, with the default namespace filled in, or none if its kind has none.
+fn resolve_id(manifest: &Manifest, kind: &Kind, default_namespace: &str) -> ObjectId {
+    let mut id = manifest.id().clone();
+    if !kind.namespaced {
+        id.namespace = None;
+    } else if id.namespace.is_none() {
+        id.namespace = Some(default_namespace.into());
+    }
+    id
+}
+
+fn unknown_kind(manifest: &Manifest) -> Error {
     Error::UnknownKind {
         origin: manifest.origin().clone(),
         api_version: manifest.object()["apiVersion"]

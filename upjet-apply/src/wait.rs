@@ -10,7 +10,7 @@ use crate::{
     kinds::Kind,
     ledger::Ledger,
     status::{Goal, Verdict},
-    watch::{News, Watch},
+    watch::{Update, Watch},
 };
 
 /// What the wait has to do for one object.
@@ -25,8 +25,8 @@ pub(crate) enum Next {
 pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&ObjectId, Next)]) {
     let mut watches = watches(client, group);
     let mut first = HashMap::new();
-    for news in join_all(watches.iter_mut().map(Watch::next)).await {
-        first.extend(verdicts(news, |_| true));
+    for update in join_all(watches.iter_mut().map(Watch::next)).await {
+        first.extend(verdicts(update, |_| true));
     }
     let mut pending: HashSet<_> = first
         .iter()
@@ -43,17 +43,15 @@ pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&Ob
 
     let mut changes = stream::SelectAll::new();
     for watch in watches {
-        changes.push(
-            stream::unfold(watch, |mut watch| async {
-                Some((watch.next().await, watch))
-            })
-            .boxed(),
-        );
+        let updates = stream::unfold(watch, |mut watch| async {
+            Some((watch.next().await, watch))
+        });
+        changes.push(updates.boxed());
     }
     while !pending.is_empty()
-        && let Some(news) = changes.next().await
+        && let Some(update) = changes.next().await
     {
-        for (id, verdict) in verdicts(news, |id| pending.contains(id)) {
+        for (id, verdict) in verdicts(update, |id| pending.contains(id)) {
             if verdict.status == Status::Pending {
                 pending.insert(id);
             } else {
@@ -64,14 +62,14 @@ pub(crate) async fn wait(client: &Client, ledger: &mut Ledger<'_>, group: &[(&Ob
     }
 }
 
-/// A lost watch says nothing against an object that has already settled.
+/// The new verdicts. A broken watch affects only the objects that are still `unsettled`.
 fn verdicts<'a>(
-    news: News<'a>,
+    update: Update<'a>,
     unsettled: impl Fn(&ObjectId) -> bool,
 ) -> Vec<(&'a ObjectId, Verdict)> {
-    match news {
-        News::Seen(verdicts) => verdicts,
-        News::Lost(ids, why) => ids
+    match update {
+        Update::Seen(verdicts) => verdicts,
+        Update::Lost(ids, why) => ids
             .into_iter()
             .filter(|id| unsettled(id))
             .map(|id| (id, why.clone()))

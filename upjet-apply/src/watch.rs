@@ -15,7 +15,7 @@ use crate::{
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
-pub(crate) enum News<'a> {
+pub(crate) enum Update<'a> {
     /// These objects were seen, or seen to be absent.
     Seen(Vec<(&'a ObjectId, Verdict)>),
     /// The watch on these objects is broken, and will be tried again.
@@ -34,12 +34,11 @@ pub(crate) struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub(crate) fn new(api: Api<DynamicObject>) -> Self {
-        let (goals, listed) = Default::default();
         Self {
             api,
-            goals,
+            goals: BTreeMap::new(),
             events: None,
-            listed,
+            listed: BTreeMap::new(),
             has_listed: false,
             pause: Duration::ZERO,
         }
@@ -49,20 +48,20 @@ impl<'a> Watch<'a> {
         self.goals.insert(&id.name, (id, goal));
     }
 
-    /// The first news covers every object.
-    pub(crate) async fn next(&mut self) -> News<'a> {
+    /// Waits for the next update. The first one covers every object.
+    pub(crate) async fn next(&mut self) -> Update<'a> {
         loop {
             if self.events.is_none() {
                 tokio::time::sleep(self.pause).await;
                 self.events = Some(watcher::watcher(self.api.clone(), self.config()).boxed());
             }
             let events = self.events.as_mut().expect("it was just started");
-            let news = match events.next().await.expect("a watcher never ends") {
+            let update = match events.next().await.expect("a watcher never ends") {
                 Ok(event) => self.on_event(event),
                 Err(error) => self.on_error(error),
             };
-            if let Some(news) = news {
-                return news;
+            if let Some(update) = update {
+                return update;
             }
         }
     }
@@ -77,13 +76,13 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn on_event(&mut self, event: Event<DynamicObject>) -> Option<News<'a>> {
+    fn on_event(&mut self, event: Event<DynamicObject>) -> Option<Update<'a>> {
         match event {
             Event::Init => self.listed.clear(),
             Event::InitApply(object) => self.listed.extend(self.judge(&object, true)),
             Event::InitDone => return Some(self.finish_list()),
-            Event::Apply(object) => return Some(News::Seen(vec![self.judge(&object, true)?])),
-            Event::Delete(object) => return Some(News::Seen(vec![self.judge(&object, false)?])),
+            Event::Apply(object) => return Some(Update::Seen(vec![self.judge(&object, true)?])),
+            Event::Delete(object) => return Some(Update::Seen(vec![self.judge(&object, false)?])),
         }
         None
     }
@@ -93,7 +92,7 @@ impl<'a> Watch<'a> {
         Some((id, goal.judge(id, exists.then(|| json!(object)).as_ref())))
     }
 
-    fn finish_list(&mut self) -> News<'a> {
+    fn finish_list(&mut self) -> Update<'a> {
         self.has_listed = true;
         let mut listed = std::mem::take(&mut self.listed);
         let all = self.goals.values().map(|&(id, goal)| {
@@ -102,11 +101,11 @@ impl<'a> Watch<'a> {
                 listed.remove(id).unwrap_or_else(|| goal.judge(id, None)),
             )
         });
-        News::Seen(all.collect())
+        Update::Seen(all.collect())
     }
 
-    /// Starts again from a fresh list, which is right whatever the server has forgotten.
-    fn on_error(&mut self, error: watcher::Error) -> Option<News<'a>> {
+    /// Restarts the watch from a fresh list, which is correct even if events were missed.
+    fn on_error(&mut self, error: watcher::Error) -> Option<Update<'a>> {
         use watcher::Error::{
             InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
         };
@@ -128,13 +127,14 @@ impl<'a> Watch<'a> {
             Some(410) => return None,
             // The kind does not exist, and so neither do its objects.
             Some(404) => return Some(self.finish_list()),
-            // Later on this may pass: a restarting server refuses requests until it has loaded its roles.
+            // After a successful list these are retried, because a restarting API server refuses
+            // requests until it has loaded its RBAC roles.
             Some(401 | 403 | 405) if !self.has_listed => {
                 Verdict::failed(format!("cannot watch it: {cause}"))
             }
             _ => Verdict::pending(format!("cannot watch it, and will try again: {cause}")),
         };
-        Some(News::Lost(
+        Some(Update::Lost(
             self.goals.values().map(|&(id, _)| id).collect(),
             verdict,
         ))

@@ -28,7 +28,7 @@ fn value(document: &Document, origin: &Origin) -> Result<Value, Error> {
         let line = error
             .location()
             .map(|at| document.first_line + (at.line() as usize).saturating_sub(1));
-        // The library's messages quote the input.
+        // The parser's own messages are not used, because they quote the input.
         let problem = match error {
             serde_saphyr::Error::DuplicateMappingKey { .. } => {
                 "a key appears twice; is a `---` missing?"
@@ -58,25 +58,21 @@ fn unwrap_lists(
         Value::Null => Vec::new(),
         _ => return Err(origin.malformed("items must be a list")),
     };
-    items.into_iter().enumerate().try_for_each(|(index, item)| {
+    for (index, item) in items.into_iter().enumerate() {
         let line = item_lines.get(index).copied().unwrap_or(origin.line);
-        unwrap_lists(
-            item,
-            Origin {
-                line,
-                ..origin.clone()
-            },
-            &[],
-            into,
-        )
-    })
+        let item_origin = Origin {
+            line,
+            ..origin.clone()
+        };
+        unwrap_lists(item, item_origin, &[], into)?;
+    }
+    Ok(())
 }
 
 /// A kind such as `PrefixList` is an object of its own. It has a name, which a list does not.
 fn is_list(value: &Value) -> bool {
-    let (kind, named) = (
-        value["kind"].as_str().unwrap_or_default(),
-        value["metadata"]["name"].is_string(),
-    );
-    value.get("items").is_some() && (kind == "List" || kind.ends_with("List") && !named)
+    let kind = value["kind"].as_str().unwrap_or_default();
+    let has_name = value["metadata"]["name"].is_string();
+    let is_list_kind = kind == "List" || (kind.ends_with("List") && !has_name);
+    is_list_kind && value.get("items").is_some()
 }

@@ -1,7 +1,7 @@
 //! Reads Kubernetes manifests from YAML or JSON.
 //!
-//! Values mean what they mean to kubectl: an unquoted `yes` is a boolean, and `0644` is octal. Reading stops at the
-//! first problem, and no error quotes a value.
+//! Values mean what they mean to kubectl: an unquoted `yes` is a boolean, and `0644` is octal.
+//! Reading stops at the first problem, and no error quotes a value.
 
 mod document;
 mod object;
@@ -68,7 +68,7 @@ pub enum Error {
         /// The file that passed the limit.
         file: String,
     },
-    /// A document is not valid YAML, is not a Kubernetes object, passes a limit or repeats another.
+    /// A document is not valid YAML or not a Kubernetes object, exceeds a limit or repeats another.
     #[error("{origin}: {problem}")]
     #[non_exhaustive]
     Malformed {
@@ -80,27 +80,21 @@ pub enum Error {
 }
 
 impl Error {
-    fn in_file(
-        file: &str,
-        Problem {
-            document,
-            line,
-            cause,
-        }: Problem,
-    ) -> Self {
-        Origin {
+    fn in_file(file: &str, problem: Problem) -> Self {
+        let origin = Origin {
             file: file.into(),
-            document,
-            line,
-        }
-        .malformed(cause)
+            document: problem.document,
+            line: problem.line,
+        };
+        origin.malformed(problem.cause)
     }
 }
 
 /// Reads files, directories and, for `-`, standard input, in the order given.
 ///
-/// A directory gives the `.yaml`, `.yml` and `.json` files at any depth, by name, except hidden ones. Empty documents
-/// are passed over, and a `List` gives its items. An object that appears twice is an error.
+/// A directory gives the `.yaml`, `.yml` and `.json` files at any depth, by name, except hidden
+/// ones. Empty documents are skipped, and a `List` gives its items. An object that appears twice is
+/// an error.
 pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Manifest>, Error> {
     let mut reader = Reader::default();
     for path in paths {
@@ -108,11 +102,12 @@ pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<Man
             reader.load("standard input", Ok(io::stdin()))?;
             continue;
         }
-        let files = upjet_yaml::files(path.as_ref());
-        for file in files.map_err(|(file, source)| Error::Unreadable {
-            file: file.display().to_string(),
-            source,
-        })? {
+        let files =
+            upjet_yaml::files(path.as_ref()).map_err(|(file, source)| Error::Unreadable {
+                file: file.display().to_string(),
+                source,
+            })?;
+        for file in files {
             reader.load(&file.display().to_string(), File::open(&file))?;
         }
     }
@@ -145,9 +140,10 @@ impl Reader {
             .documents(&text)
             .map_err(|problem| Error::in_file(file, problem))?;
         let parse = || {
-            documents
-                .iter()
-                .try_for_each(|it| document::collect(file, it, &mut self.manifests))
+            for document in &documents {
+                document::collect(file, document, &mut self.manifests)?;
+            }
+            Ok(())
         };
         upjet_yaml::with_stack(parse).map_err(|source| Error::Unreadable {
             file: file.into(),
@@ -156,10 +152,10 @@ impl Reader {
     }
 
     fn load(&mut self, file: &str, source: io::Result<impl io::Read>) -> Result<(), Error> {
-        match source
+        let loaded = source
             .map_err(LoadError::Io)
-            .and_then(|source| upjet_yaml::load(source, MAX_BYTES - self.bytes))
-        {
+            .and_then(|source| upjet_yaml::load(source, MAX_BYTES - self.bytes));
+        match loaded {
             Ok(text) => self.add(file, &text),
             Err(LoadError::Io(source)) => Err(Error::Unreadable {
                 file: file.into(),

@@ -83,15 +83,12 @@ fn identify(object: &Value) -> Result<(ObjectId, String), String> {
     checked.map_err(|field| {
         format!("{field} is not valid: it is too long, or has a character that it may not have")
     })?;
-    let secret_maps: &[_] = if id.is_secret() {
-        &["data", "stringData"]
-    } else {
-        &[]
-    };
-    ["metadata.labels", "metadata.annotations"]
-        .iter()
-        .chain(secret_maps)
-        .try_for_each(|path| text_map(object, path))?;
+    check_string_map(object, "metadata.labels")?;
+    check_string_map(object, "metadata.annotations")?;
+    if id.is_secret() {
+        check_string_map(object, "data")?;
+        check_string_map(object, "stringData")?;
+    }
     Ok((id, version.into()))
 }
 
@@ -102,12 +99,13 @@ fn field<'a>(object: &'a Value, path: &str) -> &'a Value {
 fn text<'a>(object: &'a Value, path: &str) -> Result<Option<&'a str>, String> {
     match field(object, path) {
         Value::Null => Ok(None),
-        Value::String(text) => Ok(Some(text.as_str()).filter(|text| !text.is_empty())),
+        Value::String(text) if text.is_empty() => Ok(None),
+        Value::String(text) => Ok(Some(text)),
         _ => Err(format!("{path} must be text; quote it")),
     }
 }
 
-fn text_map(object: &Value, path: &str) -> Result<(), String> {
+fn check_string_map(object: &Value, path: &str) -> Result<(), String> {
     match field(object, path) {
         Value::Null => Ok(()),
         Value::Object(map) => match map

@@ -19,10 +19,10 @@ pub(super) fn check(id: &ObjectId, object: &Value) -> Option<Check> {
             expect(object["status"]["phase"] == "Bound", "it is not bound yet")
         }
         ("", "Service") => service(object),
-        ("policy", "PodDisruptionBudget") => seen(object),
+        ("policy", "PodDisruptionBudget") => require_observed(object),
         ("apiregistration.k8s.io", "APIService") => require(object, "Available"),
         ("pkg.crossplane.io", "Provider" | "Function" | "Configuration") => {
-            require(object, "Installed").and_then(|()| require(object, "Healthy"))
+            crossplane_package(object)
         }
         ("apiextensions.crossplane.io", "CompositeResourceDefinition") => {
             require(object, "Established")
@@ -39,7 +39,7 @@ fn expect(holds: bool, otherwise: impl Into<String>) -> Check {
     }
 }
 
-fn seen(object: &Value) -> Check {
+fn require_observed(object: &Value) -> Check {
     expect(
         !object["status"]["observedGeneration"].is_null(),
         "its controller has not seen it yet",
@@ -64,11 +64,11 @@ fn wanted_replicas(object: &Value) -> i64 {
 
 /// Every wanted replica is in each of `states`, and there are no others.
 fn replicas(object: &Value, states: &[&str]) -> Check {
-    seen(object)?;
+    require_observed(object)?;
     let wanted = wanted_replicas(object);
-    states
-        .iter()
-        .try_for_each(|state| at_least(object, &format!("{state}Replicas"), wanted, state))?;
+    for state in states {
+        at_least(object, &format!("{state}Replicas"), wanted, state)?;
+    }
     let have = count(object, "replicas");
     expect(
         have <= wanted,
@@ -80,6 +80,11 @@ fn crd(object: &Value) -> Check {
     let names = condition(object, "NamesAccepted");
     fail_if(names["status"] == "False", names)?;
     require(object, "Established")
+}
+
+fn crossplane_package(object: &Value) -> Check {
+    require(object, "Installed")?;
+    require(object, "Healthy")
 }
 
 fn deployment(object: &Value) -> Check {
@@ -109,14 +114,10 @@ fn stateful_set(object: &Value) -> Check {
 }
 
 fn daemon_set(object: &Value) -> Check {
-    seen(object)?;
+    require_observed(object)?;
     let wanted = count(object, "desiredNumberScheduled");
-    at_least(
-        object,
-        "updatedNumberScheduled",
-        if rolls_out(object) { wanted } else { 0 },
-        "updated",
-    )?;
+    let to_update = if rolls_out(object) { wanted } else { 0 };
+    at_least(object, "updatedNumberScheduled", to_update, "updated")?;
     at_least(object, "numberAvailable", wanted, "available")
 }
 

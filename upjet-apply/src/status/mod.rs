@@ -81,24 +81,25 @@ pub(crate) fn generation_of(object: &Value) -> i64 {
 type Check = Result<(), Verdict>;
 
 fn readiness(id: &ObjectId, object: &Value) -> Verdict {
-    let check = current(object)
-        .and_then(|()| builtin::check(id, object).unwrap_or_else(|| by_conditions(object)));
-    check.err().unwrap_or_else(|| Verdict::done("ready"))
+    match check_ready(id, object) {
+        Ok(()) => Verdict::done("ready"),
+        Err(verdict) => verdict,
+    }
 }
 
-/// Whether the status speaks of the present spec.
-fn current(object: &Value) -> Check {
+fn check_ready(id: &ObjectId, object: &Value) -> Check {
     if !object["metadata"]["deletionTimestamp"].is_null() {
         return Err(Verdict::pending("it is being deleted"));
     }
-    observed(object, &object["status"], "its status")
+    check_generation(object, &object["status"], "its status")?;
+    builtin::check(id, object).unwrap_or_else(|| by_conditions(object))
 }
 
-fn observed(object: &Value, holder: &Value, what: &str) -> Check {
-    match (
-        holder["observedGeneration"].as_i64(),
-        object["metadata"]["generation"].as_i64(),
-    ) {
+/// Checks that the `observedGeneration` of `holder`, if it has one, is the object's generation.
+fn check_generation(object: &Value, holder: &Value, what: &str) -> Check {
+    let seen = holder["observedGeneration"].as_i64();
+    let generation = object["metadata"]["generation"].as_i64();
+    match (seen, generation) {
         (Some(seen), Some(generation)) if seen != generation => Err(Verdict::pending(format!(
             "{what} is about generation {seen}, not {generation}"
         ))),
@@ -106,32 +107,34 @@ fn observed(object: &Value, holder: &Value, what: &str) -> Check {
     }
 }
 
-/// Only conditions that bear on the verdict must be current. Others, such as `LastAsyncOperation`, record a past event.
+/// Judges an object by the usual kstatus and Crossplane conditions.
+///
+/// Only these must be about the current generation. Others, such as `LastAsyncOperation`, record a
+/// past event.
 fn by_conditions(object: &Value) -> Check {
-    let get = |name| condition(object, name);
-    let (stalled, reconciling) = (get("Stalled"), get("Reconciling"));
-    let (synced, up_to_date, ready) = (get("Synced"), get("UpToDate"), get("Ready"));
-    let about_now = |condition: &Value| {
-        observed(
-            object,
-            condition,
-            &format!("its {} condition", text(condition, "type")),
-        )
+    let stalled = condition(object, "Stalled");
+    let reconciling = condition(object, "Reconciling");
+    let synced = condition(object, "Synced");
+    let up_to_date = condition(object, "UpToDate");
+    let ready = condition(object, "Ready");
+    let check_current = |condition: &Value| {
+        let what = format!("its {} condition", text(condition, "type"));
+        check_generation(object, condition, &what)
     };
     let updating = matches!(
         text(up_to_date, "reason"),
         "UpdateRequested" | "UpdateFailed"
     );
 
-    // A fresh error says more than the stale conditions that it leaves behind.
-    about_now(synced)?;
-    hold_if(synced["status"] == "False", synced)?;
-    [stalled, reconciling, up_to_date, ready]
-        .into_iter()
-        .try_for_each(about_now)?;
-    hold_if(reconciling["status"] == "True", reconciling)?;
+    // `Synced` comes first, because a failed reconcile is the reason why the others are stale.
+    check_current(synced)?;
+    pending_if(synced["status"] == "False", synced)?;
+    for condition in [stalled, reconciling, up_to_date, ready] {
+        check_current(condition)?;
+    }
+    pending_if(reconciling["status"] == "True", reconciling)?;
     fail_if(stalled["status"] == "True", stalled)?;
-    hold_if(up_to_date["status"] == "False" && updating, up_to_date)?;
+    pending_if(up_to_date["status"] == "False" && updating, up_to_date)?;
     let managed = object["spec"].get("forProvider").is_some() || !synced.is_null();
     if ready.is_null() && !managed {
         Ok(())
@@ -157,11 +160,11 @@ fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
 fn require(object: &Value, name: &str) -> Check {
     match condition(object, name) {
         Value::Null => Err(Verdict::pending(format!("it has no {name} condition yet"))),
-        condition => hold_if(condition["status"] != "True", condition),
+        condition => pending_if(condition["status"] != "True", condition),
     }
 }
 
-fn hold_if(holds: bool, condition: &Value) -> Check {
+fn pending_if(holds: bool, condition: &Value) -> Check {
     if holds {
         Err(Verdict::pending(describe(condition)))
     } else {
@@ -221,6 +224,8 @@ fn why_not_gone(object: &Value) -> String {
             ("Synced", "False") | ("Terminating" | "NamespaceContentRemaining", "True")
         )
     });
-    why.extend(obstacles.map(|condition| format!("; {}", describe(condition))));
+    for condition in obstacles {
+        why += &format!("; {}", describe(condition));
+    }
     why
 }
