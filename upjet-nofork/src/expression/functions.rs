@@ -1,20 +1,19 @@
 //! The functions that Go upjet offers.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value as Json;
 use upjet_core::{Map, Number, Value};
 
-use super::{MAX_SIZE, Stop, text, unsupported};
+use super::{MAX_SIZE, Stop, json, text, unsupported};
 
-/// Every function that Go has. It keeps a string that calls another.
-const IN_GO: &str = "abs base64decode base64encode ceil chomp chunklist coalescelist compact concat contains csvdecode \
-    distinct element flatten floor format formatdate formatlist indent join jsondecode jsonencode keys log lower max \
-    merge min parseint pow range regex regexall reverse setintersection setproduct setsubtract setunion signum slice \
-    sort split strrev substr timeadd title trim trimprefix trimspace trimsuffix upper values yamldecode yamlencode \
-    zipmap";
+/// Every function that Go upjet has. It leaves a string unchanged if that calls any other.
+const IN_GO: &str = "abs base64decode base64encode ceil chomp chunklist coalescelist compact \
+    concat contains csvdecode distinct element flatten floor format formatdate formatlist indent \
+    join jsondecode jsonencode keys log lower max merge min parseint pow range regex regexall \
+    reverse setintersection setproduct setsubtract setunion signum slice sort split strrev substr \
+    timeadd title trim trimprefix trimspace trimsuffix upper values yamldecode yamlencode zipmap";
 
 /// What a function gives; `None` if we do not evaluate it with such arguments.
-type Answer = Result<Option<Value>, Stop>;
+type CallResult = Result<Option<Value>, Stop>;
 
 pub(super) fn call(name: &str, arguments: &[Value]) -> Result<Value, Stop> {
     if !IN_GO.split(' ').any(|known| known == name) {
@@ -28,23 +27,10 @@ pub(super) fn call(name: &str, arguments: &[Value]) -> Result<Value, Stop> {
     unsupported(format!("this call of {name}"))
 }
 
-fn encodings(name: &str, arguments: &[Value]) -> Answer {
+fn encodings(name: &str, arguments: &[Value]) -> CallResult {
     Ok(Some(match (name, arguments) {
-        ("jsonencode", [value]) => json_text(value).into(),
-        ("jsondecode", [json]) => {
-            let json = text(json)?;
-            let colons = |json: &str| json.matches(':').count();
-            match serde_json::from_str::<Json>(&json) {
-                // A key was repeated, which Go may refuse.
-                Ok(parsed) if colons(&parsed.to_string()) < colons(&json) => return Ok(None),
-                Ok(parsed) => return Ok(from_json(parsed, has_long_number(&json))),
-                // Go accepts some of the rest, such as deep nesting and huge numbers.
-                Err(error) if error.is_eof() || error.to_string().starts_with("expected") => {
-                    return Err(Stop::Invalid);
-                }
-                Err(_) => return Ok(None),
-            }
-        }
+        ("jsonencode", [value]) => json::encode(value).into(),
+        ("jsondecode", [encoded]) => return json::decode(&text(encoded)?),
         ("base64encode", [plain]) => BASE64_STANDARD.encode(text(plain)?).into(),
         ("base64decode", [encoded]) => {
             match BASE64_STANDARD.decode(text(encoded)?.replace(['\r', '\n'], "")) {
@@ -57,8 +43,8 @@ fn encodings(name: &str, arguments: &[Value]) -> Answer {
     }))
 }
 
-fn strings(name: &str, arguments: &[Value]) -> Answer {
-    // Go counts graphemes and maps case one character at a time, which for such text is what we do.
+fn strings(name: &str, arguments: &[Value]) -> CallResult {
+    // Go counts grapheme clusters. In ASCII text without `\r`, each character is one cluster.
     let is_simple = |string: &String| string.is_ascii() && !string.contains('\r');
     Ok(Some(match (name, arguments) {
         ("upper", [Value::String(string)]) if string.is_ascii() => {
@@ -102,7 +88,8 @@ fn strings(name: &str, arguments: &[Value]) -> Answer {
             string.strip_suffix(&text(suffix)?).unwrap_or(string).into()
         }
         ("indent", [width, string]) => {
-            let (width, string) = (count(width)?, text(string)?);
+            let width = count(width)?;
+            let string = text(string)?;
             match string.matches('\n').count().saturating_mul(width) {
                 0 => string.into(),
                 1..=MAX_SIZE => string
@@ -120,18 +107,16 @@ fn strings(name: &str, arguments: &[Value]) -> Answer {
     }))
 }
 
-fn lists(name: &str, arguments: &[Value]) -> Answer {
+fn lists(name: &str, arguments: &[Value]) -> CallResult {
     let all_lists =
         !arguments.is_empty() && arguments.iter().all(|it| matches!(it, Value::List(_)));
     let all_strings = |items: &[Value]| items.iter().all(|item| item.as_str().is_some());
     Ok(Some(Value::List(match (name, arguments) {
         ("element", [Value::List(items), index]) => {
-            return Ok(Some(
-                items[count(index)?
-                    .checked_rem(items.len())
-                    .ok_or(Stop::Invalid)?]
-                .clone(),
-            ));
+            let wrapped = count(index)?
+                .checked_rem(items.len())
+                .ok_or(Stop::Invalid)?;
+            return Ok(Some(items[wrapped].clone()));
         }
         (
             "contains",
@@ -160,11 +145,14 @@ fn lists(name: &str, arguments: &[Value]) -> Answer {
             .collect(),
         ("distinct", [Value::List(items)]) if all_strings(items) => {
             let mut seen = std::collections::BTreeSet::new();
-            items
-                .iter()
-                .filter(|item| seen.insert(*item))
-                .cloned()
-                .collect()
+            let mut distinct = Vec::new();
+            for item in items {
+                let is_new = seen.insert(item);
+                if is_new {
+                    distinct.push(item.clone());
+                }
+            }
+            distinct
         }
         ("sort", [Value::List(items)]) => {
             let mut sorted = texts(items)?;
@@ -181,7 +169,7 @@ fn lists(name: &str, arguments: &[Value]) -> Answer {
     })))
 }
 
-fn objects(name: &str, arguments: &[Value]) -> Answer {
+fn objects(name: &str, arguments: &[Value]) -> CallResult {
     Ok(Some(match (name, arguments) {
         ("keys", [Value::Object(members)]) => {
             Value::List(members.keys().cloned().map(Value::from).collect())
@@ -201,9 +189,9 @@ fn objects(name: &str, arguments: &[Value]) -> Answer {
     }))
 }
 
-fn numbers(name: &str, arguments: &[Value]) -> Answer {
+fn numbers(name: &str, arguments: &[Value]) -> CallResult {
     let all_numbers = arguments.iter().all(|it| matches!(it, Value::Number(_)));
-    // With so few digits, a float is on the same side of every integer as the number itself.
+    // Up to 15 characters, converting to a float cannot move a number across an integer.
     let round = |number: &Number, to: fn(f64) -> f64| {
         (number.to_string().len() <= 15).then(|| Value::from(to(number.to_f64()) as i64))
     };
@@ -232,15 +220,13 @@ fn numbers(name: &str, arguments: &[Value]) -> Answer {
 
 /// A whole number that is not negative.
 pub(super) fn count(value: &Value) -> Result<usize, Stop> {
-    let whole = if let Value::Number(number) = value {
-        number.as_i64()
-    } else {
-        None
-    };
-    whole.and_then(|it| it.try_into().ok()).map_or_else(
-        || unsupported("a position that is not 0, 1, 2 or so on"),
-        Ok,
-    )
+    if let Value::Number(number) = value
+        && let Some(whole) = number.as_i64()
+        && let Ok(count) = usize::try_from(whole)
+    {
+        return Ok(count);
+    }
+    unsupported("a position that is not 0, 1, 2 or so on")
 }
 
 pub(super) fn too_large<T>() -> Result<T, Stop> {
@@ -270,80 +256,22 @@ fn leaves(value: &Value) -> Vec<Value> {
     }
 }
 
-/// Knows `%s`, `%d` and `%%`.
+/// The `format` function, for the verbs `%s`, `%d` and `%%` only.
 fn format(pattern: &str, values: &[Value]) -> Option<Value> {
-    let (mut formatted, mut values, mut characters) =
-        (String::new(), values.iter(), pattern.chars());
+    let mut formatted = String::new();
+    let mut values = values.iter();
+    let mut characters = pattern.chars();
     while let Some(character) = characters.next() {
-        match if character == '%' {
-            characters.next()?
-        } else {
-            '%'
-        } {
-            '%' => formatted.push(character),
+        if character != '%' {
+            formatted.push(character);
+            continue;
+        }
+        match characters.next()? {
+            '%' => formatted.push('%'),
             's' => formatted += &values.next()?.to_text()?,
             'd' => formatted += &values.next()?.to_text()?.parse::<i64>().ok()?.to_string(),
             _ => return None,
         }
     }
     values.next().is_none().then(|| formatted.into())
-}
-
-/// JSON as Go writes it: compact, with sorted keys, exact numbers, and escapes for what is special in HTML.
-fn json_text(value: &Value) -> String {
-    let quoted = |string: &str| {
-        let escape = |json: String, special: char| {
-            json.replace(special, &format!("\\u{:04x}", u32::from(special)))
-        };
-        ['<', '>', '&', '\u{2028}', '\u{2029}']
-            .into_iter()
-            .fold(Json::from(string).to_string(), escape)
-    };
-    match value {
-        Value::String(string) => quoted(string),
-        Value::List(items) => format!(
-            "[{}]",
-            items.iter().map(json_text).collect::<Vec<_>>().join(",")
-        ),
-        Value::Object(members) => {
-            let members = members
-                .iter()
-                .map(|(key, member)| format!("{}:{}", quoted(key), json_text(member)));
-            format!("{{{}}}", members.collect::<Vec<_>>().join(","))
-        }
-        other => other.to_text().unwrap_or_else(|| "null".into()),
-    }
-}
-
-fn has_long_number(json: &str) -> bool {
-    json.split(|it: char| !it.is_ascii_digit() && it != '.')
-        .any(|digits| digits.len() > 15)
-}
-
-/// `None` if reading `json` may have changed a number, or if Go would normalize a string.
-fn from_json(json: Json, may_round: bool) -> Option<Value> {
-    let normal = |string: String| unicode_normalization::is_nfc(&string).then_some(string);
-    Some(match json {
-        Json::Null => Value::Null,
-        Json::Bool(flag) => flag.into(),
-        Json::Number(number) => match number.as_i64() {
-            Some(whole) => whole.into(),
-            None => {
-                Number::from_f64(number.as_f64().filter(|it| it.is_normal() && !may_round)?)?.into()
-            }
-        },
-        Json::String(string) => normal(string)?.into(),
-        Json::Array(items) => Value::List(
-            items
-                .into_iter()
-                .map(|it| from_json(it, may_round))
-                .collect::<Option<_>>()?,
-        ),
-        Json::Object(members) => {
-            let members = members
-                .into_iter()
-                .map(|(key, member)| normal(key).zip(from_json(member, may_round)));
-            Value::Object(members.collect::<Option<_>>()?)
-        }
-    })
 }

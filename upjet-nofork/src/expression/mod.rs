@@ -1,8 +1,11 @@
 //! Strings such as `${jsonencode(...)}`, which Go upjet evaluates as HCL templates. This is pure.
 //!
-//! Each string gets the value that Go gives it, stays if Go keeps it, or is an error. It never gets a third value.
+//! There are three outcomes: the value that Go upjet computes, the string unchanged if Go leaves it
+//! so, or an error if we cannot be sure to match Go. A string never gets a value that Go would not
+//! give it.
 
 mod functions;
+mod json;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -23,7 +26,8 @@ enum Stop {
 
 /// Evaluates every string in `config` that is not a secret.
 pub(crate) fn evaluate_all(layout: &Layout, config: &mut Value) -> Result<()> {
-    evaluate_members(layout, config, &mut { MAX_SIZE })
+    let mut budget = MAX_SIZE;
+    evaluate_members(layout, config, &mut budget)
 }
 
 fn evaluate_members(layout: &Layout, config: &mut Value, budget: &mut usize) -> Result<()> {
@@ -41,20 +45,25 @@ fn evaluate_members(layout: &Layout, config: &mut Value, budget: &mut usize) -> 
 
 fn evaluate_inside(layout: Option<&Layout>, value: &mut Value, budget: &mut usize) -> Result<()> {
     match (value, layout) {
-        (Value::String(text), _) => evaluate_within(text, budget)?
-            .into_iter()
-            .for_each(|evaluated| *text = evaluated),
+        (Value::String(text), _) => {
+            if let Some(evaluated) = evaluate_within(text, budget)? {
+                *text = evaluated;
+            }
+        }
         (object @ Value::Object(_), Some(layout)) => evaluate_members(layout, object, budget)?,
         (Value::Dynamic(_), _) => {}
         (collection, _) => {
-            let (mut failure, mut steps) = (None, steps(collection).into_iter());
+            let mut failure = None;
+            let mut steps = steps(collection).into_iter();
             collection.edit_children(|child| {
                 let step = steps.next();
                 if failure.is_none() {
                     failure = evaluate_inside(layout, child, budget).err().zip(step);
                 }
             });
-            return failure.map_or(Ok(()), |(error, step)| Err(error.under(step)));
+            if let Some((error, step)) = failure {
+                return Err(error.under(step));
+            }
         }
     }
     Ok(())
@@ -69,7 +78,8 @@ fn steps(collection: &Value) -> Vec<Step> {
 
 /// The value of `text`; `None` if it stays as it is.
 pub fn evaluate(text: &str) -> Result<Option<String>> {
-    evaluate_within(text, &mut { MAX_SIZE })
+    let mut budget = MAX_SIZE;
+    evaluate_within(text, &mut budget)
 }
 
 fn evaluate_within(text: &str, budget: &mut usize) -> Result<Option<String>> {
@@ -85,7 +95,7 @@ fn evaluate_within(text: &str, budget: &mut usize) -> Result<Option<String>> {
     }
 }
 
-/// Go upjet's test: `${`, a word and `(`, and a `}` somewhere after.
+/// Whether Go upjet would try to evaluate `text`: it holds `${`, a word and `(`, and later a `}`.
 fn calls_a_function(text: &str) -> bool {
     let before_last_brace = text.rsplit_once('}').map_or("", |(before, _)| before);
     before_last_brace.split("${").skip(1).any(|after| {

@@ -1,7 +1,7 @@
 //! From HCL syntax to values.
 //!
-//! The evaluator of hcl-rs is not used, as it differs from Go's: it rounds numbers, prints lists and nulls that Go
-//! rejects, and has no bound on its work.
+//! The evaluator of hcl-rs is not used, because it differs from Go's: it rounds numbers, prints
+//! lists and nulls that Go rejects, and has no bound on its work.
 
 use std::thread;
 
@@ -26,16 +26,14 @@ struct Walk<'a> {
     budget: &'a mut usize,
 }
 
-/// The value of `template`, which Go puts between quotes as it is.
+/// The value of `template`. As in Go upjet, it is put between quotes without escaping, and parsed.
 pub(super) fn template(template: &str, budget: &mut usize) -> Result<String, Stop> {
     if template.len() > MAX_SIZE {
         return unsupported("an expression of more than 1 MiB");
     }
     thread::scope(|scope| {
-        match thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || parse_and_walk(template, budget))
-        {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        match builder.spawn_scoped(scope, || parse_and_walk(template, budget)) {
             Ok(walk) => walk
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -56,17 +54,15 @@ fn parse_and_walk(template: &str, budget: &mut usize) -> Result<String, Stop> {
         }
         Err(_) => return Err(Stop::Invalid),
     };
-    let attribute = body
-        .get_attribute("parameter")
-        .filter(|_| body.len() == 1)
-        .ok_or(Stop::Invalid)?;
-    text(
-        &Walk {
-            source: &source,
-            budget,
-        }
-        .value(&attribute.value)?,
-    )
+    if body.len() != 1 {
+        return Err(Stop::Invalid);
+    }
+    let attribute = body.get_attribute("parameter").ok_or(Stop::Invalid)?;
+    let mut walk = Walk {
+        source: &source,
+        budget,
+    };
+    text(&walk.value(&attribute.value)?)
 }
 
 impl Walk<'_> {
@@ -76,7 +72,8 @@ impl Walk<'_> {
             Expression::Bool(flag) => Value::Bool(**flag),
             Expression::Number(number) => self.number(number)?.into(),
             Expression::String(string) => {
-                self.on_one_line(string).map(|()| string.as_str())?.into()
+                self.require_one_line(string)?;
+                string.as_str().into()
             }
             Expression::Array(items) => Value::List(self.values(items.iter())?),
             Expression::Object(members) => {
@@ -89,11 +86,11 @@ impl Walk<'_> {
             Expression::Parenthesis(inner) => return self.value(inner.inner()),
             Expression::FuncCall(call) => self.call(call)?,
             Expression::Traversal(traversal) => {
-                let start = self.value(&traversal.expr)?;
-                traversal
-                    .operators
-                    .iter()
-                    .try_fold(start, |value, operator| self.step(value, operator))?
+                let mut value = self.value(&traversal.expr)?;
+                for operator in &traversal.operators {
+                    value = self.step(value, operator)?;
+                }
+                value
             }
             Expression::Variable(_) => return Err(Stop::Invalid),
             Expression::HeredocTemplate(_) => return unsupported("a heredoc"),
@@ -127,18 +124,17 @@ impl Walk<'_> {
     fn number(&self, node: &impl Span) -> Result<Number, Stop> {
         let written = self.written(node);
         let is_exact = |number: &Number| {
-            number.to_string().len() <= MAX_NUMBER_LENGTH
-                && !(written.starts_with('-') && number.as_i64() == Some(0))
+            let is_negative_zero = written.starts_with('-') && number.as_i64() == Some(0);
+            number.to_string().len() <= MAX_NUMBER_LENGTH && !is_negative_zero
         };
-        written
-            .parse()
-            .ok()
-            .filter(is_exact)
-            .map_or_else(|| unsupported("such a number"), Ok)
+        match written.parse() {
+            Ok(number) if is_exact(&number) => Ok(number),
+            _ => unsupported("such a number"),
+        }
     }
 
     /// Go allows no line break between quotes, though the parser does.
-    fn on_one_line(&self, node: &impl Span) -> Result<(), Stop> {
+    fn require_one_line(&self, node: &impl Span) -> Result<(), Stop> {
         if self.written(node).contains(['\n', '\r']) {
             Err(Stop::Invalid)
         } else {
@@ -157,7 +153,7 @@ impl Walk<'_> {
     fn quoted(&mut self, elements: Vec<&Element>) -> Result<Value, Stop> {
         for element in &elements {
             if let Element::Literal(literal) = element {
-                self.on_one_line(literal)?;
+                self.require_one_line(literal)?;
             }
         }
         let mut part = |element: &Element| match element {
@@ -165,14 +161,15 @@ impl Walk<'_> {
             Element::Interpolation(part) if part.strip == Strip::None => self.value(&part.expr),
             _ => unsupported("a template directive or ~"),
         };
-        match elements[..] {
-            [only] => part(only),
-            _ => elements
-                .into_iter()
-                .map(|element| text(&part(element)?))
-                .collect::<Result<_, _>>()
-                .map(Value::String),
+        // A lone interpolation keeps its type, as in `"${[1]}"`.
+        if let [only] = elements[..] {
+            return part(only);
         }
+        let mut joined = String::new();
+        for element in elements {
+            joined += &text(&part(element)?)?;
+        }
+        Ok(Value::String(joined))
     }
 
     fn call(&mut self, call: &FuncCall) -> Result<Value, Stop> {
@@ -187,10 +184,10 @@ impl Walk<'_> {
             arguments.extend(items);
         }
         let value = functions::call(call.name.name.as_str(), &arguments)?;
-        *self.budget = self
-            .budget
-            .checked_sub(size(&value))
-            .map_or_else(functions::too_large, Ok)?;
+        let Some(left) = self.budget.checked_sub(size(&value)) else {
+            return functions::too_large();
+        };
+        *self.budget = left;
         Ok(value)
     }
 
@@ -214,6 +211,7 @@ impl Walk<'_> {
     }
 }
 
+/// Roughly how many bytes `value` takes, for the budget.
 fn size(value: &Value) -> usize {
     let keys = value
         .entries()
