@@ -1,5 +1,7 @@
-//! One gRPC connection to a plugin. It never reconnects or retries: a new peer would be unconfigured, and a repeated
-//! Apply would create a second resource.
+//! One gRPC connection to a plugin.
+//!
+//! It never reconnects or retries: a new process would not be configured, and a repeated Apply
+//! would create a second resource.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -21,7 +23,7 @@ use upjet_core::{Error, Result};
 
 use crate::{
     process::Process,
-    wire::{ApplyReply, ApplyRequest, HealthRequest, Method, Protocol},
+    wire::{ApplyRequest, ApplyResponse, HealthRequest, Method, Protocol},
 };
 
 /// The limit that plugins set themselves.
@@ -52,17 +54,16 @@ impl Connection {
         process: Option<Process>,
     ) -> Result<Self> {
         let (sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
-        let (lost, abandoned) = (CancellationToken::new(), CancellationToken::new());
+        let lost = CancellationToken::new();
+        let abandoned = CancellationToken::new();
         let on_end = lost.clone().drop_guard();
-        tokio::spawn(abandoned.clone().run_until_cancelled_owned(async move {
+        let drive = async move {
             let _on_end = on_end;
             driver.await
-        }));
-        tokio::spawn(
-            abandoned
-                .clone()
-                .run_until_cancelled_owned(discard_stdio(sender.clone(), protocol)),
-        );
+        };
+        tokio::spawn(abandoned.clone().run_until_cancelled_owned(drive));
+        let discard = discard_stdio(sender.clone(), protocol);
+        tokio::spawn(abandoned.clone().run_until_cancelled_owned(discard));
         Ok(Self {
             protocol,
             sender,
@@ -102,7 +103,7 @@ impl Connection {
         self.interrupted.load(Ordering::Relaxed)
     }
 
-    /// Makes a call. With no reply there is no verdict either way, so the error is uncertain.
+    /// Makes a call. An error is uncertain, because the plugin may have acted without replying.
     pub(crate) async fn call<R: Message + Default + 'static>(
         &self,
         method: Method,
@@ -114,8 +115,8 @@ impl Connection {
         }
     }
 
-    /// Makes a call that older plugins lack, in which case the reply is empty.
-    pub(crate) async fn call_if_known<R: Message + Default + 'static>(
+    /// Makes a call that older plugins do not implement. They count as giving an empty response.
+    pub(crate) async fn call_if_implemented<R: Message + Default + 'static>(
         &self,
         method: Method,
     ) -> Result<R> {
@@ -127,11 +128,10 @@ impl Connection {
     }
 
     /// Sends an Apply. A failure is uncertain, unless the connection was already closed.
-    pub(crate) async fn apply(&self, request: ApplyRequest) -> Result<ApplyReply> {
+    pub(crate) async fn apply(&self, request: ApplyRequest) -> Result<ApplyResponse> {
         if !self.is_open() {
-            return Err(self
-                .explain(Status::unavailable("the connection is closed"))
-                .await);
+            let status = Status::unavailable("the connection is closed");
+            return Err(self.explain(status).await);
         }
         self.applies.fetch_add(1, Ordering::Relaxed);
         let _applying = Applying(&self.applies);
@@ -140,43 +140,39 @@ impl Connection {
 
     /// Waits for the answer to a health check. Any answer shows that the plugin is serving.
     pub(crate) async fn ping(&self) {
-        let _ = self
-            .send::<()>(
-                Method::HEALTH,
-                HealthRequest {
-                    service: "plugin".to_owned(),
-                },
-            )
-            .await;
+        let request = HealthRequest {
+            service: "plugin".to_owned(),
+        };
+        let _ = self.send::<()>(Method::HEALTH, request).await;
     }
 
-    /// Asks every running call to return what it has.
+    /// Sends Stop, which asks every running call to return early with what it has.
     pub(crate) async fn interrupt(&self) {
         self.interrupted.store(true, Ordering::Relaxed);
         let _ = timeout(CONTROL_TIMEOUT, self.send::<()>(Method::STOP, ())).await;
     }
 
-    /// Asks our process to exit, and kills it if it does not. Someone else's is only disconnected from.
+    /// Asks the process to exit, and kills it if it does not. A process that we did not start is
+    /// left running.
     pub(crate) async fn close(&self) {
         if let Some(process) = &self.process {
             // The plugin exits without replying.
-            if timeout(CONTROL_TIMEOUT, self.send::<()>(Method::SHUTDOWN, ()))
-                .await
-                .is_ok()
-            {
-                process.ending().await;
+            let shutdown = self.send::<()>(Method::SHUTDOWN, ());
+            if timeout(CONTROL_TIMEOUT, shutdown).await.is_ok() {
+                process.exit_reason().await;
             }
         }
-        self.sever().await;
+        self.abort().await;
     }
 
     /// Kills our process, fails every running call, and tells how the process ended.
-    pub(crate) async fn sever(&self) -> Option<String> {
+    pub(crate) async fn abort(&self) -> Option<String> {
         let ending = match &self.process {
             Some(process) => process.kill().await,
             None => None,
         };
-        // On a lost connection calls end by themselves, and one may still find its reply among what was received.
+        // Calls on a lost connection are not cancelled. They end by themselves, and the response
+        // to one may already be in the receive buffer.
         if self.is_open() {
             self.abandoned.cancel();
         }
@@ -203,11 +199,12 @@ impl Connection {
         }
     }
 
+    /// The error for a failed call. If the process has died, it says how.
     async fn explain(&self, status: Status) -> Error {
         // A status that the plugin sent has no source; one that the transport caused does.
         let broken = std::error::Error::source(&status).is_some() || !self.is_open();
         let ending = match &self.process {
-            Some(process) if broken => process.ending().await,
+            Some(process) if broken => process.exit_reason().await,
             _ => None,
         };
         Error::new(match ending {
@@ -234,7 +231,8 @@ impl Drop for Applying<'_> {
     }
 }
 
-/// Whatever a plugin prints after its handshake comes this way, and blocks it unless it is read.
+/// Reads and drops the stream of what a plugin prints after its handshake. A plugin blocks if
+/// nobody reads it.
 async fn discard_stdio(mut sender: SendRequest<Body>, protocol: Protocol) -> Result<(), Status> {
     let mut client = client(tower::service_fn(move |request| {
         sender.send_request(request)

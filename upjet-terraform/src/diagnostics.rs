@@ -6,53 +6,57 @@ use crate::wire::{AttributePath, Diagnostic, PathStep};
 
 const WARNING: i32 = 2;
 
-/// Fails with every diagnostic that is not a warning. Their paths lead into a value of type `ty`.
+/// Fails with every diagnostic that is not a warning. Their paths refer to a value of type `ty`.
 pub(crate) fn check(ty: &Type, diagnostics: Vec<Diagnostic>) -> Result<()> {
-    let error = |Diagnostic {
-                     summary,
-                     detail,
-                     path: at,
-                     ..
-                 }| {
-        // Line breaks stay, or a secret that spans lines would no longer be recognised and removed.
-        let parts: Vec<_> = [summary.trim(), detail.trim()]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect();
-        Error::at(
-            at.map(|at| path(ty, at)).unwrap_or_default(),
-            parts.join(": "),
-        )
-    };
     let errors = diagnostics
         .into_iter()
         .filter(|diagnostic| diagnostic.severity != WARNING)
-        .map(error);
-    errors.reduce(Error::and).map_or(Ok(()), Err)
+        .map(|diagnostic| to_error(ty, diagnostic));
+    match errors.reduce(Error::and) {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
-/// The part of `path` that can be followed in a value of type `ty`. It ends at a set, whose elements have no address.
+fn to_error(ty: &Type, diagnostic: Diagnostic) -> Error {
+    // Line breaks are kept, so that the redactor still recognises a secret that spans lines.
+    let mut parts = vec![diagnostic.summary.trim(), diagnostic.detail.trim()];
+    parts.retain(|part| !part.is_empty());
+    let at = diagnostic.attribute.map(|attribute| path(ty, attribute));
+    Error::at(at.unwrap_or_default(), parts.join(": "))
+}
+
+/// The part of `path` that can be followed in a value of type `ty`.
+///
+/// It ends at a set, because the elements of a set have no index or key.
 pub(crate) fn path(mut ty: &Type, path: AttributePath) -> Path {
-    let follow = |PathStep {
-                      attribute,
-                      key,
-                      index,
-                  }| {
-        let index = index.and_then(|index| usize::try_from(index).ok());
-        let (step, inner) = match (ty, attribute.or(key), index) {
-            (Type::Object(members), Some(name), _) => {
-                let member = members.get(&name)?;
-                (Step::Attribute(name), member)
-            }
-            (Type::Map(element), Some(key), _) => (Step::Key(key), &**element),
-            (Type::List(element), _, Some(index)) => (Step::Index(index), &**element),
-            (Type::Tuple(items), _, Some(index)) => (Step::Index(index), items.get(index)?),
-            _ => return None,
+    let mut steps = Vec::new();
+    for step in path.steps {
+        let Some((step, inner)) = follow(ty, step) else {
+            break;
         };
+        steps.push(step);
         ty = inner;
-        Some(step)
-    };
-    path.steps.into_iter().map_while(follow).collect()
+    }
+    steps.into_iter().collect()
+}
+
+/// Our form of `step` and the type that it leads to, if `ty` has such a part.
+fn follow(ty: &Type, step: PathStep) -> Option<(Step, &Type)> {
+    let name = step.attribute_name.or(step.element_key_string);
+    let index = step
+        .element_key_int
+        .and_then(|index| usize::try_from(index).ok());
+    match (ty, name, index) {
+        (Type::Object(members), Some(name), _) => {
+            let member = members.get(&name)?;
+            Some((Step::Attribute(name), member))
+        }
+        (Type::Map(element), Some(key), _) => Some((Step::Key(key), &**element)),
+        (Type::List(element), _, Some(index)) => Some((Step::Index(index), &**element)),
+        (Type::Tuple(items), _, Some(index)) => Some((Step::Index(index), items.get(index)?)),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -65,11 +69,11 @@ mod tests {
         let ty = Type::object([("list", Type::list(rule.clone())), ("set", Type::set(rule))]);
         let step = |text: &str| match text.parse() {
             Ok(index) => PathStep {
-                index: Some(index),
+                element_key_int: Some(index),
                 ..Default::default()
             },
             Err(_) => PathStep {
-                attribute: Some(text.to_owned()),
+                attribute_name: Some(text.to_owned()),
                 ..Default::default()
             },
         };
@@ -80,16 +84,8 @@ mod tests {
             ("list -1 tags", "list"),
             ("other 0", ""),
         ] {
-            assert_eq!(
-                path(
-                    &ty,
-                    AttributePath {
-                        steps: steps.split(' ').map(step).collect()
-                    }
-                )
-                .to_string(),
-                want
-            );
+            let steps = steps.split(' ').map(step).collect();
+            assert_eq!(path(&ty, AttributePath { steps }).to_string(), want);
         }
     }
 }

@@ -1,4 +1,6 @@
-//! What a plugin process inherits: next to nothing, so that our own credentials never reach it by accident.
+//! The environment of a plugin process.
+//!
+//! It inherits very little, so that our own credentials never reach it by accident.
 
 use std::{
     collections::BTreeMap,
@@ -29,13 +31,13 @@ const ALWAYS_PASSED: &[&str] = &[
     "https_proxy",
     "no_proxy",
 ];
-/// A socket's path holds 107 bytes, and our directory and the plugin's file name take up to 31 of them.
+/// A socket's path can be 107 bytes long. Our directory and the plugin's file name take up to 31.
 const LONGEST_TEMP_DIR: usize = 70;
 
 /// A directory that only we can enter, for one process's socket and home.
 pub(crate) fn private_dir() -> Result<TempDir> {
     let temp = env::temp_dir();
-    // A bar would split the path in the handshake line.
+    // `|` separates the fields of the handshake line, so the path must not hold one.
     let fits = temp.is_absolute()
         && temp
             .to_str()
@@ -52,7 +54,7 @@ pub(crate) fn private_dir() -> Result<TempDir> {
     })
 }
 
-/// The whole environment of a process, given `ours`.
+/// The whole environment of a plugin process. `ours` is the environment of this process.
 pub(crate) fn variables(
     binary: &Path,
     dir: &Path,
@@ -84,12 +86,11 @@ pub(crate) fn variables(
 }
 
 fn is_passed(name: &str, options: &PluginOptions) -> bool {
-    let matches = |pattern: &String| {
-        pattern
-            .strip_suffix('*')
-            .map_or(pattern == name, |start| name.starts_with(start))
+    let matches = |pattern: &String| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => pattern == name,
     };
-    ALWAYS_PASSED.contains(&name) || options.passed.iter().any(matches)
+    ALWAYS_PASSED.contains(&name) || options.passed_env.iter().any(matches)
 }
 
 /// `GOOGLE_BETA` for `terraform-provider-google-beta_v7.0.0`.

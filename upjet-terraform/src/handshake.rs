@@ -49,7 +49,7 @@ pub enum AddressError {
 pub(crate) struct Handshake {
     pub(crate) protocol: Protocol,
     pub(crate) socket: PathBuf,
-    /// In DER. A plugin has one if it was given ours.
+    /// The plugin's certificate, in DER. It has one only if it was started with a client's.
     pub(crate) certificate: Option<Vec<u8>>,
 }
 
@@ -72,9 +72,8 @@ impl Handshake {
     /// Reads what a plugin that someone else started has printed, with or without `-debug`.
     pub(crate) fn of_running(text: &str, source: &str) -> Result<Self, AddressError> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        if let Some(brace) = text
-            .find('{')
-            .filter(|&brace| brace == 0 || text.contains("TF_REATTACH_PROVIDERS"))
+        if let Some(brace) = text.find('{')
+            && (brace == 0 || text.contains("TF_REATTACH_PROVIDERS"))
         {
             return Self::of_reattach(&text[brace..], source);
         }
@@ -87,11 +86,10 @@ impl Handshake {
     }
 
     fn of_reattach(json: &str, source: &str) -> Result<Self, AddressError> {
-        // A closing quote may follow the value.
-        let providers = BTreeMap::<String, Reattach>::deserialize(
-            &mut serde_json::Deserializer::from_str(json),
-        )
-        .map_err(AddressError::Reattach)?;
+        // Text after the value, such as a shell's closing quote, is not read.
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        let providers = BTreeMap::<String, Reattach>::deserialize(&mut deserializer)
+            .map_err(AddressError::Reattach)?;
         let Some((_, found)) = providers
             .iter()
             .find(|(address, _)| is_source(address, source))
@@ -141,15 +139,14 @@ impl FromStr for Handshake {
             });
         };
         require("handshake version", version, "1")?;
-        let handshake = Self::new(protocol, network, socket, transport)?;
-        let encoded = rest.first().filter(|encoded| !encoded.is_empty());
-        let certificate = encoded
-            .map(|encoded| STANDARD_NO_PAD.decode(encoded))
-            .transpose();
-        Ok(Self {
-            certificate: certificate.map_err(|_| AddressError::Certificate)?,
-            ..handshake
-        })
+        let mut handshake = Self::new(protocol, network, socket, transport)?;
+        if let Some(encoded) = rest.first()
+            && !encoded.is_empty()
+        {
+            let decoded = STANDARD_NO_PAD.decode(encoded);
+            handshake.certificate = Some(decoded.map_err(|_| AddressError::Certificate)?);
+        }
+        Ok(handshake)
     }
 }
 

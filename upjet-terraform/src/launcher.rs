@@ -22,9 +22,9 @@ use crate::{
     wire::{self, Method},
 };
 
-/// The first release with write-only attributes. Plugins read it to learn what their client can do.
+/// The version that we report to plugins: the first Terraform release with write-only attributes.
 const TERRAFORM_VERSION: &str = "1.11.0";
-/// An address file is often a plugin's whole output, which starts with the address and can go on growing.
+/// How much of an address file is read. It is often a plugin's whole output, which keeps growing.
 const ADDRESS_BYTES: u64 = 64 << 10;
 
 /// Where a plugin's processes come from.
@@ -73,50 +73,40 @@ impl Launcher {
         let blame_config = |error| config_error(&error, credentials);
         let config = provider_block(&profile.provider, credentials).map_err(blame_config)?;
         let connection = self.connect().await?;
+        let configuring = configure(&connection, profile, &config);
         match self
-            .in_time(
-                "answer to the configuration",
-                configure(&connection, profile, &config),
-            )
+            .with_timeout("answer to the configuration", configuring)
             .await
         {
             Ok(()) => Ok((connection, profile.clone())),
             Err(error) => {
-                connection.sever().await;
+                connection.abort().await;
                 Err(blame_config(error))
             }
         }
     }
 
-    /// A large provider keeps hundreds of megabytes after this call, so it gets a process of its own.
+    /// Uses a process of its own, because a large provider keeps hundreds of megabytes of memory
+    /// after this call.
     async fn fetch_schema(&self, wanted: &Selection) -> Result<(ProviderSchema, Arc<Profile>)> {
         let connection = self.connect().await?;
         let fetched = self
-            .in_time("schema", schema::fetch(&connection, wanted))
+            .with_timeout("schema", schema::fetch(&connection, wanted))
             .await;
-        connection.sever().await;
+        connection.abort().await;
         let (schema, profile) =
             fetched.map_err(|error| self.cannot("read the schema of", &error))?;
         Ok((schema, Arc::new(profile)))
     }
 
-    async fn connect(&self) -> Result<Connection> {
+    /// A new connection to a plugin that is not configured yet.
+    pub(crate) async fn connect(&self) -> Result<Connection> {
         let connecting = async {
             match &self.origin {
                 Origin::Binary(binary) => spawn(binary, &self.options).await,
                 Origin::Address(handshake) => attach(handshake).await,
                 Origin::AddressFile { file, source } => {
-                    let mut start = Vec::new();
-                    File::open(file)
-                        .await?
-                        .take(ADDRESS_BYTES)
-                        .read_to_end(&mut start)
-                        .await?;
-                    attach(&Handshake::of_running(
-                        &String::from_utf8_lossy(&start),
-                        source,
-                    )?)
-                    .await
+                    attach(&read_address(file, source).await?).await
                 }
             }
         };
@@ -125,12 +115,16 @@ impl Launcher {
         } else {
             "attach to"
         };
-        self.in_time("handshake", connecting)
+        self.with_timeout("handshake", connecting)
             .await
             .map_err(|error| self.cannot(action, &error))
     }
 
-    async fn in_time<T>(&self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn with_timeout<T>(
+        &self,
+        awaited: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let limit = self.options.start_timeout;
         timeout(limit, work)
             .await
@@ -156,19 +150,22 @@ async fn spawn(binary: &Path, options: &PluginOptions) -> Result<Connection> {
     let certificate = handshake
         .certificate
         .ok_or_else(|| Error::new("it does not offer mutual TLS"))?;
-    let stream = identity
-        .secure(UnixStream::connect(&handshake.socket).await?, certificate)
-        .await?;
+    let socket = UnixStream::connect(&handshake.socket).await?;
+    let stream = identity.secure(socket, certificate).await?;
     Connection::open(stream, handshake.protocol, Some(process)).await
 }
 
+async fn read_address(file: &Path, source: &str) -> Result<Handshake> {
+    let mut start = Vec::new();
+    let file = File::open(file).await?;
+    file.take(ADDRESS_BYTES).read_to_end(&mut start).await?;
+    let text = String::from_utf8_lossy(&start);
+    Ok(Handshake::of_running(&text, source)?)
+}
+
 async fn attach(handshake: &Handshake) -> Result<Connection> {
-    Connection::open(
-        UnixStream::connect(&handshake.socket).await?,
-        handshake.protocol,
-        None,
-    )
-    .await
+    let socket = UnixStream::connect(&handshake.socket).await?;
+    Connection::open(socket, handshake.protocol, None).await
 }
 
 fn provider_block(schema: &Schema, credentials: &Credentials) -> Result<Value> {
@@ -182,7 +179,7 @@ fn provider_block(schema: &Schema, credentials: &Credentials) -> Result<Value> {
 
 async fn configure(connection: &Connection, profile: &Profile, config: &Value) -> Result<()> {
     let schema = &profile.provider;
-    if !profile.capabilities.schema_optional {
+    if !profile.capabilities.get_provider_schema_optional {
         connection.call::<()>(Method::SCHEMA, ()).await?;
     }
     if let Some(process) = connection.process() {
@@ -191,19 +188,20 @@ async fn configure(connection: &Connection, profile: &Profile, config: &Value) -
     let request = wire::ValidateProviderRequest {
         config: pack(schema, config)?,
     };
-    let reply: wire::ValidateProviderReply =
+    let reply: wire::ValidateProviderResponse =
         connection.call(Method::VALIDATE_PROVIDER, request).await?;
     check(schema.ty(), reply.diagnostics)?;
     let request = wire::ConfigureRequest {
         terraform_version: TERRAFORM_VERSION.to_owned(),
         config: pack(schema, config)?,
-        capabilities: CAPABILITIES,
+        client_capabilities: CAPABILITIES,
     };
     let reply: wire::Diagnostics = connection.call(Method::CONFIGURE, request).await?;
     check(schema.ty(), reply.diagnostics)
 }
 
-/// The paths go into the text, where nobody can mistake them for a resource's fields.
+/// A redacted error about the provider config. Attribute paths become part of the text, so that
+/// they are not mistaken for paths in a managed resource.
 fn config_error(error: &Error, credentials: &Credentials) -> Error {
     let mut redactor = Redactor::default();
     redactor.add_credentials(credentials);

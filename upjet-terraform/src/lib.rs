@@ -1,7 +1,8 @@
 //! Long-lived Terraform provider plugins for upjet.
 //!
-//! A [`Plugin`] serves an unmodified provider binary, over plugin protocol 5 or 6, as an [`upjet_core::Provider`].
-//! It keeps one supervised process for each distinct provider configuration. It needs Linux.
+//! A [`Plugin`] serves an unmodified provider binary, over plugin protocol 5 or 6, as an
+//! [`upjet_core::Provider`]. It keeps one supervised process for each distinct provider
+//! configuration. It needs Linux.
 //!
 //! ```no_run
 //! # use upjet_core::{Provider, Selection};

@@ -1,4 +1,6 @@
-//! Finding a binary in a Terraform filesystem mirror: `host/namespace/type/version/platform/binary`.
+//! Finding a binary in a Terraform filesystem mirror.
+//!
+//! The layout is `host/namespace/type/version/platform/binary`.
 
 use std::{
     env::consts,
@@ -15,7 +17,8 @@ const DEFAULT_HOSTS: [&str; 2] = ["registry.terraform.io", "registry.opentofu.or
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum FindError {
     #[error(
-        "{given:?} is not a provider source; write namespace/type or host/namespace/type, such as hashicorp/aws"
+        "{given:?} is not a provider source; \
+         write namespace/type or host/namespace/type, such as hashicorp/aws"
     )]
     #[non_exhaustive]
     Source { given: String },
@@ -23,7 +26,8 @@ pub enum FindError {
     #[non_exhaustive]
     Unreadable { dir: PathBuf, source: io::Error },
     #[error(
-        "there is no provider {wanted} in {}, which holds {}; the layout is host/namespace/type/version/platform/binary",
+        "there is no provider {wanted} in {}, which holds {}; \
+         the layout is host/namespace/type/version/platform/binary",
         dir.display(), list(present)
     )]
     #[non_exhaustive]
@@ -32,7 +36,10 @@ pub enum FindError {
         dir: PathBuf,
         present: Vec<String>,
     },
-    #[error("{wanted} is in {} under several hosts; choose one of {}", dir.display(), list(present))]
+    #[error(
+        "{wanted} is in {} under several hosts; choose one of {}",
+        dir.display(), list(present)
+    )]
     #[non_exhaustive]
     Ambiguous {
         wanted: String,
@@ -46,19 +53,24 @@ pub enum FindError {
         dir: PathBuf,
         present: Vec<String>,
     },
-    #[error("there is no unpacked binary for {} in {}, which holds {}", platform(), dir.display(), list(present))]
+    #[error(
+        "there is no unpacked binary for {} in {}, which holds {}",
+        platform(), dir.display(), list(present)
+    )]
     #[non_exhaustive]
     NoBinary { dir: PathBuf, present: Vec<String> },
 }
 
 /// The binary of `source`, such as `hashicorp/aws`, in the filesystem mirror `plugin_dir`.
 ///
-/// Without a `version` it is the newest release built for this platform, or else the newest pre-release.
+/// Without a `version` it is the newest release built for this platform, or else the newest
+/// pre-release.
 pub fn find(plugin_dir: &Path, source: &str, version: Option<&str>) -> Result<PathBuf, FindError> {
     let dir = provider_dir(plugin_dir, source)?;
     let mut versions = names(&dir);
     versions.sort_by_cached_key(|version| rank(version));
-    let is_wanted = |name: &&String| version.is_none_or(|wanted| bare(name) == bare(wanted));
+    let is_wanted =
+        |name: &&String| version.is_none_or(|wanted| without_v(name) == without_v(wanted));
     let candidates: Vec<_> = versions
         .iter()
         .filter(is_wanted)
@@ -124,7 +136,8 @@ fn provider_dir(mirror: &Path, source: &str) -> Result<PathBuf, FindError> {
             .iter()
             .find(|address| address.split('/').next() == Some(host))
     };
-    let (wanted, dir) = (source.to_owned(), mirror.to_owned());
+    let wanted = source.to_owned();
+    let dir = mirror.to_owned();
     match (DEFAULT_HOSTS.iter().find_map(on_host), matching.as_slice()) {
         (Some(address), _) | (None, [address]) => Ok(mirror.join(address)),
         (None, []) => Err(FindError::NoProvider {
@@ -156,17 +169,15 @@ fn rank(version: &str) -> (bool, Vec<Result<u64, String>>) {
     let version = version
         .split_once('+')
         .map_or(version, |(version, _build)| version);
-    let parts = bare(version)
+    let parts = without_v(version)
         .split(['.', '-'])
         .map(|part| part.parse().map_err(|_| part.to_owned()));
     let parts: Vec<_> = parts.collect();
-    (
-        !version.contains('-') && parts.iter().all(Result::is_ok),
-        parts,
-    )
+    let is_release = !version.contains('-') && parts.iter().all(Result::is_ok);
+    (is_release, parts)
 }
 
-fn bare(version: &str) -> &str {
+fn without_v(version: &str) -> &str {
     version.trim_start_matches('v')
 }
 

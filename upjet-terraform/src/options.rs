@@ -11,7 +11,7 @@ pub struct PluginOptions {
     pub(crate) start_timeout: Duration,
     pub(crate) hang_timeout: Duration,
     pub(crate) memory_limit: u64,
-    pub(crate) passed: Vec<String>,
+    pub(crate) passed_env: Vec<String>,
     pub(crate) env: Vec<(OsString, OsString)>,
 }
 
@@ -24,14 +24,16 @@ impl Default for PluginOptions {
             start_timeout: Duration::from_secs(120),
             hang_timeout: Duration::from_secs(30),
             memory_limit: 256 << 20,
-            passed: Vec::new(),
+            passed_env: Vec::new(),
             env: Vec::new(),
         }
     }
 }
 
 impl PluginOptions {
-    /// How many configurations are served at once; further ones take turns. The default is 16, and the least is 1.
+    /// How many configurations are served at once; further ones take turns.
+    ///
+    /// The default is 16, and the least is 1.
     #[must_use]
     pub fn max_processes(self, count: usize) -> Self {
         Self {
@@ -40,9 +42,10 @@ impl PluginOptions {
         }
     }
 
-    /// How long a process that is finishing its calls keeps others waiting for its place. The default is 10 seconds.
+    /// How long a process that is finishing its calls keeps others waiting for its place.
     ///
-    /// After that it runs on outside [`max_processes`](Self::max_processes), as up to that many again may do.
+    /// After that it no longer counts towards [`max_processes`](Self::max_processes). At most
+    /// `max_processes` extra processes run in this way. The default is 10 seconds.
     #[must_use]
     pub fn drain_patience(self, drain_patience: Duration) -> Self {
         Self {
@@ -51,7 +54,9 @@ impl PluginOptions {
         }
     }
 
-    /// How long an unused process is kept. The default is 30 minutes; keep it above the poll interval.
+    /// How long an unused process is kept. Keep it above the poll interval.
+    ///
+    /// The default is 30 minutes.
     #[must_use]
     pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
         Self {
@@ -60,8 +65,8 @@ impl PluginOptions {
         }
     }
 
-    /// The limit on each step of a start: the wait for a place, the handshake, the schema and the configuration.
-    /// The default is 2 minutes.
+    /// The limit on each step of a start: the wait for a place, the handshake, the schema and the
+    /// configuration. The default is 2 minutes.
     #[must_use]
     pub fn start_timeout(self, start_timeout: Duration) -> Self {
         Self {
@@ -70,7 +75,9 @@ impl PluginOptions {
         }
     }
 
-    /// How long a process may neither answer a health check nor run before it is killed. The default is 30 seconds.
+    /// How long a process may neither answer a health check nor run before it is killed.
+    ///
+    /// The default is 30 seconds.
     #[must_use]
     pub fn hang_timeout(self, hang_timeout: Duration) -> Self {
         Self {
@@ -79,8 +86,8 @@ impl PluginOptions {
         }
     }
 
-    /// How many bytes a process's private memory may grow, once configured, before a fresh process replaces it.
-    /// The default is 256 MiB, and 0 means no limit.
+    /// How many bytes a process's private memory may grow, once configured, before a fresh process
+    /// replaces it. The default is 256 MiB, and 0 means no limit.
     #[must_use]
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self {
@@ -89,10 +96,12 @@ impl PluginOptions {
         }
     }
 
-    /// Passes these variables of our own environment on. A name that ends in `*` is a prefix, as in `AWS_*`.
+    /// Passes these variables of our own environment on to each process.
+    ///
+    /// A name that ends in `*` is a prefix, as in `AWS_*`.
     #[must_use]
     pub fn pass_env<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
-        self.passed.extend(names.into_iter().map(Into::into));
+        self.passed_env.extend(names.into_iter().map(Into::into));
         self
     }
 

@@ -14,12 +14,15 @@ use crate::{
 
 /// A Terraform provider plugin, with one supervised process for each distinct configuration.
 ///
-/// Processes start on first use, on the caller's Tokio runtime. Dropping the plugin ends each once its sessions end.
+/// Processes start on first use, on the caller's Tokio runtime. After the plugin is dropped, each
+/// process ends when its last session does.
 pub struct Plugin {
     pool: Arc<Pool>,
 }
 
-/// What a [`Plugin`] runs now, and what has happened so far. Processes that only fetch the schema are left out.
+/// The current processes of a [`Plugin`], and totals since it was made.
+///
+/// Processes that only fetch the schema are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PluginStats {
@@ -47,33 +50,29 @@ impl Plugin {
         Self::from_origin(Origin::Binary(binary), options)
     }
 
-    /// A provider that is already running. It serves one configuration at a time, and is never ended by us.
+    /// A provider that is already running. It serves one configuration at a time, and we never
+    /// stop it.
     ///
-    /// `address` is its handshake line, or a `TF_REATTACH_PROVIDERS` value that holds `source`, such as `hashicorp/aws`.
+    /// `address` is its handshake line, or a `TF_REATTACH_PROVIDERS` value that holds `source`,
+    /// such as `hashicorp/aws`.
     pub fn attach(
         address: &str,
         source: &str,
         options: PluginOptions,
     ) -> Result<Self, AddressError> {
-        Ok(Self::from_origin(
-            Origin::Address(Handshake::of_running(address, source)?),
-            options,
-        ))
+        let handshake = Handshake::of_running(address, source)?;
+        Ok(Self::from_origin(Origin::Address(handshake), options))
     }
 
-    /// Like [`attach`](Self::attach), but reads the address from `file` for each new connection. That follows a
-    /// sidecar across restarts, each of which renames its socket.
+    /// Like [`attach`](Self::attach), but reads the address from `file` for each new connection.
+    ///
+    /// Use it for a sidecar, whose socket gets a new name each time it restarts.
     pub fn attach_file(file: PathBuf, source: &str, options: PluginOptions) -> Self {
-        Self::from_origin(
-            Origin::AddressFile {
-                file,
-                source: source.to_owned(),
-            },
-            options,
-        )
+        let source = source.to_owned();
+        Self::from_origin(Origin::AddressFile { file, source }, options)
     }
 
-    /// The figures of this moment.
+    /// The current processes and totals.
     pub fn stats(&self) -> PluginStats {
         self.pool.stats()
     }

@@ -1,4 +1,6 @@
-//! A plugin's process, from its start to its collected exit status. It never outlives its handle, or us.
+//! A plugin's process, from its start until its exit status is collected.
+//!
+//! It never outlives its handle or this process.
 
 use std::{
     env, io,
@@ -22,23 +24,24 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use upjet_core::{Error, Result};
 
-use crate::{PluginOptions, environment, handshake::Handshake, stderr::LastWords};
+use crate::{PluginOptions, environment, handshake::Handshake, stderr::StderrSummary};
 
 /// A longer line is read in pieces.
 const LONGEST_LINE: u64 = 16 * 1024;
 /// How long a process that should be ending is waited for.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 
-/// A running plugin binary, the leader of its own process group. Dropping the handle kills the group.
+/// A running plugin binary that leads its own process group. Dropping this kills the group.
 pub(crate) struct Process {
     pid: u32,
-    words: Arc<Mutex<LastWords>>,
+    summary: Arc<Mutex<StderrSummary>>,
     kill: CancellationToken,
     ending: watch::Receiver<Option<String>>,
 }
 
 impl Process {
-    /// Starts `binary` and waits for its handshake. It will admit only the holder of `certificate`.
+    /// Starts `binary` and waits for its handshake. It will accept only a client that presents
+    /// `certificate`.
     pub(crate) async fn start(
         binary: &Path,
         certificate: &str,
@@ -47,13 +50,9 @@ impl Process {
         let dir = environment::private_dir()?;
         // A bare name would be searched for on PATH.
         let mut command = Command::new(path::absolute(binary)?);
-        command.env_clear().envs(environment::variables(
-            binary,
-            dir.path(),
-            certificate,
-            options,
-            env::vars_os(),
-        ));
+        let variables =
+            environment::variables(binary, dir.path(), certificate, options, env::vars_os());
+        command.env_clear().envs(variables);
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -75,26 +74,25 @@ impl Process {
         let pid = child.id().expect("the child has not been waited for");
         let process = Self {
             pid,
-            words: Arc::default(),
+            summary: Arc::default(),
             kill: CancellationToken::new(),
             ending,
         };
-        let (words, kill) = (process.words.clone(), process.kill.clone());
-        let stderr = tokio::spawn(listen(
-            child.stderr.take().expect("stderr is piped"),
-            words.clone(),
-        ));
-        let group = Group(pid);
+        let summary = process.summary.clone();
+        let kill = process.kill.clone();
+        let stderr = child.stderr.take().expect("stderr is piped");
+        let reader = tokio::spawn(read_stderr(stderr, summary.clone()));
+        let group = ProcessGroup(pid);
         tokio::spawn(async move {
             kill.run_until_cancelled(child.wait()).await;
             drop(group);
-            let status = child
-                .wait()
-                .await
-                .map_or_else(|error| error.to_string(), |status| status.to_string());
-            let _ = timeout(Duration::from_secs(1), stderr).await;
+            let status = match child.wait().await {
+                Ok(status) => status.to_string(),
+                Err(error) => error.to_string(),
+            };
+            let _ = timeout(Duration::from_secs(1), reader).await;
             drop(dir);
-            announce.send_replace(Some(words.lock().explain(&status)));
+            announce.send_replace(Some(summary.lock().explain(&status)));
         });
         process
     }
@@ -103,7 +101,7 @@ impl Process {
         let mut stdout = BufReader::new(stdout);
         let Some(line) = next_line(&mut stdout).await else {
             let ending = self
-                .ending()
+                .exit_reason()
                 .await
                 .unwrap_or_else(|| "closed its output".to_owned());
             return Err(Error::new(format!(
@@ -120,24 +118,24 @@ impl Process {
         self.pid
     }
 
-    /// Stops keeping its output, because it is about to learn secrets.
+    /// Stops keeping the text of its stderr. Call this before sending it any secret.
     pub(crate) fn seal_output(&self) {
-        self.words.lock().seal();
+        self.summary.lock().seal();
     }
 
     /// How it ended, such as "panicked (exit status: 2)", if it does so within a few seconds.
-    pub(crate) async fn ending(&self) -> Option<String> {
-        timeout(EXIT_GRACE, self.ending.clone().wait_for(Option::is_some))
-            .await
-            .ok()?
-            .ok()?
-            .clone()
+    pub(crate) async fn exit_reason(&self) -> Option<String> {
+        let mut ending = self.ending.clone();
+        match timeout(EXIT_GRACE, ending.wait_for(Option::is_some)).await {
+            Ok(Ok(reason)) => reason.clone(),
+            _ => None,
+        }
     }
 
     /// Kills it unless it has ended, and tells how it ended.
     pub(crate) async fn kill(&self) -> Option<String> {
         self.kill.cancel();
-        self.ending().await
+        self.exit_reason().await
     }
 }
 
@@ -147,10 +145,10 @@ impl Drop for Process {
     }
 }
 
-/// Kills the plugin and whatever it started when dropped, even if that is because the runtime is ending.
-struct Group(u32);
+/// Kills the plugin and its children when dropped, which also happens when the runtime shuts down.
+struct ProcessGroup(u32);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if let Some(leader) = i32::try_from(self.0).ok().and_then(Pid::from_raw) {
             let _ = os::kill_process_group(leader, Signal::KILL);
@@ -158,28 +156,28 @@ impl Drop for Group {
     }
 }
 
-async fn listen(stderr: ChildStderr, words: Arc<Mutex<LastWords>>) {
+async fn read_stderr(stderr: ChildStderr, summary: Arc<Mutex<StderrSummary>>) {
     let mut stderr = BufReader::new(stderr);
     while let Some(line) = next_line(&mut stderr).await {
-        words.lock().hear(&line);
+        summary.lock().record(&line);
     }
 }
 
 async fn next_line(output: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
     let mut line = Vec::new();
-    output
-        .take(LONGEST_LINE)
-        .read_until(b'\n', &mut line)
-        .await
-        .ok()
-        .filter(|&length| length > 0)?;
+    let mut limited = output.take(LONGEST_LINE);
+    let length = limited.read_until(b'\n', &mut line).await.ok()?;
+    if length == 0 {
+        return None;
+    }
     Some(String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Spawns a child that the kernel kills when we end, and that a terminal's Ctrl-C does not reach.
 async fn spawn_tied_to_us(mut command: Command) -> io::Result<Child> {
     type Job = (Command, Handle, oneshot::Sender<io::Result<Child>>);
-    // The parent-death signal follows the thread that spawned, so that thread must never end.
+    // Linux sends the parent-death signal when the spawning thread ends, so spawn from a thread
+    // that never does.
     static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
         let (spawner, jobs) = mpsc::channel::<Job>();
         thread::spawn(move || {
@@ -204,7 +202,7 @@ fn die_with_parent(command: &mut Command) {
     let us = os::getpid();
     let request = move || {
         os::set_parent_process_death_signal(Some(Signal::KILL))?;
-        // No signal comes for a death that has already happened.
+        // If the parent died before the line above, no signal will come.
         if os::getppid() == Some(us) {
             Ok(())
         } else {

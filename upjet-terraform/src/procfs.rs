@@ -1,4 +1,4 @@
-//! What the kernel knows of a process. Nothing is known of one that has ended.
+//! Reads a process's memory use and CPU activity from `/proc`, while it runs.
 
 use std::{fs, path::Path};
 
@@ -23,7 +23,7 @@ pub(crate) fn cpu_ticks(pid: u32) -> Option<u64> {
         .sum()
 }
 
-/// Whether a thread is running, or would be if it had a core or its page from the disk.
+/// Whether any thread is running, waiting for a CPU, or waiting for the disk.
 pub(crate) fn is_runnable(pid: u32) -> bool {
     let mut threads = fs::read_dir(format!("/proc/{pid}/task"))
         .into_iter()
@@ -36,11 +36,7 @@ pub(crate) fn is_runnable(pid: u32) -> bool {
 
 /// The `stat` file from its third field on. The second, the name, may hold spaces and brackets.
 fn stat_from_state(dir: &Path) -> Option<String> {
-    Some(
-        fs::read_to_string(dir.join("stat"))
-            .ok()?
-            .rsplit_once(") ")?
-            .1
-            .to_owned(),
-    )
+    let stat = fs::read_to_string(dir.join("stat")).ok()?;
+    let (_, from_state) = stat.rsplit_once(") ")?;
+    Some(from_state.to_owned())
 }

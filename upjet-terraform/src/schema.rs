@@ -21,11 +21,11 @@ use crate::{
 /// The deepest schema known, in the aws provider, has 15 levels.
 const MAX_DEPTH: usize = 48;
 
-/// What every process of a plugin needs from its schema. It is small, unlike the schema.
+/// The small part of a plugin's schema that is needed to configure and call each of its processes.
 pub(crate) struct Profile {
     pub(crate) provider: Schema,
     pub(crate) capabilities: wire::ServerCapabilities,
-    /// Only those above 0.
+    /// The version of each resource type's identity schema. Types at version 0 are left out.
     identity_versions: HashMap<String, i64>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) async fn fetch(
     connection: &Connection,
     wanted: &Selection,
 ) -> Result<(ProviderSchema, Profile)> {
-    let reply: wire::SchemaReply = connection.call(Method::SCHEMA, ()).await?;
+    let reply: wire::SchemaResponse = connection.call(Method::SCHEMA, ()).await?;
     diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
     let decoder = Decoder {
         protocol: connection.protocol(),
@@ -52,49 +52,38 @@ pub(crate) async fn fetch(
 
     let mut schema = ProviderSchema::default();
     schema.provider = provider.block().clone();
-    schema.resources = decoder.select(
-        &reply.resources,
-        (!wanted.everything).then_some(&wanted.resources),
-    )?;
-    schema.data_sources = decoder.select(
-        &reply.data_sources,
-        (!wanted.everything).then_some(&wanted.data_sources),
-    )?;
+    let only = |names| (!wanted.everything).then_some(names);
+    schema.resources = decoder.select(&reply.resource_schemas, only(&wanted.resources))?;
+    schema.data_sources = decoder.select(&reply.data_source_schemas, only(&wanted.data_sources))?;
     let names: BTreeSet<_> = reply
-        .resources
+        .resource_schemas
         .into_iter()
-        .chain(reply.data_sources)
-        .map(|entry| entry.name)
+        .chain(reply.data_source_schemas)
+        .map(|entry| entry.key)
         .collect();
     schema.type_names = names.into_iter().collect();
 
-    let identity_versions = identity_versions(connection).await?;
-    Ok((
-        schema,
-        Profile {
-            provider,
-            capabilities: reply.capabilities.unwrap_or_default(),
-            identity_versions,
-        },
-    ))
+    let profile = Profile {
+        provider,
+        capabilities: reply.server_capabilities.unwrap_or_default(),
+        identity_versions: identity_versions(connection).await?,
+    };
+    Ok((schema, profile))
 }
 
 async fn identity_versions(connection: &Connection) -> Result<HashMap<String, i64>> {
-    let reply: wire::IdentitySchemasReply =
-        connection.call_if_known(Method::IDENTITY_SCHEMAS).await?;
+    let reply: wire::IdentitySchemasResponse = connection
+        .call_if_implemented(Method::IDENTITY_SCHEMAS)
+        .await?;
     diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
-    let version = |entry: wire::Entry| {
-        Ok((
-            entry.name,
-            wire::IdentitySchema::decode(entry.encoded)?.version,
-        ))
-    };
-    reply
-        .schemas
-        .into_iter()
-        .map(version)
-        .filter(|entry| !matches!(entry, Ok((_, 0))))
-        .collect()
+    let mut versions = HashMap::new();
+    for entry in reply.identity_schemas {
+        let version = wire::IdentitySchema::decode(entry.value)?.version;
+        if version != 0 {
+            versions.insert(entry.key, version);
+        }
+    }
+    Ok(versions)
 }
 
 #[derive(Clone, Copy)]
@@ -109,27 +98,21 @@ impl Decoder {
         entries: &[wire::Entry],
         only: Option<&BTreeSet<String>>,
     ) -> Result<BTreeMap<String, Arc<Schema>>> {
-        let wanted = entries
-            .iter()
-            .filter(|entry| only.is_none_or(|names| names.contains(&entry.name)));
-        wanted
-            .map(|entry| {
-                Ok((
-                    entry.name.clone(),
-                    Arc::new(self.schema(&entry.name, entry.encoded.clone())?),
-                ))
-            })
-            .collect()
+        let mut schemas = BTreeMap::new();
+        for entry in entries {
+            if only.is_none_or(|names| names.contains(&entry.key)) {
+                let schema = self.schema(&entry.key, entry.value.clone())?;
+                schemas.insert(entry.key.clone(), Arc::new(schema));
+            }
+        }
+        Ok(schemas)
     }
 
     fn schema(self, name: &str, encoded: Bytes) -> Result<Schema> {
         let decode = || -> Result<Schema> {
             let schema = wire::Schema::decode(encoded)?;
-            Ok(Schema::new(
-                name,
-                schema.version,
-                self.block(schema.block.unwrap_or_default())?,
-            ))
+            let block = self.block(schema.block.unwrap_or_default())?;
+            Ok(Schema::new(name, schema.version, block))
         };
         decode().map_err(|error| Error::new(format!("the schema of {name} is invalid: {error}")))
     }
@@ -149,7 +132,7 @@ impl Decoder {
             .into_iter()
             .map(|attribute| inner.attribute(attribute));
         let blocks = block
-            .blocks
+            .block_types
             .into_iter()
             .map(|nested| inner.nested_block(nested));
         let mut decoded = Block::new().describe(block.description);
@@ -162,23 +145,19 @@ impl Decoder {
         let (nested, write_only) = match self.protocol {
             Protocol::V5 => (None, wire::AttributeV5::decode(encoded)?.write_only),
             Protocol::V6 => {
-                wire::AttributeV6::decode(encoded).map(|rest| (rest.nested, rest.write_only))?
+                let rest = wire::AttributeV6::decode(encoded)?;
+                (rest.nested_type, rest.write_only)
             }
         };
         let shape = match nested {
-            Some(wire::NestedAttributes {
-                attributes,
-                nesting,
-            }) => self
-                .nested(
-                    nesting,
-                    wire::Block {
-                        attributes,
-                        ..Default::default()
-                    },
-                )
-                .map(Shape::Attributes),
-            None => serde_json::from_slice(&attribute.type_json)
+            Some(nested) => {
+                let block = wire::Block {
+                    attributes: nested.attributes,
+                    ..Default::default()
+                };
+                self.nested(nested.nesting, block).map(Shape::Attributes)
+            }
+            None => serde_json::from_slice(&attribute.r#type)
                 .map(Shape::Value)
                 .map_err(Error::from),
         };
@@ -195,10 +174,11 @@ impl Decoder {
 
     fn nested_block(self, nested: wire::NestedBlock) -> Result<(String, Field)> {
         let block = nested.block.unwrap_or_default();
-        let (description, deprecated) = (block.description.clone(), block.deprecated);
+        let description = block.description.clone();
+        let deprecated = block.deprecated;
         let body = self
             .nested(nested.nesting, block)
-            .map_err(|error| error.under(Step::Attribute(nested.name.clone())))?;
+            .map_err(|error| error.under(Step::Attribute(nested.type_name.clone())))?;
         let shape = Shape::Block(body.at_most(nested.max_items.try_into().unwrap_or_default()));
         let mut field = if nested.min_items > 0 {
             Field::required(shape)
@@ -206,7 +186,7 @@ impl Decoder {
             Field::optional(shape)
         };
         field.deprecated = deprecated;
-        Ok((nested.name, field.describe(description)))
+        Ok((nested.type_name, field.describe(description)))
     }
 
     fn nested(self, nesting: i32, block: wire::Block) -> Result<Nested> {

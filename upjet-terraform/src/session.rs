@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(crate) const CAPABILITIES: Option<wire::ClientCapabilities> = Some(wire::ClientCapabilities {
-    write_only_attributes: true,
+    write_only_attributes_allowed: true,
 });
 
 /// The right to call one process, shared by all its callers.
@@ -33,7 +33,7 @@ impl Session for PluginSession {
         let request = wire::ValidateRequest {
             type_name: schema.name().into(),
             config: pack(schema, config)?,
-            capabilities: CAPABILITIES,
+            client_capabilities: CAPABILITIES,
         };
         let reply: wire::Diagnostics = self.connection.call(Method::VALIDATE, request).await?;
         check(schema.ty(), reply.diagnostics)
@@ -45,37 +45,38 @@ impl Session for PluginSession {
         version: i64,
         state: &serde_json::Value,
     ) -> Result<Value> {
-        // Some plugins accept a state from their future, and silently drop what they do not know.
+        // Given a state of a newer version, some plugins silently drop what they do not know.
         if version > schema.version() {
             return Err(Error::new(format!(
-                "the state has schema version {version}, but this provider knows only {}; use a newer provider",
+                "the state has schema version {version}, but this provider knows only {}; \
+                 use a newer provider",
                 schema.version()
             )));
         }
-        let state = Some(wire::RawState {
+        let raw_state = Some(wire::RawState {
             json: serde_json::to_vec(state)?,
         });
         let request = wire::UpgradeRequest {
             type_name: schema.name().into(),
             version,
-            state,
+            raw_state,
         };
-        let reply: wire::StateReply = self.connection.call(Method::UPGRADE, request).await?;
+        let reply: wire::UpgradeResponse = self.connection.call(Method::UPGRADE, request).await?;
         check(schema.ty(), reply.diagnostics)?;
-        unpack(schema, reply.state)
+        unpack(schema, reply.upgraded_state)
     }
 
     async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance> {
         let request = wire::ReadRequest {
             type_name: schema.name().into(),
-            state: pack(schema, &current.state)?,
+            current_state: pack(schema, &current.state)?,
             private: current.private.clone(),
-            capabilities: CAPABILITIES,
-            identity: self.identity(schema, current),
+            client_capabilities: CAPABILITIES,
+            current_identity: self.identity(schema, current),
         };
-        let reply: wire::ReadReply = self.connection.call(Method::READ, request).await?;
+        let reply: wire::ReadResponse = self.connection.call(Method::READ, request).await?;
         check(schema.ty(), reply.diagnostics)?;
-        self.instance(schema, reply.state, reply.private, reply.identity)
+        self.instance(schema, reply.new_state, reply.private, reply.new_identity)
     }
 
     async fn plan(
@@ -93,23 +94,26 @@ impl Session for PluginSession {
         }
         let request = wire::PlanRequest {
             type_name: schema.name().into(),
-            prior: pack(schema, &prior.state)?,
-            proposed: pack(schema, proposed)?,
+            prior_state: pack(schema, &prior.state)?,
+            proposed_new_state: pack(schema, proposed)?,
             config: pack(schema, config)?,
-            private: prior.private.clone(),
-            capabilities: CAPABILITIES,
-            identity: self.identity(schema, prior),
+            prior_private: prior.private.clone(),
+            client_capabilities: CAPABILITIES,
+            prior_identity: self.identity(schema, prior),
         };
-        let reply: wire::PlanReply = self.connection.call(Method::PLAN, request).await?;
+        let reply: wire::PlanResponse = self.connection.call(Method::PLAN, request).await?;
         check(schema.ty(), reply.diagnostics)?;
         let paths = reply
             .requires_replace
             .into_iter()
             .map(|path| diagnostics::path(schema.ty(), path));
-        Ok(Plan::new(
-            self.instance(schema, reply.state, reply.private, reply.identity)?,
-            paths.collect(),
-        ))
+        let planned = self.instance(
+            schema,
+            reply.planned_state,
+            reply.planned_private,
+            reply.planned_identity,
+        )?;
+        Ok(Plan::new(planned, paths.collect()))
     }
 
     async fn apply(
@@ -122,31 +126,31 @@ impl Session for PluginSession {
         let reply = async {
             let request = wire::ApplyRequest {
                 type_name: schema.name().into(),
-                prior: pack(schema, prior)?,
-                planned: pack(schema, &planned.state)?,
+                prior_state: pack(schema, prior)?,
+                planned_state: pack(schema, &planned.state)?,
                 config: pack(schema, config)?,
-                private: planned.private.clone(),
-                identity: self.identity(schema, planned),
+                planned_private: planned.private.clone(),
+                planned_identity: self.identity(schema, planned),
             };
             self.connection.apply(request).await
         };
-        reply.await.map_or_else(
-            |error| Err(error).into(),
-            |reply| self.applied(schema, reply),
-        )
+        match reply.await {
+            Ok(reply) => self.applied(schema, reply),
+            Err(error) => Err(error).into(),
+        }
     }
 
     async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {
         let request = wire::ImportRequest {
             type_name: schema.name().into(),
             id: id.into(),
-            capabilities: CAPABILITIES,
+            client_capabilities: CAPABILITIES,
         };
-        let reply: wire::ImportReply = self.connection.call(Method::IMPORT, request).await?;
+        let reply: wire::ImportResponse = self.connection.call(Method::IMPORT, request).await?;
         check(schema.ty(), reply.diagnostics)?;
         // An importer may add related resources of other types.
         let imported = reply
-            .resources
+            .imported_resources
             .into_iter()
             .find(|resource| resource.type_name == schema.name());
         let imported = imported
@@ -166,24 +170,27 @@ impl Session for PluginSession {
             .call(Method::VALIDATE_DATA, request()?)
             .await?;
         check(schema.ty(), reply.diagnostics)?;
-        let reply: wire::StateReply = self.connection.call(Method::READ_DATA, request()?).await?;
+        let reply: wire::DataResponse = self.connection.call(Method::READ_DATA, request()?).await?;
         check(schema.ty(), reply.diagnostics)?;
         unpack(schema, reply.state)
     }
 }
 
 impl PluginSession {
-    /// The identity to send. One of another version is left out, and the next Read returns a fresh one.
+    /// The identity to send. One from another version of the identity schema is left out, and the
+    /// next Read returns a fresh one.
     fn identity(&self, schema: &Schema, instance: &Instance) -> Option<IdentityData> {
         let identity = instance.identity.as_ref()?;
-        let data = || {
-            Some(DynamicValue {
-                msgpack: identity.packed.clone(),
-                json: Vec::new(),
-            })
+        if identity.version != self.profile.identity_version(schema) {
+            return None;
+        }
+        let data = DynamicValue {
+            msgpack: identity.packed.clone(),
+            json: Vec::new(),
         };
-        (identity.version == self.profile.identity_version(schema))
-            .then(|| IdentityData { data: data() })
+        Some(IdentityData {
+            identity_data: Some(data),
+        })
     }
 
     fn instance(
@@ -193,11 +200,11 @@ impl PluginSession {
         private: Vec<u8>,
         identity: Option<IdentityData>,
     ) -> Result<Instance> {
-        const NULL: u8 = 0xc0;
+        const MSGPACK_NIL: u8 = 0xc0;
         let packed = identity
-            .and_then(|identity| identity.data)
+            .and_then(|identity| identity.identity_data)
             .map(|data| data.msgpack);
-        let packed = packed.filter(|packed| !matches!(packed[..], [] | [NULL]));
+        let packed = packed.filter(|packed| !matches!(packed[..], [] | [MSGPACK_NIL]));
         let mut instance = Instance::new(unpack(schema, state)?);
         instance.private = private;
         instance.identity =
@@ -205,21 +212,26 @@ impl PluginSession {
         Ok(instance)
     }
 
-    fn applied(&self, schema: &Schema, reply: wire::ApplyReply) -> Applied {
+    fn applied(&self, schema: &Schema, reply: wire::ApplyResponse) -> Applied {
         let error = check(schema.ty(), reply.diagnostics).err();
-        let instance = match reply.state {
+        let instance = match reply.new_state {
             None if error.is_some() => Ok(Instance::default()),
-            state => self.instance(schema, state, reply.private, reply.identity),
+            state => self.instance(schema, state, reply.private, reply.new_identity),
         };
         match instance {
-            // The cloud may have carried out a request whose answer the plugin stopped waiting for.
+            // After a Stop, a null state does not prove that nothing was created: the cloud may
+            // have carried out a request that the plugin stopped waiting for.
             Ok(instance) if instance.state.is_null() && self.connection.was_interrupted() => {
                 Applied::new(instance, error.map(Error::uncertain))
             }
             Ok(instance) => Applied::new(instance, error),
             // Something may have been created, and its ID is in the state that we cannot read.
             Err(unreadable) => {
-                Err(error.into_iter().fold(unreadable.uncertain(), Error::and)).into()
+                let mut failure = unreadable.uncertain();
+                if let Some(error) = error {
+                    failure = failure.and(error);
+                }
+                Err(failure).into()
             }
         }
     }
@@ -232,7 +244,7 @@ pub(crate) fn pack(schema: &Schema, value: &Value) -> Result<Option<DynamicValue
     }))
 }
 
-/// A missing state is an error, for a null one would say that the resource is gone.
+/// A missing state is an error, because reading it as null would say that the resource is gone.
 fn unpack(schema: &Schema, state: Option<DynamicValue>) -> Result<Value> {
     let decode = || match state {
         Some(state) if !state.msgpack.is_empty() => msgpack::decode(schema.ty(), &state.msgpack),

@@ -1,4 +1,6 @@
-//! What may be told of a plugin's stderr. Once it has seen a configuration, any line can hold a secret.
+//! What is safe to report of a plugin's stderr.
+//!
+//! Once a plugin has been sent a configuration, any line that it prints can hold a secret.
 
 use std::collections::VecDeque;
 
@@ -7,13 +9,13 @@ const TAIL_LINE_CHARS: usize = 200;
 
 /// The little that is kept of a process's stderr, to explain its end.
 #[derive(Default)]
-pub(crate) struct LastWords {
+pub(crate) struct StderrSummary {
     sealed: bool,
     tail: VecDeque<String>,
     panic: Panic,
 }
 
-/// How far a Go panic has been read: its message comes first, then a goroutine's header, then the stack.
+/// How much of a Go panic has been read. Go prints the message, a goroutine header and the stack.
 #[derive(Default)]
 enum Panic {
     #[default]
@@ -23,21 +25,23 @@ enum Panic {
     In(String),
 }
 
-impl LastWords {
+impl StderrSummary {
     /// Keeps no text from now on.
     pub(crate) fn seal(&mut self) {
         self.sealed = true;
         self.tail.clear();
     }
 
-    pub(crate) fn hear(&mut self, line: &str) {
+    pub(crate) fn record(&mut self, line: &str) {
         match self.panic {
             Panic::None if line.starts_with("panic: ") || line.starts_with("fatal error: ") => {
                 self.panic = Panic::Message;
             }
             Panic::Message if line.starts_with("goroutine ") => self.panic = Panic::Stack,
             Panic::Stack => {
-                self.panic = function(line).map_or(Panic::Stack, |name| Panic::In(name.to_owned()))
+                if let Some(name) = function(line) {
+                    self.panic = Panic::In(name.to_owned());
+                }
             }
             _ => {}
         }
@@ -64,7 +68,7 @@ impl LastWords {
     }
 }
 
-/// The function that a line of a stack names, without its arguments, unless it is part of Go's runtime.
+/// The name of the function on a line of a stack trace, unless it is part of Go's runtime.
 fn function(line: &str) -> Option<&str> {
     let (name, _arguments) = line.trim_end().strip_suffix(')')?.rsplit_once('(')?;
     let is_symbol = name.contains('.')
@@ -80,14 +84,17 @@ mod tests {
 
     #[test]
     fn a_panic_is_told_by_its_function_alone() {
-        let output = "[DEBUG] password=hunter22\npanic: bad value hunter22\nsecret.call(hunter22)\n\n\
-            goroutine 7 [running]:\npanic({0x1, 0x2})\n\t/go/src/runtime/panic.go:783 +0x132\n\
-            runtime.gopanic(0x1)\nexample.org/db.(*Client).Connect(0x0, {0xc0, 0x8})\n\t/src/client.go:9\nmain.main()";
-        let mut words = LastWords::default();
-        words.seal();
-        output.lines().for_each(|line| words.hear(line));
+        let output = "[DEBUG] password=hunter22\npanic: bad value hunter22\n\
+            secret.call(hunter22)\n\ngoroutine 7 [running]:\npanic({0x1, 0x2})\n\
+            \t/go/src/runtime/panic.go:783 +0x132\nruntime.gopanic(0x1)\n\
+            example.org/db.(*Client).Connect(0x0, {0xc0, 0x8})\n\t/src/client.go:9\nmain.main()";
+        let mut summary = StderrSummary::default();
+        summary.seal();
+        for line in output.lines() {
+            summary.record(line);
+        }
         assert_eq!(
-            words.explain("exit status: 2"),
+            summary.explain("exit status: 2"),
             "panicked in example.org/db.(*Client).Connect (exit status: 2)"
         );
     }

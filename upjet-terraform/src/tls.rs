@@ -1,4 +1,6 @@
-//! Mutual TLS between two self-signed certificates, each made for one process and pinned by the other side.
+//! Mutual TLS with a plugin.
+//!
+//! Each side makes a self-signed certificate for this one process, and pins the other side's.
 
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ pub(crate) struct ClientIdentity {
     key: KeyPair,
 }
 
-/// Accepts one certificate only. The usual verifier refuses a plugin's, which is its own authority.
+/// Accepts one certificate only. The usual verifier refuses a plugin's, which is marked as a CA.
 #[derive(Debug)]
 struct Pinned {
     certificate: Vec<u8>,
@@ -79,9 +81,10 @@ impl ServerCertVerifier for Pinned {
         _ocsp: &[u8],
         _now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match **presented == *self.certificate {
-            true => Ok(ServerCertVerified::assertion()),
-            false => Err(CertificateError::UnknownIssuer.into()),
+        if **presented == *self.certificate {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(CertificateError::UnknownIssuer.into())
         }
     }
 

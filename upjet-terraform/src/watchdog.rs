@@ -6,7 +6,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::{connection::Connection, procfs};
 
-/// Silence is counted in beats, not by the clock, so that a pause of our own is not held against the plugin.
+/// How many beats the hang timeout is divided into. Counting beats, not elapsed time, means that a
+/// pause of this process does not make the plugin look hung.
 const BEATS: u32 = 6;
 /// How many times longer a plugin may stay silent while it is working.
 const WORKING_ALLOWANCE: u32 = 20;
@@ -15,16 +16,19 @@ const WORKING_ALLOWANCE: u32 = 20;
 #[derive(Default)]
 struct Silence {
     beats: u32,
-    /// How many of the latest passed without a sign of work.
-    still: u32,
+    /// How many beats in a row the process has used no CPU.
+    idle_beats: u32,
 }
 
 impl Silence {
-    /// Counts a beat, and tells whether the plugin is now to be given up.
-    fn is_fatal_after(&mut self, working: bool, applying: bool) -> bool {
+    fn count_beat(&mut self, working: bool) {
         self.beats = self.beats.saturating_add(1);
-        self.still = if working { 0 } else { self.still + 1 };
-        self.still >= BEATS || (!applying && self.beats >= BEATS * WORKING_ALLOWANCE)
+        self.idle_beats = if working { 0 } else { self.idle_beats + 1 };
+    }
+
+    /// A plugin that works on an Apply never counts as hung, because killing it would lose state.
+    fn is_hung(&self, applying: bool) -> bool {
+        self.idle_beats >= BEATS || (!applying && self.beats >= BEATS * WORKING_ALLOWANCE)
     }
 }
 
@@ -34,14 +38,18 @@ pub(crate) async fn hung(connection: &Connection, limit: Duration) {
     loop {
         sleep(beat).await;
         let mut answer = pin!(connection.ping());
-        let (mut silence, mut ticks) = (Silence::default(), None);
+        let mut silence = Silence::default();
+        let mut last_ticks = None;
         while timeout(beat, &mut answer).await.is_err() {
             // We cannot see into a process that is not ours, so it counts as working.
-            let working = connection.pid().is_none_or(|pid| {
-                let before = std::mem::replace(&mut ticks, procfs::cpu_ticks(pid));
-                ticks != before || procfs::is_runnable(pid)
-            });
-            if silence.is_fatal_after(working, connection.is_applying()) {
+            let mut working = true;
+            if let Some(pid) = connection.pid() {
+                let ticks = procfs::cpu_ticks(pid);
+                working = ticks != last_ticks || procfs::is_runnable(pid);
+                last_ticks = ticks;
+            }
+            silence.count_beat(working);
+            if silence.is_hung(connection.is_applying()) {
                 return;
             }
         }
@@ -70,8 +78,14 @@ mod tests {
             ),
         ] {
             let mut silence = Silence::default();
-            let fatal =
-                (1..10_000).find(|beat| silence.is_fatal_after(beat % works_every == 0, applying));
+            let mut fatal = None;
+            for beat in 1..10_000 {
+                silence.count_beat(beat % works_every == 0);
+                if silence.is_hung(applying) {
+                    fatal = Some(beat);
+                    break;
+                }
+            }
             assert_eq!(fatal, want, "{why}");
         }
     }

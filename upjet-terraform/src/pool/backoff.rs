@@ -5,17 +5,30 @@ use std::{collections::HashMap, time::Duration};
 use tokio::time::Instant;
 use upjet_core::{Digest, Error};
 
-/// The first and the longest delay after a failed start. Callers get its error meanwhile.
-const AFTER_FAILED_START: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
-/// The same after a crash. Callers wait, so it is shorter.
-const AFTER_CRASH: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
-/// How long after its delay a failure still lengthens the next.
-const MEMORY: Duration = Duration::from_secs(180);
+/// While this delay runs, callers get the error of the failed start.
+const AFTER_FAILED_START: Delays = Delays {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
+/// Shorter, because callers wait while it runs.
+const AFTER_CRASH: Delays = Delays {
+    first: Duration::from_millis(100),
+    longest: Duration::from_secs(10),
+};
+/// How long after the end of a delay a new failure still doubles it.
+const FORGET_AFTER: Duration = Duration::from_secs(180);
+
+/// A delay that doubles with each failure.
+struct Delays {
+    first: Duration,
+    longest: Duration,
+}
 
 #[derive(Default)]
 pub(super) struct Backoff(HashMap<Digest, Failure>);
 
 struct Failure {
+    /// How many failures came before this one.
     earlier: u32,
     until: Instant,
     error: Option<Error>,
@@ -44,29 +57,21 @@ impl Backoff {
             .clone()
     }
 
-    fn record(
-        &mut self,
-        key: Digest,
-        error: Option<Error>,
-        (first, longest): (Duration, Duration),
-        now: Instant,
-    ) {
-        self.0.retain(|_, failure| now < failure.until + MEMORY);
+    fn record(&mut self, key: Digest, error: Option<Error>, delays: Delays, now: Instant) {
+        self.0
+            .retain(|_, failure| now < failure.until + FORGET_AFTER);
         let earlier = self
             .0
             .get(&key)
             .map_or(0, |failure| failure.earlier.saturating_add(1));
-        let delay = first
-            .saturating_mul(2u32.saturating_pow(earlier))
-            .min(longest);
-        self.0.insert(
-            key,
-            Failure {
-                earlier,
-                until: now + delay,
-                error,
-            },
-        );
+        let factor = 2u32.saturating_pow(earlier);
+        let delay = delays.first.saturating_mul(factor).min(delays.longest);
+        let failure = Failure {
+            earlier,
+            until: now + delay,
+            error,
+        };
+        self.0.insert(key, failure);
     }
 }
 
@@ -76,7 +81,9 @@ mod tests {
 
     #[test]
     fn delays_double_up_to_a_limit_and_are_forgotten_after_a_quiet_spell() {
-        let (mut backoff, key, mut now) = (Backoff::default(), Digest::of(1), Instant::now());
+        let mut backoff = Backoff::default();
+        let key = Digest::of(1);
+        let mut now = Instant::now();
         for (quiet, delay) in [
             (0, 1),
             (0, 2),

@@ -23,7 +23,8 @@ pub(super) struct Member {
     callers: Vec<oneshot::Sender<Answer>>,
 }
 
-/// The process ends when its session is dropped, so the pool holds that only while it hands it out.
+/// A process ends when the last reference to its session is dropped. The pool therefore holds a
+/// strong reference only in `Serving`.
 pub(super) enum Stage {
     Waiting {
         admit: oneshot::Sender<()>,
@@ -76,7 +77,7 @@ impl Member {
     }
 
     pub(super) fn add_caller(&mut self) -> oneshot::Receiver<Answer> {
-        // Callers who gave up are cleared out only when the list would grow, which keeps the cost linear.
+        // Remove callers who gave up only when the list is full, which keeps the cost linear.
         if self.callers.len() == self.callers.capacity() {
             self.callers.retain(|caller| !caller.is_closed());
         }
@@ -110,7 +111,8 @@ impl Member {
         }
     }
 
-    /// Serves again, beginning with the callers of `waiter`. Returns false if its last session has just ended.
+    /// Makes a draining process serve again, starting with the callers of `waiter`. Returns false
+    /// if its last session has already ended.
     pub(super) fn resume(&mut self, waiter: &mut Self, now: Instant) -> bool {
         let Stage::Draining { session, .. } = &self.stage else {
             return false;

@@ -1,6 +1,7 @@
 //! A bounded set of processes, one for each configuration in use.
 //!
-//! Each has a [`Member`] here and a task in [`supervisor`]. When there are too many, [`policy`] has them take turns.
+//! Each has a [`Member`] here and a task in [`supervisor`]. When more configurations are in use
+//! than the limit allows, [`policy`] has them take turns.
 
 mod backoff;
 mod member;
@@ -46,18 +47,21 @@ struct State {
 
 impl Pool {
     pub(crate) fn new(launcher: Launcher) -> Self {
-        let (places, spare) = match launcher.origin {
-            Origin::Binary(_) => (
-                launcher.options.max_processes,
-                launcher.options.max_processes,
-            ),
-            // Configuring a process changes it for every connection.
-            Origin::Address(_) | Origin::AddressFile { .. } => (1, 0),
-        };
-        let limits = Limits {
-            places,
-            spare,
-            patience: launcher.options.drain_patience,
+        let max_processes = launcher.options.max_processes;
+        let patience = launcher.options.drain_patience;
+        let limits = match launcher.origin {
+            Origin::Binary(_) => Limits {
+                places: max_processes,
+                spare: max_processes,
+                patience,
+            },
+            // An attached process serves one configuration at a time, because configuring it
+            // affects all of its connections.
+            Origin::Address(_) | Origin::AddressFile { .. } => Limits {
+                places: 1,
+                spare: 0,
+                patience,
+            },
         };
         let state = State {
             limits,
@@ -76,19 +80,21 @@ impl Pool {
 
     /// The session for `credentials`: at once if its process is up, or else when that has started.
     pub(crate) async fn session(self: &Arc<Self>, credentials: &Arc<Credentials>) -> Answer {
-        let (key, now) = (credentials.digest(), Instant::now());
+        let key = credentials.digest();
+        let now = Instant::now();
         let answer = {
             let mut state = self.state.lock();
-            let mut own = state.members.iter_mut().filter(|member| member.key == key);
-            if let Some(session) = own.find_map(|member| member.lend(now)) {
-                return Ok(session);
+            for member in &mut state.members {
+                if member.key == key
+                    && let Some(session) = member.lend(now)
+                {
+                    return Ok(session);
+                }
             }
-            if let Some(error) = self
-                .closing
-                .is_cancelled()
-                .then(closed)
-                .or_else(|| state.backoff.refusal(key, now))
-            {
+            if self.closing.is_cancelled() {
+                return Err(closed());
+            }
+            if let Some(error) = state.backoff.refusal(key, now) {
                 return Err(error);
             }
             self.enqueue(&mut state, credentials)
@@ -99,23 +105,19 @@ impl Pool {
     /// Lets the processes of the `chosen` configurations end with their last session.
     pub(crate) fn retire(&self, chosen: impl Fn(Digest) -> bool) {
         let mut state = self.state.lock();
-        state
-            .members
-            .iter_mut()
-            .filter(|member| chosen(member.key))
-            .for_each(|member| member.retire(Instant::now()));
+        for member in &mut state.members {
+            if chosen(member.key) {
+                member.retire(Instant::now());
+            }
+        }
         state.members.retain(|member| !member.is_unwanted());
     }
 
     pub(crate) async fn interrupt(&self) {
         // Some plugins refuse all work after a Stop.
         self.retire(|_| true);
-        join_all(
-            self.connections()
-                .iter()
-                .map(|connection| connection.interrupt()),
-        )
-        .await;
+        let connections = self.connections();
+        join_all(connections.iter().map(|connection| connection.interrupt())).await;
     }
 
     pub(crate) async fn shutdown(&self) {
@@ -168,12 +170,8 @@ impl Pool {
         let (admit, admitted) = oneshot::channel();
         let mut member = Member::new(state.last_id, key, admit);
         let answer = member.add_caller();
-        self.supervisors.spawn(supervisor::run(
-            self.clone(),
-            member.id,
-            credentials.clone(),
-            admitted,
-        ));
+        let task = supervisor::run(self.clone(), member.id, credentials.clone(), admitted);
+        self.supervisors.spawn(task);
         state.members.push(member);
         state.balance();
         answer

@@ -4,7 +4,8 @@ use std::{cmp::Reverse, time::Duration};
 
 use upjet_core::Digest;
 
-/// How long a busy process serves before it must make room. Without it, a crowded pool would do little but start.
+/// How long a busy process serves before it must make room. Without this minimum, a crowded pool
+/// would spend its time starting processes.
 const TURN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -30,7 +31,8 @@ pub(super) enum Seen {
         served: Duration,
         applying: bool,
     },
-    /// It takes no new sessions. If it was only making room, it could serve the configuration `resumable` again.
+    /// It takes no new sessions. If it is draining only to make room, `resumable` is the
+    /// configuration that it could serve again.
     Draining {
         drained: Duration,
         resumable: Option<Digest>,
@@ -46,9 +48,41 @@ pub(super) enum Move {
     Drain(usize),
 }
 
-/// The next step for `members`, which are in order of arrival. Nobody overtakes the first that waits.
+/// How many members are in each stage.
+#[derive(Default)]
+struct Counts {
+    waiting: usize,
+    /// Starting, idle or busy.
+    active: usize,
+    draining: usize,
+    /// Those of `draining` that have outlasted the patience.
+    overdue: usize,
+    stopping: usize,
+}
+
+impl Counts {
+    fn of(members: &[Seen], patience: Duration) -> Self {
+        let mut counts = Self::default();
+        for seen in members {
+            match *seen {
+                Seen::BackingOff => {}
+                Seen::Waiting(_) => counts.waiting += 1,
+                Seen::Starting | Seen::Idle { .. } | Seen::Busy { .. } => counts.active += 1,
+                Seen::Draining { drained, .. } => {
+                    counts.draining += 1;
+                    if drained >= patience {
+                        counts.overdue += 1;
+                    }
+                }
+                Seen::Stopping => counts.stopping += 1,
+            }
+        }
+        counts
+    }
+}
+
+/// The next step for `members`, which are in order of arrival. The first waiter is served first.
 pub(super) fn next_move(members: &[Seen], limits: Limits) -> Option<Move> {
-    let count = |is: &dyn Fn(&Seen) -> bool| members.iter().filter(|seen| is(seen)).count();
     let (waiter, key) = members
         .iter()
         .enumerate()
@@ -56,27 +90,32 @@ pub(super) fn next_move(members: &[Seen], limits: Limits) -> Option<Move> {
             Seen::Waiting(key) => Some((position, *key)),
             _ => None,
         })?;
-    let active =
-        count(&|seen| matches!(seen, Seen::Starting | Seen::Idle { .. } | Seen::Busy { .. }));
-    let draining = count(&|seen| matches!(seen, Seen::Draining { .. }));
-    let overdue = count(
-        &|seen| matches!(seen, Seen::Draining { drained, .. } if *drained >= limits.patience),
-    );
-    let stopping = count(&|seen| matches!(seen, Seen::Stopping));
-    let waiting = count(&|seen| matches!(seen, Seen::Waiting(_)));
+    let counts = Counts::of(members, limits.patience);
 
-    let own = members.iter().position(
+    let own_process = members.iter().position(
         |seen| matches!(seen, Seen::Draining { resumable, .. } if *resumable == Some(key)),
     );
-    if let Some(process) = own.filter(|_| active < limits.places) {
+    if counts.active < limits.places
+        && let Some(process) = own_process
+    {
         return Some(Move::Resume { waiter, process });
     }
-    if active + stopping + draining - overdue.min(limits.spare) < limits.places {
+    let running = counts.active + counts.draining + counts.stopping;
+    let in_spare_places = counts.overdue.min(limits.spare);
+    if running - in_spare_places < limits.places {
         return Some(Move::Start(waiter));
     }
-    let idle = longest_idle(members).filter(|_| waiting > stopping);
-    idle.or_else(|| next_to_yield(members).filter(|_| waiting > stopping + draining - overdue))
-        .map(Move::Drain)
+    // Drain a process only if there are more waiters than places that are about to be free.
+    if counts.waiting > counts.stopping
+        && let Some(idle) = longest_idle(members)
+    {
+        return Some(Move::Drain(idle));
+    }
+    let free_soon = counts.stopping + counts.draining - counts.overdue;
+    if counts.waiting > free_soon {
+        return next_to_yield(members).map(Move::Drain);
+    }
+    None
 }
 
 fn longest_idle(members: &[Seen]) -> Option<usize> {
@@ -90,7 +129,9 @@ fn longest_idle(members: &[Seen]) -> Option<usize> {
     idle.max().map(|(_, position)| position)
 }
 
-/// The busy process that has served longest, once its turn is over. One with an Apply comes last: it is slow to drain.
+/// The busy process that has served longest, once its turn is over.
+///
+/// One that runs an Apply is chosen last, because it is slow to drain.
 fn next_to_yield(members: &[Seen]) -> Option<usize> {
     let busy = members
         .iter()
@@ -99,8 +140,8 @@ fn next_to_yield(members: &[Seen]) -> Option<usize> {
             Seen::Busy { served, applying } => Some((applying, Reverse(served), position)),
             _ => None,
         });
-    busy.min()
-        .and_then(|(_, Reverse(served), position)| (served >= TURN).then_some(position))
+    let (_, Reverse(served), position) = busy.min()?;
+    (served >= TURN).then_some(position)
 }
 
 #[cfg(test)]
@@ -109,7 +150,8 @@ mod tests {
 
     #[test]
     fn makes_room_at_the_least_cost_and_never_past_the_bound() {
-        let (seconds, key) = (Duration::from_secs, Digest::of(1));
+        let seconds = Duration::from_secs;
+        let key = Digest::of(1);
         let limits = Limits {
             places: 2,
             spare: 1,
@@ -126,7 +168,8 @@ mod tests {
             drained: seconds(drained),
             resumable,
         };
-        let (waiter, other) = (Waiting(key), Waiting(Digest::of(2)));
+        let waiter = Waiting(key);
+        let other = Waiting(Digest::of(2));
         for (why, members, want) in [
             ("nobody waits", vec![idle(9), idle(9), BackingOff], None),
             (

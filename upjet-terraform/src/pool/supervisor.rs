@@ -1,4 +1,5 @@
-//! The task that sees one member of the pool through its life: the queue, the start, its service and its end.
+//! The task that runs one member of the pool: it waits for a place, then starts, watches and stops
+//! the process.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -12,7 +13,8 @@ use upjet_core::{Credentials, Digest, Error};
 use super::{Pool, member::Member, policy::Seen};
 use crate::{connection::Connection, procfs, session::PluginSession, watchdog};
 
-/// How often the queue is looked at while someone is in it. Turns and delays end without any event.
+/// How often the first waiting member rebalances the pool. This is polled, because no event marks
+/// the end of a turn or of a backoff.
 const QUEUE_INTERVAL: Duration = Duration::from_millis(50);
 /// How often a process's memory and idle time are looked at.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,7 +50,7 @@ pub(super) async fn run(
 }
 
 impl Supervisor {
-    /// Waits for a place. There is none to wait for once the member has left the pool.
+    /// Waits for a place. Returns `None` if the member is removed from the pool first.
     async fn queue(&self, mut admitted: oneshot::Receiver<()>) -> Option<()> {
         let limit = self.pool.launcher.options.start_timeout;
         let mut since = Instant::now();
@@ -59,18 +61,15 @@ impl Supervisor {
             if since.elapsed() >= limit {
                 // The member keeps its place in the queue for the callers' next attempt.
                 let error = format!(
-                    "no plugin process became free within {limit:?}: other provider configs use them all"
+                    "no plugin process became free within {limit:?}: \
+                     other provider configs use them all"
                 );
                 self.with_member(|member| member.answer(&Err(Error::new(error))));
                 since = Instant::now();
             }
             let mut state = self.pool.state.lock();
-            if state
-                .members
-                .iter()
-                .find(|member| member.is_waiting())
-                .is_some_and(|first| first.id == self.id)
-            {
+            let first_waiting = state.members.iter().find(|member| member.is_waiting());
+            if first_waiting.is_some_and(|first| first.id == self.id) {
                 state.balance();
             }
         }
@@ -111,34 +110,34 @@ impl Supervisor {
 
     async fn serve(&self, connection: &Connection, released: &CancellationToken) {
         let baseline = connection.pid().and_then(procfs::private_memory);
-        let mut hung = pin!(watchdog::hung(
-            connection,
-            self.pool.launcher.options.hang_timeout
-        ));
+        let hang_timeout = self.pool.launcher.options.hang_timeout;
+        let mut hung = pin!(watchdog::hung(connection, hang_timeout));
         loop {
             tokio::select! {
                 biased;
-                () = connection.lost() => return self.bury(connection, "plugin died").await,
+                () = connection.lost() => return self.on_crash(connection, "plugin died").await,
                 () = released.cancelled() => break,
                 () = self.pool.closing.cancelled() => break,
-                () = &mut hung => return self.bury(connection, "plugin hung").await,
+                () = &mut hung => return self.on_crash(connection, "plugin hung").await,
                 () = sleep(UPKEEP_INTERVAL) => self.upkeep(connection, baseline),
             }
         }
         self.with_member(|member| member.stop(Instant::now()));
-        recall_applies(connection).await;
+        interrupt_applies(connection).await;
         connection.close().await;
         tracing::debug!(pid = connection.pid(), "plugin stopped");
     }
 
-    /// Retires the process if it has been idle for too long, or has grown too much since `baseline`.
+    /// Retires the process if it has been idle too long, or its memory has outgrown `baseline` by
+    /// more than the limit.
     fn upkeep(&self, connection: &Connection, baseline: Option<u64>) {
-        let (options, now) = (&self.pool.launcher.options, Instant::now());
+        let options = &self.pool.launcher.options;
+        let now = Instant::now();
         let memory = connection.pid().and_then(procfs::private_memory);
         let growth = memory
             .zip(baseline)
             .map_or(0, |(memory, baseline)| memory.saturating_sub(baseline));
-        let bloated = options.memory_limit > 0 && growth > options.memory_limit;
+        let over_memory_limit = options.memory_limit > 0 && growth > options.memory_limit;
         let state = &mut *self.pool.state.lock();
         let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) else {
             return;
@@ -149,7 +148,7 @@ impl Supervisor {
             | Seen::Busy { .. }
             | Seen::Draining {
                 resumable: Some(_), ..
-            } if bloated => {
+            } if over_memory_limit => {
                 tracing::info!(
                     pid = connection.pid(),
                     growth_bytes = growth,
@@ -162,26 +161,21 @@ impl Supervisor {
         }
     }
 
-    async fn bury(&self, connection: &Connection, event: &str) {
+    /// Records a crash, and kills the process if it still runs.
+    async fn on_crash(&self, connection: &Connection, event: &str) {
         {
             let mut state = self.pool.state.lock();
             state.totals.crashes += 1;
             state.backoff.crashed(self.key, Instant::now());
         }
         self.with_member(|member| member.stop(Instant::now()));
-        let ending = connection.sever().await;
+        let ending = connection.abort().await;
         tracing::warn!(pid = connection.pid(), ending, "{event}");
     }
 
     fn with_member(&self, change: impl FnOnce(&mut Member)) {
-        if let Some(member) = self
-            .pool
-            .state
-            .lock()
-            .members
-            .iter_mut()
-            .find(|member| member.id == self.id)
-        {
+        let mut state = self.pool.state.lock();
+        if let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) {
             change(member);
         }
     }
@@ -195,8 +189,8 @@ impl Drop for Supervisor {
     }
 }
 
-/// Has any Apply that is still running return its partial state, which ending the process would lose.
-async fn recall_applies(connection: &Connection) {
+/// Asks running Applies to return their partial state, which ending the process would lose.
+async fn interrupt_applies(connection: &Connection) {
     if connection.is_applying() {
         connection.interrupt().await;
         let returned = async {

@@ -1,4 +1,6 @@
-//! Requests and replies about configurations and resources. `Debug` prints their secrets, so never log one.
+//! Requests and responses about configurations and resources.
+//!
+//! Their `Debug` output includes secrets, so never log one.
 
 use prost::Message;
 
@@ -13,7 +15,7 @@ pub(crate) struct DynamicValue {
 #[derive(Message)]
 pub(crate) struct IdentityData {
     #[prost(message, tag = "1")]
-    pub(crate) data: Option<DynamicValue>,
+    pub(crate) identity_data: Option<DynamicValue>,
 }
 
 #[derive(Message)]
@@ -25,7 +27,7 @@ pub(crate) struct RawState {
 #[derive(Message)]
 pub(crate) struct ClientCapabilities {
     #[prost(bool, tag = "2")]
-    pub(crate) write_only_attributes: bool,
+    pub(crate) write_only_attributes_allowed: bool,
 }
 
 #[derive(Message)]
@@ -33,7 +35,7 @@ pub(crate) struct ServerCapabilities {
     #[prost(bool, tag = "1")]
     pub(crate) plan_destroy: bool,
     #[prost(bool, tag = "2")]
-    pub(crate) schema_optional: bool,
+    pub(crate) get_provider_schema_optional: bool,
 }
 
 #[derive(Message)]
@@ -45,7 +47,7 @@ pub(crate) struct Diagnostic {
     #[prost(string, tag = "3")]
     pub(crate) detail: String,
     #[prost(message, tag = "4")]
-    pub(crate) path: Option<AttributePath>,
+    pub(crate) attribute: Option<AttributePath>,
 }
 
 #[derive(Message)]
@@ -54,18 +56,18 @@ pub(crate) struct AttributePath {
     pub(crate) steps: Vec<PathStep>,
 }
 
-/// Exactly one member is set.
+/// A `oneof`: exactly one field is set.
 #[derive(Message)]
 pub(crate) struct PathStep {
     #[prost(string, optional, tag = "1")]
-    pub(crate) attribute: Option<String>,
+    pub(crate) attribute_name: Option<String>,
     #[prost(string, optional, tag = "2")]
-    pub(crate) key: Option<String>,
+    pub(crate) element_key_string: Option<String>,
     #[prost(int64, optional, tag = "3")]
-    pub(crate) index: Option<i64>,
+    pub(crate) element_key_int: Option<i64>,
 }
 
-/// The reply to Configure and to the validation of a resource or data source.
+/// The response to Configure and to the validation of a resource or data source.
 #[derive(Message)]
 pub(crate) struct Diagnostics {
     #[prost(message, repeated, tag = "1")]
@@ -79,7 +81,7 @@ pub(crate) struct ValidateProviderRequest {
 }
 
 #[derive(Message)]
-pub(crate) struct ValidateProviderReply {
+pub(crate) struct ValidateProviderResponse {
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
@@ -91,7 +93,7 @@ pub(crate) struct ConfigureRequest {
     #[prost(message, tag = "2")]
     pub(crate) config: Option<DynamicValue>,
     #[prost(message, tag = "3")]
-    pub(crate) capabilities: Option<ClientCapabilities>,
+    pub(crate) client_capabilities: Option<ClientCapabilities>,
 }
 
 #[derive(Message)]
@@ -101,7 +103,7 @@ pub(crate) struct ValidateRequest {
     #[prost(message, tag = "2")]
     pub(crate) config: Option<DynamicValue>,
     #[prost(message, tag = "3")]
-    pub(crate) capabilities: Option<ClientCapabilities>,
+    pub(crate) client_capabilities: Option<ClientCapabilities>,
 }
 
 #[derive(Message)]
@@ -111,14 +113,13 @@ pub(crate) struct UpgradeRequest {
     #[prost(int64, tag = "2")]
     pub(crate) version: i64,
     #[prost(message, tag = "3")]
-    pub(crate) state: Option<RawState>,
+    pub(crate) raw_state: Option<RawState>,
 }
 
-/// The reply to an upgrade and to the read of a data source.
 #[derive(Message)]
-pub(crate) struct StateReply {
+pub(crate) struct UpgradeResponse {
     #[prost(message, tag = "1")]
-    pub(crate) state: Option<DynamicValue>,
+    pub(crate) upgraded_state: Option<DynamicValue>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
@@ -128,25 +129,25 @@ pub(crate) struct ReadRequest {
     #[prost(string, tag = "1")]
     pub(crate) type_name: String,
     #[prost(message, tag = "2")]
-    pub(crate) state: Option<DynamicValue>,
+    pub(crate) current_state: Option<DynamicValue>,
     #[prost(bytes = "vec", tag = "3")]
     pub(crate) private: Vec<u8>,
     #[prost(message, tag = "5")]
-    pub(crate) capabilities: Option<ClientCapabilities>,
+    pub(crate) client_capabilities: Option<ClientCapabilities>,
     #[prost(message, tag = "6")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) current_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
-pub(crate) struct ReadReply {
+pub(crate) struct ReadResponse {
     #[prost(message, tag = "1")]
-    pub(crate) state: Option<DynamicValue>,
+    pub(crate) new_state: Option<DynamicValue>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(bytes = "vec", tag = "3")]
     pub(crate) private: Vec<u8>,
     #[prost(message, tag = "5")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) new_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
@@ -154,31 +155,31 @@ pub(crate) struct PlanRequest {
     #[prost(string, tag = "1")]
     pub(crate) type_name: String,
     #[prost(message, tag = "2")]
-    pub(crate) prior: Option<DynamicValue>,
+    pub(crate) prior_state: Option<DynamicValue>,
     #[prost(message, tag = "3")]
-    pub(crate) proposed: Option<DynamicValue>,
+    pub(crate) proposed_new_state: Option<DynamicValue>,
     #[prost(message, tag = "4")]
     pub(crate) config: Option<DynamicValue>,
     #[prost(bytes = "vec", tag = "5")]
-    pub(crate) private: Vec<u8>,
+    pub(crate) prior_private: Vec<u8>,
     #[prost(message, tag = "7")]
-    pub(crate) capabilities: Option<ClientCapabilities>,
+    pub(crate) client_capabilities: Option<ClientCapabilities>,
     #[prost(message, tag = "8")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) prior_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
-pub(crate) struct PlanReply {
+pub(crate) struct PlanResponse {
     #[prost(message, tag = "1")]
-    pub(crate) state: Option<DynamicValue>,
+    pub(crate) planned_state: Option<DynamicValue>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) requires_replace: Vec<AttributePath>,
     #[prost(bytes = "vec", tag = "3")]
-    pub(crate) private: Vec<u8>,
+    pub(crate) planned_private: Vec<u8>,
     #[prost(message, repeated, tag = "4")]
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(message, tag = "7")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) planned_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
@@ -186,27 +187,27 @@ pub(crate) struct ApplyRequest {
     #[prost(string, tag = "1")]
     pub(crate) type_name: String,
     #[prost(message, tag = "2")]
-    pub(crate) prior: Option<DynamicValue>,
+    pub(crate) prior_state: Option<DynamicValue>,
     #[prost(message, tag = "3")]
-    pub(crate) planned: Option<DynamicValue>,
+    pub(crate) planned_state: Option<DynamicValue>,
     #[prost(message, tag = "4")]
     pub(crate) config: Option<DynamicValue>,
     #[prost(bytes = "vec", tag = "5")]
-    pub(crate) private: Vec<u8>,
+    pub(crate) planned_private: Vec<u8>,
     #[prost(message, tag = "7")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) planned_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
-pub(crate) struct ApplyReply {
+pub(crate) struct ApplyResponse {
     #[prost(message, tag = "1")]
-    pub(crate) state: Option<DynamicValue>,
+    pub(crate) new_state: Option<DynamicValue>,
     #[prost(bytes = "vec", tag = "2")]
     pub(crate) private: Vec<u8>,
     #[prost(message, repeated, tag = "3")]
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(message, tag = "5")]
-    pub(crate) identity: Option<IdentityData>,
+    pub(crate) new_identity: Option<IdentityData>,
 }
 
 #[derive(Message)]
@@ -216,19 +217,19 @@ pub(crate) struct ImportRequest {
     #[prost(string, tag = "2")]
     pub(crate) id: String,
     #[prost(message, tag = "3")]
-    pub(crate) capabilities: Option<ClientCapabilities>,
+    pub(crate) client_capabilities: Option<ClientCapabilities>,
 }
 
 #[derive(Message)]
-pub(crate) struct ImportReply {
+pub(crate) struct ImportResponse {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) resources: Vec<Imported>,
+    pub(crate) imported_resources: Vec<ImportedResource>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Message)]
-pub(crate) struct Imported {
+pub(crate) struct ImportedResource {
     #[prost(string, tag = "1")]
     pub(crate) type_name: String,
     #[prost(message, tag = "2")]
@@ -246,6 +247,14 @@ pub(crate) struct DataRequest {
     pub(crate) type_name: String,
     #[prost(message, tag = "2")]
     pub(crate) config: Option<DynamicValue>,
+}
+
+#[derive(Message)]
+pub(crate) struct DataResponse {
+    #[prost(message, tag = "1")]
+    pub(crate) state: Option<DynamicValue>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Message)]

@@ -1,7 +1,12 @@
-//! The calls and messages of plugin protocols 5 and 6, with only the members that we use.
+//! The calls and messages of plugin protocols 5 and 6, with only the fields that we use.
+//!
+//! Fields have the names that `tfplugin5.proto` and `tfplugin6.proto` give them. A test uses those
+//! names to check each tag against what real plugins declare.
 
 mod calls;
 mod schemas;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use calls::*;
 pub(crate) use schemas::*;

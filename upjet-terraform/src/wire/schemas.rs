@@ -6,34 +6,34 @@ use prost::Message;
 use super::{Diagnostic, ServerCapabilities};
 
 #[derive(Message)]
-pub(crate) struct SchemaReply {
+pub(crate) struct SchemaResponse {
     #[prost(bytes = "bytes", tag = "1")]
     pub(crate) provider: Bytes,
     #[prost(message, repeated, tag = "2")]
-    pub(crate) resources: Vec<Entry>,
+    pub(crate) resource_schemas: Vec<Entry>,
     #[prost(message, repeated, tag = "3")]
-    pub(crate) data_sources: Vec<Entry>,
+    pub(crate) data_source_schemas: Vec<Entry>,
     #[prost(message, repeated, tag = "4")]
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(message, tag = "6")]
-    pub(crate) capabilities: Option<ServerCapabilities>,
+    pub(crate) server_capabilities: Option<ServerCapabilities>,
 }
 
 #[derive(Message)]
-pub(crate) struct IdentitySchemasReply {
+pub(crate) struct IdentitySchemasResponse {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) schemas: Vec<Entry>,
+    pub(crate) identity_schemas: Vec<Entry>,
     #[prost(message, repeated, tag = "2")]
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
-/// An entry of a map of schemas, which stays encoded unless it is wanted.
+/// An entry of a map from type name to schema. The schema is decoded only if it is wanted.
 #[derive(Message)]
 pub(crate) struct Entry {
     #[prost(string, tag = "1")]
-    pub(crate) name: String,
+    pub(crate) key: String,
     #[prost(bytes = "bytes", tag = "2")]
-    pub(crate) encoded: Bytes,
+    pub(crate) value: Bytes,
 }
 
 #[derive(Message)]
@@ -50,13 +50,14 @@ pub(crate) struct Schema {
     pub(crate) block: Option<Block>,
 }
 
-/// Each of `attributes` is an [`Attribute`], and at once an [`AttributeV5`] or [`AttributeV6`].
+/// Each of `attributes` is decoded twice: as an [`Attribute`], and as an [`AttributeV5`] or an
+/// [`AttributeV6`], because the protocols give field 10 different meanings.
 #[derive(Message)]
 pub(crate) struct Block {
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub(crate) attributes: Vec<Bytes>,
     #[prost(message, repeated, tag = "3")]
-    pub(crate) blocks: Vec<NestedBlock>,
+    pub(crate) block_types: Vec<NestedBlock>,
     #[prost(string, tag = "4")]
     pub(crate) description: String,
     #[prost(bool, tag = "6")]
@@ -66,7 +67,7 @@ pub(crate) struct Block {
 #[derive(Message)]
 pub(crate) struct NestedBlock {
     #[prost(string, tag = "1")]
-    pub(crate) name: String,
+    pub(crate) type_name: String,
     #[prost(message, tag = "2")]
     pub(crate) block: Option<Block>,
     #[prost(int32, tag = "3")]
@@ -77,13 +78,13 @@ pub(crate) struct NestedBlock {
     pub(crate) max_items: i64,
 }
 
-/// The members on whose numbers both protocols agree.
+/// The fields of an attribute that have the same number in both protocols.
 #[derive(Message)]
 pub(crate) struct Attribute {
     #[prost(string, tag = "1")]
     pub(crate) name: String,
     #[prost(bytes = "bytes", tag = "2")]
-    pub(crate) type_json: Bytes,
+    pub(crate) r#type: Bytes,
     #[prost(string, tag = "3")]
     pub(crate) description: String,
     #[prost(bool, tag = "4")]
@@ -107,7 +108,7 @@ pub(crate) struct AttributeV5 {
 #[derive(Message)]
 pub(crate) struct AttributeV6 {
     #[prost(message, tag = "10")]
-    pub(crate) nested: Option<NestedAttributes>,
+    pub(crate) nested_type: Option<NestedAttributes>,
     #[prost(bool, tag = "11")]
     pub(crate) write_only: bool,
 }
