@@ -3,7 +3,8 @@ use std::{error::Error as _, fmt, path::PathBuf, process::ExitStatus, time::Dura
 /// The result of a test kit call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a test kit call failed. `Debug` prints the message and its causes, so that `unwrap` reads well.
+/// Why a test kit call failed. `Debug` prints the message and its causes, so that `unwrap` reads
+/// well.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message documents its variant")]
@@ -65,8 +66,10 @@ impl Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        std::iter::successors(self.source(), |&cause| cause.source())
-            .try_for_each(|cause| write!(f, ": {cause}"))
+        for cause in std::iter::successors(self.source(), |&cause| cause.source()) {
+            write!(f, ": {cause}")?;
+        }
+        Ok(())
     }
 }
 

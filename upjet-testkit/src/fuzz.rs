@@ -11,7 +11,8 @@ const MAX_BYTES: usize = 32 << 10;
 const AWKWARD: &str = "\" \\ [ ] { } ( ) , : . * | - 0 \n \t \0 é e\u{301} \u{feff} 😀 null true 1e4096 -1 4294967296 \
     18446744073709551616 \\u0000 \\ud800";
 
-/// Calls `check` with each seed and with 500 damaged copies, or as many as `$UPJET_FUZZ_CASES` says.
+/// Calls `check` with each seed and with 500 damaged copies, or as many as `$UPJET_FUZZ_CASES`
+/// says.
 ///
 /// The copies are the same in every run. If `check` panics, so does this, with the input.
 pub fn fuzz(seeds: &[impl AsRef<[u8]>], check: impl Fn(&[u8])) {
@@ -37,7 +38,8 @@ pub fn fuzz_text(seeds: &[impl AsRef<[u8]>], check: impl Fn(&str)) {
 fn damaged(seeds: &[&[u8]], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = seeds[rng.usize(..seeds.len())].to_vec();
     for _ in 0..rng.usize(1..=3) {
-        let (place, other) = (span(&bytes, rng), seeds[rng.usize(..seeds.len())]);
+        let place = span(&bytes, rng);
+        let other = seeds[rng.usize(..seeds.len())];
         let piece = match rng.u8(..16) {
             0..3 => Vec::new(),
             3..6 => place.clone().map(|_| rng.u8(..)).collect(),
@@ -57,6 +59,7 @@ fn damaged(seeds: &[&[u8]], rng: &mut Rng) -> Vec<u8> {
 
 /// A part of `bytes`, most often a short one.
 fn span(bytes: &[u8], rng: &mut Rng) -> std::ops::Range<usize> {
-    let (start, longest) = (rng.usize(..=bytes.len()), 1 << rng.u8(..6));
+    let start = rng.usize(..=bytes.len());
+    let longest = 1 << rng.u8(..6);
     start..bytes.len().min(start + rng.usize(..=longest))
 }

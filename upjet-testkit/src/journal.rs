@@ -20,7 +20,8 @@ pub(crate) fn mark(log: &Path) -> Mark {
 
 /// The JSON lines completed since `mark`.
 pub(crate) fn since<T: DeserializeOwned>(log: &Path, mark: Mark) -> Result<Vec<T>> {
-    // The mark may fall inside a line being written. From one byte earlier, the first piece is always old.
+    // The mark may fall inside a line being written. From one byte earlier, the first piece is
+    // always old.
     text_from(log, mark.0.saturating_sub(1))?
         .split_inclusive('\n')
         .skip(usize::from(mark.0 > 0))

@@ -1,12 +1,14 @@
 //! A real Kubernetes API server, Terraform plugins and backends for testing providers, on Linux.
 //!
-//! Programs are installed on first use (see [`Group`]). Servers listen on loopback only, stop when their handle is
-//! dropped, and never outlive the test process. No handle is tied to a runtime, so tests can share them.
+//! Programs are installed on first use (see [`Group`]). Servers listen on loopback only, stop when
+//! their handle is dropped, and never outlive the test process. No handle is tied to a runtime, so
+//! tests can share them.
 //!
 //! ```no_run
 //! # async fn test() -> upjet_testkit::Result<()> {
 //! let cluster = upjet_testkit::Cluster::shared().await?;
-//! let map = cluster.apply_one("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: demo}}").await?;
+//! let yaml = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: demo}}";
+//! let map = cluster.apply_one(yaml).await?;
 //! cluster.delete(&map).await?;
 //! cluster.wait_gone(&map).await?;
 //! # Ok(()) }
@@ -27,7 +29,6 @@ mod wait;
 pub use aws::{Call, Moto, Proxy, Rule, When};
 pub use cluster::{Cluster, Request, condition, object};
 pub use error::{Error, Result};
-#[doc(hidden)]
 pub use fuzz::{fuzz, fuzz_text};
 pub use journal::Mark;
 pub use net::{Response, free_port, http_get};

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    ops::ControlFlow,
     os::unix::{self, fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
@@ -12,7 +13,8 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::{
-    Group, Mark, Process, Result, error::Context, free_port, journal, net, program, scratch,
+    Group, Mark, Process, Result, TIMEOUT, error::Context, free_port, journal, net, program,
+    scratch, wait::poll,
 };
 
 const SUPERUSER: &str = "postgres";
@@ -50,7 +52,8 @@ impl Statement {
     }
 }
 
-/// PostgreSQL on a loopback port, with password authentication. The superuser and its database are `postgres`.
+/// PostgreSQL on a loopback port, with password authentication. The superuser and its database are
+/// `postgres`.
 #[derive(Debug)]
 pub struct Postgres {
     server: Process,
@@ -107,7 +110,8 @@ impl Postgres {
         })
     }
 
-    /// Runs a psql script as the superuser, and returns its rows, one a line, with `|` between columns.
+    /// Runs a psql script as the superuser, and returns its rows, one a line, with `|` between
+    /// columns.
     ///
     /// It stops at the first error. A `\c name` line changes the database.
     pub async fn sql(&self, script: &str) -> Result<String> {
@@ -156,7 +160,8 @@ impl Postgres {
         journal::mark(self.server.output_path())
     }
 
-    /// The writing statements since `mark`, oldest first, including failed ones but not the test's own.
+    /// The writing statements since `mark`, oldest first, including failed ones but not the test's
+    /// own.
     pub fn writes_since(&self, mark: Mark) -> Result<Vec<Statement>> {
         let log = journal::text_from(self.server.output_path(), mark.0)?;
         Ok(log
@@ -230,10 +235,21 @@ impl Home {
             ]);
         // SIGQUIT is as prompt as SIGKILL, but lets the server free its shared memory.
         let server = Process::spawn_ending_with(command, rustix::process::Signal::QUIT)?;
-        server
-            .wait_for_output("ready to accept connections")
-            .await?;
+        poll(TIMEOUT, "postgres to be ready", || async {
+            server.check_running()?;
+            if self.is_ready() {
+                return Ok(ControlFlow::Break(()));
+            }
+            Ok(ControlFlow::Continue(server.tail()))
+        })
+        .await?;
         Ok((server, port))
+    }
+
+    /// Reads the status on the last line of the server's lock file, as `pg_ctl` does.
+    fn is_ready(&self) -> bool {
+        let lock = self.dir.path().join("data/postmaster.pid");
+        fs::read_to_string(lock).is_ok_and(|text| text.trim_end().ends_with("ready"))
     }
 
     fn command(&self, name: &str) -> Command {

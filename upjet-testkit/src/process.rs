@@ -1,8 +1,10 @@
 //! Child processes that cannot outlive their handle or this process.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io,
+    net::SocketAddr,
     ops::ControlFlow,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -16,7 +18,9 @@ use parking_lot::Mutex;
 use rustix::process::{self as os, Pid};
 use tempfile::TempDir;
 
-use crate::{Error, Result, TIMEOUT, error::Context, scratch, wait::poll};
+use crate::{
+    Error, Result, TIMEOUT, error::Context, http_get, net::listening_addresses, scratch, wait::poll,
+};
 
 /// A signal to send to a [`Process`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,14 +107,17 @@ impl Stat {
 
 /// A child process whose output goes to a file.
 ///
-/// It leads its own process group, so a terminal's Ctrl-C does not reach it. Dropping the handle of a running child
-/// kills that group, and the kernel kills the child when this process ends in any way.
+/// It leads its own process group, so a terminal's Ctrl-C does not reach it. Dropping the handle of
+/// a running child kills that group, and the kernel kills the child when this process ends in any
+/// way.
 #[derive(Debug)]
 pub struct Process {
     program: String,
     child: Mutex<Child>,
     fatal: os::Signal,
     log: PathBuf,
+    /// What [`address_of`](Self::address_of) has found, by path.
+    addresses: Mutex<HashMap<String, SocketAddr>>,
     _dir: TempDir,
 }
 
@@ -120,7 +127,8 @@ impl Process {
         Self::spawn_ending_with(command, os::Signal::KILL)
     }
 
-    /// Runs `command` to its end, for at most [`TIMEOUT`], and returns its output. A non-zero exit is an error.
+    /// Runs `command` to its end, for at most [`TIMEOUT`], and returns its output. A non-zero exit
+    /// is an error.
     pub async fn run(command: Command) -> Result<String> {
         let process = Self::spawn(command)?;
         let status = process.wait(TIMEOUT).await?;
@@ -154,6 +162,7 @@ impl Process {
             child: Mutex::new(child),
             fatal,
             log,
+            addresses: Mutex::default(),
             _dir: dir,
         })
     }
@@ -187,14 +196,16 @@ impl Process {
     /// Waits for the process to end.
     pub async fn wait(&self, limit: Duration) -> Result<ExitStatus> {
         poll(limit, &format!("{} to end", self.program), || async {
-            Ok(self
-                .status()
-                .map_or_else(|| ControlFlow::Continue(self.tail()), ControlFlow::Break))
+            Ok(match self.status() {
+                Some(status) => ControlFlow::Break(status),
+                None => ControlFlow::Continue(self.tail()),
+            })
         })
         .await
     }
 
-    /// Waits until the output contains `text`. It is an error if the process ends without writing it.
+    /// Waits until the output contains `text`. It is an error if the process ends without writing
+    /// it.
     pub async fn wait_for_output(&self, text: &str) -> Result<()> {
         poll(
             TIMEOUT,
@@ -208,6 +219,71 @@ impl Process {
             },
         )
         .await
+    }
+
+    /// Waits until a provider answers `/readyz` with 200, which it does once it has listed its
+    /// objects. Start it with `--health-probe-bind-addr 127.0.0.1:0`.
+    pub async fn wait_ready(&self) -> Result<()> {
+        self.find_address("/readyz").await.map(drop)
+    }
+
+    /// The IPv4 loopback address at which the process serves `path` over plain HTTP.
+    ///
+    /// The first call for a path waits until one of the process's own sockets answers it with 200.
+    /// A server can therefore be told to listen on port 0, which no other process can take from it.
+    pub async fn address_of(&self, path: &str) -> Result<SocketAddr> {
+        let known = self.addresses.lock().get(path).copied();
+        if let Some(address) = known {
+            return Ok(address);
+        }
+        let address = self.find_address(path).await?;
+        self.addresses.lock().insert(path.to_owned(), address);
+        Ok(address)
+    }
+
+    async fn find_address(&self, path: &str) -> Result<SocketAddr> {
+        let what = format!("{} to serve {path}", self.program);
+        poll(TIMEOUT, &what, || async {
+            self.check_running()?;
+            for address in listening_addresses(self.pid()) {
+                let response = http_get(&format!("http://{address}{path}")).await;
+                if response.is_ok_and(|response| response.status == 200) {
+                    return Ok(ControlFlow::Break(address));
+                }
+            }
+            Ok(ControlFlow::Continue(self.tail()))
+        })
+        .await
+    }
+
+    /// Waits until the process itself accepts connections on `port`.
+    pub(crate) async fn wait_listening(&self, port: u16) -> Result<()> {
+        let what = format!("{} to listen on port {port}", self.program);
+        poll(TIMEOUT, &what, || async {
+            self.check_running()?;
+            let addresses = listening_addresses(self.pid());
+            if addresses.iter().any(|address| address.port() == port) {
+                return Ok(ControlFlow::Break(()));
+            }
+            Ok(ControlFlow::Continue(self.tail()))
+        })
+        .await
+    }
+
+    /// The sum of the samples in a provider's `/metrics` that start with `series`, or 0 if there is
+    /// none. Start it with `--metrics-bind-address 127.0.0.1:0`.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        self.check_running()?;
+        let url = format!("http://{}/metrics", self.address_of("/metrics").await?);
+        let text = http_get(&url).await?.success(&url)?;
+        let mut sum = 0.0;
+        for sample in text.lines().filter(|line| line.starts_with(series)) {
+            let value = sample.rsplit(' ').next().unwrap_or_default();
+            sum += value
+                .parse::<f64>()
+                .cannot(format_args!("read the sample {sample}"))?;
+        }
+        Ok(sum)
     }
 
     /// The IDs of its running children, in ascending order.
@@ -230,8 +306,10 @@ impl Process {
 
     /// Fails, showing the end of the output, if the process has ended.
     pub fn check_running(&self) -> Result<()> {
-        self.status()
-            .map_or(Ok(()), |status| Err(self.exited(status)))
+        match self.status() {
+            Some(status) => Err(self.exited(status)),
+            None => Ok(()),
+        }
     }
 
     fn exited(&self, status: ExitStatus) -> Error {
@@ -242,7 +320,7 @@ impl Process {
         }
     }
 
-    fn tail(&self) -> String {
+    pub(crate) fn tail(&self) -> String {
         let output = self.output();
         let start = output
             .rmatch_indices('\n')
@@ -282,14 +360,16 @@ fn end_with_parent(command: &mut Command, fatal: os::Signal) {
     unsafe { command.pre_exec(arm) };
 }
 
-/// The parent-death signal fires when the spawning *thread* ends, and each test has a short-lived one.
+/// The parent-death signal fires when the spawning *thread* ends, and each test has a short-lived
+/// one.
 fn spawn_from_lasting_thread(command: Command) -> io::Result<Child> {
     type Job = (Command, mpsc::Sender<io::Result<Child>>);
     static SPAWNER: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
         let (spawner, jobs) = mpsc::channel::<Job>();
         thread::spawn(move || {
-            jobs.into_iter()
-                .for_each(|(mut command, reply)| drop(reply.send(command.spawn())))
+            for (mut command, reply) in jobs {
+                _ = reply.send(command.spawn());
+            }
         });
         spawner
     });

@@ -12,7 +12,8 @@ use tempfile::TempDir;
 
 use crate::{Result, error::Context};
 
-/// Blocks until our end of its input closes, which any kind of exit does. Dying servers may still be writing then.
+/// Blocks until our end of its input closes, which any kind of exit does. Dying servers may still
+/// be writing then.
 const JANITOR: &str = r#"read -r _; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
 
 /// A private directory, removed when it is dropped or the process ends.

@@ -11,12 +11,14 @@ use std::{
 
 use crate::{Error, Result, error::Context, scratch};
 
-/// Written last, so that an interrupted install does not count. It lists the packages, so neither does an outdated one.
+/// A file that lists the installed packages. It is written last, so an install that was interrupted
+/// or is out of date is made again.
 const RECEIPT: &str = ".installed";
 
 /// Programs and plugins that are installed together, the first time a test needs one of them.
 ///
-/// They go to `$UPJET_TESTKIT_CACHE`, by default `upjet-testkit` in `$XDG_CACHE_HOME` or `~/.cache`.
+/// They go to `$UPJET_TESTKIT_CACHE`, by default `upjet-testkit` in `$XDG_CACHE_HOME` or
+/// `~/.cache`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Group {
@@ -24,7 +26,8 @@ pub enum Group {
     Base,
     /// The aws plugin and `moto_server`.
     Aws,
-    /// PostgreSQL and the postgresql plugin. For root, whose cache other users cannot enter, it goes to `/var/cache`.
+    /// PostgreSQL and the postgresql plugin. For root, whose cache other users cannot enter, it
+    /// goes to `/var/cache`.
     Postgres,
     /// OpenTofu (`tofu`), to compare results with.
     Oracle,
@@ -69,7 +72,8 @@ impl Group {
         let mut cache = cache
             .ok_or("set UPJET_TESTKIT_CACHE")
             .cannot("find a cache directory")?;
-        // Under root PostgreSQL runs as another user, and conda's build works only where it was installed.
+        // Under root PostgreSQL runs as another user, and conda's build works only where it was
+        // installed.
         if self == Self::Postgres
             && rustix::process::geteuid().is_root()
             && cache.ancestors().any(is_private)
@@ -87,18 +91,14 @@ impl Group {
 
 /// The path of one of `group`'s programs.
 ///
-/// It is taken from `$KUBEBUILDER_ASSETS`, the group if that is already installed, or `PATH`, in that order. Failing
-/// those, the group is installed.
+/// It is taken from `$KUBEBUILDER_ASSETS`, the group if that is already installed, or `PATH`, in
+/// that order. Failing those, the group is installed.
 pub async fn program(group: Group, name: &str) -> Result<PathBuf> {
     let prefix = group.prefix()?;
     let installed = group.is_installed_in(&prefix).then(|| prefix.join("bin"));
-    if let Some(found) = find(
-        name,
-        env_path("KUBEBUILDER_ASSETS")
-            .into_iter()
-            .chain(installed)
-            .chain(path_dirs()),
-    ) {
+    let assets = env_path("KUBEBUILDER_ASSETS");
+    let dirs = assets.into_iter().chain(installed).chain(path_dirs());
+    if let Some(found) = find(name, dirs) {
         return Ok(found);
     }
     let dir = install(group).await?.join("bin");
@@ -108,7 +108,8 @@ pub async fn program(group: Group, name: &str) -> Result<PathBuf> {
     })
 }
 
-/// A Terraform filesystem mirror that holds `group`'s plugins: `$UPJET_TESTKIT_PLUGIN_DIR`, or else the group's own.
+/// A Terraform filesystem mirror that holds `group`'s plugins: `$UPJET_TESTKIT_PLUGIN_DIR`, or else
+/// the group's own.
 pub async fn plugin_dir(group: Group) -> Result<PathBuf> {
     match env_path("UPJET_TESTKIT_PLUGIN_DIR") {
         Some(dir) => Ok(dir),
@@ -128,10 +129,11 @@ pub async fn plugin(group: Group, name: &str) -> Result<PathBuf> {
             .map(|entry| entry.path())
     };
     // A mirror is laid out as host/namespace/type/version/platform/binary.
-    (0..6)
-        .fold(vec![dir.clone()], |level, _| {
-            level.into_iter().flat_map(entries).collect()
-        })
+    let mut paths = vec![dir.clone()];
+    for _ in 0..6 {
+        paths = paths.into_iter().flat_map(entries).collect();
+    }
+    paths
         .into_iter()
         .filter(|path| {
             path.file_name()
@@ -184,7 +186,8 @@ fn install_locked(group: Group, prefix: &Path) -> Result<()> {
         .arg(prefix)
         .args(group.packages())
         .stdout(io::stderr());
-    // The installer shares the lock through its input, so an orphaned one still keeps the next run out.
+    // The installer shares the lock through its input, so an orphaned one still keeps the next run
+    // out.
     command.stdin(lock.try_clone().cannot("share the install lock")?);
     let status = command
         .status()
@@ -203,9 +206,9 @@ fn lock(path: &Path) -> Result<File> {
         "lock {} (UPJET_TESTKIT_CACHE chooses another directory)",
         path.display()
     );
-    path.parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .cannot(&action)?;
+    if let Some(dir) = path.parent() {
+        fs::create_dir_all(dir).cannot(&action)?;
+    }
     let file = File::options()
         .read(true)
         .append(true)
@@ -222,7 +225,8 @@ fn lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// Unlike `eprintln!`, this is not captured by the test harness, so a long install does not look like a hang.
+/// Unlike `eprintln!`, this is not captured by the test harness, so a long install does not look
+/// like a hang.
 fn progress(message: &str) {
     let _ = writeln!(io::stderr(), "upjet-testkit: {message}");
 }

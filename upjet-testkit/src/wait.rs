@@ -4,14 +4,17 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{Error, Result};
 
-/// How long a wait lasts unless it takes a limit. It is generous because only a failing test waits it out.
+/// How long a wait lasts unless it takes a limit. It is generous because only a failing test waits
+/// it out.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Repeats `probe` until it returns `Ok`, for at most [`TIMEOUT`]. The timeout error shows the last `Err`.
+/// Repeats `probe` until it returns `Ok`, for at most [`TIMEOUT`]. The timeout error shows the last
+/// `Err`.
 ///
 /// ```no_run
 /// # async fn test() -> upjet_testkit::Result<()> {
-/// let text = upjet_testkit::eventually("the file", || async { std::fs::read_to_string("out.txt") }).await?;
+/// let read = || async { std::fs::read_to_string("out.txt") };
+/// let text = upjet_testkit::eventually("the file", read).await?;
 /// # Ok(()) }
 /// ```
 pub async fn eventually<T, E, F>(what: &str, probe: impl FnMut() -> F) -> Result<T>
@@ -35,10 +38,10 @@ where
     poll(limit, what, || {
         let attempt = probe();
         async {
-            Ok(attempt.await.map_or_else(
-                |error| ControlFlow::Continue(format!("{error:?}")),
-                ControlFlow::Break,
-            ))
+            Ok(match attempt.await {
+                Ok(value) => ControlFlow::Break(value),
+                Err(error) => ControlFlow::Continue(format!("{error:?}")),
+            })
         }
     })
     .await

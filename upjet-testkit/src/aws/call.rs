@@ -23,8 +23,8 @@ pub struct Call {
     pub service: String,
     /// Such as `CreateRole`.
     ///
-    /// S3 does not send one, so it is made from the request: `CreateBucket`, `HeadBucket`, `PutBucketTagging`,
-    /// `GetObject`. For other REST services it is the method and path.
+    /// S3 does not send one, so it is made from the request: `CreateBucket`, `HeadBucket`,
+    /// `PutBucketTagging`, `GetObject`. For other REST services it is the method and path.
     pub action: String,
     /// The access key ID, which tells provider configs apart.
     pub access_key: String,
@@ -58,13 +58,13 @@ impl Call {
             .unwrap_or_default()
             .1;
         let part = |index| scope.split('/').nth(index).unwrap_or_default().to_owned();
-        let (access_key, region, service) = (part(0), part(2), part(3));
+        let access_key = part(0);
+        let region = part(2);
+        let service = part(3);
         let body = String::from_utf8_lossy(request.body()).into_owned();
         let is_form = header("content-type").starts_with("application/x-www-form-urlencoded");
-        let (style, action) = match (
-            header("x-amz-target").rsplit_once('.'),
-            parameter(&body, "Action"),
-        ) {
+        let json_action = header("x-amz-target").rsplit_once('.');
+        let (style, action) = match (json_action, parameter(&body, "Action")) {
             (Some((_, action)), _) => (Style::Json, action.to_owned()),
             (None, Some(action)) if is_form => (Style::Query, action),
             _ if service == "s3" && !is_s3_control(request.uri().path()) => {
@@ -157,23 +157,21 @@ fn s3_action(request: &http::Request<Bytes>) -> String {
         .find(|(_, value)| value.is_empty())
         .unwrap_or_default()
         .0;
-    match format!(
-        "{verb}{target}{}",
-        subresource.split('-').map(capitalize).collect::<String>()
-    ) {
-        action if action == "PutBucket" => "CreateBucket".to_owned(),
-        action => action,
+    let subresource: String = subresource.split('-').map(capitalize).collect();
+    let action = format!("{verb}{target}{subresource}");
+    if action == "PutBucket" {
+        "CreateBucket".to_owned()
+    } else {
+        action
     }
 }
 
 fn capitalize(word: &str) -> String {
     let mut letters = word.chars();
-    letters
-        .next()
-        .map(|first| first.to_ascii_uppercase())
-        .into_iter()
-        .chain(letters)
-        .collect()
+    match letters.next() {
+        Some(first) => format!("{}{}", first.to_ascii_uppercase(), letters.as_str()),
+        None => String::new(),
+    }
 }
 
 fn escape(text: &str) -> String {

@@ -36,7 +36,8 @@ fn provider_config(url: &str) -> Value {
         "s3_use_path_style": true,
         "max_retries": 2,
         "endpoints": [endpoints],
-        // A service without an endpoint above ends up here too, and fails. `no_proxy` overrides the environment's.
+        // A service without an endpoint above ends up here too, and fails. `no_proxy` overrides the
+        // environment's.
         "http_proxy": url,
         "https_proxy": url,
         "no_proxy": "127.0.0.1",

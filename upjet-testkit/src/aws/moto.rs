@@ -8,8 +8,9 @@ use tokio::sync::OnceCell;
 use super::REGION;
 use crate::{Group, Process, Response, Result, free_port, net, program, scratch};
 
-/// The emulator serves each call on a thread, over unlocked state, and answers 500 when two get in each other's way.
-/// This makes them take turns. The wait is bounded because the emulator can call itself.
+/// The emulator serves each call on a thread, over unlocked state, and answers 500 when two get in
+/// each other's way. This makes them take turns. The wait is bounded because the emulator can call
+/// itself.
 const ONE_CALL_AT_A_TIME: &str = "\
 import threading
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication as App
@@ -27,7 +28,8 @@ def serve_in_turn(*call):
 App.__call__ = serve_in_turn
 ";
 
-/// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region `us-east-1`.
+/// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region
+/// `us-east-1`.
 ///
 /// It serves one call at a time, so a long poll holds up the others.
 #[derive(Debug)]
@@ -51,12 +53,12 @@ impl Moto {
 
     async fn start_on_free_port() -> Result<Self> {
         let mut command = Command::new(program(Group::Aws, "moto_server").await?);
-        let port = free_port()?.to_string();
+        let port = free_port()?;
         let url = format!("http://127.0.0.1:{port}");
         let startup = scratch::dir("moto")?;
         scratch::write(&startup.path().join("sitecustomize.py"), ONE_CALL_AT_A_TIME)?;
         command
-            .args(["--host", "127.0.0.1", "--port", &port])
+            .args(["--host", "127.0.0.1", "--port", &port.to_string()])
             .env("PYTHONPATH", startup.path())
             .envs([
                 ("MOTO_IAM_LOAD_MANAGED_POLICIES", "true"),
@@ -69,7 +71,7 @@ impl Moto {
                 ("no_proxy", "127.0.0.1"),
             ]);
         let process = Process::spawn(command)?;
-        process.wait_for_output("Running on").await?;
+        process.wait_listening(port).await?;
         Ok(Self {
             url,
             _process: process,
@@ -87,11 +89,13 @@ impl Moto {
         super::provider_config(&self.url)
     }
 
-    /// Calls a Query service (iam, ec2, sts, autoscaling, sns) and returns the XML. An AWS error is an `Err`.
+    /// Calls a Query service (iam, ec2, sts, autoscaling, sns) and returns the XML. An AWS error is
+    /// an `Err`.
     ///
     /// ```no_run
     /// # async fn test(moto: upjet_testkit::Moto) -> upjet_testkit::Result<()> {
-    /// moto.query("iam", "UpdateRole", &[("RoleName", "app"), ("Description", "changed from outside")]).await?;
+    /// let parameters = [("RoleName", "app"), ("Description", "changed from outside")];
+    /// moto.query("iam", "UpdateRole", &parameters).await?;
     /// # Ok(()) }
     /// ```
     pub async fn query(
@@ -112,7 +116,8 @@ impl Moto {
             .success(&format!("{service} {action}"))
     }
 
-    /// Calls a JSON service. `target` is the `X-Amz-Target` header, such as `AmazonSSM.GetParameter`.
+    /// Calls a JSON service. `target` is the `X-Amz-Target` header, such as
+    /// `AmazonSSM.GetParameter`.
     pub async fn json(&self, service: &str, target: &str, input: &Value) -> Result<Value> {
         let request = self
             .request(service, "POST", "/")
@@ -124,7 +129,8 @@ impl Moto {
         Ok(serde_json::from_str(&output).unwrap_or_default())
     }
 
-    /// Makes an S3 call, such as `("GET", "/bucket?tagging", "")`, and returns the response whatever its status.
+    /// Makes an S3 call, such as `("GET", "/bucket?tagging", "")`, and returns the response
+    /// whatever its status.
     pub async fn s3(&self, method: &str, path: &str, body: &str) -> Result<Response> {
         net::fetch(self.request("s3", method, path), body.to_owned()).await
     }

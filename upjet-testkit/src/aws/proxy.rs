@@ -22,7 +22,8 @@ use crate::{Mark, Result, error::Context, net};
 
 /// A loopback proxy in front of [`Moto`] that records calls and interferes with chosen ones.
 ///
-/// It is cheap, so give each test its own, even over a shared emulator. Rules apply in the order they were added.
+/// It is cheap, so give each test its own, even over a shared emulator. Rules apply in the order
+/// they were added.
 pub struct Proxy {
     url: String,
     relay: Arc<Relay>,
@@ -97,7 +98,8 @@ impl Proxy {
             .collect()
     }
 
-    /// Answers with an AWS error instead of forwarding. The provider itself retries 5xx and throttling codes.
+    /// Answers with an AWS error instead of forwarding. The provider itself retries 5xx and
+    /// throttling codes.
     pub fn fail(&self, when: When, status: u16, code: &str, message: &str) -> Rule {
         self.add(
             when,
@@ -176,7 +178,8 @@ impl Relay {
         let (head, body) = request.into_parts();
         let request =
             Request::from_parts(head, body.collect().await.cannot("read a call")?.to_bytes());
-        // In its own task, a call takes effect even if the caller dies meanwhile, as it would in AWS.
+        // In its own task, a call takes effect even if the caller dies meanwhile, as it would in
+        // AWS.
         let response = tokio::spawn(async move { self.answer(request).await })
             .await
             .cannot("relay a call")?;

@@ -37,7 +37,8 @@ impl When {
 
     /// Only those with `text` in their path or body, as sent (so URL-encoded in a Query call).
     pub fn containing(self, text: &str) -> Self {
-        let (matches, text) = (self.matches, text.to_owned());
+        let matches = self.matches;
+        let text = text.to_owned();
         let matches = move |call: &Call| {
             matches(call) && (call.body.contains(&text) || call.path.contains(&text))
         };

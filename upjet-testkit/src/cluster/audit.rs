@@ -82,7 +82,8 @@ impl Cluster {
             .collect())
     }
 
-    /// The controller's writes since `mark`, oldest first, including Events, Leases and refused ones.
+    /// The controller's writes since `mark`, oldest first, including Events, Leases and refused
+    /// ones.
     pub fn writes_since(&self, mark: Mark) -> Result<Vec<Request>> {
         Ok(self
             .requests_since(mark)?

@@ -25,8 +25,9 @@ use crate::{
 
 /// etcd and kube-apiserver on loopback ports.
 ///
-/// Objects are [`serde_json::Value`]s. A method that acts on an existing object needs only its `apiVersion`, `kind`,
-/// name and namespace, so it takes any earlier copy, or one made by [`object`].
+/// Objects are [`serde_json::Value`]s. A method that acts on an existing object needs only its
+/// `apiVersion`, `kind`, name and namespace, so it takes any earlier copy, or one made by
+/// [`object`].
 pub struct Cluster {
     controller_manager: OnceCell<Process>,
     api_server: Mutex<Option<Process>>,
@@ -43,7 +44,8 @@ impl Cluster {
         retry_port_races(Self::start_on_free_ports).await
     }
 
-    /// One cluster for all tests in this process. They must keep to their own names and not stop it.
+    /// One cluster for all tests in this process. They must keep to their own names and not stop
+    /// it.
     pub async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Cluster> = OnceCell::const_new();
         SHARED.get_or_try_init(Self::start).await
@@ -77,12 +79,14 @@ impl Cluster {
         &self.access.test_kubeconfig
     }
 
-    /// The kubeconfig for the controller under test: a second administrator, so the audit log tells the two apart.
+    /// The kubeconfig for the controller under test: a second administrator, so the audit log tells
+    /// the two apart.
     pub fn controller_kubeconfig(&self) -> &Path {
         &self.access.controller_kubeconfig
     }
 
-    /// A kubeconfig with the permissions of an existing ServiceAccount. Its requests count as the controller's.
+    /// A kubeconfig with the permissions of an existing ServiceAccount. Its requests count as the
+    /// controller's.
     pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
         let request = json!({"spec": {"expirationSeconds": 24 * 60 * 60}});
@@ -121,7 +125,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Discards etcd's history. A running API server serves watches from its cache, so stop it to make them expire.
+    /// Discards etcd's history. A running API server serves watches from its cache, so stop it to
+    /// make them expire.
     pub async fn compact(&self) -> Result<()> {
         self.etcd.compact().await
     }

@@ -45,7 +45,8 @@ impl Cluster {
             .remove(0))
     }
 
-    /// Has the server validate and default every document without storing it. Missing namespaces are still created.
+    /// Has the server validate and default every document without storing it. Missing namespaces
+    /// are still created.
     pub async fn dry_run(&self, yaml: &str) -> Result<Vec<Value>> {
         self.rest()
             .apply(&documents(yaml)?, &format!("{APPLY}&dryRun=All"))
@@ -126,14 +127,13 @@ impl Cluster {
             .collect()
     }
 
-    /// The core `v1` Events about the existing or deleted object with this kind, namespace and name.
+    /// The core `v1` Events about the existing or deleted object with this kind, namespace and
+    /// name.
     pub async fn events(&self, object: &Value) -> Result<Vec<Value>> {
         let rest = self.rest();
         let namespace = rest.locate(object).await?.namespace.unwrap_or_default();
-        let (kind, name) = (
-            required(object, "/kind")?,
-            required(object, "/metadata/name")?,
-        );
+        let kind = required(object, "/kind")?;
+        let name = required(object, "/metadata/name")?;
         let about = format!(
             "involvedObject.kind={kind},involvedObject.name={name},involvedObject.namespace={namespace}"
         );

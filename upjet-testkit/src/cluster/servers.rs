@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Cluster, access, audit};
 use crate::{
-    Group, Process, Result, TIMEOUT, error::Context, free_port, net, program, scratch, wait::poll,
+    Group, Process, Result, TIMEOUT, error::Context, eventually, free_port, http_get, net, object,
+    program, scratch, wait::poll,
 };
 
 pub(super) struct Etcd {
@@ -17,7 +18,8 @@ pub(super) struct Etcd {
 impl Etcd {
     pub(super) async fn start(dir: &Path) -> Result<Self> {
         let mut command = command("etcd", dir).await?;
-        let url = format!("http://127.0.0.1:{}", free_port()?);
+        let port = free_port()?;
+        let url = format!("http://127.0.0.1:{port}");
         command
             .args([
                 "--data-dir=etcd",
@@ -33,9 +35,13 @@ impl Etcd {
                 &url,
             ]);
         let process = Process::spawn(command)?;
-        process
-            .wait_for_output("ready to serve client requests")
-            .await?;
+        process.wait_listening(port).await?;
+        // etcd listens at once, and answers when it has elected itself.
+        let health = format!("{url}/health");
+        eventually("etcd to be healthy", || async {
+            http_get(&health).await?.success(&health)
+        })
+        .await?;
         Ok(Self {
             url,
             _process: process,
@@ -43,7 +49,8 @@ impl Etcd {
     }
 
     pub(super) async fn compact(&self) -> Result<()> {
-        // A write of our own moves the revision past the one that watchers hold. The key is "testkit" in base64.
+        // A write of our own moves the revision past the one that watchers hold. The key is
+        // "testkit" in base64.
         let written = self.call("put", json!({"key": "dGVzdGtpdA=="})).await?;
         self.call(
             "compaction",
@@ -120,10 +127,10 @@ pub(super) async fn start_api_server(cluster: &Cluster) -> Result<Process> {
             // The server creates this namespace in the background.
             rest.get("/api/v1/namespaces/default").await
         };
-        Ok(ready.await.map_or_else(
-            |error| ControlFlow::Continue(format!("{error:?}")),
-            |_| ControlFlow::Break(()),
-        ))
+        Ok(match ready.await {
+            Ok(_) => ControlFlow::Break(()),
+            Err(error) => ControlFlow::Continue(format!("{error:?}")),
+        })
     })
     .await?;
     Ok(process)
@@ -140,7 +147,19 @@ pub(super) async fn start_controller_manager(cluster: &Cluster) -> Result<Proces
         .args(["--kube-api-qps=500", "--kube-api-burst=500", "--kubeconfig"])
         .arg(&cluster.access.manager_kubeconfig);
     let process = Process::spawn(command)?;
-    process.wait_for_output("Caches are synced").await?;
+    // The collector is at work once it has deleted an object whose owner does not exist.
+    let mut orphan = object("v1", "ConfigMap", "kube-system", "testkit-orphan");
+    orphan["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"}]);
+    cluster.apply_value(&orphan).await?;
+    poll(TIMEOUT, "the garbage collector to start", || async {
+        process.check_running()?;
+        Ok(match cluster.find(&orphan).await? {
+            Some(_) => ControlFlow::Continue(process.tail()),
+            None => ControlFlow::Break(()),
+        })
+    })
+    .await?;
     Ok(process)
 }
 

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Cluster;
 use crate::{Result, TIMEOUT, wait::poll};
 
-/// The object's condition of this type, or `null`, so that `condition(&role, "Ready")["reason"]` never panics.
+/// The object's condition of this type, or `null`, so that `condition(&role, "Ready")["reason"]`
+/// never panics.
 pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"]
         .as_array()
@@ -19,7 +20,8 @@ pub fn condition<'a>(object: &'a Value, condition_type: &str) -> &'a Value {
 }
 
 impl Cluster {
-    /// Waits until the object exists and `holds`, and returns it. A timeout shows `what` and the object's last state.
+    /// Waits until the object exists and `holds`, and returns it. A timeout shows `what` and the
+    /// object's last state.
     pub async fn wait_until(
         &self,
         object: &Value,
@@ -45,8 +47,8 @@ impl Cluster {
 
     /// Waits for a condition to have `status` (`"True"` or `"False"`), and returns the object.
     ///
-    /// The condition may date from before your last change; to rule that out, test its `observedGeneration` in
-    /// [`wait_until`](Self::wait_until).
+    /// The condition may date from before your last change; to rule that out, test its
+    /// `observedGeneration` in [`wait_until`](Self::wait_until).
     pub async fn wait_condition(
         &self,
         object: &Value,

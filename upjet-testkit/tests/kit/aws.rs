@@ -38,7 +38,8 @@ async fn calls_made_at_once_do_not_disturb_each_other() -> Result<()> {
             }
             Ok(())
         });
-        // To attach a policy, the emulator goes through all of them. Padding moves that across a thread's time slice.
+        // To attach a policy, the emulator goes through all of them. Padding moves that across a
+        // thread's time slice.
         callers.spawn(async move {
             let padding: Vec<_> = (0..500).map(|index| format!("P{index}")).collect();
             let mut parameters = vec![

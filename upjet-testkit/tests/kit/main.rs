@@ -6,7 +6,8 @@ mod postgres;
 mod process;
 mod tools;
 
-/// A command that runs one test of this binary again, with `UPJET_TESTKIT_ROLE` set so that it plays the child.
+/// A command that runs one test of this binary again, with `UPJET_TESTKIT_ROLE` set so that it
+/// plays the child.
 fn rerun(test: &str) -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     command

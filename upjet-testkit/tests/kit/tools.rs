@@ -1,4 +1,5 @@
-//! Finding and installing programs. A script stands in for the installer, so that it can fail half way.
+//! Finding and installing programs. A script stands in for the installer, so that it can fail half
+//! way.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -6,7 +7,8 @@ use upjet_testkit::{Group, Process, Result, plugin, program};
 
 use crate::{is_rerun, rerun};
 
-/// Its seventh argument is the prefix. It counts its runs, and fails the first after writing the program.
+/// Its seventh argument is the prefix. It counts its runs, and fails the first after writing the
+/// program.
 const INSTALLER: &str = r#"#!/bin/sh
 PATH=/usr/bin:/bin
 mkdir -p "$7/bin" && cp "$0" "$7/bin/tofu"
