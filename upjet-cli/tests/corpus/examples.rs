@@ -42,9 +42,10 @@ fn stand_in(member: &Member, attribute: Option<&str>, wants_arn: bool) -> Json {
 /// Gives a value to each field that `spec` fills by a reference or a selector.
 fn resolve(layout: &Layout, spec: &mut Json, wants_arn: &dyn Fn(&Member) -> bool) {
     if let Json::Array(items) = spec {
-        return items
-            .iter_mut()
-            .for_each(|item| resolve(layout, item, wants_arn));
+        for item in items {
+            resolve(layout, item, wants_arn);
+        }
+        return;
     }
     for member in &layout.members {
         if let Input::Reference(link) = &member.input
@@ -62,7 +63,8 @@ fn resolve(layout: &Layout, spec: &mut Json, wants_arn: &dyn Fn(&Member) -> bool
     }
 }
 
-/// Takes out of `value` what `schema` lacks, as the API server does before any provider sees it. Returns their names.
+/// Takes out of `value` what `schema` lacks, as the API server does before any provider sees it.
+/// Returns their names.
 fn prune(schema: &Json, value: &mut Json) -> Vec<String> {
     match (value, schema["properties"].as_object()) {
         (Json::Array(items), _) => items
@@ -99,7 +101,8 @@ fn admit(upstream: &Upstream, manifest: &mut Json) -> Vec<String> {
 
 fn read(kind: &Kind, mut spec: Json, wants_arn: &dyn Fn(&Member) -> bool) -> upjet::Result<Value> {
     resolve(&kind.layout, &mut spec, wants_arn);
-    let (mut secrets, named) = (Secrets::default(), kind.layout.secret_refs(&spec));
+    let mut secrets = Secrets::default();
+    let named = kind.layout.secret_refs(&spec);
     let data: Arc<SecretData> = Arc::new(
         named
             .iter()
@@ -136,7 +139,8 @@ async fn validate(
     session.validate(&kind.schema, &config).await
 }
 
-/// The target of a reference may be outside the corpus, and then only the plugin can tell that it wants an ARN.
+/// The target of a reference may be outside the corpus, and then only the plugin can tell that it
+/// wants an ARN.
 async fn validate_with_stand_ins(
     session: &dyn Session,
     kind: &Kind,
@@ -152,20 +156,18 @@ async fn validate_with_stand_ins(
 }
 
 #[tokio::test]
+#[ignore = "needs a checkout of provider-upjet-aws in UPJET_UPSTREAM_AWS"]
 async fn the_plugin_validates_upstreams_examples() -> Result {
-    let Some(upstream) = upstream::get("the_plugin_validates_upstreams_examples").await? else {
-        return Ok(());
-    };
-    let (catalog, plugin) = (
-        &upstream.catalog,
-        PluginSource::from("hashicorp/aws").open(&upstream::options().await?)?,
-    );
+    let upstream = upstream::get().await?;
+    let catalog = &upstream.catalog;
+    let plugin = PluginSource::from("hashicorp/aws").open(&upstream::options().await?)?;
     let session = plugin
         .configure(&Arc::new(Credentials::new(
             Moto::shared().await?.provider_config(),
         )))
         .await?;
-    let (mut tried, mut failures) = (0, BTreeMap::<String, Vec<_>>::new());
+    let mut tried = 0;
+    let mut failures = BTreeMap::<String, Vec<_>>::new();
     for file in upstream::files(&upstream.path.join("examples"))? {
         let place = file.strip_prefix(&upstream.path)?.to_owned();
         for manifest in upstream::example(&file)?

@@ -17,7 +17,6 @@ use upjet_testkit::{Cluster, Moto, Proxy, eventually, free_port};
 
 use crate::{
     Result,
-    polls::poll_of_each,
     running::{self, Running, is_settled},
     upstream::{self, Upstream, api_version, defines, items},
 };
@@ -53,21 +52,18 @@ const PARTS: [&str; 6] = [
 const STATE: &str = "upjet.rs/state";
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a checkout of provider-upjet-aws in UPJET_UPSTREAM_AWS"]
 async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
-    let Some(upstream) =
-        upstream::get("upstreams_examples_are_created_left_alone_and_deleted").await?
-    else {
-        return Ok(());
-    };
-    let (cluster, moto, certificates) = (
-        Cluster::shared().await?,
-        Moto::shared().await?,
-        TempDir::new()?,
-    );
-    let (proxy, mut options) = (Proxy::start(moto).await?, running::options(cluster).await?);
+    let upstream = upstream::get().await?;
+    let cluster = Cluster::shared().await?;
+    let moto = Moto::shared().await?;
+    let certificates = TempDir::new()?;
+    let proxy = Proxy::start(moto).await?;
+    let mut options = running::options(cluster).await?;
     // The audit log records this user, and no other test here runs as it.
     options.kubeconfig = Some(cluster.controller_kubeconfig().into());
-    let (start, manifests) = (cluster.mark(), manifests(upstream)?);
+    let start = cluster.mark();
+    let manifests = manifests(upstream)?;
     install_crds(
         cluster,
         upstream,
@@ -97,14 +93,15 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
         "silence proves nothing unless writes are seen"
     );
 
-    // A role, route table, security group or bucket shows the parts that were attached to it only at its next poll.
-    poll_of_each(&objects).await?;
-    let (ours, theirs) = (cluster.mark(), proxy.mark());
-    poll_of_each(&objects).await?;
+    // A role, route table, security group or bucket shows the parts that were attached to it only
+    // at its next poll. The poll that is under way may have begun too early.
+    provider.polls(&objects, 2).await?;
+    let ours = cluster.mark();
+    let theirs = proxy.mark();
+    provider.polls(&objects, 2).await?;
     provider.stop().await?;
     let provider = Running::start(&upstream.definition, &options)?;
-    poll_of_each(&objects).await?;
-    poll_of_each(&objects).await?;
+    provider.polls(&objects, 2).await?;
     assert!(
         proxy.calls_since(theirs).len() >= 3 * objects.len(),
         "a poll reads the resource"
@@ -129,7 +126,8 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     provider.stop().await
 }
 
-/// Deletes the objects. A plugin process of the test's own must find each resource before, and none afterwards.
+/// Deletes the objects. A plugin process of the test's own must find each resource before, and none
+/// afterwards.
 async fn delete_all(
     cluster: &Cluster,
     upstream: &Upstream,
@@ -203,8 +201,8 @@ fn webhook(options: &mut Options, dir: &TempDir) -> Result<Endpoint> {
         identity.signing_key.serialize_pem(),
     )?;
     fs::write(dir.path().join("tls.crt"), identity.cert.pem())?;
-    (options.certs_dir, options.webhook_port) =
-        (Some(dir.path().display().to_string()), free_port()?);
+    options.certs_dir = Some(dir.path().display().to_string());
+    options.webhook_port = free_port()?;
     let url = options
         .webhook_url
         .insert(format!("https://127.0.0.1:{}", options.webhook_port));

@@ -1,11 +1,12 @@
 //! `upjet init --from-crds` and the example AWS provider, against the real plugin.
 //!
-//! Most tests need a checkout of provider-upjet-aws, whose path they take from `UPJET_UPSTREAM_AWS`.
+//! Most tests need a checkout of provider-upjet-aws, whose path they take from
+//! `UPJET_UPSTREAM_AWS`. They run only with `--include-ignored`.
 
 mod examples;
 mod life_cycle;
 mod own_crds;
-mod polls;
+
 mod running;
 mod shapes;
 mod upstream;
@@ -15,10 +16,9 @@ use upjet_core::Mode;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[tokio::test]
+#[ignore = "needs a checkout of provider-upjet-aws in UPJET_UPSTREAM_AWS"]
 async fn kinds_map_to_their_types() -> Result {
-    let Some(upstream) = upstream::get("kinds_map_to_their_types").await? else {
-        return Ok(());
-    };
+    let upstream = upstream::get().await?;
     let table = std::fs::read_to_string(upstream.path.join("kinds.tsv"))?;
     let rows: Vec<Vec<&str>> = table
         .lines()

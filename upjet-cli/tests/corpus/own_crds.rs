@@ -11,7 +11,8 @@ use crate::{
     upstream,
 };
 
-/// A policy's ID is its ARN, a role's is its name, and an inline policy's joins two names. No CRD tells which.
+/// A policy's ID is its ARN, a role's is its name, and an inline policy's joins two names. No CRD
+/// tells which.
 const DEFINITION: &str = "
 name: provider-own
 rootGroup: own.example.org
@@ -56,11 +57,10 @@ async fn failure(cluster: &Cluster, object: &Json, text: &str) -> Result<Json> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_resource_of_uncertain_identity_is_not_created_while_it_may_exist() -> Result {
-    let (cluster, proxy) = (
-        Cluster::shared().await?,
-        Proxy::start(Moto::shared().await?).await?,
-    );
-    let (options, dir) = (running::options(cluster).await?, TempDir::new()?);
+    let cluster = Cluster::shared().await?;
+    let proxy = Proxy::start(Moto::shared().await?).await?;
+    let options = running::options(cluster).await?;
+    let dir = TempDir::new()?;
     let resolved = provider_aws::with_configs(Definition::from_yaml(DEFINITION)?)
         .resolve(&options)
         .await?;
@@ -77,11 +77,9 @@ async fn a_resource_of_uncertain_identity_is_not_created_while_it_may_exist() ->
 }
 
 async fn signs_of_an_earlier_resource_stop_a_create(cluster: &Cluster, proxy: &Proxy) -> Result {
-    let (start, mut restored, mut held) = (
-        proxy.mark(),
-        policy("own-old-restored"),
-        policy("own-old-held"),
-    );
+    let start = proxy.mark();
+    let mut restored = policy("own-old-restored");
+    let mut held = policy("own-old-held");
     restored["metadata"]["annotations"] =
         json!({"crossplane.io/external-create-succeeded": "2024-01-01T00:00:00Z"});
     held["metadata"]["finalizers"] = json!(["finalizer.managedresource.crossplane.io"]);
@@ -130,14 +128,12 @@ async fn a_refused_read_stops_a_create_and_a_malformed_id_does_not(
         .await?
         .query("iam", "CreateRole", &parameters)
         .await?;
-    let (start, refusal) = (
-        proxy.mark(),
-        proxy.fail(
-            When::action("GetRole"),
-            403,
-            "AccessDenied",
-            "not authorized",
-        ),
+    let start = proxy.mark();
+    let refusal = proxy.fail(
+        When::action("GetRole"),
+        403,
+        "AccessDenied",
+        "not authorized",
     );
     let role = cluster
         .apply_value(&manifest(

@@ -1,48 +1,91 @@
 //! The example provider, running in this process against a cluster and moto.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value as Json, json};
 use tokio::task::JoinHandle;
 use upjet::{CancellationToken, Definition, Options, SetupError};
-use upjet_testkit::{Cluster, Proxy, condition, object};
+use upjet_testkit::{Cluster, Proxy, condition, eventually, free_port, http_get, object};
 
 use crate::{Result, upstream};
 
-pub(crate) struct Running(
-    CancellationToken,
-    JoinHandle<std::result::Result<(), SetupError>>,
-);
+pub(crate) struct Running {
+    stop: CancellationToken,
+    task: JoinHandle<std::result::Result<(), SetupError>>,
+    metrics_url: String,
+}
 
 impl Running {
     pub(crate) fn start(definition: &str, options: &Options) -> Result<Self> {
-        let definition = provider_aws::with_default_tags(provider_aws::with_configs(
-            Definition::from_yaml(definition)?,
-        ));
-        let (options, stop) = (options.clone(), CancellationToken::new());
-        Ok(Self(
-            stop.clone(),
-            tokio::spawn(async move { definition.run(&options, stop).await }),
-        ))
+        let definition = provider_aws::with_configs(Definition::from_yaml(definition)?);
+        let definition = provider_aws::with_default_tags(definition);
+        let metrics = format!("127.0.0.1:{}", free_port()?);
+        let metrics_url = format!("http://{metrics}/metrics");
+        let mut options = options.clone();
+        options.metrics_bind_address = Some(metrics);
+        let stop = CancellationToken::new();
+        let shutdown = stop.clone();
+        let task = tokio::spawn(async move { definition.run(&options, shutdown).await });
+        Ok(Self {
+            stop,
+            task,
+            metrics_url,
+        })
+    }
+
+    /// Waits for `count` more polls of each of `objects`, which must be all that the provider has.
+    pub(crate) async fn polls(&self, objects: &[Json], count: usize) -> Result {
+        let mut kinds = BTreeMap::<String, usize>::new();
+        for object in objects {
+            let (group, version) = upstream::api_version(object);
+            let kind = object["kind"].as_str().unwrap_or_default();
+            *kinds
+                .entry(format!("{group}/{version}, Kind={kind}"))
+                .or_default() += 1;
+        }
+        let before = eventually("the metrics", || http_get(&self.metrics_url))
+            .await?
+            .body;
+        let probe = || async {
+            let now = http_get(&self.metrics_url).await?.body;
+            for (kind, objects) in &kinds {
+                // Metrics count by kind, and jitter can put all objects but one a poll ahead.
+                let wanted = reconciles(&before, kind) + (count + 1) * objects - 1;
+                if reconciles(&now, kind) < wanted {
+                    return Err(format!("fewer than {wanted} reconciles of {kind}").into());
+                }
+            }
+            Result::Ok(())
+        };
+        Ok(eventually("more polls", probe).await?)
     }
 
     pub(crate) async fn stop(self) -> Result {
-        self.0.cancel();
-        Ok(self.1.await??)
+        self.stop.cancel();
+        Ok(self.task.await??)
     }
+}
+
+/// How many reconciles of a kind a scrape reports.
+fn reconciles(metrics: &str, kind: &str) -> usize {
+    let series = format!("upjet_reconciles_total{{gvk=\"{kind}\"}} ");
+    let sample = metrics.lines().find_map(|line| line.strip_prefix(&series));
+    sample.map_or(0, |count| {
+        count.parse().expect("a counter is a whole number")
+    })
 }
 
 pub(crate) async fn options(cluster: &Cluster) -> Result<Options> {
     let mut options = upstream::options().await?;
-    (options.kubeconfig, options.namespace) =
-        (Some(cluster.kubeconfig().into()), Some("default".into()));
-    (options.metrics_bind_address, options.health_probe_bind_addr) =
-        (Some("0".into()), Some("0".into()));
+    options.kubeconfig = Some(cluster.kubeconfig().into());
+    options.namespace = Some("default".into());
+    options.health_probe_bind_addr = Some("0".into());
     options.poll = Duration::from_secs(5);
     Ok(options)
 }
 
-/// Writes the provider configs called `default` under `root`. They send every service's calls to `proxy`.
+/// Writes the provider configs called `default` under `root`. They send every service's calls to
+/// `proxy`.
 pub(crate) async fn configure(cluster: &Cluster, root: &str, proxy: &Proxy) -> Result {
     let mut secret = object("v1", "Secret", "default", root);
     secret["stringData"] = json!({"file": "[default]\naws_access_key_id = fake-id\naws_secret_access_key = fake-key\n"});

@@ -59,7 +59,8 @@ fn required(schema: &Json) -> BTreeSet<&str> {
 
 const UNEXPLAINED: &str = "UNEXPLAINED";
 
-/// Why the field at `path` differs; `None` if it does not. `notes` is what `init` said about the kind.
+/// Why the field at `path` differs; `None` if it does not. `notes` is what `init` said about the
+/// kind.
 fn difference(
     path: &str,
     ours: Option<&Json>,
@@ -108,13 +109,11 @@ fn difference(
 }
 
 #[tokio::test]
+#[ignore = "needs a checkout of provider-upjet-aws in UPJET_UPSTREAM_AWS"]
 async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result {
-    let Some(upstream) =
-        upstream::get("generated_crds_differ_from_upstreams_only_for_known_reasons").await?
-    else {
-        return Ok(());
-    };
-    let (mut compared, mut causes) = (0, BTreeMap::<_, Vec<String>>::new());
+    let upstream = upstream::get().await?;
+    let mut compared = 0;
+    let mut causes = BTreeMap::<_, Vec<String>>::new();
     for (kind, scope) in upstream.catalog.scoped_kinds() {
         let ours = upjet_crd::managed_crd(&upstream.catalog, kind, scope)?;
         let name = &ours["metadata"]["name"];
@@ -132,10 +131,8 @@ async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result
         for key in ["group", "scope", "names"] {
             assert_eq!(ours["spec"][key], theirs["spec"][key], "{name}");
         }
-        let (ours, theirs) = (
-            items(&ours["spec"]["versions"]),
-            items(&theirs["spec"]["versions"]),
-        );
+        let ours = items(&ours["spec"]["versions"]);
+        let theirs = items(&theirs["spec"]["versions"]);
         assert_eq!(ours.len(), theirs.len(), "{name}");
         for theirs in theirs {
             let ours = ours
@@ -153,7 +150,8 @@ async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result
                 assert_eq!(columns(ours), columns(theirs), "{name}");
             }
             let version = &theirs["name"];
-            let (ours, theirs) = (fields(ours), fields(theirs));
+            let ours = fields(ours);
+            let theirs = fields(theirs);
             for path in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
                 compared += 1;
                 if let Some(cause) = difference(

@@ -1,7 +1,6 @@
 //! The upstream checkout, and what `upjet init` makes of it. Both are loaded once.
 
 use std::{
-    io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -26,17 +25,13 @@ pub(crate) struct Upstream {
     pub catalog: Catalog,
 }
 
-/// `None`, after saying so past the harness's capture, if there is no checkout.
-pub(crate) async fn get(test: &str) -> Result<Option<&'static Upstream>> {
+/// Fails if there is no checkout.
+pub(crate) async fn get() -> Result<&'static Upstream> {
     static LOADED: OnceCell<Upstream> = OnceCell::const_new();
     let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) else {
-        writeln!(
-            io::stderr(),
-            "{test}: NOT RUN, the corpus was not given: set {VARIABLE} to a provider-upjet-aws checkout"
-        )?;
-        return Ok(None);
+        return Err(format!("set {VARIABLE} to a checkout of provider-upjet-aws").into());
     };
-    LOADED.get_or_try_init(|| load(path.into())).await.map(Some)
+    LOADED.get_or_try_init(|| load(path.into())).await
 }
 
 async fn load(path: PathBuf) -> Result<Upstream> {
