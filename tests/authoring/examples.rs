@@ -50,13 +50,13 @@ async fn start(
         "--debug",
         "--poll=1s",
         "--metrics-bind-address=0",
-        "--health-probe-bind-addr=0",
+        "--health-probe-bind-addr=127.0.0.1:0",
     ]);
     command
         .arg("--kubeconfig")
         .arg(cluster.controller_kubeconfig());
     let provider = Process::spawn(command)?;
-    provider.wait_for_output("installed the CRDs").await?;
+    provider.wait_ready().await?;
     let lines = source
         .lines()
         .skip_while(|line| *line != "//! ```yaml")
@@ -222,8 +222,9 @@ async fn http_provider_keeps_a_link() -> Result<()> {
     let port = free_port()?.to_string();
     let mut command = example("http_provider");
     command.args(["service", &port]);
-    let service = Process::spawn(command)?;
-    service.wait_for_output("listening").await?;
+    let _service = Process::spawn(command)?;
+    let root = format!("http://127.0.0.1:{port}/");
+    eventually("the service", || http_get(&root)).await?;
     let source = include_str!("../../examples/http_provider/main.rs");
     let (_provider, objects) = start(example("http_provider"), source, &[("8080", &port)]).await?;
     let link = &objects[1];

@@ -247,7 +247,8 @@ async fn a_terminal_gets_a_live_display_in_place_of_lines() {
         apply.output()
     );
 
-    let (drawn, erase_line) = (apply.output(), "\x1b[2K");
+    let drawn = apply.output();
+    let erase_line = "\x1b[2K";
     assert!(!drawn.contains("wait   done"), "{drawn:?}");
     assert!(
         drawn

@@ -104,11 +104,11 @@ async fn it_acts_as_the_last_role_of_the_chain_in_the_resources_own_region() -> 
         &plugin(Group::Aws, "aws").await?,
         json!({"aws_vpc": {"group": "ec2", "kind": "VPC"}}),
     )?;
-    let flags = "--install-crds --skip-default-tags --metrics-bind-address=0 --health-probe-bind-addr=0 --kubeconfig";
+    let flags = "--install-crds --skip-default-tags --metrics-bind-address=0 --health-probe-bind-addr=127.0.0.1:0 --kubeconfig";
     let mut command = program(&settings, flags);
     command.arg(cluster.controller_kubeconfig());
     let provider = Process::spawn(command)?;
-    provider.wait_for_output("serving").await?;
+    provider.wait_ready().await?;
 
     // The keys of each role start with its name, which tells who signed a call.
     let _marks = ["first", "second", "third"].map(|role| {

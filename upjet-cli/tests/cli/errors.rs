@@ -118,10 +118,8 @@ async fn a_missing_file_or_plugin() {
 
 #[tokio::test]
 async fn an_unreachable_cluster() {
-    let (project, server) = (
-        Project::new(PETS).await,
-        format!("http://127.0.0.1:{}", free_port().unwrap()),
-    );
+    let project = Project::new(PETS).await;
+    let server = format!("http://127.0.0.1:{}", free_port().unwrap());
     let kubeconfig = json!({
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],
@@ -140,7 +138,8 @@ async fn an_unreachable_cluster() {
 
 #[tokio::test]
 async fn a_closed_pipe_is_no_error() {
-    let (project, (reader, writer)) = (Project::new(PETS).await, std::io::pipe().unwrap());
+    let project = Project::new(PETS).await;
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = project
         .command(&["generate", "crds"])

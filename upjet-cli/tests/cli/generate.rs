@@ -45,7 +45,8 @@ fn kubectl(cluster: &Cluster, project: &Project, arguments: &[&str]) -> String {
 
 #[tokio::test]
 async fn init_leads_to_crds_that_kubectl_applies() -> Result<()> {
-    let (cluster, project) = (Cluster::shared().await?, Project::new("").await);
+    let cluster = Cluster::shared().await?;
+    let project = Project::new("").await;
     // Its resources and data sources have the same names.
     project.write(
         "provider.yaml",
@@ -68,7 +69,8 @@ async fn init_leads_to_crds_that_kubectl_applies() -> Result<()> {
 
 #[tokio::test]
 async fn kubectl_reads_our_strings_as_strings() -> Result<()> {
-    let (cluster, project) = (Cluster::shared().await?, Project::new("").await);
+    let cluster = Cluster::shared().await?;
+    let project = Project::new("").await;
     let words = "y Y n on Off yes NO true null ~ 1e3 1E+3 0o7 0644 089 0x1F 0b1 1_000 +1 .5 1. .inf .NaN 1:30 2001-01-01 \
         << = - ? --- ... *a &a !a %a @a #a a: 'a' \"a\" {a} [a] | > \\";
     let texts = [
@@ -142,18 +144,19 @@ async fn run_serves_an_object_made_from_generated_types() -> Result<()> {
         random_id::{ID, NamespacedParameters},
         random_pet::{Parameters, Pet},
     };
-    let (cluster, project) = (Cluster::shared().await?, Project::new(TYPED).await);
+    let cluster = Cluster::shared().await?;
+    let project = Project::new(TYPED).await;
     let mut command = project.command(&[
         "run",
         "--install-crds",
         "--metrics-bind-address=0",
-        "--health-probe-bind-addr=0",
+        "--health-probe-bind-addr=127.0.0.1:0",
     ]);
     command
         .arg("--kubeconfig")
         .arg(cluster.controller_kubeconfig());
     let controller = Process::spawn(command)?;
-    controller.wait_for_output("installed the CRDs").await?;
+    controller.wait_ready().await?;
     let mut config = object(
         "random.m.example.org/v1beta1",
         "ClusterProviderConfig",

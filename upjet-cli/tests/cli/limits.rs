@@ -4,7 +4,8 @@ use std::process::Command;
 
 use crate::support::{PETS, Project};
 
-/// Generous for an unoptimised build on a slow machine, and a fraction of what any of these inputs would take if read.
+/// These stop a reader that runs away before it harms the machine. Each is generous for an
+/// unoptimised build, and a fraction of what any of these inputs would take if read.
 const CAPS: [&str; 2] = ["--data=1200000000", "--cpu=20"];
 const READERS: [&[&str]; 4] = [
     &["generate", "crds", "--config"],
@@ -53,10 +54,8 @@ fn bomb(levels: usize, open: &str, close: &str) -> String {
 
 #[tokio::test]
 async fn every_reader_refuses_what_would_blow_up() {
-    let (project, aliases) = (
-        Project::new(PETS).await,
-        "aliases expand to more than the limit of 16 MiB",
-    );
+    let project = Project::new(PETS).await;
+    let aliases = "aliases expand to more than the limit of 16 MiB";
     for (file, text, cause) in [
         ("aliases", bomb(12, "[", "]"), aliases),
         ("merges", bomb(12, "{<<: [", "]}"), aliases),
@@ -92,9 +91,9 @@ async fn every_reader_refuses_what_would_blow_up() {
         ),
     ] {
         project.write(file, text);
-        READERS
-            .iter()
-            .for_each(|reader| assert_refused(&project, reader, file, cause));
+        for reader in READERS {
+            assert_refused(&project, reader, file, cause);
+        }
     }
 }
 

@@ -115,7 +115,8 @@ async fn the_json_schema_has_exactly_the_keys_that_are_read() {
     );
 }
 
-/// Compares each object under `node` with the keys that the reader lists there. Returns how many it compared.
+/// Compares each object under `node` with the keys that the reader lists there. Returns how many it
+/// compared.
 fn compare_keys(schema: &Json, node: &Json, path: &[&str]) -> usize {
     let node = node["$ref"]
         .as_str()

@@ -134,8 +134,9 @@ fn error_places(messages: &[u8]) -> BTreeSet<String> {
         .collect()
 }
 
-/// Puts the crate, unedited, beside one that asks for every feature that our workspace does. With our lock file and
-/// target directory, which this returns, no third-party crate is then compiled a second time.
+/// Puts the crate, unedited, beside one that asks for every feature that our workspace does. With
+/// our lock file and target directory, which this returns, no third-party crate is then compiled a
+/// second time.
 fn share_our_build(project: &Project) -> String {
     let arguments = ["metadata", "--no-deps", "--format-version=1"];
     let ours: Json =

@@ -63,7 +63,8 @@ impl Project {
 
     /// The controller, with no listener that two tests could contend for.
     fn controller(&self, kubeconfig: &std::path::Path) -> Command {
-        let mut command = self.command("run --metrics-bind-address 0 --health-probe-bind-addr 0");
+        let mut command =
+            self.command("run --metrics-bind-address=0 --health-probe-bind-addr=127.0.0.1:0");
         command.arg("--kubeconfig").arg(kubeconfig);
         command
     }

@@ -50,10 +50,8 @@ async fn crane_reads_the_package_back() {
     let _registry =
         Process::spawn(crane(&project, &format!("registry serve --address {address}")).await)
             .unwrap();
-    let (url, image) = (
-        format!("http://{address}/v2/"),
-        format!("{address}/provider:v1"),
-    );
+    let url = format!("http://{address}/v2/");
+    let image = format!("{address}/provider:v1");
     eventually("the registry", || http_get(&url)).await.unwrap();
     unpack(&project, "provider.xpkg", "layout");
     stdout(&mut crane(&project, &format!("push layout {image}")).await);
@@ -64,7 +62,8 @@ async fn crane_reads_the_package_back() {
         .unwrap()
     };
 
-    let (manifest, config) = (fetch("manifest").await, fetch("config").await);
+    let manifest = fetch("manifest").await;
+    let config = fetch("config").await;
     let marked = manifest["layers"]
         .as_array()
         .unwrap()

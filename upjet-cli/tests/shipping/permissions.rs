@@ -5,9 +5,11 @@ use crate::Project;
 
 const RESOURCES: &str = "{random_password: }";
 
-/// Creates, changes and deletes a resource that needs Secrets, as the ServiceAccount. Returns what it was forbidden.
+/// Creates, changes and deletes a resource that needs Secrets, as the ServiceAccount. Returns what
+/// it was forbidden.
 async fn life_cycle(project: &Project, arguments: &[&str]) -> Vec<Request> {
-    let (cluster, name) = (Cluster::shared().await.unwrap(), project.name);
+    let cluster = Cluster::shared().await.unwrap();
+    let name = project.name;
     cluster
         .apply(&project.succeed("generate crds"))
         .await

@@ -54,10 +54,8 @@ async fn crds_name_the_service_that_the_deployment_has() {
         .into_iter()
         .find(|object| object["kind"] == "Service")
         .unwrap();
-    let (name, port) = (
-        &service["metadata"]["name"],
-        &service["spec"]["ports"][0]["port"],
-    );
+    let name = &service["metadata"]["name"];
+    let port = &service["spec"]["ports"][0]["port"];
     let expected = json!({"namespace": "here", "name": name, "port": port, "path": "/convert"});
     assert_eq!(
         crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"],
@@ -71,30 +69,23 @@ async fn crds_name_the_service_that_the_deployment_has() {
 
 #[tokio::test]
 async fn a_resource_survives_a_new_storage_version_and_the_removal_of_the_old() {
-    let (project, cluster) = (
-        Project::new("moving", FIRST).await,
-        Cluster::shared().await.unwrap(),
-    );
+    let project = Project::new("moving", FIRST).await;
+    let cluster = Cluster::shared().await.unwrap();
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     project.write("tls.key", identity.signing_key.serialize_pem());
-    ["tls.crt", "ca.crt"]
-        .into_iter()
-        .for_each(|name| project.write(name, identity.cert.pem()));
+    for name in ["tls.crt", "ca.crt"] {
+        project.write(name, identity.cert.pem());
+    }
     let start = async |resources| {
         project.serve(resources);
-        let (mut command, port) = (
-            project.controller(cluster.controller_kubeconfig()),
-            free_port().unwrap(),
-        );
+        let mut command = project.controller(cluster.controller_kubeconfig());
+        let port = free_port().unwrap();
         command.args(
             format!("--install-crds --certs-dir . --webhook-port {port} --webhook-url https://127.0.0.1:{port}")
                 .split(' '),
         );
         let controller = Process::spawn(command).unwrap();
-        controller
-            .wait_for_output("installed the CRDs")
-            .await
-            .unwrap();
+        controller.wait_ready().await.unwrap();
         controller
     };
     let stop = async |controller: Process| {

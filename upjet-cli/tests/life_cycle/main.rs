@@ -1,8 +1,0 @@
-//! An object becomes a real resource, is repaired, survives a restart untouched, and is deleted.
-
-mod aws;
-mod bad_input;
-mod local;
-mod start_up;
-#[path = "../support/mod.rs"]
-mod support;

@@ -1,0 +1,164 @@
+use serde_json::{Value, json};
+use upjet_e2e::{Result, Rig, go};
+use upjet_testkit::{Postgres, Signal, object};
+
+use crate::provider;
+
+const KINDS: &str = "
+resources:
+  postgresql_role: {externalName: {argument: name}}
+  postgresql_database:
+    externalName: {argument: name}
+    references: {owner: {type: postgresql_role}}
+";
+const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
+
+/// The exit code, and all that was printed.
+fn check(rig: &Rig, sources: &[Value]) -> Result<(Option<i32>, String)> {
+    let mut command = rig.command("check");
+    if !sources.is_empty() {
+        let file = rig.dir.path().join("sources.yaml");
+        std::fs::write(
+            &file,
+            sources
+                .iter()
+                .map(|source| format!("---\n{source}\n"))
+                .collect::<String>(),
+        )?;
+        command.arg("-f").arg(file);
+    }
+    let output = command.arg("--detailed-exitcode").output()?;
+    Ok((
+        output.status.code(),
+        String::from_utf8([output.stdout, output.stderr].concat())?,
+    ))
+}
+
+#[track_caller]
+fn assert_says((code, printed): (Option<i32>, String), expected: i32, lines: &[&str]) {
+    assert_eq!(code, Some(expected), "{printed}");
+    for line in lines {
+        assert!(printed.contains(line), "no {line:?} in:\n{printed}");
+    }
+}
+
+#[tokio::test]
+async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothing() -> Result {
+    let postgres = Postgres::start().await?;
+    let rig = provider("postgresql", KINDS)
+        .credentials(postgres.provider_config())
+        .start()
+        .await?;
+    rig.stop(Signal::Term).await?;
+    let role = |name, spec: Value| rig.manifest("postgresql/Role", name, spec);
+    let steady = role("steady", json!({"forProvider": {"connectionLimit": 5}}));
+    postgres
+        .sql("CREATE ROLE steady CONNECTION LIMIT 5")
+        .await?;
+    go::created(
+        &rig,
+        &steady,
+        "steady",
+        json!({"id": "steady", "connectionLimit": 5}),
+    )
+    .await?;
+    let api = rig.cluster.mark();
+    let sql = postgres.mark();
+
+    assert_says(
+        check(&rig, std::slice::from_ref(&steady))?,
+        0,
+        &["steady: no change", "Plan: 1 unchanged."],
+    );
+
+    let database = |name, reference: Value| {
+        rig.namespaced(
+            "postgresql/Database",
+            name,
+            json!({"forProvider": {"ownerRef": reference}}),
+        )
+    };
+    let sources = [
+        role("emptied", json!({"forProvider": {"roles": []}})),
+        role(
+            "zeroed",
+            json!({"forProvider": {"login": false}, "initProvider": {"login": true}}),
+        ),
+        role(
+            "computed",
+            json!({"forProvider": {"searchPath": [r#"${lower("A")}"#]}}),
+        ),
+        database("reaching", json!({"name": "owner", "namespace": "other"})),
+        database(
+            "at-home",
+            json!({"name": "owner", "namespace": rig.namespace}),
+        ),
+    ];
+    let flagged = [
+        "spec.forProvider.roles: Go upjet takes an empty collection as unset",
+        "spec.forProvider.login: Go upjet uses initProvider's value",
+        "spec.forProvider.searchPath[0]: Go upjet evaluates this expression",
+        "spec.forProvider.ownerRef: Go upjet looks in the namespace other",
+        "Plan: 4 to review, 1 unchanged.",
+    ];
+    assert_says(check(&rig, &sources)?, 2, &flagged);
+    let foreign = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "other"}});
+    assert_says(check(&rig, &[foreign])?, 1, &["holds no managed resource"]);
+
+    postgres
+        .sql("ALTER ROLE steady CONNECTION LIMIT 9; CREATE ROLE emptied")
+        .await?;
+    go::created(&rig, &sources[0], "emptied", json!({"id": "emptied"})).await?;
+    go::created(
+        &rig,
+        &role("gone", json!({"forProvider": {}})),
+        "gone",
+        json!({"id": "gone"}),
+    )
+    .await?;
+    let live = [
+        "spec.forProvider.connectionLimit: 9 -> 5",
+        "gone: create",
+        "emptied: review",
+        flagged[0],
+    ];
+    assert_says(check(&rig, &[])?, 2, &live);
+
+    rig.secret("credentials", json!({"json": "[default]"}))
+        .await?;
+    assert_says(
+        check(&rig, &[])?,
+        1,
+        &["steady: error", "not valid JSON", OTHER_FORM],
+    );
+    let mut secret = object("v1", "Secret", &rig.namespace, "local");
+    secret["stringData"] = json!({"json": postgres.provider_config().to_string()});
+    let mut config = object(
+        &format!("{}.example.org/v1beta1", rig.namespace),
+        "ProviderConfig",
+        "",
+        "default",
+    );
+    for (spec, cause) in [
+        (json!({"credentials": {"source": "IRSA"}}), "IRSA"),
+        (
+            json!({"credentials": {"source": "None"}, "assumeRoleChain": [{}]}),
+            "spec.assumeRoleChain",
+        ),
+    ] {
+        config["spec"] = spec;
+        assert_says(
+            check(&rig, std::slice::from_ref(&config))?,
+            1,
+            &[cause, OTHER_FORM],
+        );
+    }
+    let secret_ref = json!({"namespace": rig.namespace, "name": "local", "key": "json"});
+    config["spec"] = json!({"credentials": {"source": "Secret", "secretRef": secret_ref}});
+    assert_says(check(&rig, &[secret, config])?, 2, &live);
+    assert_eq!(
+        (rig.writes_since(api)?, postgres.writes_since(sql)?),
+        (vec![], vec![])
+    );
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! An object becomes a real resource, is repaired, survives a restart untouched, and is deleted.
+
+mod aws;
+mod bad_input;
+mod local;
+mod start_up;

@@ -1,0 +1,113 @@
+//! Our finalizer among those of other controllers.
+
+use serde_json::{Value, json};
+use upjet_e2e::{Result, name, until};
+use upjet_testkit::condition;
+
+use crate::provider;
+
+const OURS: &str = "finalizer.managedresource.crossplane.io";
+const THEIRS: [&str; 2] = ["example.org/first", "example.org/second"];
+const PAUSED: &str = "crossplane.io/paused";
+
+/// The field managers of our finalizer, and how each wrote it.
+fn owners(object: &Value) -> Vec<Value> {
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let owning = entries.filter(|entry| entry["fieldsV1"].to_string().contains(OURS));
+    owning
+        .map(|entry| json!([entry["manager"], entry["operation"]]))
+        .collect()
+}
+
+fn finalizers(list: impl Into<Value>) -> Value {
+    json!({"metadata": {"finalizers": list.into()}})
+}
+
+#[tokio::test]
+async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> Result {
+    let rig = provider("time", "resources: {time_sleep: {}}")
+        .poll("1h")
+        .start()
+        .await?;
+    let cluster = rig.cluster;
+    let ways = [
+        ("applied", THEIRS.to_vec()),
+        ("patched", [&THEIRS[..], &[OURS]].concat()),
+    ];
+    for (how, list) in ways {
+        let mut sleep = rig.manifest(
+            "time/Sleep",
+            how,
+            json!({"forProvider": {"destroyDuration": "8s"}}),
+        );
+        sleep["metadata"]["annotations"] = json!({PAUSED: "true"});
+        cluster.apply_value(&sleep).await?;
+        cluster.patch(&sleep, finalizers(list)).await?;
+        rig.annotate(&sleep, PAUSED, Value::Null).await?;
+        let owners = owners(&rig.settled(&sleep).await?);
+        assert_eq!(
+            owners == [json!(["upjet.rs/finalizer", "Apply"])],
+            how == "applied",
+            "{owners:?}"
+        );
+
+        let mark = cluster.mark();
+        cluster.delete(&sleep).await?;
+        cluster
+            .wait_until(&sleep, "the delete", |it| {
+                condition(it, "Ready")["reason"] == "Deleting"
+            })
+            .await?;
+        // This moves ours up the list while the resource is being deleted.
+        cluster.patch(&sleep, finalizers([THEIRS[1], OURS])).await?;
+        let left = cluster.wait_until(&sleep, "ours to go", |it| {
+            !it["metadata"]["finalizers"].to_string().contains(OURS)
+        });
+        assert_eq!(left.await?["metadata"]["finalizers"], json!([THEIRS[1]]));
+        cluster.patch(&sleep, finalizers(Value::Null)).await?;
+        cluster.wait_gone(&sleep).await?;
+
+        // A write can be read back before it is in the audit log.
+        let requests = || -> Result<Vec<(String, u16)>> {
+            let mut requests = rig.requests_since(mark)?;
+            requests.retain(|it| {
+                it.name == name(&sleep) && it.resource == "sleeps" && it.subresource.is_empty()
+            });
+            Ok(requests.into_iter().map(|it| (it.verb, it.code)).collect())
+        };
+        let release = ("patch".to_owned(), 200);
+        until("the release to be in the audit log", || async {
+            Ok(requests()?.contains(&release))
+        })
+        .await?;
+        assert_eq!(requests()?, [release], "{how}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_finalizers_field_manager_owns_it_alone_and_nothing_else() -> Result {
+    let rig = provider("random", "resources: {random_pet: {}}")
+        .start()
+        .await?;
+    let pet = rig
+        .create(&rig.namespaced("random/Pet", "rex", json!({"forProvider": {}})))
+        .await?;
+    assert_eq!(owners(&pet), [json!(["upjet.rs/finalizer", "Apply"])]);
+    let entries = pet["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let owned: Vec<_> = entries
+        .filter(|it| it["manager"] == "upjet.rs/finalizer")
+        .map(|it| &it["fieldsV1"])
+        .collect();
+    assert_eq!(
+        owned,
+        [&json!({"f:metadata": {"f:finalizers": {format!("v:\"{OURS}\""): {}}}})]
+    );
+    Ok(())
+}

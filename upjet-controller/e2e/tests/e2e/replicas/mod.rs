@@ -1,0 +1,5 @@
+//! Leader election and sharding.
+
+mod failover;
+mod leases;
+mod ownership;

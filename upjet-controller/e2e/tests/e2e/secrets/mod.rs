@@ -1,0 +1,4 @@
+//! Secrets reach the provider and the connection Secret, and nothing else.
+
+mod connection_secrets;
+mod redaction;
