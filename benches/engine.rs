@@ -49,10 +49,8 @@ impl Case {
             ("rule", rules(&|port| format!("rule-{port}").into())),
         ]);
         for index in 0..38 {
-            let (name, text) = (
-                format!("attribute_{index}"),
-                format!("arn:aws:iam::123456789012:role/{index}"),
-            );
+            let name = format!("attribute_{index}");
+            let text = format!("arn:aws:iam::123456789012:role/{index}");
             if index % 2 == 0 {
                 wanted.insert(&name, text.as_str());
             }
@@ -145,14 +143,17 @@ fn codec(criterion: &mut Criterion) {
 
 fn cache(criterion: &mut Criterion) {
     let Case { schema, prior, .. } = Case::typical();
-    let (cache, instance) = (StateCache::default(), Instance::new(prior));
+    let cache = StateCache::default();
+    let instance = Instance::new(prior);
     let put = |uid: &str| {
         cache.put(
             uid,
             Cached::new(&schema, &instance, "name", Digest::default()).unwrap(),
         )
     };
-    (0..10_000).for_each(|uid| put(&uid.to_string()));
+    for uid in 0..10_000 {
+        put(&uid.to_string());
+    }
     criterion.bench_function("cache/pack_and_put", |bencher| {
         bencher.iter(|| put(black_box("7")))
     });
@@ -177,7 +178,11 @@ fn cache(criterion: &mut Criterion) {
         group.bench_function(BenchmarkId::from_parameter(threads), |bencher| {
             bencher.iter_custom(|count| {
                 let began = Instant::now();
-                thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(|| mixed(count))));
+                thread::scope(|scope| {
+                    for _ in 0..threads {
+                        scope.spawn(|| mixed(count));
+                    }
+                });
                 began.elapsed()
             });
         });

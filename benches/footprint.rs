@@ -1,4 +1,5 @@
-//! What a large provider costs, with the real AWS plugin: cached states, many provider configs and many kinds.
+//! What a large provider costs, with the real AWS plugin: cached states, many provider configs and
+//! many kinds.
 //!
 //! AWS is moto on loopback. Name `states`, `configs` or `kinds` to run only that part.
 
@@ -78,7 +79,8 @@ async fn main() -> Result<ExitCode> {
 
 /// Caches the state that the plugin reads for one role, under many names.
 async fn states(options: &Options) -> Result {
-    let (moto, name) = (Moto::start().await?, "platform-role-00000");
+    let moto = Moto::start().await?;
+    let name = "platform-role-00000";
     let role = [
         ("RoleName", name),
         ("AssumeRolePolicyDocument", TRUST_POLICY),
@@ -104,10 +106,8 @@ async fn states(options: &Options) -> Result {
         .as_str()
         .ok_or("the plugin did not find the role")?;
 
-    let (cache, before) = (
-        StateCache::default(),
-        Usage::of(std::process::id())?.rss_bytes,
-    );
+    let cache = StateCache::default();
+    let before = Usage::of(std::process::id())?.rss_bytes;
     for number in 0..STATES {
         cache.put(
             &format!("{number:036}"),
@@ -126,7 +126,8 @@ async fn states(options: &Options) -> Result {
 
 /// One role for each of `count` accounts.
 async fn configs(options: &Options, count: usize, max_plugins: usize) -> Result {
-    let (cluster, moto) = (Cluster::start().await?, Moto::start().await?);
+    let cluster = Cluster::start().await?;
+    let moto = Moto::start().await?;
     let proxy = Proxy::start(&moto).await?;
     support::install(&cluster, aws::roles(), options, proxy.provider_config()).await?;
     for name in (0..count).map(|number| format!("account{number}")) {
@@ -144,7 +145,8 @@ async fn configs(options: &Options, count: usize, max_plugins: usize) -> Result 
     aws::roles_up_to_date(&cluster, Duration::from_millis(250)).await?;
     let ready = began.elapsed();
 
-    let (mark, before) = (proxy.mark(), cpu_with_plugins(&controller)?);
+    let mark = proxy.mark();
+    let before = cpu_with_plugins(&controller)?;
     tokio::time::sleep(2 * POLL).await;
     let polls = proxy
         .calls_since(mark)
@@ -172,10 +174,8 @@ async fn kinds(options: &Options) -> Result {
         .filter(|name| !name.contains("quicksight") && !name.contains("waf"))
         .collect();
     let types = &types[..KINDS];
-    let (cluster, resolved) = (
-        Cluster::start().await?,
-        many_kinds(types.iter().copied()).resolve(options).await?,
-    );
+    let cluster = Cluster::start().await?;
+    let resolved = many_kinds(types.iter().copied()).resolve(options).await?;
     resolved.shutdown().await;
     let crds = resolved.crds()?;
     stream::iter(&crds)
@@ -191,8 +191,9 @@ async fn kinds(options: &Options) -> Result {
     )?;
     let began = Instant::now();
     let controller = start(&cluster, options, 1)?;
-    controller.wait_for_output("serving").await?;
-    let (started, cpu) = (began.elapsed(), cpu_with_plugins(&controller)?);
+    controller.wait_ready().await?;
+    let started = began.elapsed();
+    let cpu = cpu_with_plugins(&controller)?;
     tokio::time::sleep(Duration::from_secs(30)).await;
     println!(
         "{KINDS} kinds ({} CRDs): serving after {started:.1?} and {cpu:.1?} of CPU; idle, the controller holds {:.0} MB, \

@@ -1,4 +1,5 @@
-//! What 1,000 `aws_iam_role`s cost: API writes to Ready, memory, and CPU per idle poll beside `tofu plan` of one.
+//! What 1,000 `aws_iam_role`s cost: API writes to Ready, memory, and CPU per idle poll beside `tofu
+//! plan` of one.
 //!
 //! AWS is moto on loopback. Its CPU counts for neither side.
 
@@ -31,11 +32,9 @@ async fn main() -> Result<ExitCode> {
     if support::is_controller() {
         return Ok(aws::roles().main().await);
     }
-    let (cluster, moto, plugins) = (
-        Cluster::start().await?,
-        Moto::start().await?,
-        plugin_dir(Group::Aws).await?,
-    );
+    let cluster = Cluster::start().await?;
+    let moto = Moto::start().await?;
+    let plugins = plugin_dir(Group::Aws).await?;
     let proxy = Proxy::start(&moto).await?;
     let peer = tofu_plan_cpu(&plugins, proxy.provider_config()).await?;
 
@@ -47,12 +46,14 @@ async fn main() -> Result<ExitCode> {
         format!("--plugin-dir={}", plugins.display()),
     ];
     let controller = support::controller(&cluster, &[&flags[0], &flags[1]])?;
-    controller.wait_for_output("serving").await?;
+    controller.wait_ready().await?;
     let start = cluster.mark();
     create_roles(&cluster).await?;
     let writes = writes_per_role(&cluster, start)?;
 
-    let (api, cloud, before) = (cluster.mark(), proxy.mark(), usage(&controller)?);
+    let api = cluster.mark();
+    let cloud = proxy.mark();
+    let before = usage(&controller)?;
     tokio::time::sleep(POLL).await;
     let after = usage(&controller)?;
     let polls = proxy
@@ -126,7 +127,8 @@ fn usage(controller: &Process) -> Result<[Usage; 2]> {
 
 /// The CPU of one `tofu plan` that finds the same role unchanged, its plugins included.
 async fn tofu_plan_cpu(plugins: &Path, provider: Json) -> Result<Duration> {
-    let (tofu, dir) = (program(Group::Oracle, "tofu").await?, tempfile::tempdir()?);
+    let tofu = program(Group::Oracle, "tofu").await?;
+    let dir = tempfile::tempdir()?;
     let host = std::fs::read_dir(plugins)?
         .next()
         .ok_or("the mirror is empty")??

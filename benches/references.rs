@@ -1,4 +1,5 @@
-//! How much later than the sum of its creates a chain of five references is Ready, with the real time plugin.
+//! How much later than the sum of its creates a chain of five references is Ready, with the real
+//! time plugin.
 
 mod support;
 
@@ -32,15 +33,17 @@ async fn main() -> Result<ExitCode> {
     if support::is_controller() {
         return Ok(definition().main().await);
     }
-    let (cluster, plugins) = (Cluster::start().await?, plugin_dir(Group::Base).await?);
+    let cluster = Cluster::start().await?;
+    let plugins = plugin_dir(Group::Base).await?;
     let mut options = Options::default();
     options.plugin_dir = Some(plugins.clone());
     support::install(&cluster, definition(), &options, json!({})).await?;
     let controller =
         support::controller(&cluster, &[&format!("--plugin-dir={}", plugins.display())])?;
-    controller.wait_for_output("serving").await?;
+    controller.wait_ready().await?;
 
-    // For seconds after a CRD is installed, the API server holds creates back and turns watches away.
+    // For seconds after a CRD is installed, the API server holds creates back and turns watches
+    // away.
     chain(&cluster, ROUNDS).await?;
     let mut delays = Vec::new();
     for round in 0..ROUNDS {
@@ -51,7 +54,8 @@ async fn main() -> Result<ExitCode> {
         );
     }
     delays.sort();
-    let (median, worst) = (delays[ROUNDS / 2], delays[ROUNDS - 1]);
+    let median = delays[ROUNDS / 2];
+    let worst = delays[ROUNDS - 1];
     println!(
         "{LINKS} references beyond their creates: median {median:.0?}, worst of {ROUNDS} {worst:.0?} (target {TARGET:?})"
     );
@@ -62,7 +66,8 @@ async fn main() -> Result<ExitCode> {
     })
 }
 
-/// The time from the first apply until the last link is seen Ready. Dependants are applied before their targets.
+/// The time from the first apply until the last link is seen Ready. Dependants are applied before
+/// their targets.
 async fn chain(cluster: &Cluster, round: usize) -> Result<Duration> {
     let link = |number: u32| {
         let mut sleep = object(

@@ -1,6 +1,8 @@
-//! What sharding gains, and how soon a killed replica's share resumes, with real processes on a real API server.
+//! What sharding gains, and how soon a killed replica's share resumes, with real processes on a
+//! real API server.
 //!
-//! The replicas are this program again. They run at the default limits, over a backend that takes a second to answer.
+//! The replicas are this program again. They run at the default limits, over a backend that takes a
+//! second to answer.
 
 mod support;
 
@@ -27,6 +29,7 @@ const WINDOW: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(16);
 const TAKEOVER_TARGET: Duration = LEASE.saturating_add(Duration::from_secs(5));
 const GAIN_TARGET: f64 = 2.5;
+const CREATES: &str = "upjet_resource_ext_api_duration_count{operation=\"create\"}";
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -81,21 +84,24 @@ async fn main() -> Result<ExitCode> {
     if support::is_controller() {
         return Ok(definition().main().await);
     }
-    let (cluster, backend) = (Cluster::start().await?, tempfile::tempdir()?);
+    let cluster = Cluster::start().await?;
+    let backend = tempfile::tempdir()?;
     fill(&cluster, backend.path()).await?;
 
     let first = replica(&cluster)?;
     let one = throughput(backend.path(), &[&first]).await?;
-    let (second, third) = (replica(&cluster)?, replica(&cluster)?);
+    let second = replica(&cluster)?;
+    let third = replica(&cluster)?;
     let three = throughput(backend.path(), &[&first, &second, &third]).await?;
     let gain = three / one;
     println!("creates a second: {one:.1} with one replica, {three:.1} with three");
     println!("gain: {gain:.2} times (target {GAIN_TARGET})");
 
     let all_created = || async {
-        Some(created(backend.path()))
-            .filter(|count| *count < OBJECTS)
-            .map_or(Ok(()), Err)
+        match created(backend.path()) {
+            count if count < OBJECTS => Err(count),
+            _ => Ok(()),
+        }
     };
     eventually("every create", all_created).await?;
     let takeover = takeover(&third, &[&first, &second]).await?;
@@ -144,20 +150,26 @@ fn created(backend: &Path) -> usize {
 /// Creates a second, once every replica is at work.
 async fn throughput(backend: &Path, replicas: &[&Process]) -> Result<f64> {
     for replica in replicas {
-        replica
-            .wait_for_output("created the external resource")
-            .await?;
+        let has_created = || async {
+            match replica.metric(CREATES).await {
+                Ok(creates) if creates > 0.0 => Ok(()),
+                other => Err(other),
+            }
+        };
+        eventually("a replica's first create", has_created).await?;
     }
     // Creates come in waves at first, so the window opens between two.
     sleep(LATENCY / 2).await;
-    let (before, start) = (created(backend), Instant::now());
+    let before = created(backend);
+    let start = Instant::now();
     sleep(WINDOW).await;
     Ok((created(backend) - before) as f64 / start.elapsed().as_secs_f64())
 }
 
 /// The time from the kill until every survivor has begun to read one of the victim's objects.
 async fn takeover(victim: &Process, survivors: &[&Process]) -> Result<Duration> {
-    let reads = |log: &str| {
+    // These lines come from `Marker::read`, which stands for the backend.
+    let reads = |log: &str| -> HashSet<_> {
         log.lines()
             .filter(|line| line.starts_with("reading "))
             .map(str::to_owned)
@@ -167,7 +179,8 @@ async fn takeover(victim: &Process, survivors: &[&Process]) -> Result<Duration> 
         .iter()
         .map(|survivor| survivor.output().len())
         .collect();
-    let (share, killed): (HashSet<_>, _) = (reads(&victim.output()), Instant::now());
+    let share = reads(&victim.output());
+    let killed = Instant::now();
     victim.signal(Signal::Kill)?;
     for (survivor, mark) in survivors.iter().zip(marks) {
         let resumed = || async {

@@ -24,7 +24,8 @@ async fn main() -> ExitCode {
     for objects in [1, 100, 1000] {
         let mut times = measure(&cluster, objects).await;
         times.sort();
-        let (median, worst) = (times[ROUNDS / 2], times[ROUNDS - 1]);
+        let median = times[ROUNDS / 2];
+        let worst = times[ROUNDS - 1];
         println!(
             "wait for {objects:4} objects: median {median:.1?}, worst of {ROUNDS} {worst:.1?} (target {TARGET:?})"
         );

@@ -68,7 +68,8 @@ async fn plugin_cpu(credentials: Credentials, id: &str) -> Result<Duration> {
         }
         Ok::<_, upjet::Error>(())
     };
-    // A process's finished children count once they are waited for, and the start is small beside the reads.
+    // A process's finished children count once they are waited for, and the start is small beside
+    // the reads.
     let before = support::finished_children_cpu(std::process::id())?;
     try_join_all((0..WORKERS).map(|_| worker())).await?;
     drop(session);

@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{PATIENCE, support::Result};
+use crate::{WAIT_LIMIT, support::Result};
 
 pub(crate) struct Cloud {
     directory: TempDir,
@@ -53,7 +53,7 @@ impl Cloud {
 
     pub(crate) async fn wait_for(&mut self, what: &str, holds: impl Fn(&Calls) -> bool) -> Result {
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < WAIT_LIMIT {
             self.catch_up()?;
             if holds(&self.calls) {
                 return Ok(());

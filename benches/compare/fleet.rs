@@ -11,7 +11,7 @@ use upjet::{Json, json};
 use upjet_testkit::{Cluster, Mark, Request, condition, object};
 
 use crate::{
-    PATIENCE,
+    WAIT_LIMIT,
     cloud::Cloud,
     side::{WORKERS, built},
     support::Result,
@@ -38,7 +38,8 @@ pub(crate) fn network(number: usize) -> Json {
 impl Fleet {
     /// A cluster that is ready for `size` networks, and has none yet.
     pub(crate) async fn start(size: usize) -> Result<Self> {
-        let (cluster, cloud) = (Cluster::start().await?, Cloud::new()?);
+        let cluster = Cluster::start().await?;
+        let cloud = Cloud::new()?;
         for crd in std::fs::read_dir(built("crds"))? {
             cluster
                 .apply(&std::fs::read_to_string(crd?.path())?)
@@ -82,7 +83,8 @@ impl Fleet {
     }
 
     pub(crate) async fn describe(&self, number: usize, description: &str) -> Result {
-        // `Cluster::patch` opens a connection each time, which would add 40 ms to the delay that we measure.
+        // `Cluster::patch` opens a connection each time, which would add 40 ms to the delay that we
+        // measure.
         let patch = Patch::Merge(json!({"spec": {"forProvider": {"description": description}}}));
         self.api
             .patch(
@@ -101,7 +103,7 @@ impl Fleet {
             pin!(watcher(self.api.clone(), watcher::Config::default()).applied_objects());
         while ids.len() < self.size {
             // An error is an expired watch, which the next turn starts again.
-            let Some(Ok(network)) = tokio::time::timeout(PATIENCE, changes.next()).await? else {
+            let Some(Ok(network)) = tokio::time::timeout(WAIT_LIMIT, changes.next()).await? else {
                 continue;
             };
             if ["Ready", "Synced"]

@@ -1,4 +1,5 @@
-//! The peer's `Network` written in Rust. It keeps the files and the call log that `peer/terraform/backend.go` does.
+//! The peer's `Network` written in Rust. It keeps the files and the call log that
+//! `peer/terraform/backend.go` does.
 
 use std::{
     collections::BTreeMap,
@@ -36,10 +37,8 @@ impl Native for Network {
     type Config = Backend;
 
     async fn create(&mut self, backend: &Backend) -> Result<()> {
-        (self.id, self.zone) = (
-            Some(format!("net-{:012x}", fastrand::u64(..1 << 48))),
-            "zone-a".into(),
-        );
+        self.id = Some(format!("net-{:012x}", fastrand::u64(..1 << 48)));
+        self.zone = "zone-a".into();
         backend.write("create", self)
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     path::{Path, PathBuf},
-    process::Command,
     time::Duration,
 };
 
@@ -10,6 +9,7 @@ use upjet::{Definition, Settings, Terraformed};
 use upjet_testkit::{Cluster, Process, Usage};
 
 use crate::{
+    baseline::Baseline,
     network::Network,
     support::{self, Result},
 };
@@ -31,6 +31,13 @@ pub(crate) enum Side {
 pub(crate) struct Pace {
     pub poll: Duration,
     pub reconciles_per_second: usize,
+}
+
+/// A side, and the program that plays it.
+pub(crate) struct Controller {
+    pub side: Side,
+    pub title: String,
+    program: PathBuf,
 }
 
 /// What a controller and its plugins have used.
@@ -62,7 +69,7 @@ pub(crate) fn definition(side: Side) -> Definition {
 }
 
 impl Side {
-    pub(crate) fn title(self) -> &'static str {
+    fn title(self) -> &'static str {
         match self {
             Self::Go => "Go upjet",
             Self::Native => "Rust, native",
@@ -70,7 +77,7 @@ impl Side {
         }
     }
 
-    /// The side that [`Side::start`] started this process as.
+    /// The side that [`Controller::start`] started this process as.
     pub(crate) fn of_this_process() -> Self {
         if std::env::args().any(|flag| flag.starts_with("--plugin-dir")) {
             Self::Plugin
@@ -78,28 +85,46 @@ impl Side {
             Self::Native
         }
     }
+}
 
-    pub(crate) fn start(self, cluster: &Cluster, pace: Pace) -> Result<Process> {
-        let mut flags = vec![
+impl Controller {
+    /// `side` as the working tree has it.
+    pub(crate) fn current(side: Side) -> Result<Self> {
+        let program = match side {
+            Side::Go => built("provider"),
+            Side::Native | Side::Plugin => std::env::current_exe()?,
+        };
+        Ok(Self {
+            side,
+            title: side.title().into(),
+            program,
+        })
+    }
+
+    /// One of our sides as another commit has it.
+    pub(crate) fn at(baseline: &Baseline, side: Side) -> Self {
+        Self {
+            side,
+            title: format!("{} at {}", side.title(), baseline.commit),
+            program: baseline.program.clone(),
+        }
+    }
+
+    pub(crate) fn start(&self, cluster: &Cluster, pace: Pace) -> Result<Process> {
+        let mut command = support::controller_command(&self.program, cluster);
+        command.args([
             format!("--poll={}ms", pace.poll.as_millis()),
             format!("--max-reconcile-rate={}", pace.reconciles_per_second),
             format!("--max-concurrent-reconciles={WORKERS}"),
-        ];
-        if self == Self::Go {
-            let mut command = Command::new(built("provider"));
-            command
-                .args(flags)
-                .arg("--kubeconfig")
-                .arg(cluster.controller_kubeconfig());
-            return Ok(Process::spawn(command)?);
+        ]);
+        // The peer has no such endpoints.
+        if self.side != Side::Go {
+            command.args(["--metrics-bind-address=0", "--health-probe-bind-addr=0"]);
         }
-        flags.extend(
-            (self == Self::Plugin).then(|| format!("--plugin-dir={}", built("plugins").display())),
-        );
-        support::controller(
-            cluster,
-            &flags.iter().map(String::as_str).collect::<Vec<_>>(),
-        )
+        if self.side == Side::Plugin {
+            command.arg("--plugin-dir").arg(built("plugins"));
+        }
+        Ok(Process::spawn(command)?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{
     fleet::{Fleet, network},
-    side::{Cost, Pace, Side},
+    side::{Controller, Cost, Pace, Side},
     support::Result,
 };
 
@@ -18,13 +18,14 @@ const SAMPLES: u32 = 10;
 pub(crate) async fn run(length: Duration) -> Result {
     let mut fleet = Fleet::start(SIZE).await?;
     fleet.create_all().await?;
-    let controller = Side::Plugin.start(&fleet.cluster, PACE)?;
+    let controller = Controller::current(Side::Plugin)?.start(&fleet.cluster, PACE)?;
     fleet.ready().await?;
     fleet.cloud.take_calls()?;
     println!(
         "| Minute | Controller, MB | Plugin, MB | Reads | Updates | Creates |\n|---|---|---|---|---|---|"
     );
-    let (began, mut oldest) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut oldest = 0;
     for sample in 1..=SAMPLES {
         while began.elapsed() < length * sample / SAMPLES {
             fleet.cluster.delete(&network(oldest)).await?;
@@ -33,11 +34,10 @@ pub(crate) async fn run(length: Duration) -> Result {
             oldest += 1;
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
-        let (cost, calls) = (Cost::of(&controller)?, fleet.cloud.take_calls()?);
-        let (minute, plugin) = (
-            began.elapsed().as_secs_f64() / 60.0,
-            cost.megabytes - cost.own_megabytes,
-        );
+        let cost = Cost::of(&controller)?;
+        let calls = fleet.cloud.take_calls()?;
+        let minute = began.elapsed().as_secs_f64() / 60.0;
+        let plugin = cost.megabytes - cost.own_megabytes;
         let counts = format!("{} | {} | {}", calls.reads, calls.updates, calls.creates);
         println!(
             "| {minute:.0} | {:.1} | {plugin:.1} | {counts} |",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{side::Side, trial::Trial};
+use crate::{side::Controller, trial::Trial};
 
 pub(crate) type Figure = (&'static str, fn(&Trial) -> f64);
 
@@ -36,13 +36,13 @@ const FIGURES: [Figure; 14] = [
     }),
 ];
 
-/// One side's trials at one size.
-pub(crate) struct Column {
-    pub side: Side,
+/// One controller's trials at one size.
+pub(crate) struct Column<'a> {
+    pub controller: &'a Controller,
     pub trials: Vec<Trial>,
 }
 
-impl Column {
+impl Column<'_> {
     pub(crate) fn mean(&self, (_, figure): Figure) -> f64 {
         self.trials.iter().map(figure).sum::<f64>() / self.trials.len() as f64
     }
@@ -89,14 +89,14 @@ pub(crate) fn render(size: usize, columns: &[Column]) -> String {
         )
     };
     let mut text = row(&format!("{size} resources"), &|column| {
-        column.side.title().into()
+        column.controller.title.clone()
     });
     text += &row("---", &|_| "---".into());
     text.extend(FIGURES.map(|figure| row(figure.0, &|column| column.cell(figure))));
     text.extend(columns.iter().map(|column| {
         format!(
             "\nWrites to Ready, {}: {}",
-            column.side.title(),
+            column.controller.title,
             column.writes()
         )
     }));

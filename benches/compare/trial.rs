@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     fleet::Fleet,
-    side::{Cost, Pace, Side},
+    side::{Controller, Cost, Pace},
     support::Result,
 };
 
@@ -43,8 +43,9 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
-    pub(crate) async fn run(side: Side, size: usize) -> Result<Self> {
-        let (mut trial, mut fleet) = (Self::default(), Fleet::start(size).await?);
+    pub(crate) async fn run(side: &Controller, size: usize) -> Result<Self> {
+        let mut trial = Self::default();
+        let mut fleet = Fleet::start(size).await?;
         let began = Instant::now();
         fleet.create_all().await?;
         trial.api_writes_per_second = size as f64 / began.elapsed().as_secs_f64();
@@ -72,10 +73,12 @@ impl Trial {
 
     async fn make_ready(
         &mut self,
-        side: Side,
+        side: &Controller,
         fleet: &mut Fleet,
     ) -> Result<BTreeMap<String, String>> {
-        let (size, mark, began) = (fleet.size as f64, fleet.cluster.mark(), Instant::now());
+        let size = fleet.size as f64;
+        let mark = fleet.cluster.mark();
+        let began = Instant::now();
         let controller = side.start(&fleet.cluster, FLAT_OUT)?;
         let ids = fleet
             .ready()
@@ -86,10 +89,11 @@ impl Trial {
             let name = format!("{} {} {}", write.verb, write.resource, write.subresource);
             *self.writes_to_ready.entry(name.trim().into()).or_default() += 1.0 / size;
         }
-        let (cost, calls) = (Cost::of(&controller)?, fleet.cloud.take_calls()?);
+        let cost = Cost::of(&controller)?;
+        let calls = fleet.cloud.take_calls()?;
         self.cpu_ms_to_ready = cost.cpu.as_secs_f64() * 1e3 / size;
-        (self.megabytes_when_ready, self.reads_to_ready) =
-            (cost.megabytes, calls.reads as f64 / size);
+        self.megabytes_when_ready = cost.megabytes;
+        self.reads_to_ready = calls.reads as f64 / size;
         require(
             calls.creates == fleet.size && calls.updates == 0,
             "one create for each network, and no update",
@@ -97,8 +101,9 @@ impl Trial {
         Ok(ids)
     }
 
-    async fn restart(&mut self, side: Side, fleet: &mut Fleet) -> Result {
-        let (size, began) = (fleet.size, Instant::now());
+    async fn restart(&mut self, side: &Controller, fleet: &mut Fleet) -> Result {
+        let size = fleet.size;
+        let began = Instant::now();
         let _controller = side.start(&fleet.cluster, FLAT_OUT)?;
         fleet
             .cloud
@@ -112,17 +117,22 @@ impl Trial {
     async fn poll(&mut self, fleet: &mut Fleet, cost: impl Fn() -> Result<Cost>) -> Result {
         let polls = fleet.size.max(MIN_POLLS);
         fleet.cloud.take_calls()?;
-        let (mark, before, began) = (fleet.cluster.mark(), cost()?, Instant::now());
+        let mark = fleet.cluster.mark();
+        let before = cost()?;
+        let began = Instant::now();
         fleet
             .cloud
             .wait_for("the polls", |calls| calls.reads >= polls)
             .await?;
-        let (after, calls, elapsed) = (cost()?, fleet.cloud.take_calls()?, began.elapsed());
+        let after = cost()?;
+        let calls = fleet.cloud.take_calls()?;
+        let elapsed = began.elapsed();
         let per_read = |cpu: Duration| cpu.as_secs_f64() * 1e6 / calls.reads as f64;
         self.poll_micros = per_read(after.cpu - before.cpu);
         self.own_poll_micros = per_read(after.own_cpu - before.own_cpu);
         self.writes_per_poll = fleet.cluster.writes_since(mark)?.len() as f64 / calls.reads as f64;
-        (self.megabytes, self.own_megabytes) = (after.megabytes, after.own_megabytes);
+        self.megabytes = after.megabytes;
+        self.own_megabytes = after.own_megabytes;
 
         let rate = calls.reads as f64 / elapsed.as_secs_f64();
         require(
@@ -142,7 +152,8 @@ impl Trial {
 
     /// From before an edit is sent until the backend has written its file.
     async fn edit(&mut self, fleet: &mut Fleet, ids: &BTreeMap<String, String>) -> Result {
-        let (edits, mut sent) = (EDITS.min(fleet.size), Vec::new());
+        let edits = EDITS.min(fleet.size);
+        let mut sent = Vec::new();
         for number in (0..edits).map(|edit| edit * fleet.size / edits) {
             sent.push((&ids[&format!("network-{number}")], SystemTime::now()));
             fleet.describe(number, "edited").await?;

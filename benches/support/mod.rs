@@ -4,7 +4,7 @@
 
 pub(crate) mod aws;
 
-use std::{process::Command, time::Duration};
+use std::{path::Path, process::Command, time::Duration};
 
 use upjet::{Definition, Json, Options, json};
 use upjet_testkit::{Cluster, Process, object};
@@ -13,7 +13,7 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Erro
 
 const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
 
-/// Whether [`controller`] started this process.
+/// Whether [`controller_command`] started this process.
 pub(crate) fn is_controller() -> bool {
     std::env::var_os(CONTROLLER).is_some()
 }
@@ -40,17 +40,23 @@ pub(crate) async fn install(
     Ok(())
 }
 
-/// Starts a controller with these flags.
+/// Starts a controller with these flags, and with metrics and probes on ports of its own.
 pub(crate) fn controller(cluster: &Cluster, flags: &[&str]) -> Result<Process> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = controller_command(&std::env::current_exe()?, cluster);
+    command.arg("--metrics-bind-address=127.0.0.1:0");
+    command.arg("--health-probe-bind-addr=127.0.0.1:0");
+    command.args(flags);
+    Ok(Process::spawn(command)?)
+}
+
+/// The command that runs a benchmark's `program` as the controller of `cluster`.
+pub(crate) fn controller_command(program: &Path, cluster: &Cluster) -> Command {
+    let mut command = Command::new(program);
+    command.env(CONTROLLER, "1");
     command
-        .env(CONTROLLER, "1")
         .arg("--kubeconfig")
         .arg(cluster.controller_kubeconfig());
     command
-        .args(["--metrics-bind-address=0", "--health-probe-bind-addr=0"])
-        .args(flags);
-    Ok(Process::spawn(command)?)
 }
 
 /// The user and system time of every descendant that process `pid` has waited for.
