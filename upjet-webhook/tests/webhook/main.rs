@@ -1,8 +1,8 @@
 //! Conversion and admission: as pure functions, over TLS, and behind a real API server.
 
-mod cluster;
 mod conversion;
 mod server;
+mod with_api_server;
 
 use std::{fs, net::SocketAddr, path::Path, sync::Arc};
 
