@@ -99,7 +99,7 @@ async fn the_dashboard_the_alerts_and_the_manual_agree_with_a_real_scrape() -> R
     )
     .await?;
     let role = rig
-        .settled(&rig.apply("iam/Role", "stubborn", arguments).await?)
+        .settled(&rig.apply("iam/Role", "monitored", arguments).await?)
         .await?;
     let stuck = proxy.rewrite(When::action("GetRole"), |reply| {
         reply.replace(">3600<", ">7200<")
@@ -140,7 +140,7 @@ async fn the_dashboard_the_alerts_and_the_manual_agree_with_a_real_scrape() -> R
         wait_metric(controller, &series, value).await?;
     }
     let text = scrape(controller).await?;
-    for absent in ["VPC", ".m.example.org", "stubborn", "testkit"] {
+    for absent in ["VPC", ".m.example.org", "monitored", "testkit"] {
         assert!(!text.contains(absent), "{absent} is in {text}");
     }
     let served: BTreeSet<_> = text
