@@ -2,110 +2,125 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use json_patch::Patch;
+use kube::core::ApiResource;
+use kube_runtime::watcher::Event;
 use serde_json::{Value as Json, json};
 use upjet_core::{Error, Result, Scope};
 
 use crate::{
-    Options, Served,
-    api::{
-        Collection, Verb,
-        memory::{Change, MemoryApi},
+    clock::Clock,
+    cluster::{
+        api::{
+            Request, Verb,
+            in_memory::{InMemoryApi, WatchEvent},
+            revision, set_member,
+        },
+        indexes::{ConfigIndex, Index, Indexer, ObjectIndex, SecretIndex, UsageIndex},
+        provider_configs::ConfigKind,
+        secrets::fold_string_data,
     },
-    configs::{Config, ConfigKind, Usage},
-    engine::Engine,
-    schedule::{Next, Priority},
+    controller::{Controller, Environment},
+    options::Options,
+    scheduler::{Next, Priority},
+    served::Served,
 };
 
-/// A controller that needs no cluster. Nothing validates manifests against CRDs, and nothing happens on a timer:
-/// [`settle`](Self::settle) stands for a poll.
+/// How often [`InMemory::settle`] reconciles for each object, on average, before it gives up on
+/// objects that keep waking each other.
+const MAX_RECONCILES_PER_OBJECT: usize = 1000;
+
+/// A controller that needs no cluster. Nothing validates manifests against CRDs, and nothing
+/// happens on a timer: [`settle`](Self::settle) stands for a poll.
 ///
 /// It starts with provider configs named `default` that have no credentials.
 pub struct InMemory {
-    engine: Engine,
-    api: Arc<MemoryApi>,
+    controller: Controller,
+    api: Arc<InMemoryApi>,
 }
 
 impl InMemory {
     /// A controller for `served`, and an empty cluster.
-    #[doc(hidden)]
     pub fn new(served: Served) -> Self {
-        let api = Arc::new(MemoryApi::new(Arc::new(jiff::Timestamp::now)));
+        let api = Arc::new(InMemoryApi::new(Clock::system()));
         let options = Options {
             max_reconcile_rate: 1_000_000,
             ..Options::default()
         };
-        let engine = Engine::new(served, options, "default".into(), api.clone());
+        let controller = Controller::new(served, options, Environment::new(api.clone(), "default"));
         for kind in [ConfigKind::Legacy, ConfigKind::Shared] {
             let config = json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
-            api.serve(engine.configs.collection(kind).request(
+            let resource = controller.cluster.configs.resource(kind);
+            api.serve(Request::new(
                 Verb::Create(config),
+                resource,
                 None,
                 "default",
             ))
             .expect("the cluster is empty");
         }
-        Self { engine, api }
+        Self { controller, api }
     }
 
-    /// Creates a managed resource, provider config or Secret, or replaces its spec and merges the rest.
-    pub fn apply(&self, mut manifest: Json) -> Result<()> {
-        let is_its = |collection: &&Collection| {
-            manifest["kind"] == collection.kind
-                && manifest["apiVersion"] == collection.api_version()
+    /// Creates a managed resource, provider config or Secret, or replaces its spec and merges the
+    /// rest.
+    pub fn apply(&self, manifest: Json) -> Result<()> {
+        let kind = &manifest["kind"];
+        let api_version = &manifest["apiVersion"];
+        let is_its = |resource: &&ApiResource| {
+            *kind == resource.kind && *api_version == resource.api_version
         };
-        let collection = self.collections().find(is_its);
-        let collection = collection.ok_or_else(|| {
-            Error::new(format!(
-                "{} of {} is not served",
-                manifest["kind"], manifest["apiVersion"]
-            ))
-        })?;
+        let Some(resource) = self.resources().find(is_its) else {
+            return Err(Error::new(format!("{kind} of {api_version} is not served")));
+        };
         let metadata = manifest["metadata"].clone();
         let name = metadata["name"]
             .as_str()
             .ok_or_else(|| Error::new("metadata.name is missing"))?;
         let send = |verb| {
-            self.api
-                .serve(collection.request(verb, metadata["namespace"].as_str(), name))
+            self.api.serve(Request::new(
+                verb,
+                resource,
+                metadata["namespace"].as_str(),
+                name,
+            ))
         };
-        manifest = crate::secrets::fold_string_data(manifest);
-        if send(Verb::Create(manifest.clone())).is_err() {
-            let spec = manifest
-                .as_object_mut()
-                .and_then(|members| members.remove("spec"));
-            send(Verb::Merge(manifest))?;
-            spec.map(|spec| {
-                send(Verb::Patch(crate::api::json_patch(
-                    json!([{"op": "add", "path": "/spec", "value": spec}]),
-                )))
-            })
-            .transpose()?;
+
+        let mut manifest = fold_string_data(manifest);
+        if send(Verb::Create(manifest.clone())).is_ok() {
+            return Ok(());
+        }
+        let spec = manifest
+            .as_object_mut()
+            .and_then(|members| members.remove("spec"));
+        send(Verb::Merge(manifest))?;
+        if let Some(spec) = spec {
+            send(Verb::Patch(Patch(vec![set_member("spec", spec)])))?;
         }
         Ok(())
     }
 
     /// Reconciles every object, and goes on until nothing more is due at once.
     pub async fn settle(&self) {
-        let known: Vec<_> = self
-            .engine
-            .store
-            .lock()
-            .entries()
-            .map(|(uid, _)| uid.clone())
+        let Controller {
+            kinds,
+            cluster,
+            scheduler,
+            reconciler,
+            ..
+        } = &self.controller;
+        self.deliver_events();
+        let uids: Vec<_> = kinds
+            .iter()
+            .flat_map(|kind| cluster.objects.uids_of(kind.id))
             .collect();
-        self.engine.queue.edit(|schedule| {
-            known
-                .iter()
-                .for_each(|uid| schedule.wake(uid, Priority::Poll))
-        });
-        loop {
-            std::iter::from_fn(|| self.api.next_change())
-                .for_each(|change| self.engine.deliver(&change));
-            let Next::Run(uid) = self.engine.queue.try_next() else {
+        scheduler.wake(&uids, Priority::Poll);
+        for _ in 0..uids.len() * MAX_RECONCILES_PER_OBJECT {
+            let Next::Run(uid) = scheduler.try_next() else {
                 return;
             };
-            self.engine.reconcile(uid).await;
+            reconciler.reconcile(uid).await;
+            self.deliver_events();
         }
     }
 
@@ -116,95 +131,94 @@ impl InMemory {
 
     /// Asks for the deletion of the object of this kind and name, if there is one.
     pub fn delete(&self, kind: &str, name: &str) {
-        if let Some((collection, object)) = self.find(kind, name) {
-            _ = self.api.serve(collection.request(
-                Verb::Delete,
-                object["metadata"]["namespace"].as_str(),
-                name,
-            ));
+        let Some((group, object)) = self.find(kind, name) else {
+            return;
+        };
+        if let Some(resource) = self
+            .resources()
+            .find(|resource| resource.group == group && resource.kind == kind)
+        {
+            let namespace = object["metadata"]["namespace"].as_str();
+            let _just_found = self
+                .api
+                .serve(Request::new(Verb::Delete, resource, namespace, name));
         }
     }
 
     /// Every event so far as `Reason: message`, oldest first.
     pub fn events(&self) -> Vec<String> {
-        let mut events = self
-            .api
-            .list(|collection| *collection == self.engine.events);
-        events.sort_by_key(|(_, event)| {
-            event["metadata"]["resourceVersion"]
-                .as_str()
-                .map(crate::api::revision)
-        });
-        let text = |json: &Json| json.as_str().unwrap_or_default().to_owned();
+        let mut events = self.api.list("Event");
+        events.retain(|(group, _)| group.is_empty());
         events
-            .iter()
-            .map(|(_, event)| format!("{}: {}", text(&event["reason"]), text(&event["message"])))
-            .collect()
+            .sort_by_key(|(_, event)| event["metadata"]["resourceVersion"].as_str().map(revision));
+        let line = |event: &Json| {
+            let reason = event["reason"].as_str().unwrap_or_default();
+            format!(
+                "{reason}: {}",
+                event["message"].as_str().unwrap_or_default()
+            )
+        };
+        events.iter().map(|(_, event)| line(event)).collect()
     }
 
-    fn find(&self, kind: &str, name: &str) -> Option<(Collection, Json)> {
+    fn find(&self, kind: &str, name: &str) -> Option<(String, Json)> {
         self.api
-            .list(|collection| collection.kind == kind)
+            .list(kind)
             .into_iter()
             .find(|(_, object)| object["metadata"]["name"] == name)
     }
 
-    fn collections(&self) -> impl Iterator<Item = &Collection> {
-        let configs = ConfigKind::ALL.map(|kind| self.engine.configs.collection(kind));
-        self.engine
-            .tables
-            .iter()
-            .map(|table| &table.collection)
-            .chain(configs)
-            .chain([&self.engine.secrets.collection])
+    fn resources(&self) -> impl Iterator<Item = &ApiResource> {
+        let Controller { kinds, cluster, .. } = &self.controller;
+        let configs = ConfigKind::ALL.map(|kind| cluster.configs.resource(kind));
+        let managed = kinds.iter().map(|kind| &kind.resource);
+        managed.chain(configs).chain([cluster.secrets.resource()])
+    }
+
+    fn deliver_events(&self) {
+        while let Some(event) = self.api.next_event() {
+            deliver(&self.controller, &event);
+        }
     }
 }
 
-impl Engine {
-    /// Takes in a change of the in-memory API server, as a watch would.
-    pub(crate) fn deliver(
-        &self,
-        Change {
-            collection,
-            object,
-            deleted,
-        }: &Change,
-    ) {
-        fn decode<T: DeserializeOwned>(object: &Json) -> Option<T> {
-            serde_json::from_str(&object.to_string()).ok()
-        }
-        let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
-        if let Some(table) = self
-            .tables
-            .iter()
-            .find(|table| table.collection == *collection)
-        {
-            match decode(object) {
-                Some(object) if !deleted => self.object_seen(table.id, object),
-                _ => self.object_gone(field("uid")),
-            }
-        } else if *collection == self.secrets.collection {
-            self.secrets
-                .announce(field("namespace"), field("name"), field("resourceVersion"));
-        } else if let Some(kind) = ConfigKind::ALL
-            .into_iter()
-            .find(|kind| self.configs.collection(*kind) == collection)
-        {
-            match decode::<Config>(object) {
-                Some(config) if *deleted => self.config_gone(&config.key(kind)),
-                Some(config) => self.config_seen(kind, config),
-                None => {}
-            }
-        } else if Scope::ALL
-            .into_iter()
-            .any(|scope| self.configs.usage_collection(scope) == collection)
-        {
-            self.configs.set_usage(
-                field("name"),
-                decode::<Usage>(object)
-                    .filter(|_| !deleted)
-                    .and_then(|usage| usage.key()),
-            );
-        }
+/// Hands an event of the in-memory API server to the cache that a watch would hand it to.
+pub(crate) fn deliver(controller: &Controller, event: &WatchEvent) {
+    let Controller {
+        kinds,
+        cluster,
+        scheduler,
+        ..
+    } = controller;
+    let configs = &cluster.configs;
+    let resource = &event.resource;
+    if let Some(kind) = kinds.iter().find(|kind| kind.resource == *resource) {
+        deliver_to(
+            ObjectIndex::new(&cluster.objects, scheduler, kind.id),
+            event,
+        );
+    } else if resource == cluster.secrets.resource() {
+        deliver_to(SecretIndex(&cluster.secrets), event);
+    } else if let Some(kind) = ConfigKind::ALL
+        .into_iter()
+        .find(|kind| configs.resource(*kind) == resource)
+    {
+        deliver_to(ConfigIndex(configs, kind), event);
+    } else if let Some(scope) = Scope::ALL
+        .into_iter()
+        .find(|scope| configs.usage_resource(*scope) == resource)
+    {
+        deliver_to(UsageIndex(configs, scope), event);
+    }
+}
+
+fn deliver_to(index: impl Index, event: &WatchEvent) {
+    // An object keeps its spec and status as text, so it can be read only from text.
+    if let Ok(item) = serde_json::from_str(&event.object.to_string()) {
+        Indexer::new(index).handle(if event.deleted {
+            Event::Delete(item)
+        } else {
+            Event::Apply(item)
+        });
     }
 }

@@ -1,48 +1,38 @@
-//! The reconciler harness and the no-fork clients of upjet.
+//! The controller of upjet: it watches managed resources, and reconciles each through a backend.
 //!
-//! An object travels from `watch` into the `store`, waits in the `queue`, and is reconciled by a `pass`, which
-//! performs the steps that `decide` chooses. The pass reaches the outside through a client, usually `nofork`.
-//!
-//! Use it through `upjet`. Items that are hidden from these pages serve upjet's other crates, and can
-//! change in any release.
+//! A provider's author uses it through `upjet`. To use it directly, describe what is [`Served`],
+//! and then [`run`] it against a cluster, try it [`InMemory`], or ask a [`Previewer`] what it would
+//! do. `docs/architecture.md` follows one object through the modules.
 
-mod api;
-mod configs;
-mod decide;
-mod detached;
-mod endpoints;
-mod engine;
-mod events;
-mod guard;
-mod handover;
+mod admin;
+mod clock;
+mod cluster;
+mod connect;
+mod controller;
+mod error;
 mod in_memory;
-mod leases;
-mod metrics;
+mod keys;
+mod kinds;
+mod lifecycle;
 mod options;
-mod pass;
-mod preview;
+mod plan;
 mod process;
-mod queue;
-mod references;
+mod reconcile;
 mod run;
-mod schedule;
-mod secrets;
+mod scheduler;
 mod served;
+mod sharding;
 #[cfg(test)]
 mod simulation;
-mod store;
-mod watch;
+mod supervisor;
 
-use upjet_nofork::{self as nofork, expression, redaction};
-
-pub use in_memory::InMemory;
-pub use options::{LogFormat, Options};
-pub use run::RunError;
-
-#[doc(hidden)]
 pub use self::{
-    preview::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer},
+    connect::connect,
+    error::RunError,
+    in_memory::InMemory,
+    options::{LogFormat, Options},
+    plan::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer},
     process::prepare_process,
-    run::{connect, run},
+    run::run,
     served::{Backend, Served},
 };

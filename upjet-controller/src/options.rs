@@ -175,7 +175,6 @@ impl Switch for Arg {
 
 impl Options {
     /// The folder with the webhook server's certificate, or `None` if webhooks are turned off.
-    #[doc(hidden)]
     pub fn webhook_certs_dir(&self) -> Option<PathBuf> {
         let fallbacks = [&self.go.tls_server_certs_dir, &self.go.webhook_tls_cert_dir];
         let named = self
@@ -268,21 +267,22 @@ fn positive_count() -> RangedU64ValueParser<usize> {
 }
 
 /// Parses a duration such as `90s` or `1h30m`, between a millisecond and a year.
-pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
+fn positive_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let range = Duration::from_millis(1)..=Duration::from_hours(366 * 24);
-    range
-        .contains(&duration)
-        .then_some(duration)
-        .ok_or_else(|| "must be between 1ms and a year".into())
+    if !range.contains(&duration) {
+        return Err("must be between 1ms and a year".into());
+    }
+    Ok(duration)
 }
 
 /// A Lease states its duration in whole seconds.
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let duration = positive_duration(text)?;
-    (duration.subsec_nanos() == 0)
-        .then_some(duration)
-        .ok_or_else(|| "must be a whole number of seconds".into())
+    if duration.subsec_nanos() != 0 {
+        return Err("must be a whole number of seconds".into());
+    }
+    Ok(duration)
 }
 
 #[cfg(test)]

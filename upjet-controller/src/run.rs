@@ -1,255 +1,320 @@
 //! Runs a controller against a cluster, from the first watch to the last plugin's exit.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use tokio::{task::JoinSet, time::timeout};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use futures::future::join_all;
+use kube::Client;
+use tokio::{sync::watch, time::timeout};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 use upjet_core::Scope;
 
 use crate::{
-    Options, Served,
-    api::{ApiError, ClusterApi, Collection},
-    configs::{ConfigKind, account_for_usage},
-    endpoints::Endpoints,
-    engine::Engine,
-    leases::{Elector, Tenure},
-    watch::{self, Watches},
+    admin::server::{Health, Phase, Server},
+    cluster::{
+        api::ClusterApi,
+        indexes::{ConfigIndex, ObjectIndex, UsageIndex},
+        provider_configs::{Accountant, ConfigKind},
+        watch as watches,
+    },
+    controller::{Controller, Environment},
+    error::RunError,
+    keys::KindId,
+    kinds::crd_name,
+    options::Options,
+    scheduler::{OwnsAll, Replica},
+    served::Served,
+    sharding::{Assignment, Elector},
+    supervisor::Supervisor,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// A kind that cannot be listed, say for want of its conversion webhook, holds up the others no longer than this.
+/// A kind that cannot be listed, say for want of its conversion webhook, holds up the others no
+/// longer than this.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long interrupted operations get to return and store what they have.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(60);
 
-/// Why a controller could not run.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum RunError {
-    /// There is no usable kubeconfig.
-    #[error("cannot load {from}: {cause}")]
-    #[non_exhaustive]
-    Kubeconfig {
-        /// Where it was looked for.
-        from: String,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// The API server does not answer.
-    #[error("cannot reach the cluster at {url}: {cause}")]
-    #[non_exhaustive]
-    Unreachable {
-        /// Its address.
-        url: String,
-        /// What happened.
-        cause: String,
-    },
-    /// An address that was asked for cannot be used.
-    #[error("cannot serve {what} on {address}: {cause}")]
-    #[non_exhaustive]
-    Listen {
-        /// What was to be served there.
-        what: &'static str,
-        /// The address, as it was given.
-        address: String,
-        /// What happened.
-        cause: String,
-    },
-    /// A shutdown gave up on running operations.
-    #[error(
-        "{operations} operations were still unrecorded at shutdown; their objects will say what to check"
-    )]
-    #[non_exhaustive]
-    Abandoned {
-        /// How many.
-        operations: usize,
-    },
-}
-
-/// A client for the cluster in `kubeconfig`, or else the one that the environment points to. It has answered once.
-pub async fn connect(kubeconfig: Option<&Path>) -> Result<kube::Client, RunError> {
-    // Fails only if the program has chosen a provider already.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let unusable = |cause: upjet_core::Error| RunError::Kubeconfig {
-        from: kubeconfig.map_or("a kubeconfig".into(), |path| {
-            format!("the kubeconfig {}", path.display())
-        }),
-        // A YAML error goes on to quote the file, which holds credentials.
-        cause: cause
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned(),
-    };
-    let config = async {
-        upjet_core::Result::Ok(match kubeconfig {
-            Some(path) => {
-                kube::Config::from_custom_kubeconfig(
-                    Kubeconfig::read_from(path)?,
-                    &KubeConfigOptions::default(),
-                )
-                .await?
-            }
-            None => kube::Config::infer().await?,
-        })
-    };
-    let config = config.await.map_err(unusable)?;
-    let url = config.cluster_url.to_string();
-    let client = kube::Client::try_from(config).map_err(|error| unusable(error.into()))?;
-    match timeout(CONNECT_TIMEOUT, client.apiserver_version()).await {
-        Ok(Ok(_)) => Ok(client),
-        Ok(Err(error)) => Err(RunError::Unreachable {
-            url,
-            cause: ApiError::from(error).message,
-        }),
-        Err(_) => Err(RunError::Unreachable {
-            url,
-            cause: "no answer within 15s".into(),
-        }),
-    }
-}
-
-/// Serves each kind from the time that its CRD is installed until `shutdown` is cancelled. Running operations then
-/// finish and are recorded, and the providers are shut down.
+/// Serves each kind from the time that its CRD is installed until `shutdown` is cancelled, or a
+/// background task dies. Running operations then finish and are recorded, and the providers are
+/// shut down.
 pub async fn run(
     served: Served,
     options: &Options,
-    client: kube::Client,
+    client: Client,
     shutdown: CancellationToken,
 ) -> Result<(), RunError> {
-    options
-        .unsupported()
-        .for_each(|warning| tracing::warn!("{warning}"));
+    for warning in options.unsupported() {
+        tracing::warn!("{warning}");
+    }
     let namespace = options
         .namespace
-        .clone()
-        .unwrap_or_else(|| client.default_namespace().to_owned());
-    let api = Arc::new(ClusterApi(client.clone()));
-    let mut engine = Engine {
-        shutdown,
-        ..Engine::new(served, options.clone(), namespace, api)
+        .as_deref()
+        .unwrap_or(client.default_namespace());
+    let mut environment = Environment::new(Arc::new(ClusterApi(client.clone())), namespace);
+    let uses_leases = options.sharding || options.elects_leader();
+    let assignment = uses_leases.then(Arc::<Assignment>::default);
+    // The death of a task shuts the controller down too, and must not cancel the caller's token.
+    environment.replica = match &assignment {
+        Some(assignment) => Replica::new(assignment.clone(), shutdown.child_token()),
+        None => Replica::new(Arc::new(OwnsAll), shutdown.child_token()),
     };
-    let tenure = (options.sharding || options.elects_leader()).then(Arc::<Tenure>::default);
-    if let Some(tenure) = &tenure {
-        engine.ownership = tenure.clone();
-    }
-    let engine = Arc::new(engine);
-    let elector = tenure.map(|tenure| Elector::new(engine.clone(), tenure, client.clone()));
-    let outcome = serve(&engine, elector, client).await;
-    futures::future::join_all(engine.providers.iter().map(|provider| provider.shutdown())).await;
+    let controller = Arc::new(Controller::new(served, options.clone(), environment));
+    let elector =
+        assignment.map(|assignment| Elector::new(controller.clone(), assignment, client.clone()));
+    let outcome = serve(&controller, elector, client).await;
+    join_all(
+        controller
+            .kinds
+            .providers()
+            .iter()
+            .map(|provider| provider.shutdown()),
+    )
+    .await;
     outcome
 }
 
 async fn serve(
-    engine: &Arc<Engine>,
+    controller: &Arc<Controller>,
     elector: Option<Elector>,
-    client: kube::Client,
+    client: Client,
 ) -> Result<(), RunError> {
-    let endpoints = Endpoints::bind(&engine.options).await?;
-    let (mut background, listing) = start_watches(engine, client);
-    let (started, drained) = (CancellationToken::new(), CancellationToken::new());
-    endpoints.serve(engine, &started, &mut background);
-    match engine
-        .shutdown
-        .run_until_cancelled(timeout(LIST_TIMEOUT, listing.wait()))
-        .await
-    {
-        None => return Ok(()),
-        Some(Err(_)) => tracing::warn!("starting although some kinds could not be listed yet"),
-        Some(Ok(())) => {}
+    let shutdown = controller.scheduler.replica().shutdown();
+    let health = Health::default();
+    let mut background = Supervisor::default();
+    start_admin(controller, &health, &mut background).await?;
+    let listing = start_watches(controller, client, &mut background);
+    tokio::select! {
+        biased;
+        () = shutdown.cancelled() => return Ok(()),
+        task = background.next_death() => return Err(RunError::TaskDied { task }),
+        listed = timeout(LIST_TIMEOUT, listing.wait()) => if listed.is_err() {
+            tracing::warn!("starting although some kinds could not be listed yet");
+        },
     }
-    started.cancel();
+    health.set(Phase::Serving);
+    let catalog = controller.kinds.catalog();
     tracing::info!(
-        provider = engine.catalog.name,
-        kinds = engine.catalog.kinds.len(),
+        provider = catalog.name,
+        kinds = catalog.kinds.len(),
         "serving"
     );
 
-    let mut leases = JoinSet::new();
-    leases.extend(elector.map(|elector| elector.run(drained.clone())));
-    let accountant = engine.clone();
-    background.spawn(async move { account_for_usage(&accountant).await });
+    let drained = CancellationToken::new();
+    let mut leases = Supervisor::default();
+    let holds_leases = elector.is_some();
+    if let Some(elector) = elector {
+        leases.spawn("Leases", elector.run(drained.clone()));
+    }
+    background.spawn(
+        "provider config usages",
+        account_for_usages(controller.clone()),
+    );
+    // As a task, the dispatcher shares a thread with the reconciles. On our caller's thread, it
+    // would have to be woken for each one.
     let reconciles = TaskTracker::new();
-    // As a task, it shares a thread with the reconciles. Our caller's thread would have to be woken for each one.
-    let mut dispatcher = JoinSet::new();
-    dispatcher.spawn(dispatch(engine.clone(), reconciles.clone()));
-    dispatcher.join_all().await;
+    let dispatching = reconciles.track_future(dispatch(controller.clone(), reconciles.clone()));
+    background.spawn("the queue", dispatching);
+
+    let mut leases_are_kept = holds_leases;
+    let died = tokio::select! {
+        // The dispatcher ends at a shutdown, which is no death.
+        biased;
+        () = shutdown.cancelled() => None,
+        task = background.next_death() => (!shutdown.is_cancelled()).then_some(task),
+        task = leases.next_death() => {
+            leases_are_kept = false;
+            Some(task)
+        }
+    };
+    if let Some(task) = &died {
+        tracing::error!(task, "a background task has died");
+    }
+    health.set(if died.is_some() {
+        Phase::Failed
+    } else {
+        Phase::ShuttingDown
+    });
+    shutdown.cancel();
 
     // Operations that were given up on may still be running, so their Leases are left to expire.
-    drain(engine, reconciles).await?;
+    drain(controller, reconciles).await?;
     drained.cancel();
-    leases.join_next().await;
+    if leases_are_kept {
+        leases.next_death().await;
+    }
+    died.map_or(Ok(()), |task| Err(RunError::TaskDied { task }))
+}
+
+async fn start_admin(
+    controller: &Arc<Controller>,
+    health: &Health,
+    background: &mut Supervisor,
+) -> Result<(), RunError> {
+    let options = &controller.options;
+    let scraped = controller.clone();
+    if let Some(server) = Server::metrics(options.metrics_bind_address.as_deref(), move || {
+        scraped.scrape()
+    })
+    .await?
+    {
+        background.spawn("metrics", server.run());
+    }
+    if let Some(server) =
+        Server::probes(options.health_probe_bind_addr.as_deref(), health.clone()).await?
+    {
+        background.spawn("probes", server.run());
+    }
     Ok(())
 }
 
+/// Starts every watch. The tracker empties once they have all listed their objects.
+fn start_watches(
+    controller: &Arc<Controller>,
+    client: Client,
+    background: &mut Supervisor,
+) -> TaskTracker {
+    let configs = &controller.cluster.configs;
+    let watched: Vec<Watched> = (controller
+        .kinds
+        .iter()
+        .map(|kind| Watched::Objects(kind.id)))
+    .chain(ConfigKind::ALL.map(Watched::Configs))
+    .chain(Scope::ALL.map(Watched::Usages))
+    .collect();
+    let crd_of = |watched: Watched| match watched {
+        Watched::Objects(kind) => crd_name(&controller.kinds.get(kind).resource),
+        Watched::Configs(kind) => crd_name(configs.resource(kind)),
+        Watched::Usages(scope) => crd_name(configs.usage_resource(scope)),
+    };
+    let (publish, installed) = watch::channel(None);
+    let wanted = watched.iter().copied().map(crd_of).collect();
+    background.spawn("CRDs", watches::crds(client.clone(), wanted, publish));
+
+    let listing = TaskTracker::new();
+    for watched in watched {
+        let watch = watched.run(
+            controller.clone(),
+            client.clone(),
+            installed.clone(),
+            listing.token(),
+        );
+        background.spawn(crd_of(watched), watch);
+    }
+    let cluster = controller.cluster.clone();
+    let token = listing.token();
+    background.spawn("Secrets", async move {
+        watches::secrets(client, &cluster.secrets, token).await
+    });
+    listing.close();
+    listing
+}
+
+/// One of our custom resources.
+#[derive(Clone, Copy)]
+enum Watched {
+    Objects(KindId),
+    Configs(ConfigKind),
+    Usages(Scope),
+}
+
+impl Watched {
+    async fn run(
+        self,
+        controller: Arc<Controller>,
+        client: Client,
+        installed: watch::Receiver<watches::InstalledCrds>,
+        listing: TaskTrackerToken,
+    ) {
+        let configs = &controller.cluster.configs;
+        match self {
+            Self::Objects(kind) => {
+                let resource = &controller.kinds.get(kind).resource;
+                let index =
+                    ObjectIndex::new(&controller.cluster.objects, &controller.scheduler, kind);
+                watches::custom_resources(client, resource, index, installed, listing).await;
+            }
+            Self::Configs(kind) => {
+                let index = ConfigIndex(configs, kind);
+                watches::custom_resources(
+                    client,
+                    configs.resource(kind),
+                    index,
+                    installed,
+                    listing,
+                )
+                .await;
+            }
+            Self::Usages(scope) => {
+                let index = UsageIndex(configs, scope);
+                watches::custom_resources(
+                    client,
+                    configs.usage_resource(scope),
+                    index,
+                    installed,
+                    listing,
+                )
+                .await;
+            }
+        }
+    }
+}
+
+async fn account_for_usages(controller: Arc<Controller>) {
+    let cluster = &controller.cluster;
+    let accountant = Accountant {
+        api: &*cluster.api,
+        configs: &cluster.configs,
+        objects: &cluster.objects,
+        events: &cluster.events,
+        replica: controller.scheduler.replica(),
+        clock: &controller.clock,
+    };
+    accountant.run().await;
+}
+
 /// Starts each reconcile as its turn comes, until the shutdown.
-async fn dispatch(engine: Arc<Engine>, reconciles: TaskTracker) {
-    while let Some(uid) = engine
-        .shutdown
-        .run_until_cancelled(engine.queue.next())
+async fn dispatch(controller: Arc<Controller>, reconciles: TaskTracker) {
+    let scheduler = &controller.scheduler;
+    while let Some(uid) = scheduler
+        .replica()
+        .shutdown()
+        .run_until_cancelled(scheduler.next())
         .await
     {
-        let engine = engine.clone();
-        reconciles.spawn(async move { engine.reconcile(uid).await });
+        let controller = controller.clone();
+        reconciles.spawn(async move { controller.reconciler.reconcile(uid).await });
     }
 }
 
-/// Starts every watch. The tracker empties once they have all listed their objects.
-fn start_watches(engine: &Arc<Engine>, client: kube::Client) -> (JoinSet<()>, TaskTracker) {
-    let (mut tasks, listing) = (JoinSet::new(), TaskTracker::new());
-    let (publish, installed) = tokio::sync::watch::channel(None);
-    let configs = ConfigKind::ALL.map(|kind| engine.configs.collection(kind));
-    let usages = Scope::ALL.map(|scope| engine.configs.usage_collection(scope));
-    let collections = engine
-        .tables
-        .iter()
-        .map(|table| &table.collection)
-        .chain(configs)
-        .chain(usages);
-    tasks.spawn(watch::crds(
-        client.clone(),
-        collections.map(Collection::crd_name).collect(),
-        publish,
-    ));
-
-    let watches = Watches {
-        engine: engine.clone(),
-        client,
-        installed,
-    };
-    tasks.spawn(watches.clone().secrets(Some(listing.token())));
-    for kind in ConfigKind::ALL {
-        tasks.spawn(watches.clone().configs(kind, Some(listing.token())));
-    }
-    for scope in Scope::ALL {
-        tasks.spawn(watches.clone().usages(scope, Some(listing.token())));
-    }
-    for table in &engine.tables {
-        tasks.spawn(watches.clone().objects(table.id, Some(listing.token())));
-    }
-    listing.close();
-    (tasks, listing)
-}
-
-async fn drain(engine: &Engine, reconciles: TaskTracker) -> Result<(), RunError> {
+async fn drain(controller: &Controller, reconciles: TaskTracker) -> Result<(), RunError> {
+    let operations = || controller.reconciler.unfinished_operations();
     reconciles.close();
     tracing::info!(
-        operations = engine.operations.count(),
+        operations = operations(),
         "shutting down once running operations are recorded"
     );
-    let mut drained = timeout(engine.options.shutdown_grace, reconciles.wait()).await;
-    if drained.is_err() {
-        tracing::warn!(
-            operations = engine.operations.count(),
-            "interrupting operations to save what they have"
-        );
-        futures::future::join_all(engine.providers.iter().map(|provider| provider.interrupt()))
-            .await;
-        drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
+    if timeout(controller.options.shutdown_grace, reconciles.wait())
+        .await
+        .is_ok()
+    {
+        return Ok(());
     }
+    tracing::warn!(
+        operations = operations(),
+        "interrupting operations to save what they have"
+    );
+    join_all(
+        controller
+            .kinds
+            .providers()
+            .iter()
+            .map(|provider| provider.interrupt()),
+    )
+    .await;
+    let drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
     drained.map_err(|_| RunError::Abandoned {
-        operations: engine.operations.count(),
+        operations: operations(),
     })
 }

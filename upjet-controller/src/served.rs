@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use upjet_core::{Catalog, Connecter, Kind, Provider, Schema, Scope};
 
-use crate::nofork;
+use upjet_nofork::NoForkConnecter;
 
 /// What does the work for a kind.
 #[derive(Clone)]
@@ -78,7 +78,7 @@ impl Served {
                     .lookup
                     .as_ref()
                     .and_then(|query| self.lookup_schemas.get(&query.data_source));
-                Arc::new(nofork::NoForkConnecter::new(
+                Arc::new(NoForkConnecter::new(
                     kind.clone(),
                     provider.clone(),
                     cache.clone(),

@@ -15,6 +15,10 @@ pub trait Connecter: Send + Sync {
 
     /// Drops what is remembered about the object with this UID, which is gone or now another replica's.
     fn forget(&self, _uid: &str) {}
+
+    /// Drops what was built for `credentials`, which were rotated or deleted. An object that is
+    /// being deleted may still connect with them later.
+    fn retire(&self, _credentials: &Credentials) {}
 }
 
 /// Acts on one external resource.
@@ -26,7 +30,14 @@ pub trait ExternalClient: Send + Sync {
     /// Looks at the resource and compares it with what is desired. It must change nothing.
     async fn observe(&mut self, desired: &Desired) -> Result<Observation>;
 
-    /// Creates the resource. An error says that nothing was created, unless it is [`Error::uncertain`].
+    /// Does the part of a create that changes nothing, such as checking the arguments. It runs
+    /// before the create is recorded as begun, so an error here is simply retried.
+    async fn prepare_create(&mut self, _desired: &Desired) -> Result<()> {
+        Ok(())
+    }
+
+    /// Creates the resource. After an error the resource may exist, so the create is not repeated
+    /// blindly, unless the error is marked [`Error::nothing_created`].
     async fn create(&mut self, desired: &Desired) -> Result<Outcome>;
 
     /// Brings the resource in line.
@@ -60,6 +71,29 @@ pub struct Desired {
     pub stored: Stored,
     /// Whether the reconciler wants [`Observation::late_init`].
     pub late_init: bool,
+    /// How a Terraform resource is looked for when no state of it is at hand.
+    pub search: Search,
+    /// Whether to take the secret arguments as applied already, because Go upjet managed the
+    /// resource until now and stored no state.
+    pub secrets_are_applied: bool,
+}
+
+/// How a Terraform resource is looked for when no state of it is at hand.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Search {
+    /// By the object's status, or else by the ID that its external name gives.
+    #[default]
+    ById,
+    /// By the object's status alone. The ID that its name gives is known to be wrong, and the
+    /// provider might retry it for minutes.
+    ByStatus,
+    /// By importing its external name. The resource exists only in its state.
+    Import,
+    /// Not at all. The resource exists only in its state, and so does not exist.
+    Skip,
+    /// It cannot be found without its stored state, which is lost for this reason.
+    StateLost(String),
 }
 
 /// What the reconciler may do with an observation.
@@ -131,7 +165,7 @@ pub struct Observation {
     pub checkpoint: Option<Checkpoint>,
     /// The resource's create never finished, so it is not ready.
     pub incomplete: bool,
-    /// Why the resource could be read but not compared.
+    /// Why the resource could be read but not compared, or, with a null state, not even read.
     pub error: Option<Error>,
 }
 
@@ -173,6 +207,8 @@ impl Desired {
             origin: Origin::Untried,
             stored: Stored::Nothing,
             late_init: false,
+            search: Search::ById,
+            secrets_are_applied: false,
         }
     }
 

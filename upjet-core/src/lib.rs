@@ -31,7 +31,7 @@ pub use self::{
     error::{Diagnostic, Error, Result, Retry},
     external::{
         Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
-        Replacement, Stored,
+        Replacement, Search, Stored,
     },
     model::{
         catalog::{Catalog, Scope},

@@ -2,12 +2,12 @@
 
 use upjet_core::{Desired, Kind, Map, Mode, Result, Value, layout::Pattern};
 
-use super::naming::Variables;
+use crate::naming::Variables;
 
 const TIMEOUTS: &str = "timeouts";
 
 /// An object's arguments with all that the author adds to them.
-pub(super) struct Wanted {
+pub(crate) struct Wanted {
     /// The configuration as written, with only the fields that are set.
     pub config: Value,
     /// What applies at creation only: init-only and ignored fields.
@@ -15,7 +15,7 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    pub(super) fn new(kind: &Kind, desired: &Desired) -> Result<Self> {
+    pub(crate) fn new(kind: &Kind, desired: &Desired) -> Result<Self> {
         let block = kind.schema.block();
         let upjet_diff::Merged {
             mut config,
@@ -56,8 +56,9 @@ impl Wanted {
         })
     }
 
-    /// Copies the timeouts into `state`. They are no property of the resource, so they must never be a difference.
-    pub(super) fn share_timeouts(&self, state: &mut Value) {
+    /// Copies the timeouts into `state`. They are no property of the resource, so they must never
+    /// be a difference.
+    pub(crate) fn share_timeouts(&self, state: &mut Value) {
         let (ours, theirs) = (self.config.get(TIMEOUTS), state.get(TIMEOUTS));
         if matches!(
             (ours, theirs),

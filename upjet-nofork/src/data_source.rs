@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use upjet_core::{Desired, Error, ExternalClient, Kind, Observation, Outcome, Result, Session};
 
-use super::{config::Wanted, describe, naming};
+use crate::{config::Wanted, describe::describe, naming};
 
-pub(super) struct DataSourceClient {
+pub(crate) struct DataSourceClient {
     pub kind: Arc<Kind>,
     pub session: Arc<dyn Session>,
 }

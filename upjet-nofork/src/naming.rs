@@ -2,10 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use upjet_core::{Desired, Kind, Result, Value};
+use upjet_core::{Desired, Kind, Naming, Result, Value};
 
 /// The values of a template's variables.
-pub(super) struct Variables<'a> {
+pub(crate) struct Variables<'a> {
     pub desired: &'a Desired,
     pub name: Option<&'a str>,
     /// A configuration or a state.
@@ -13,7 +13,7 @@ pub(super) struct Variables<'a> {
 }
 
 impl Variables<'_> {
-    pub(super) fn get(&self, variable: &str) -> Option<String> {
+    pub(crate) fn get(&self, variable: &str) -> Option<String> {
         let metadata = &self.desired.object.metadata;
         match variable.split_once('.') {
             None => self.name.map(str::to_owned),
@@ -36,7 +36,7 @@ impl Variables<'_> {
 }
 
 /// The ID of the resource that `config` describes, if it can be known without creating it.
-pub(super) fn id(
+pub(crate) fn id(
     kind: &Kind,
     desired: &Desired,
     name: Option<&str>,
@@ -49,20 +49,19 @@ pub(super) fn id(
     {
         return Ok(Some(id));
     }
-    match kind.settings.external_name.template.as_ref().filter(|_| {
-        kind.settings.external_name.naming() == upjet_core::Naming::Chosen || name.is_none()
-    }) {
-        Some(template) => template
-            .render(&|variable| {
-                Variables {
-                    desired,
-                    name,
-                    values: config,
-                }
-                .get(variable)
-            })
-            .map(Some),
-        None => Ok(name.map(str::to_owned)),
+    let strategy = &kind.settings.external_name;
+    match &strategy.template {
+        Some(template) if name.is_none() || strategy.naming() == Naming::Chosen => {
+            let variables = Variables {
+                desired,
+                name,
+                values: config,
+            };
+            template
+                .render(&|variable| variables.get(variable))
+                .map(Some)
+        }
+        _ => Ok(name.map(str::to_owned)),
     }
 }
 
@@ -71,8 +70,9 @@ pub fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
     Ok((kind.hooks.external_name)(state)?.unwrap_or_else(|| by_settings(kind, desired, state)))
 }
 
-/// As [`of`], but the ID stands in when the author's hook fails, for a new resource's name must not be lost.
-pub(super) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> String {
+/// As [`of`], but the ID stands in when the author's hook fails, because a new resource's name
+/// must not be lost.
+pub(crate) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> String {
     let named = catch_unwind(AssertUnwindSafe(|| of(kind, desired, state)));
     named
         .ok()
@@ -81,20 +81,16 @@ pub(super) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> 
 }
 
 /// The new external name, when an update changed the ID that the provider had assigned.
-pub(super) fn after_update(
+pub(crate) fn after_update(
     kind: &Kind,
     desired: &Desired,
     name: &str,
     before: &Value,
     after: &Value,
 ) -> Option<String> {
-    let (old, new) = (
-        of_new_resource(kind, desired, before),
-        of_new_resource(kind, desired, after),
-    );
-    (kind.settings.external_name.naming() != upjet_core::Naming::Chosen
-        && old != new
-        && name != new)
+    let old = of_new_resource(kind, desired, before);
+    let new = of_new_resource(kind, desired, after);
+    (kind.settings.external_name.naming() != Naming::Chosen && old != new && name != new)
         .then_some(new)
 }
 

@@ -1,211 +1,191 @@
-//! Finds the state to read a resource with. In order of trust: the cache, the stored state, the object's status,
-//! the provider's importer, and the configuration.
+//! Rebuilds the state to read a resource with, when the cache has none. In order of trust, it
+//! comes from the stored state, the object's status, the provider's importer or the configuration.
 
 use std::sync::Arc;
 
 use upjet_core::{
-    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Stored, Template, Value, json,
+    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Schema, Search, Session,
+    Template, Value, json,
 };
-use upjet_state::{Cached, Record};
 
-use super::{NoForkClient, config::Wanted, identity, incarnation, naming, takeover};
+use crate::{
+    naming, redaction,
+    resource::{Resource, spec_fingerprints},
+    status,
+};
 
-pub(super) struct Recalled {
-    /// Its state is null if there is no resource to look for.
-    pub instance: Instance,
-    pub cached: Option<Arc<Cached>>,
-    /// False if the stored state is lost and this only stands in for it. It must then not take its place, for a
-    /// restore may yet bring it back.
-    pub whole: bool,
+/// All that a state is rebuilt from.
+pub(crate) struct Recall<'a> {
+    pub kind: &'a Kind,
+    pub session: &'a Arc<dyn Session>,
+    pub lookup_schema: Option<&'a Schema>,
+    pub desired: &'a Desired,
+    pub config: &'a Value,
 }
 
-impl NoForkClient {
-    pub(super) async fn recall(&mut self, desired: &Desired, wanted: &Wanted) -> Result<Recalled> {
-        let lost = self.load_record(desired);
-        let is_current = |cached: &Arc<Cached>| {
-            cached.incarnation == incarnation(desired)
-                && (self.name.is_empty() || *cached.external_name == self.name)
-        };
-        if let Some(cached) = self
-            .shared
-            .cache
-            .get(&desired.object.metadata.uid)
-            .filter(is_current)
-        {
-            self.name = cached.external_name.to_string();
-            return Ok(Recalled {
-                instance: cached.instance(self.schema())?,
-                cached: Some(cached),
-                whole: true,
-            });
-        }
-        let instance = Box::pin(self.rebuild(desired, wanted, lost.as_deref())).await?;
-        Ok(Recalled {
-            instance,
-            cached: None,
-            whole: lost.is_none(),
-        })
-    }
-
-    async fn rebuild(
-        &mut self,
-        desired: &Desired,
-        wanted: &Wanted,
-        lost: Option<&str>,
-    ) -> Result<Instance> {
-        let deleting = desired.purpose == Purpose::Delete;
-        let version = self.schema().version();
-        if let Some(newer) = self
-            .record
-            .as_ref()
-            .map(|record| record.schema_version)
-            .filter(|stored| *stored > version)
-        {
-            if !deleting {
-                return Err(Error::new(format!(
-                    "a later Terraform provider stored this state (schema version {newer}, not {version}); go back to it"
-                )));
-            }
-            self.record = None;
-        }
-        if let Some((record, state)) = self
-            .record
-            .as_ref()
-            .and_then(|record| Some((record, record.state.as_ref()?)))
-        {
-            match self.load_state(record.schema_version, state).await {
-                Err(error) if deleting && !error.is_uncertain() => {}
-                state => return Ok(record.instance(state?)),
-            }
-        }
-        let kind = self.shared.kind.clone();
-        if kind.logical || kind.settings.persist_state {
-            let existed = desired.origin == Origin::Created
-                || (desired.origin == Origin::Untried && self.has_been_ready(desired));
-            let pointed_elsewhere =
-                matches!(desired.stored, Stored::Found(_)) && self.record.is_none();
-            let missing = (existed && kind.logical && !pointed_elsewhere)
-                .then_some("the object has no stored state");
-            match lost.or(missing) {
-                Some(_) if deleting && kind.logical => return Ok(Instance::default()),
-                Some(why) if !deleting => return Err(state_is_lost(why)),
-                _ => {}
-            }
-        }
-        if kind.logical {
-            // Any state would read as present, so only an import that the user asks for is tried.
-            let named = desired.object.external_name().filter(|_| {
-                matches!(desired.origin, Origin::Untried | Origin::Created) && !deleting
-            });
-            return match named
-                .filter(|_| kind.settings.external_name.naming() != upjet_core::Naming::Chosen)
-            {
-                Some(id) => self.session.import(self.schema(), id).await,
-                None => Ok(Instance::default()),
-            };
-        }
-        self.rebuild_by_id(desired, wanted).await
-    }
-
-    async fn rebuild_by_id(&mut self, desired: &Desired, wanted: &Wanted) -> Result<Instance> {
-        if let Some(instance) = self.rebuild_from_status(desired, wanted).await {
+impl Recall<'_> {
+    /// The instance to read `resource` with; its state is null if there is none to look for. A
+    /// name that a lookup finds is put in `resource`.
+    pub(crate) async fn rebuild(&self, resource: &mut Resource) -> Result<Instance> {
+        if let Some(instance) = self.stored_instance(resource).await? {
             return Ok(instance);
         }
-        let kind = self.shared.kind.clone();
-        if self.name.is_empty() && desired.origin == Origin::Interrupted {
-            self.name = self.lookup(desired, wanted).await?.unwrap_or_default();
+        match &self.desired.search {
+            Search::Skip => Ok(Instance::default()),
+            Search::StateLost(why) => Err(state_is_lost(why)),
+            Search::Import => self.session.import(&self.kind.schema, &resource.name).await,
+            Search::ByStatus => Ok(self.instance_in_status(resource).await.unwrap_or_default()),
+            _ => match self.instance_in_status(resource).await {
+                Some(instance) => Ok(instance),
+                None => self.instance_by_id(resource).await,
+            },
         }
-        let name = Some(self.name.as_str()).filter(|name| !name.is_empty());
-        let id = match &self.record {
-            Some(record) => Some(record.id().to_owned()),
-            None if self.identity(desired).skips_search(&kind, desired) => None,
-            None => naming::id(&kind, desired, name, &wanted.config)?,
-        };
-        let Some(id) = id else {
-            return Ok(Instance::default());
-        };
-        // What we applied ourselves is better known from the configuration: an importer misses what cannot be read.
-        let applied = self.record.as_ref().filter(|record| {
-            !record.incomplete && record.applied.as_ref() == Some(&super::asked_for(&kind, desired))
-        });
-        if applied.is_none() {
-            match self.session.import(self.schema(), &id).await {
-                Ok(mut stub) if !stub.state.is_null() => {
-                    takeover::assume_secrets(&kind, desired, &wanted.config, &mut stub.state);
-                    return Ok(located(&kind, stub, wanted));
-                }
-                Err(error) if error.is_uncertain() => return Err(error),
-                // There is no importer, or it wants another form of ID, or it has looked and found nothing.
-                _ => {}
-            }
-        }
-        let mut state = wanted.config.clone();
-        for (path, _) in kind.layout.sensitive_values(&wanted.config) {
-            state.put(&path, Value::Null);
-        }
-        takeover::assume_secrets(&kind, desired, &wanted.config, &mut state);
-        if let Some((attribute, name)) = kind.settings.external_name.attribute.as_ref().zip(name) {
-            state.insert(attribute, name);
-        }
-        state.insert("id", id);
-        kind.schema.block().complete(&mut state);
-        Ok(self
-            .record
-            .as_ref()
-            .map_or_else(Record::default, Clone::clone)
-            .instance(state))
     }
 
-    /// The state that the status shows, if that is of this resource.
-    async fn rebuild_from_status(
-        &mut self,
-        desired: &Desired,
-        wanted: &Wanted,
-    ) -> Option<Instance> {
-        let kind = self.shared.kind.clone();
-        let mut state = kind
-            .layout
-            .read_status(&desired.object.status().at_provider);
-        let id = state.get("id").to_text()?;
-        let name = naming::of(&kind, desired, &state).ok()?;
-        let uncertain = kind.settings.external_name.uncertain;
-        let is_ours = match &self.record {
-            Some(record) => record.id() == id,
-            // The status is of the resource before, once another create has begun.
-            None => {
-                matches!(desired.origin, Origin::Untried | Origin::Created)
-                    && (self.name.is_empty()
-                        || self.name == name
-                        || (uncertain && identity::goes_by(&state, &self.name)))
-            }
+    /// The state in the record, if it has one. One that cannot be used never blocks a deletion.
+    async fn stored_instance(&self, resource: &mut Resource) -> Result<Option<Instance>> {
+        let Some(record) = &resource.record else {
+            return Ok(None);
         };
-        is_ours.then_some(())?;
-        // An installed CRD may keep the name out of the status.
-        if let Some(argument) = kind
-            .settings
-            .external_name
-            .argument
-            .as_ref()
-            .filter(|it| state.get(it).is_null())
-        {
-            state.insert(argument, wanted.config.get(argument).clone());
+        let deleting = self.desired.purpose == Purpose::Delete;
+        let stored_version = record.schema_version;
+        let version = self.kind.schema.version();
+        if stored_version > version {
+            if deleting {
+                resource.record = None;
+                return Ok(None);
+            }
+            return Err(Error::new(format!(
+                "a later Terraform provider stored this state (schema version {stored_version}, \
+                 not {version}); go back to it"
+            )));
         }
-        takeover::drop_absent_blocks(&mut state, &wanted.config);
-        takeover::assume_secrets(&kind, desired, &wanted.config, &mut state);
+        let Some(state) = &record.state else {
+            return Ok(None);
+        };
+        match self.upgraded(stored_version, state).await {
+            Ok(state) => Ok(Some(record.instance(state))),
+            Err(error) if deleting && !error.is_uncertain() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The state that the object's status shows, if that is of this resource.
+    async fn instance_in_status(&self, resource: &Resource) -> Option<Instance> {
+        let kind = self.kind;
+        let mut state = status::state_of(kind, self.desired, resource)?;
+        // An installed CRD may keep the name out of the status.
+        if let Some(argument) = &kind.settings.external_name.argument
+            && state.get(argument).is_null()
+        {
+            state.insert(argument, self.config.get(argument).clone());
+        }
+        status::drop_absent_blocks(&mut state, self.config);
+        self.add_applied_secrets(&mut state);
         kind.schema.block().complete(&mut state);
-        let record = self.record.clone().unwrap_or_default();
-        if self.record.is_some() && record.schema_version < kind.schema.version() {
+        let Some(record) = &resource.record else {
+            return Some(Instance::new(state));
+        };
+        if record.schema_version < kind.schema.version() {
             // The status has the new shape already, so an upgrade that fails on it was not needed.
-            state = self
-                .load_state(record.schema_version, &json::to_state(&state))
-                .await
-                .unwrap_or(state);
+            let upgraded = self
+                .upgraded(record.schema_version, &json::to_state(&state))
+                .await;
+            state = upgraded.unwrap_or(state);
         }
         Some(record.instance(state))
     }
 
-    async fn load_state(&self, version: i64, stored: &serde_json::Value) -> Result<Value> {
-        let schema = self.schema();
+    async fn instance_by_id(&self, resource: &mut Resource) -> Result<Instance> {
+        if resource.name.is_empty() && self.desired.origin == Origin::Interrupted {
+            resource.name = self.lookup().await?.unwrap_or_default();
+        }
+        let name = Some(resource.name.as_str()).filter(|name| !name.is_empty());
+        let id = match &resource.record {
+            Some(record) => Some(record.id().to_owned()),
+            None => naming::id(self.kind, self.desired, name, self.config)?,
+        };
+        let Some(id) = id else {
+            return Ok(Instance::default());
+        };
+
+        // An importer misses the arguments that cannot be read back. If we applied this very
+        // spec, the configuration is the better source.
+        let spec = spec_fingerprints(self.kind, self.desired);
+        let spec_is_applied = !resource.incomplete && resource.applied() == Some(&spec);
+        if !spec_is_applied && let Some(imported) = self.imported(&id).await? {
+            return Ok(imported);
+        }
+        let state = self.state_from_config(id, name);
+        Ok(match &resource.record {
+            Some(record) => record.instance(state),
+            None => Instance::new(state),
+        })
+    }
+
+    /// `None` if there is no importer, or it wants another form of ID, or it found nothing.
+    async fn imported(&self, id: &str) -> Result<Option<Instance>> {
+        match self.session.import(&self.kind.schema, id).await {
+            Ok(mut stub) if !stub.state.is_null() => {
+                self.add_applied_secrets(&mut stub.state);
+                self.add_locators(&mut stub);
+                Ok(Some(stub))
+            }
+            Err(error) if error.is_uncertain() => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    fn state_from_config(&self, id: String, name: Option<&str>) -> Value {
+        let mut state = self.config.clone();
+        for (path, _) in self.kind.layout.sensitive_values(self.config) {
+            state.put(&path, Value::Null);
+        }
+        self.add_applied_secrets(&mut state);
+        if let Some(attribute) = &self.kind.settings.external_name.attribute
+            && let Some(name) = name
+        {
+            state.insert(attribute, name);
+        }
+        state.insert("id", id);
+        self.kind.schema.block().complete(&mut state);
+        state
+    }
+
+    /// Copies the secret arguments into `state` if they count as applied, so that taking a
+    /// resource over does not write them again.
+    fn add_applied_secrets(&self, state: &mut Value) {
+        if self.desired.secrets_are_applied {
+            for (path, secret) in self.kind.layout.sensitive_values(self.config) {
+                state.put(&path, secret.clone());
+            }
+        }
+    }
+
+    /// An importer knows only the ID, and fills in defaults for the other fields that locate a
+    /// resource, such as its region. This puts the spec's values in their place.
+    fn add_locators(&self, stub: &mut Instance) {
+        let fields = &self.kind.schema.block().fields;
+        for member in self
+            .kind
+            .layout
+            .members
+            .iter()
+            .filter(|member| member.identifier)
+        {
+            let name = &member.terraform_name;
+            let given = self.config.get(name);
+            let is_optional = fields.get(name).is_some_and(|field| field.optional);
+            if is_optional && !given.is_null() && stub.state.get(name) != given {
+                stub.state.insert(name, given.clone());
+                stub.identity = None;
+            }
+        }
+    }
+
+    /// A state that was stored under the schema `version`, in today's schema.
+    async fn upgraded(&self, version: i64, stored: &serde_json::Value) -> Result<Value> {
+        let schema = &self.kind.schema;
         // SDKv2's upgrade rounds large numbers, so it is called only when needed.
         let mut state = match json::from_state(schema.ty(), stored) {
             Ok(state) if version == schema.version() => state,
@@ -213,85 +193,47 @@ impl NoForkClient {
         };
         schema.block().complete(&mut state);
         if state.is_null() {
-            Err(state_is_lost("it is empty"))
-        } else {
-            Ok(state)
+            return Err(state_is_lost("it is empty"));
         }
+        Ok(state)
     }
 
-    fn has_been_ready(&self, desired: &Desired) -> bool {
-        desired.purpose != Purpose::Report
-            && desired.object.status().at_provider.get("id").is_some()
-    }
-
-    /// The external name of what an interrupted create made, if there is proof.
-    async fn lookup(&self, desired: &Desired, wanted: &Wanted) -> Result<Option<String>> {
-        let kind = self.kind();
-        let found = (kind.hooks.lookup)(Lookup::new(
-            desired.object.clone(),
-            wanted.config.clone(),
-            self.session.clone(),
-        ))
-        .await?;
-        let Some((query, schema)) = kind
-            .settings
-            .lookup
-            .as_ref()
-            .zip(self.shared.lookup_schema.as_ref())
-            .filter(|_| found.is_none())
+    /// The external name of what an interrupted create made, by the kind's hook or its query.
+    async fn lookup(&self) -> Result<Option<String>> {
+        let object = self.desired.object.clone();
+        let lookup = Lookup::new(object, self.config.clone(), self.session.clone());
+        if let Some(name) = (self.kind.hooks.lookup)(lookup).await? {
+            return Ok(Some(name));
+        }
+        let Some((query, schema)) = self.kind.settings.lookup.as_ref().zip(self.lookup_schema)
         else {
-            return Ok(found);
+            return Ok(None);
         };
         let variables = naming::Variables {
-            desired,
+            desired: self.desired,
             name: None,
-            values: &wanted.config,
+            values: self.config,
         };
-        let arguments =
-            Template::render_json(query.arguments.clone().into_iter().collect(), &|name| {
-                variables.get(name)
-            })?;
+        let templates = query.arguments.clone().into_iter().collect();
+        let arguments = Template::render_json(templates, &|name| variables.get(name))?;
         let mut config = json::from_block(schema.block(), &arguments)?;
         schema.block().complete(&mut config);
         match self.session.read_data_source(schema, &config).await {
-            Ok(result) => Ok(match result.get(&query.attribute) {
-                found if found.elements().len() == 1 => found.elements()[0].to_text(),
-                found => found.to_text(),
-            }),
+            Ok(result) => {
+                let found = result.get(&query.attribute);
+                Ok(match found.elements() {
+                    [only] => only.to_text(),
+                    _ => found.to_text(),
+                })
+            }
             Err(error) => {
                 // Many data sources report no match as an error. Either way there is no proof.
-                let error = self.redact(desired, &error, &Value::Null);
+                let error = redaction::of(self.kind, self.desired, &Value::Null).apply(&error);
                 tracing::warn!(%error, "the lookup found nothing");
                 Ok(None)
             }
         }
     }
-}
-
-/// An importer knows only the ID, and fills in defaults for the rest of what locates a resource, such as its region.
-fn located(kind: &Kind, mut stub: Instance, wanted: &Wanted) -> Instance {
-    for member in kind
-        .layout
-        .members
-        .iter()
-        .filter(|member| member.identifier)
-    {
-        let (name, given) = (
-            &member.terraform_name,
-            wanted.config.get(&member.terraform_name),
-        );
-        let optional = kind
-            .schema
-            .block()
-            .fields
-            .get(name)
-            .is_some_and(|field| field.optional);
-        if optional && !given.is_null() && stub.state.get(name) != given {
-            stub.state.insert(name, given.clone());
-            stub.identity = None;
-        }
-    }
-    stub
 }
 
 fn state_is_lost(why: &str) -> Error {

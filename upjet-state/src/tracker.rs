@@ -1,57 +1,30 @@
-//! The creates, updates and deletes that are running.
+//! Counts the creates, updates and deletes that a shutdown must wait for.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use dashmap::DashSet;
+/// Counts operations from their start until their results are stored.
+#[derive(Debug, Default)]
+pub struct OperationTracker(AtomicUsize);
 
-/// Allows one operation per object.
-#[derive(Clone, Debug, Default)]
-pub struct OperationTracker(Arc<DashSet<Box<str>>>);
-
-/// The right to change one object's resource, until it is dropped.
+/// Counts as one unfinished operation until it is dropped.
 #[derive(Debug)]
-pub struct Operation {
-    tracker: OperationTracker,
-    uid: Box<str>,
-}
+pub struct Operation<'a>(&'a OperationTracker);
 
 impl OperationTracker {
-    /// Starts an operation on this object, unless one is running.
-    pub fn begin(&self, uid: &str) -> Option<Operation> {
-        self.0.insert(uid.into()).then(|| Operation {
-            tracker: self.clone(),
-            uid: uid.into(),
-        })
+    /// Counts one more operation.
+    pub fn begin(&self) -> Operation<'_> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Operation(self)
     }
 
-    /// How many operations are running.
+    /// How many operations are unfinished.
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.0.load(Ordering::Relaxed)
     }
 }
 
-impl Drop for Operation {
+impl Drop for Operation<'_> {
     fn drop(&mut self) {
-        self.tracker.0.remove(&self.uid);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_object_has_one_operation_at_a_time() {
-        let tracker = OperationTracker::default();
-        let first = tracker.begin("a");
-        assert!(first.is_some() && tracker.begin("a").is_none());
-        assert_eq!(
-            tracker.count(),
-            1,
-            "the refused attempt must not end the running one"
-        );
-        assert!(tracker.begin("b").is_some());
-        drop(first);
-        assert!(tracker.begin("a").is_some());
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
     }
 }

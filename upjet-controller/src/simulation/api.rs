@@ -8,7 +8,7 @@ use super::{
     faults::{Call, Fault, Io, Side},
     kinds::KIND,
 };
-use crate::api::{Api, ApiError, Request, Verb};
+use crate::cluster::api::{Api, ApiError, Request, Verb};
 
 /// Takes away something that the controller relies on, to show that the simulation notices.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ impl Api for Io {
         let call = classify(&request);
         match self.step(call, Side::Before).await {
             Some(Fault::Error) => return Err(ApiError::status(503, "unavailable")),
-            Some(_) => return Err(ApiError::lost("no route")),
+            Some(_) => return Err(ApiError::NoReply("no route".into())),
             None => {}
         }
         let again = self.world.state().resends.then(|| request.clone());
@@ -32,7 +32,7 @@ impl Api for Io {
         match self.step(call, Side::After).await {
             Some(Fault::Error) if let Some(request) = again => self.serve(call, request),
             Some(Fault::Error) => Err(ApiError::status(504, "the request may still be processed")),
-            Some(_) => Err(ApiError::lost("connection reset")),
+            Some(_) => Err(ApiError::NoReply("connection reset".into())),
             None => reply,
         }
     }
@@ -41,7 +41,9 @@ impl Api for Io {
 impl Io {
     fn serve(&self, call: Call, mut request: Request<'_>) -> Result<String, ApiError> {
         let mut state = self.world.state();
-        state.writes.extend((call != Call::Get).then_some(call));
+        if call != Call::Get {
+            state.writes.push(call);
+        }
         state.note(format_args!(
             "replica {}: {call:?} {} {}",
             self.replica,
@@ -49,7 +51,7 @@ impl Io {
             Body(&request.verb)
         ));
         (state.refusal)(call, &request.verb).map_or(Ok(()), Err)?;
-        if let ("Event", Verb::Create(event)) = (request.collection.kind.as_str(), &request.verb) {
+        if let ("Event", Verb::Create(event)) = (request.resource.kind.as_str(), &request.verb) {
             state.check_event(event);
             return Ok(String::new());
         }
@@ -66,10 +68,8 @@ impl Io {
         let text = serde_json::to_string(&object).expect("plain JSON");
         state.check_write(call, &object, &text);
         if call == Call::WriteObject {
-            let (name, owns) = (
-                &object["metadata"]["annotations"][annotation::EXTERNAL_NAME],
-                state.owner == Some(self.replica),
-            );
+            let name = &object["metadata"]["annotations"][annotation::EXTERNAL_NAME];
+            let owns = state.owner == Some(self.replica);
             state.cloud.note_recorded(self.replica, name.as_str(), owns);
         }
         Ok(text)
@@ -83,14 +83,14 @@ impl Sabotage {
             Self::DropPendingAnnotation => ("/metadata/annotations", annotation::CREATE_PENDING),
             Self::DropStateSecret => ("/data", upjet_state::SECRET_KEY),
         };
-        body.pointer_mut(parent)
-            .and_then(Json::as_object_mut)
-            .map(|members| members.remove(member));
+        if let Some(Json::Object(members)) = body.pointer_mut(parent) {
+            members.remove(member);
+        }
     }
 }
 
 fn classify(request: &Request<'_>) -> Call {
-    match (request.collection.kind.as_str(), &request.verb) {
+    match (request.resource.kind.as_str(), &request.verb) {
         (_, Verb::Get) => Call::Get,
         ("Secret", _) => Call::WriteSecret,
         (KIND, Verb::Merge(_)) => Call::WriteObject,

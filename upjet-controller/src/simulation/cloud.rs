@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use upjet_core::Value;
+use upjet_core::{Error, Value};
 
-use super::kinds::Identity;
+use super::{faults::Call, kinds::Model};
 
 /// Every secret starts with this, so that a leak is easy to spot.
 pub(super) const SECRET: &str = "s3cret";
@@ -25,6 +25,14 @@ pub(super) struct Cloud {
     pub late_apply: bool,
     /// The user adopted a resource whose create's reply was lost, and its key with it.
     pub key_forfeited: bool,
+    /// The cloud answers every such call with this error.
+    pub refuses: Option<(Call, Error)>,
+    /// How often it has done so.
+    pub refused: usize,
+    /// What a hand-written client's create returns as its secret checkpoint.
+    pub checkpoint: Option<&'static str>,
+    /// The tier that the cloud gives a resource that is created without one.
+    pub default_tier: Option<&'static str>,
 }
 
 pub(super) struct Resource {
@@ -71,9 +79,9 @@ impl Cloud {
     }
 
     /// The new resource's state, unless its name is taken.
-    pub(super) fn create(&mut self, identity: Identity, mut state: Value) -> Option<Value> {
+    pub(super) fn create(&mut self, model: Model, mut state: Value) -> Option<Value> {
         let serial = self.resources.len();
-        let id = if identity.is_named() {
+        let id = if model.is_named() {
             state.get("name").clone()
         } else {
             format!("id-{serial}").into()
@@ -82,7 +90,12 @@ impl Cloud {
             return None;
         }
         state.insert("id", id);
-        if identity.has_key() {
+        if let Some(tier) = self.default_tier
+            && state.get("tier").is_null()
+        {
+            state.insert("tier", tier);
+        }
+        if model.has_key() {
             state.insert("key", format!("{SECRET}-key-{serial}"));
         }
         self.resources.push(Resource {

@@ -16,7 +16,7 @@ use super::{
     user::User,
     world::World,
 };
-use crate::api::memory::Change;
+use crate::{cluster::api::in_memory::WatchEvent, sharding::hand_over};
 
 pub(super) struct Simulation {
     pub world: Arc<World>,
@@ -25,7 +25,7 @@ pub(super) struct Simulation {
     pub user: User,
     pub replicas: Vec<Replica>,
     started: usize,
-    history: Vec<Change>,
+    history: Vec<WatchEvent>,
     /// No list is older than this place in the history.
     horizon: usize,
     /// The replica that is giving the object up.
@@ -43,7 +43,7 @@ impl Simulation {
             },
         );
         world.state().owner = Some(0);
-        let user = User::new(&world, &first.engine);
+        let user = User::new(&world, &first.controller);
         let mut simulation = Self {
             world,
             catalog,
@@ -91,7 +91,8 @@ impl Simulation {
 
     /// Kills every process and starts one, with a fresh list.
     pub(super) fn restart(&mut self) {
-        (self.replicas, self.leaving) = (Vec::new(), None);
+        self.replicas = Vec::new();
+        self.leaving = None;
         self.forget_history();
         self.elect(None);
     }
@@ -120,17 +121,15 @@ impl Simulation {
     }
 
     fn strike(&mut self, position: usize, fault: Fault) {
-        let (until, replica) = (
-            Instant::now() + self.world.some_time(),
-            &mut self.replicas[position],
-        );
+        let until = Instant::now() + self.world.some_time();
+        let replica = &mut self.replicas[position];
         let id = replica.io.replica;
         let in_charge = replica.io.is_owner() || self.leaving == Some(id);
         match fault {
             Fault::StallWatch => replica.stalled_until = until,
             Fault::Suspend => replica.frozen_until = until,
             Fault::Crash => drop(self.replicas.remove(position)),
-            Fault::Shutdown => replica.engine.shutdown.cancel(),
+            Fault::Shutdown => replica.shutdown.cancel(),
             Fault::UserActs => self.act(),
             Fault::Restore => self.restore(),
             Fault::HandOver | Fault::Error | Fault::NoReply | Fault::Slow => {}
@@ -146,7 +145,7 @@ impl Simulation {
 
     /// Passes the object on once the leaving replica has no reconcile running.
     fn finish_leaving(&mut self) -> bool {
-        let is_done = |replica: &Replica| replica.engine.running().is_empty();
+        let is_done = |replica: &Replica| replica.controller.scheduler.running().is_empty();
         let done = self
             .replicas
             .iter()
@@ -162,7 +161,7 @@ impl Simulation {
         let can_serve = |replica: &&Replica| {
             Some(replica.io.replica) != former
                 && replica.frozen_until <= Instant::now()
-                && !replica.engine.shutdown.is_cancelled()
+                && !replica.shutdown.is_cancelled()
         };
         let standby = self
             .replicas
@@ -174,14 +173,15 @@ impl Simulation {
         self.world
             .state()
             .note(format_args!("replica {owner} takes over"));
-        self.replicas
-            .iter()
-            .for_each(|replica| replica.engine.ownership_moved(|_| true));
+        for replica in &self.replicas {
+            hand_over(&replica.controller, |_| true);
+        }
     }
 
     fn start(&mut self) -> usize {
         self.follow_api();
-        let (id, mut listed) = (self.started, self.history.len());
+        let id = self.started;
+        let mut listed = self.history.len();
         let mut replica = Replica::new(
             &self.catalog,
             Io {
@@ -205,7 +205,7 @@ impl Simulation {
 
     fn follow_api(&mut self) {
         self.history
-            .extend(std::iter::from_fn(|| self.world.api.next_change()));
+            .extend(std::iter::from_fn(|| self.world.api.next_event()));
     }
 
     fn forget_history(&mut self) {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, task::Poll, time::Duration};
 
 use super::world::World;
-use crate::engine::Ownership;
+use crate::scheduler::Ownership;
 
 /// One kind of request to the API server or the provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use super::{
     cloud::SECRET,
     cluster::Simulation,
     faults::{Call, Fault},
-    kinds::Identity,
+    kinds::Model,
     user::{CONNECTION, condition},
     world::State,
 };
@@ -36,15 +36,15 @@ pub(super) enum Violation {
 
 impl State {
     /// A logical resource that nobody was told of is no resource.
-    pub(super) fn check_uniqueness(&mut self, identity: Identity) {
+    pub(super) fn check_uniqueness(&mut self, model: Model) {
         let count = self
             .cloud
             .alive()
-            .filter(|it| it.published || !identity.is_logical())
+            .filter(|it| it.published || !model.is_logical())
             .count();
         self.require(
             count <= 1,
-            if identity.is_logical() {
+            if model.is_logical() {
                 Violation::Regenerated
             } else {
                 Violation::TwoResources
@@ -103,20 +103,20 @@ impl State {
         {
             resource.published |= resource.state.get(attribute).as_str() == published.as_deref();
         }
-        self.check_uniqueness(Identity::Logical);
+        self.check_uniqueness(Model::Logical);
     }
 }
 
 impl Simulation {
     /// What is wrong with the world, given that faults have stopped and the controller has fallen silent.
     pub(super) fn check_end(&self) -> Result<(), Violation> {
-        let (identity, world) = (self.world.identity, self.world.state());
+        let model = self.world.model;
+        let world = self.world.state();
         world.violation.map_or(Ok(()), Err)?;
         let cloud = &world.cloud;
         let Some(object) = self.object() else {
             // Without its state, a logical resource is gone.
-            let leaked =
-                cloud.alive().next().is_some() && !identity.is_logical() && !cloud.late_apply;
+            let leaked = cloud.alive().next().is_some() && !model.is_logical() && !cloud.late_apply;
             ensure(!leaked, Violation::Leaked)?;
             // A former owner, or the object before a restore, can write one that is not provably this object's.
             let excused = world
@@ -147,14 +147,19 @@ impl Simulation {
             |name| state.get(name).as_str() == object["spec"]["forProvider"][name].as_str();
         // A logical resource is whatever its stored state says, and a lost update never happened.
         ensure(
-            wanted("zone") && (wanted("size") || identity.is_logical()),
+            wanted("zone") && (wanted("size") || model.is_logical()),
             Violation::NotConverged,
         )?;
         ensure(
             object["status"]["atProvider"]["size"] == object["spec"]["forProvider"]["size"],
             Violation::NotConverged,
         )?;
-        let password = identity.has_password().then(|| self.user.password());
+        let spec_size = &object["spec"]["forProvider"]["size"];
+        ensure(
+            self.target_size().is_none_or(|size| size == *spec_size),
+            Violation::NotConverged,
+        )?;
+        let password = model.has_password().then(|| self.user.password());
         ensure(
             state.get("password").to_text() == password || cloud.late_apply,
             Violation::NotConverged,

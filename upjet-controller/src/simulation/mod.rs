@@ -1,16 +1,20 @@
-//! A deterministic simulation: the real engine, driver, decisions and no-fork client, over I/O that fails at any step.
+//! A deterministic simulation: the real controller and no-fork client, over I/O that fails at any
+//! step.
 //!
-//! A seed fixes a whole `schedule`: the kind of identity, what the `user` does, and which `faults` strike when.
-//! `UPJET_SEEDS=17..18` runs other seeds than the usual ones; a failure prints the trace of its first.
+//! A seed fixes a whole `schedule`: the sort of resource, what the `user` does, and which `faults`
+//! strike when. `UPJET_SEEDS=17..18` runs other seeds than the usual ones. A failure prints the
+//! trace of its first seed.
 
 mod api;
 mod cloud;
 mod cluster;
+mod edge_cases;
+mod external;
 mod faults;
 mod invariants;
 mod kinds;
-mod mishaps;
 mod provider;
+mod regressions;
 mod replica;
 mod schedule;
 mod stories;
@@ -23,7 +27,7 @@ use self::{
     api::Sabotage,
     faults::{Call, Fault, Side},
     invariants::Violation,
-    kinds::Identity,
+    kinds::Model,
     schedule::Report,
 };
 
@@ -38,10 +42,8 @@ fn chosen_seeds() -> Option<Range<u64>> {
 }
 
 fn run_on_every_core(seeds: Range<u64>) -> Vec<(u64, Report)> {
-    let (cores, seeds) = (
-        thread::available_parallelism().map_or(1, usize::from),
-        parking_lot::Mutex::new(seeds),
-    );
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let seeds = parking_lot::Mutex::new(seeds);
     let work = || {
         let next = std::iter::from_fn(|| seeds.lock().next());
         next.map(|seed| (seed, schedule::run(seed, None, false)))
@@ -68,7 +70,7 @@ fn nothing_is_lost_whatever_fails() {
         let line = |(seed, report): &&(u64, Report)| {
             format!(
                 "seed {seed}: {:?} {:?} after {:?}",
-                report.identity, report.violation, report.struck
+                report.model, report.violation, report.struck
             )
         };
         let lines: Vec<_> = failed.iter().take(40).map(line).collect();
@@ -88,7 +90,7 @@ fn assert_every_fault_struck_everywhere(reports: &[(u64, Report)]) {
     use Call::*;
     let struck = reports
         .iter()
-        .flat_map(|(_, report)| report.struck.iter().map(|hit| (report.identity, *hit)));
+        .flat_map(|(_, report)| report.struck.iter().map(|hit| (report.model, *hit)));
     let struck: BTreeSet<_> = struck.collect();
     let anywhere: BTreeSet<_> = struck.iter().map(|(_, hit)| *hit).collect();
     for (fault, side) in Fault::ALL
@@ -110,13 +112,13 @@ fn assert_every_fault_struck_everywhere(reports: &[(u64, Report)]) {
                 "no {fault:?} {side:?} {call:?}"
             );
         }
-        for (identity, call) in Identity::ALL
+        for (model, call) in Model::ALL
             .into_iter()
             .flat_map(|it| [(it, Create), (it, WriteObject)])
         {
             assert!(
-                struck.contains(&(identity, (call, side, fault))),
-                "no {fault:?} {side:?} {call:?} of {identity:?}"
+                struck.contains(&(model, (call, side, fault))),
+                "no {fault:?} {side:?} {call:?} of {model:?}"
             );
         }
     }
@@ -140,13 +142,25 @@ fn the_simulation_notices_a_missing_guard() {
 
 #[test]
 fn a_seed_always_gives_the_same_schedule() {
-    // Only the tokens of stored state differ, and they have one length.
-    let shape = |seed| {
-        schedule::run(seed, None, true)
-            .trace
+    let trace = |seed| {
+        let lines = schedule::run(seed, None, true).trace;
+        lines
             .iter()
-            .map(String::len)
+            .map(|line| without_tokens(line))
             .collect::<Vec<_>>()
     };
-    (0..20).for_each(|seed| assert_eq!(shape(seed), shape(seed), "seed {seed}"));
+    for seed in 0..20 {
+        assert_eq!(trace(seed), trace(seed), "seed {seed}");
+    }
+}
+
+/// `line` without the tokens of stored state, which are random.
+fn without_tokens(line: &str) -> String {
+    let is_token =
+        |word: &str| word.len() == 32 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let words = line.split(|c: char| !c.is_ascii_alphanumeric());
+    words
+        .filter(|word| !is_token(word))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

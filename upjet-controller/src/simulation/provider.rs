@@ -47,7 +47,7 @@ impl Session for Io {
 
     async fn read(&self, _: &Schema, current: &Instance) -> Result<Instance> {
         self.pass(Call::Read, Side::Before, &current.state).await?;
-        let state = if self.world.identity.is_logical() {
+        let state = if self.world.model.is_logical() {
             current.state.clone()
         } else {
             self.refresh(&current.state)
@@ -109,7 +109,7 @@ impl Session for Io {
 
     async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {
         self.pass(Call::Read, Side::Before, &Value::Null).await?;
-        if self.world.identity.is_logical() {
+        if self.world.model.is_logical() {
             return Err(Error::new("this type cannot be imported"));
         }
         let mut stub = Value::object([("id", id.into())]);
@@ -132,7 +132,14 @@ impl Session for Io {
 }
 
 impl Io {
-    async fn pass(&self, call: Call, side: Side, subject: &Value) -> Result<()> {
+    pub(super) async fn pass(&self, call: Call, side: Side, subject: &Value) -> Result<()> {
+        let refusal = self.world.state().cloud.refuses.clone();
+        if let Some((refused_call, error)) = refusal
+            && refused_call == call
+        {
+            self.world.state().cloud.refused += 1;
+            return Err(error);
+        }
         match self.step(call, side).await {
             None => Ok(()),
             Some(Fault::Error) => Err(Error::new(format!("the cloud refused {subject:?}"))),
@@ -140,7 +147,7 @@ impl Io {
         }
     }
 
-    fn require_ownership(&self) {
+    pub(super) fn require_ownership(&self) {
         let owns = self.is_owner();
         self.world.state().require(owns, Violation::NotTheOwner);
     }
@@ -176,7 +183,8 @@ impl Io {
         if !time.is_zero() {
             tokio::time::sleep(time).await;
         }
-        let (identity, mut world) = (self.world.identity, self.world.state());
+        let model = self.world.model;
+        let mut world = self.world.state();
         world.note(format_args!(
             "replica {}: APPLY {call:?} {subject:?}",
             self.replica
@@ -185,26 +193,27 @@ impl Io {
         world.cloud.late_apply |= world.owner.is_some_and(|owner| owner != self.replica);
         match call {
             Call::Create => {
-                let created = world.cloud.create(identity, subject.clone());
-                world.check_uniqueness(identity);
+                let created = world.cloud.create(model, subject.clone());
+                world.check_uniqueness(model);
                 created.ok_or_else(|| Error::new("it already exists"))
             }
             Call::Destroy => {
                 world.check_destroy(subject.get("id"));
-                world
-                    .cloud
-                    .find(subject.get("id"))
-                    .into_iter()
-                    .for_each(|resource| resource.alive = false);
+                if let Some(resource) = world.cloud.find(subject.get("id")) {
+                    resource.alive = false;
+                }
                 Ok(Value::Null)
             }
             _ => {
                 match world.cloud.find(subject.get("id")) {
-                    Some(resource) => ["size", "password"]
-                        .into_iter()
-                        .filter(|name| prior.get(name) != subject.get(name))
-                        .for_each(|name| resource.state.insert(name, subject.get(name).clone())),
-                    None if identity.is_logical() => {}
+                    Some(resource) => {
+                        for name in ["size", "tier", "password"] {
+                            if prior.get(name) != subject.get(name) {
+                                resource.state.insert(name, subject.get(name).clone());
+                            }
+                        }
+                    }
+                    None if model.is_logical() => {}
                     None => return Err(Error::new("it does not exist")),
                 }
                 Ok(subject.clone())

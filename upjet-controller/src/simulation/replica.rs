@@ -1,4 +1,4 @@
-//! One process: the real engine, its running reconciles and its watch.
+//! One process: the real controller, its running reconciles and its watch.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -10,14 +10,23 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use tokio::time::Instant;
 use upjet_core::Catalog;
 
+use tokio_util::sync::CancellationToken;
+
 use super::{faults::Io, kinds, user::NAMESPACE};
-use crate::{Options, api::memory::Change, engine::Engine, schedule::Next};
+use crate::{
+    Options, Served,
+    cluster::api::in_memory::WatchEvent,
+    controller::{Controller, Environment},
+    in_memory::deliver,
+    scheduler::{self, Next},
+};
 
 pub(super) const POLL: Duration = Duration::from_secs(120);
 
 pub(super) struct Replica {
     pub io: Io,
-    pub engine: Arc<Engine>,
+    pub controller: Arc<Controller>,
+    pub shutdown: CancellationToken,
     pub reconciles: Vec<LocalBoxFuture<'static, ()>>,
     pub stalled_until: Instant,
     pub frozen_until: Instant,
@@ -27,23 +36,28 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) fn new(catalog: &Catalog, io: Io) -> Self {
+        Self::serving(kinds::served(catalog, &io), io)
+    }
+
+    pub(super) fn serving(served: Served, io: Io) -> Self {
         static OPTIONS: LazyLock<Options> = LazyLock::new(|| Options {
             poll: POLL,
             ..Options::default()
         });
-        let served = kinds::served(catalog, &io);
-        let mut engine = Engine::new(
-            served,
-            OPTIONS.clone(),
-            NAMESPACE.into(),
-            Arc::new(io.clone()),
-        );
-        (engine.clock, engine.ownership) = (io.world.clock.clone(), Arc::new(io.clone()));
-        engine.secrets.list_ended();
+        let shutdown = CancellationToken::new();
+        let environment = Environment {
+            api: Arc::new(io.clone()),
+            namespace: NAMESPACE.into(),
+            replica: scheduler::Replica::new(Arc::new(io.clone()), shutdown.clone()),
+            clock: io.world.clock.clone(),
+        };
+        let controller = Arc::new(Controller::new(served, OPTIONS.clone(), environment));
+        controller.cluster.secrets.set_watching(true);
         let now = Instant::now();
         Self {
             io,
-            engine: engine.into(),
+            controller,
+            shutdown,
             reconciles: Vec::new(),
             stalled_until: now,
             frozen_until: now,
@@ -52,17 +66,17 @@ impl Replica {
     }
 
     /// Takes in the cluster as it was after `history`.
-    pub(super) fn list(&mut self, history: &[Change]) {
+    pub(super) fn list(&mut self, history: &[WatchEvent]) {
         let mut listed = std::collections::BTreeSet::new();
         for change in history.iter().rev() {
             if listed.insert(change.object["metadata"]["uid"].as_str()) && !change.deleted {
-                self.engine.deliver(change);
+                deliver(&self.controller, change);
             }
         }
         self.delivered = history.len();
     }
 
-    pub(super) fn is_behind(&self, history: &[Change]) -> bool {
+    pub(super) fn is_behind(&self, history: &[WatchEvent]) -> bool {
         self.delivered < history.len()
             && self.stalled_until.max(self.frozen_until) <= Instant::now()
     }
@@ -70,7 +84,7 @@ impl Replica {
     /// Does what it can do now. Returns when it has more to do, reconciles aside.
     pub(super) fn turn(
         &mut self,
-        history: &[Change],
+        history: &[WatchEvent],
         context: &mut Context<'_>,
     ) -> Option<Instant> {
         let now = Instant::now();
@@ -78,17 +92,17 @@ impl Replica {
             return Some(self.frozen_until);
         }
         if self.is_behind(history) {
-            history[self.delivered..]
-                .iter()
-                .for_each(|change| self.engine.deliver(change));
+            for event in &history[self.delivered..] {
+                deliver(&self.controller, event);
+            }
             self.delivered = history.len();
         }
         let due = loop {
-            let engine = self.engine.clone();
-            match engine.queue.try_next() {
+            let controller = self.controller.clone();
+            match controller.scheduler.try_next() {
                 Next::Run(uid) => self
                     .reconciles
-                    .push(async move { engine.reconcile(uid).await }.boxed_local()),
+                    .push(async move { controller.reconciler.reconcile(uid).await }.boxed_local()),
                 Next::Sleep(until) => break until,
             }
         };

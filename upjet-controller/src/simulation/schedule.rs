@@ -9,7 +9,7 @@ use super::{
     cluster::Simulation,
     faults::{Call, Fault, Side},
     invariants::Violation,
-    kinds::Identity,
+    kinds::Model,
     replica::POLL,
     user::Action,
     world::World,
@@ -21,15 +21,15 @@ const STEPS_PER_ACTION: usize = 26;
 const PATIENCE: usize = 12;
 
 pub(super) struct Report {
-    pub identity: Identity,
+    pub model: Model,
     pub violation: Option<Violation>,
     pub struck: Vec<(Call, Side, Fault)>,
     pub trace: Vec<String>,
 }
 
 pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report {
-    static CATALOGS: LazyLock<[Catalog; 7]> = LazyLock::new(|| {
-        Identity::ALL.map(|identity| identity.catalog(0, identity.settings(), Hooks::default()))
+    static CATALOGS: LazyLock<[Catalog; Model::ALL.len()]> = LazyLock::new(|| {
+        Model::ALL.map(|model| model.catalog(0, model.settings(), Hooks::default()))
     });
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -38,18 +38,18 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
     runtime.expect("a runtime").block_on(async {
         // The controller's own jitter.
         fastrand::seed(seed);
-        let position = seed as usize % Identity::ALL.len();
-        let world = World::new(Identity::ALL[position], seed);
+        let position = seed as usize % Model::ALL.len();
+        let world = World::new(Model::ALL[position], seed);
         world.state().sabotage = sabotage;
         world.state().resends = seed.is_multiple_of(2);
         world.state().trace = traced.then(Vec::new);
         let mut simulation = Simulation::new(world.clone(), CATALOGS[position].clone());
         simulation.draw();
-        world.state().scripted = Some(aimed_fault(seed as usize / Identity::ALL.len()));
+        world.state().scripted = Some(aimed_fault(seed as usize / Model::ALL.len()));
         let end = simulation.play().await;
         let mut state = world.state();
         Report {
-            identity: world.identity,
+            model: world.model,
             violation: state.violation.or(end.err()),
             struck: std::mem::take(&mut state.struck),
             trace: state.trace.take().unwrap_or_default(),
@@ -59,7 +59,8 @@ pub(super) fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Report
 
 /// Goes through every fault on either side of every call, so that none is left to chance.
 fn aimed_fault(turn: usize) -> (Call, Side, Fault) {
-    let (fault, turn) = (Fault::ALL[turn % Fault::ALL.len()], turn / Fault::ALL.len());
+    let fault = Fault::ALL[turn % Fault::ALL.len()];
+    let turn = turn / Fault::ALL.len();
     (
         Call::ALL[turn / 2 % Call::ALL.len()],
         [Side::Before, Side::After][turn % 2],
@@ -70,7 +71,8 @@ fn aimed_fault(turn: usize) -> (Call, Side, Fault) {
 impl Simulation {
     fn draw(&mut self) {
         use Action::*;
-        let (state, story) = (&mut *self.world.state(), &mut self.user.story);
+        let state = &mut *self.world.state();
+        let story = &mut self.user.story;
         let rng = &mut state.rng;
         story.push_back(Create);
         for _ in 0..[0, 1, 1, 2][rng.usize(..4)] {

@@ -9,27 +9,30 @@ use super::{
     cluster::Simulation,
     faults::{Call, Fault, Io, Side},
     invariants::decode,
-    kinds::{self, Identity, KIND},
+    kinds::{self, KIND, Model},
     provider::CURSED_SIZE,
     replica::POLL,
     user::{Action, condition, manifest},
     world::World,
 };
-use crate::{InMemory, api::Verb, secrets};
+use crate::{
+    InMemory,
+    cluster::{api::Verb, secrets},
+};
 
 pub(super) const MOMENT: Duration = Duration::from_secs(5);
 
 impl Simulation {
-    pub(super) fn with(identity: Identity, settings: Settings) -> Self {
+    pub(super) fn with(model: Model, settings: Settings) -> Self {
         fastrand::seed(0);
         Self::new(
-            World::new(identity, 0),
-            identity.catalog(1, settings, Hooks::default()),
+            World::new(model, 0),
+            model.catalog(1, settings, Hooks::default()),
         )
     }
 
-    pub(super) async fn created(identity: Identity) -> Self {
-        let mut simulation = Self::with(identity, identity.settings());
+    pub(super) async fn created(model: Model) -> Self {
+        let mut simulation = Self::with(model, model.settings());
         simulation.perform(Action::Create).await;
         assert_eq!(simulation.check_end(), Ok(()));
         simulation
@@ -42,8 +45,8 @@ impl Simulation {
     }
 
     async fn restart_with_schema(&mut self, version: i64) {
-        let identity = self.world.identity;
-        self.catalog = identity.catalog(version, identity.settings(), Hooks::default());
+        let model = self.world.model;
+        self.catalog = model.catalog(version, model.settings(), Hooks::default());
         self.restart();
         self.run_for(2 * POLL).await;
     }
@@ -61,7 +64,7 @@ impl Simulation {
         self.run_for(POLL).await;
         assert_eq!(self.object(), None, "{why}");
         assert!(
-            self.world.identity.is_logical() || self.world.state().cloud.alive().next().is_none(),
+            self.world.model.is_logical() || self.world.state().cloud.alive().next().is_none(),
             "{why}"
         );
     }
@@ -77,7 +80,7 @@ fn complaint(object: &Json) -> String {
 #[tokio::test(start_paused = true)]
 async fn an_ordinary_resource_costs_no_secret_and_no_extra_write() {
     use Call::*;
-    let mut simulation = Simulation::created(Identity::Assigned).await;
+    let mut simulation = Simulation::created(Model::Assigned).await;
     simulation.run_for(3 * POLL).await;
     simulation.restart_with_schema(1).await;
     // The finalizer, the usage, the pending annotation, the result, the status and the event.
@@ -95,7 +98,7 @@ async fn an_ordinary_resource_costs_no_secret_and_no_extra_write() {
 
 #[tokio::test(start_paused = true)]
 async fn state_is_upgraded_through_the_provider_once() {
-    let mut simulation = Simulation::created(Identity::LogicalSecret).await;
+    let mut simulation = Simulation::created(Model::LogicalSecret).await;
     for version in [1, 2, 2] {
         simulation.restart_with_schema(version).await;
     }
@@ -107,18 +110,18 @@ async fn state_is_upgraded_through_the_provider_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_downgrade_is_refused_and_loses_nothing() {
-    for identity in Identity::ALL {
-        let mut simulation = Simulation::created(identity).await;
+    for model in Model::of_providers() {
+        let mut simulation = Simulation::created(model).await;
         simulation.restart_with_schema(0).await;
         assert!(
             simulation.complaint().contains("schema version 1, not 0"),
-            "{identity:?}"
+            "{model:?}"
         );
         simulation.restart_with_schema(1).await;
         assert_eq!(
             (simulation.check_end(), simulation.creates()),
             (Ok(()), 1),
-            "{identity:?}"
+            "{model:?}"
         );
         simulation.restart_with_schema(0).await;
         simulation
@@ -130,13 +133,13 @@ async fn a_downgrade_is_refused_and_loses_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_later_format_is_refused_and_left_alone() {
     let later = r#"{"version":2,"anything":[]}"#;
-    for identity in Identity::ALL {
-        let mut simulation = Simulation::created(identity).await;
+    for model in Model::of_providers() {
+        let mut simulation = Simulation::created(model).await;
         simulation.annotate(json!({annotation::STATE: later}));
         simulation.restart_with_schema(1).await;
         assert!(
             simulation.complaint().contains("has format version 2"),
-            "{identity:?}"
+            "{model:?}"
         );
         assert_eq!(
             simulation.object().unwrap()["metadata"]["annotations"][annotation::STATE],
@@ -174,17 +177,16 @@ fn overwrite_secret(simulation: &Simulation, text: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn lost_state_never_regenerates_and_never_blocks_deletion() {
-    for (identity, (why, damage)) in Identity::ALL
-        .into_iter()
-        .flat_map(|it| DAMAGE.map(|damage| (it, damage)))
+    for (model, (why, damage)) in
+        Model::of_providers().flat_map(|it| DAMAGE.map(|damage| (it, damage)))
     {
-        let mut simulation = Simulation::created(identity).await;
+        let mut simulation = Simulation::created(model).await;
         let is_hit = why.starts_with("the annotation") || simulation.state_secret().is_some();
-        let why = format!("{identity:?}: {why}");
+        let why = format!("{model:?}: {why}");
         damage(&simulation);
         simulation.restart_with_schema(1).await;
         assert_eq!(simulation.creates(), 1, "{why}");
-        match identity.is_logical() && is_hit {
+        match model.is_logical() && is_hit {
             true => assert!(
                 simulation.complaint().contains("the stored state is lost"),
                 "{why}"
@@ -197,7 +199,7 @@ async fn lost_state_never_regenerates_and_never_blocks_deletion() {
 
 #[tokio::test(start_paused = true)]
 async fn a_state_secret_that_comes_back_is_used_again() {
-    let mut simulation = Simulation::created(Identity::LogicalSecret).await;
+    let mut simulation = Simulation::created(Model::LogicalSecret).await;
     let secret = simulation.edit_state_secret(Verb::Delete).unwrap();
     simulation.restart_with_schema(1).await;
     assert!(
@@ -215,7 +217,7 @@ async fn a_state_secret_that_comes_back_is_used_again() {
 
 #[tokio::test(start_paused = true)]
 async fn an_update_does_not_take_the_place_of_lost_secrets() {
-    let mut simulation = Simulation::created(Identity::SecretOutput).await;
+    let mut simulation = Simulation::created(Model::SecretOutput).await;
     let secret = simulation.edit_state_secret(Verb::Delete).unwrap();
     simulation.restart();
     simulation.perform(Action::Resize).await;
@@ -232,7 +234,7 @@ async fn an_update_does_not_take_the_place_of_lost_secrets() {
 
 #[tokio::test(start_paused = true)]
 async fn a_half_made_resource_is_waited_for_and_can_be_replaced() {
-    let mut simulation = Simulation::with(Identity::Assigned, Identity::Assigned.settings());
+    let mut simulation = Simulation::with(Model::Assigned, Model::Assigned.settings());
     simulation.world.state().scripted = Some((Call::Create, Side::After, Fault::Error));
     simulation.world.state().cloud.lag = 2 * MOMENT;
     simulation.perform(Action::Create).await;
@@ -244,8 +246,7 @@ async fn a_half_made_resource_is_waited_for_and_can_be_replaced() {
 
 #[tokio::test(start_paused = true)]
 async fn a_former_owner_does_not_overwrite_its_successors_state() {
-    let mut simulation =
-        Simulation::with(Identity::LogicalSecret, Identity::LogicalSecret.settings());
+    let mut simulation = Simulation::with(Model::LogicalSecret, Model::LogicalSecret.settings());
     // Its first Get is of the state Secret, after the create.
     simulation.world.state().scripted = Some((Call::Get, Side::Before, Fault::Suspend));
     simulation.perform(Action::Create).await;
@@ -263,7 +264,7 @@ async fn a_former_owner_does_not_overwrite_its_successors_state() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stalled_watch_makes_no_loop_of_conflicts() {
-    let mut simulation = Simulation::created(Identity::Assigned).await;
+    let mut simulation = Simulation::created(Model::Assigned).await;
     simulation.replicas[0].stalled_until = tokio::time::Instant::now() + 10 * POLL;
     simulation.perform(Action::Resize).await;
     simulation.perform(Action::Vanish).await;
@@ -274,10 +275,10 @@ async fn a_stalled_watch_makes_no_loop_of_conflicts() {
 
 #[tokio::test(start_paused = true)]
 async fn an_overdue_operation_is_reported_and_left_running() {
-    let identity = Identity::Assigned;
+    let model = Model::Assigned;
     let mut simulation = Simulation::with(
-        identity,
-        identity.settings().create_timeout(Duration::from_secs(60)),
+        model,
+        model.settings().create_timeout(Duration::from_secs(60)),
     );
     simulation.world.state().cloud.apply_time = Duration::from_secs(600);
     simulation.perform(Action::Create).await;
@@ -297,18 +298,19 @@ async fn an_overdue_operation_is_reported_and_left_running() {
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_a_hook_or_a_provider_fails_that_object_only() {
-    let (identity, mut hooks) = (Identity::Assigned, Hooks::default());
+    let model = Model::Assigned;
+    let mut hooks = Hooks::default();
     hooks.inject_config = |_, object| {
         assert_ne!(object.metadata.name, "hook", "the hook has a bug");
         Ok(())
     };
     let io = Io {
-        world: World::new(identity, 0),
+        world: World::new(model, 0),
         replica: 0,
     };
     io.world.state().owner = Some(0);
     let controller = InMemory::new(kinds::served(
-        &identity.catalog(0, identity.settings(), hooks),
+        &model.catalog(0, model.settings(), hooks),
         &io,
     ));
     for (name, size) in [
@@ -316,7 +318,7 @@ async fn a_panic_in_a_hook_or_a_provider_fails_that_object_only() {
         ("provider", CURSED_SIZE),
         ("sound", "small"),
     ] {
-        controller.apply(manifest(identity, name, size)).unwrap();
+        controller.apply(manifest(model, name, size)).unwrap();
     }
     controller.settle().await;
     let object = |name| controller.get(KIND, name).unwrap();

@@ -2,27 +2,31 @@
 
 use std::collections::VecDeque;
 
+use kube::core::ApiResource;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
-use upjet_core::managed::annotation;
+use upjet_core::{Scope, managed::annotation};
 
 use super::{
     cloud::{Resource, SECRET},
     cluster::Simulation,
-    kinds::{Identity, KIND},
+    kinds::{KIND, Model, TARGET_KIND},
     world::World,
 };
 use crate::{
-    api::{Collection, Verb},
-    configs::ConfigKind,
-    engine::Engine,
-    secrets,
+    cluster::{
+        api::{Request, Verb},
+        provider_configs::ConfigKind,
+        secrets,
+    },
+    controller::Controller,
 };
 
 pub(super) const NAMESPACE: &str = "team";
 pub(super) const CONNECTION: &str = "connection";
 const NAME: &str = "thing";
 const PASSWORD: &str = "password";
+const TARGET: &str = "target";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Action {
@@ -47,28 +51,33 @@ pub(super) struct User {
     pub late_secret: Option<(Instant, Json)>,
     edits: usize,
     rotations: usize,
-    objects: Collection,
-    secrets: Collection,
+    pub objects: ApiResource,
+    targets: Option<ApiResource>,
+    pub secrets: ApiResource,
 }
 
 impl User {
-    pub(super) fn new(world: &World, engine: &Engine) -> Self {
+    pub(super) fn new(world: &World, controller: &Controller) -> Self {
         let config =
             json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
-        let request = engine.configs.collection(ConfigKind::Shared).request(
-            Verb::Create(config),
-            None,
-            "default",
-        );
+        let configs = controller.cluster.configs.resource(ConfigKind::Shared);
+        let request = Request::new(Verb::Create(config), configs, None, "default");
         world.api.serve(request).expect("the cluster is empty");
+        let namespaced = |name: &str| {
+            let mut kinds = controller.kinds.iter();
+            let kind =
+                kinds.find(|kind| kind.resource.kind == name && kind.id.scope == Scope::Namespaced);
+            kind.map(|kind| kind.resource.clone())
+        };
         Self {
             story: VecDeque::new(),
             deleted: false,
             late_secret: None,
             edits: 0,
             rotations: 0,
-            objects: engine.tables[1].collection.clone(),
-            secrets: engine.secrets.collection.clone(),
+            objects: namespaced(KIND).expect("the kind is served"),
+            targets: namespaced(TARGET_KIND),
+            secrets: controller.cluster.secrets.resource().clone(),
         }
     }
 
@@ -77,17 +86,21 @@ impl User {
     }
 }
 
-pub(super) fn manifest(identity: Identity, name: &str, size: &str) -> Json {
+pub(super) fn manifest(model: Model, name: &str, size: &str) -> Json {
     let mut manifest = json!({
         "apiVersion": "cloud.test.m.example.org/v1alpha1", "kind": KIND,
         "metadata": {"name": name, "namespace": NAMESPACE, "annotations": {annotation::ALLOW_REPLACEMENT: "true"}},
         "spec": {"forProvider": {"size": size, "zone": "zone-0"}},
     });
-    if identity.has_password() {
+    if model.has_password() {
         manifest["spec"]["forProvider"]["passwordSecretRef"] =
             json!({"name": PASSWORD, "key": PASSWORD});
     }
-    if identity.has_key() {
+    if model == Model::Referring {
+        manifest["spec"]["forProvider"] =
+            json!({"zone": "zone-0", "sizeRef": {"name": TARGET, "policy": {"resolve": "Always"}}});
+    }
+    if model.has_key() {
         manifest["spec"]["writeConnectionSecretToRef"] = json!({"name": CONNECTION});
     }
     manifest
@@ -112,15 +125,17 @@ impl Simulation {
         };
         self.world.state().note(format_args!("USER {action:?}"));
         self.user.edits += 1;
-        let (identity, edit) = (self.world.identity, self.user.edits);
+        let model = self.world.model;
+        let edit = self.user.edits;
         match action {
             Action::Create => {
                 self.set_password(Verb::Create);
-                self.edit(Verb::Create(manifest(identity, NAME, "size-0")));
+                self.edit(Verb::Create(manifest(model, NAME, "size-0")));
+                self.set_target_size(Verb::Create, "size-0");
                 self.world.state().cloud.wanted_zone = Some("zone-0".into());
             }
-            Action::Rotate if identity.has_password() => self.set_password(Verb::Merge),
-            Action::Drift | Action::Vanish if !identity.is_logical() => {
+            Action::Rotate if model.has_password() => self.set_password(Verb::Merge),
+            Action::Drift | Action::Vanish if !model.is_logical() => {
                 for resource in self
                     .world
                     .state()
@@ -143,10 +158,14 @@ impl Simulation {
                 self.edit(Verb::Delete);
                 (self.user.deleted, self.world.state().cloud.wanted_zone) = (true, None);
             }
+            _ if model == Model::Referring => {
+                self.set_target_size(Verb::Merge, &format!("size-{edit}"))
+            }
             _ => {
-                _ = self.edit(Verb::Merge(
-                    json!({"spec": {"forProvider": {"size": format!("size-{edit}")}}}),
-                ))
+                let size = format!("size-{edit}");
+                self.edit(Verb::Merge(
+                    json!({"spec": {"forProvider": {"size": size}}}),
+                ));
             }
         }
     }
@@ -159,16 +178,13 @@ impl Simulation {
             .unwrap_or_default();
         let mut world = self.world.state();
         let name = object["metadata"]["annotations"][annotation::EXTERNAL_NAME].as_str();
-        let is_meant = |it: &&Resource| {
-            !self.world.identity.is_logical() || it.state.get("id").as_str() == name
-        };
+        let is_meant =
+            |it: &&Resource| !self.world.model.is_logical() || it.state.get("id").as_str() == name;
         let found = world.cloud.alive().find(is_meant);
         let text = |name| found.and_then(|resource| resource.state.get(name).to_text());
-        let (id, zone, adopted) = (
-            text("id"),
-            text("zone"),
-            found.is_some_and(|resource| !resource.recorded),
-        );
+        let id = text("id");
+        let zone = text("zone");
+        let adopted = found.is_some_and(|resource| !resource.recorded);
         let patch = if message.starts_with("cannot determine creation result") {
             world.cloud.key_forfeited |= adopted;
             let annotations = id.map_or(
@@ -176,6 +192,11 @@ impl Simulation {
                 |id| json!({annotation::EXTERNAL_NAME: id}),
             );
             json!({"metadata": {"annotations": annotations}})
+        } else if message.contains("its identity is uncertain")
+            && found.is_none()
+            && object["metadata"]["annotations"][annotation::ALLOW_CREATE].is_null()
+        {
+            json!({"metadata": {"annotations": {annotation::ALLOW_CREATE: "true"}}})
         } else if message.contains("Make the spec say what is observed")
             && adopted
             && !self.user.deleted
@@ -198,7 +219,7 @@ impl Simulation {
         };
         self.edit(Verb::Merge(json!({"metadata": {"finalizers": null}})));
         self.edit(Verb::Delete);
-        let mut restored = manifest(self.world.identity, NAME, "");
+        let mut restored = manifest(self.world.model, NAME, "");
         restored["spec"] = object["spec"].clone();
         restored["metadata"]["annotations"] = object["metadata"]["annotations"].clone();
         if let Some(finalizers) = object["metadata"].get("finalizers") {
@@ -230,9 +251,9 @@ impl Simulation {
 
     /// Creates the state Secret from a copy, unless there is one.
     pub(super) fn put_back(&self, mut secret: Json) {
-        secret["metadata"]
-            .as_object_mut()
-            .map(|metadata| metadata.remove("deletionTimestamp"));
+        if let Some(metadata) = secret["metadata"].as_object_mut() {
+            metadata.remove("deletionTimestamp");
+        }
         self.edit_state_secret(Verb::Create(secret));
     }
 
@@ -259,8 +280,27 @@ impl Simulation {
         self.send(&self.user.secrets, &name, verb)
     }
 
+    /// The size that the object's reference must resolve to, if it has one.
+    pub(super) fn target_size(&self) -> Option<Json> {
+        let target = self.send(self.user.targets.as_ref()?, TARGET, Verb::Get)?;
+        Some(target["metadata"]["annotations"][annotation::EXTERNAL_NAME].clone())
+    }
+
+    /// The target is paused and ready, so only the user changes it.
+    fn set_target_size(&self, verb: fn(Json) -> Verb, size: &str) {
+        let Some(targets) = &self.user.targets else {
+            return;
+        };
+        let annotations = json!({annotation::PAUSED: "true", annotation::EXTERNAL_NAME: size});
+        let target = json!({
+            "metadata": {"name": TARGET, "namespace": NAMESPACE, "annotations": annotations},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        self.send(targets, TARGET, verb(target));
+    }
+
     fn set_password(&mut self, verb: fn(Json) -> Verb) {
-        if self.world.identity.has_password() {
+        if self.world.model.has_password() {
             self.user.rotations += 1;
             let data = secrets::encode([(PASSWORD, self.user.password().as_bytes())]);
             let secret = json!({
@@ -270,14 +310,14 @@ impl Simulation {
         }
     }
 
-    fn edit(&self, verb: Verb) -> Option<Json> {
+    pub(super) fn edit(&self, verb: Verb) -> Option<Json> {
         self.send(&self.user.objects, NAME, verb)
     }
 
-    fn send(&self, collection: &Collection, name: &str, verb: Verb) -> Option<Json> {
+    pub(super) fn send(&self, resource: &ApiResource, name: &str, verb: Verb) -> Option<Json> {
         self.world
             .api
-            .serve(collection.request(verb, Some(NAMESPACE), name))
+            .serve(Request::new(verb, resource, Some(NAMESPACE), name))
             .ok()
     }
 }

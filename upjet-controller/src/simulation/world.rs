@@ -11,19 +11,19 @@ use super::{
     cloud::Cloud,
     faults::{Call, Fault, Side},
     invariants::Violation,
-    kinds::Identity,
+    kinds::Model,
 };
 use crate::{
-    api::{ApiError, Verb, memory::MemoryApi},
-    engine::Clock,
+    clock::Clock,
+    cluster::api::{ApiError, Verb, in_memory::InMemoryApi},
 };
 
 /// No schedule comes near this many steps unless the controller spins.
 const MAX_STEPS: usize = 20_000;
 
 pub(super) struct World {
-    pub identity: Identity,
-    pub api: MemoryApi,
+    pub model: Model,
+    pub api: InMemoryApi,
     pub clock: Clock,
     state: Mutex<State>,
 }
@@ -60,10 +60,9 @@ pub(super) struct State {
 }
 
 impl World {
-    pub(super) fn new(identity: Identity, seed: u64) -> Arc<Self> {
+    pub(super) fn new(model: Model, seed: u64) -> Arc<Self> {
         let began = Instant::now();
-        let clock: Clock =
-            Arc::new(move || Timestamp::constant(1_800_000_000, 0) + began.elapsed());
+        let clock = Clock::new(move || Timestamp::constant(1_800_000_000, 0) + began.elapsed());
         let state = State {
             rng: fastrand::Rng::with_seed(seed),
             cloud: Cloud::default(),
@@ -84,8 +83,8 @@ impl World {
             began,
         };
         Arc::new(Self {
-            identity,
-            api: MemoryApi::new(clock.clone()),
+            model,
+            api: InMemoryApi::new(clock.clone()),
             clock,
             state: Mutex::new(state),
         })

@@ -1,0 +1,296 @@
+//! From a provider config to the provider block that it stands for.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use tokio::io::AsyncReadExt;
+use upjet_core::{
+    ConfigRules, Credentials, Digest, Error, Result, TenantKeys, Value,
+    layout::{self, SecretRef},
+};
+
+use super::{ConfigKey, ConfigKind, ProviderConfig, ProviderConfigs};
+use crate::{
+    cluster::secrets::{Secret, Secrets},
+    keys::Topic,
+    scheduler::Subscriptions,
+};
+
+/// As much as a Secret can hold.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The fields of a plain provider config. Go's may have the last, which changes neither
+/// identity nor target.
+const PLAIN_FIELDS: [&str; 3] = ["configuration", "credentials", "reconciliationPolicy"];
+const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
+
+#[derive(Deserialize)]
+#[serde(tag = "source")]
+enum Source {
+    None,
+    InjectedIdentity,
+    Secret {
+        #[serde(rename = "secretRef")]
+        secret: SecretRef,
+    },
+    Environment {
+        env: Variable,
+    },
+    Filesystem {
+        fs: File,
+    },
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct File {
+    path: PathBuf,
+}
+
+/// Resolves one provider config for one reconcile, which comes to depend on all that is read.
+pub(crate) struct CredentialsResolver<'a> {
+    pub configs: &'a ProviderConfigs,
+    pub secrets: &'a Secrets,
+    pub subscriptions: &'a Subscriptions<'a>,
+    pub key: &'a ConfigKey,
+}
+
+impl CredentialsResolver<'_> {
+    pub(crate) async fn resolve(&self) -> Result<Arc<Credentials>> {
+        let key = self.key;
+        self.subscriptions.add(Topic::provider_config(key));
+        let Some(config) = self.configs.get(key) else {
+            return Err(Error::new(format!(
+                "cannot get referenced ProviderConfig: {key} does not exist"
+            )));
+        };
+        let resolved = self.credentials_of(&config).await;
+        resolved.map_err(|error| Error::new(format!("{key}: {error}")))
+    }
+
+    async fn credentials_of(&self, config: &ProviderConfig) -> Result<Arc<Credentials>> {
+        let rules = self.configs.rules();
+        let source = source(rules, &config.spec["credentials"])
+            .map_err(|error| Error::new(format!("spec.credentials: {error}")))?;
+        let tenant_keys = if self.key.kind == ConfigKind::Tenant && !self.configs.trusts_tenants {
+            Some(tenant_keys(rules, &source)?)
+        } else {
+            None
+        };
+        let content = self.read(source).await?;
+        let fields = self.custom_fields(&config.spec).await?;
+        let inputs = Digest::of((
+            &config.metadata.uid,
+            config.metadata.generation,
+            &content,
+            &fields,
+        ));
+        if let Some(credentials) = self.configs.cached_credentials(self.key, inputs) {
+            return Ok(credentials);
+        }
+
+        let block = match &rules.custom {
+            Some(custom) => custom.provider_block(&fields, content.as_deref())?,
+            None => provider_block(&config.spec, content.as_deref())?,
+        };
+        if let Some(keys) = tenant_keys {
+            check_tenant_block(keys, &block)?;
+        }
+        let credentials = Arc::new(Credentials::new(block));
+        self.configs
+            .cache_credentials(self.key, inputs, &credentials);
+        Ok(credentials)
+    }
+
+    async fn read(&self, source: Source) -> Result<Option<Vec<u8>>> {
+        let content = match source {
+            Source::None | Source::InjectedIdentity => return Ok(None),
+            Source::Secret { secret } => self.read_secret(secret).await?,
+            Source::Environment { env } => match std::env::var_os(&env.name) {
+                Some(value) => value.into_encoded_bytes(),
+                None => {
+                    return Err(Error::new(format!(
+                        "the environment variable {} is not set",
+                        env.name
+                    )));
+                }
+            },
+            Source::Filesystem { fs } => read_file(&fs.path).await.map_err(|error| {
+                Error::new(format!("cannot read {}: {error}", fs.path.display()))
+            })?,
+        };
+        Ok(Some(content))
+    }
+
+    async fn read_secret(&self, mut named: SecretRef) -> Result<Vec<u8>> {
+        named.namespace = self.namespace_of(&named).to_owned();
+        let problem = match self.get_secret(&named).await {
+            Ok(Some(secret)) => match secret.data.expose(&named.key) {
+                Some(content) => return Ok(content.to_vec()),
+                None => format!(" has no key {:?}", named.key),
+            },
+            Ok(None) => " does not exist".into(),
+            Err(error) => format!(": {error}"),
+        };
+        Err(Error::new(format!(
+            "cannot get credentials secret: {}{problem}",
+            named.describe()
+        )))
+    }
+
+    /// The author's own fields in `spec`, with the sensitive ones read from their Secrets.
+    async fn custom_fields(&self, spec: &Json) -> Result<Value> {
+        let Some(custom) = &self.configs.rules().custom else {
+            return Ok(Value::Null);
+        };
+        let mut fields = spec.clone();
+        if custom.layout.get("credentials").is_none()
+            && let Some(fields) = fields.as_object_mut()
+        {
+            fields.remove("credentials");
+        }
+        let mut secrets = layout::Secrets::default();
+        for named in custom.layout.secret_refs(&fields) {
+            match self.get_secret(&named).await {
+                Ok(Some(secret)) => secrets
+                    .found
+                    .extend([((named.namespace, named.name), secret.data.clone())]),
+                Ok(None) => {}
+                Err(error) => {
+                    return Err(Error::new(format!(
+                        "cannot get {}: {error}",
+                        named.describe()
+                    )));
+                }
+            }
+        }
+        custom.layout.read_spec(&fields, &secrets)
+    }
+
+    async fn get_secret(&self, named: &SecretRef) -> Result<Option<Arc<Secret>>> {
+        Ok(self
+            .secrets
+            .get(self.subscriptions, self.namespace_of(named), &named.name)
+            .await?)
+    }
+
+    /// A tenant's config reads from its own namespace, whichever it names.
+    fn namespace_of<'s>(&'s self, named: &'s SecretRef) -> &'s str {
+        self.key.namespace.as_deref().unwrap_or(&named.namespace)
+    }
+}
+
+/// Where `spec.credentials` says that the credentials are.
+fn source(rules: &ConfigRules, given: &Json) -> Result<Source> {
+    match &rules.custom {
+        Some(custom) => Ok(Source::deserialize(custom.credential_source(given)?)?),
+        None => {
+            Source::deserialize(given).map_err(|error| Error::new(format!("{error}; {OTHER_FORM}")))
+        }
+    }
+}
+
+async fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    if !tokio::fs::metadata(path).await?.is_file() {
+        return Err(std::io::Error::other("it is not a regular file"));
+    }
+    let mut content = Vec::new();
+    let size = tokio::fs::File::open(path)
+        .await?
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut content)
+        .await?;
+    if size as u64 > MAX_FILE_BYTES {
+        Err(std::io::Error::other("it is larger than 1 MiB"))
+    } else {
+        Ok(content)
+    }
+}
+
+fn provider_block(spec: &Json, content: Option<&[u8]>) -> Result<Json> {
+    let mut block = if spec["configuration"].is_object() {
+        spec["configuration"].clone()
+    } else {
+        json!({})
+    };
+    // Without credentials, ignoring a field such as a role to assume would make the provider fall
+    // back on the pod's own identity.
+    let mut fields = spec
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name.as_str());
+    if let Some(name) = fields.find(|name| content.is_none() && !PLAIN_FIELDS.contains(name)) {
+        return Err(Error::new(format!(
+            "spec.{name} would have no effect; {OTHER_FORM}"
+        )));
+    }
+    if let Some(content) = content {
+        // A syntax error gives a position and never quotes the text.
+        let secret: Json = serde_json::from_slice(
+            content
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(content),
+        )
+        .map_err(|error| {
+            Error::new(format!(
+                "the credentials are not valid JSON: {error}; {OTHER_FORM}"
+            ))
+        })?;
+        if !secret.is_object() {
+            return Err(Error::new(
+                "the credentials must be a JSON object with the provider's arguments",
+            ));
+        }
+        json_patch::merge(&mut block, &secret);
+    }
+    Ok(block)
+}
+
+/// A provider block can name files, commands and endpoints, so a tenant may set only what the
+/// author allows.
+fn tenant_keys<'a>(rules: &'a ConfigRules, source: &Source) -> Result<&'a TenantKeys> {
+    if !matches!(source, Source::None | Source::Secret { .. }) {
+        return Err(Error::new(
+            "refused: a namespaced ProviderConfig may take its credentials only from a Secret",
+        ));
+    }
+    rules.tenants.as_ref().ok_or_else(|| {
+        Error::new(
+            "refused: this provider does not list what a namespaced ProviderConfig may set (`tenantConfig`); \
+             use a ClusterProviderConfig, or run the provider with --trust-namespaced-configs",
+        )
+    })
+}
+
+fn check_tenant_block(keys: &TenantKeys, block: &Json) -> Result<()> {
+    let mut given = block
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null());
+    if let Some((name, _)) =
+        given.find(|(name, _)| !keys.allowed.contains(name) && !keys.required.contains(name))
+    {
+        return Err(Error::new(format!(
+            "refused: a namespaced ProviderConfig may not set `{name}`"
+        )));
+    }
+    let is_blank = |value: &Json| {
+        value.is_null() || *value == "" || *value == json!([]) || *value == json!({})
+    };
+    match keys.required.iter().find(|name| is_blank(&block[name])) {
+        Some(name) => Err(Error::new(format!(
+            "refused: a namespaced ProviderConfig must set `{name}`"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,201 @@
+//! Provider configs and their usages, as last seen.
+
+mod accounting;
+mod credentials;
+mod key;
+mod usage;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use kube::{api::ObjectMeta, core::ApiResource};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use tokio::sync::Notify;
+use upjet_core::{ConfigRules, Credentials, Digest, Scope};
+
+use self::usage::UsageCounts;
+pub(crate) use self::{
+    accounting::Accountant,
+    credentials::CredentialsResolver,
+    key::{ConfigKey, ConfigKind},
+    usage::{Usage, usage_manifest},
+};
+use crate::{
+    keys::Topic,
+    kinds::{Kinds, api_resource},
+    scheduler::Scheduler,
+};
+
+/// A provider config of any of the three kinds.
+#[derive(Deserialize)]
+pub(crate) struct ProviderConfig {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: Json,
+    #[serde(default)]
+    pub status: Json,
+}
+
+pub(crate) struct ProviderConfigs {
+    kinds: Arc<Kinds>,
+    scheduler: Arc<Scheduler>,
+    /// A namespaced ProviderConfig may set anything.
+    trusts_tenants: bool,
+    resources: [ApiResource; 3],
+    usage_resources: [ApiResource; 2],
+    state: Mutex<State>,
+    has_rechecks: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    configs: HashMap<ConfigKey, Entry>,
+    usages: UsageCounts,
+    /// The configs whose finalizer or status may be out of date.
+    rechecks: BTreeSet<ConfigKey>,
+}
+
+struct Entry {
+    config: Arc<ProviderConfig>,
+    /// Its credentials, with a digest of what they were made from.
+    resolved: Option<(Digest, Arc<Credentials>)>,
+}
+
+impl ProviderConfig {
+    pub(crate) fn key(&self, kind: ConfigKind) -> ConfigKey {
+        ConfigKey {
+            kind,
+            namespace: self.metadata.namespace.clone(),
+            name: self.metadata.name.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl ProviderConfigs {
+    pub(super) fn new(kinds: Arc<Kinds>, scheduler: Arc<Scheduler>, trusts_tenants: bool) -> Self {
+        let resource = |scope, kind: &str| {
+            let plural = format!("{}s", kind.to_lowercase());
+            api_resource(&kinds.catalog().root(scope), "v1beta1", kind, &plural)
+        };
+        Self {
+            resources: ConfigKind::ALL.map(|kind| resource(kind.scope(), kind.name())),
+            usage_resources: Scope::ALL.map(|scope| resource(scope, "ProviderConfigUsage")),
+            kinds,
+            scheduler,
+            trusts_tenants,
+            state: Mutex::default(),
+            has_rechecks: Notify::new(),
+        }
+    }
+
+    pub(crate) fn resource(&self, kind: ConfigKind) -> &ApiResource {
+        &self.resources[kind as usize]
+    }
+
+    pub(crate) fn usage_resource(&self, scope: Scope) -> &ApiResource {
+        &self.usage_resources[scope as usize]
+    }
+
+    pub(crate) fn keys(&self) -> Vec<ConfigKey> {
+        self.state.lock().configs.keys().cloned().collect()
+    }
+
+    /// Stores a config, and wakes its users if its spec has changed.
+    pub(crate) fn put(&self, kind: ConfigKind, config: ProviderConfig) {
+        let key = config.key(kind);
+        let mut state = self.state.lock();
+        let old = state.configs.remove(&key);
+        let has_changed = old
+            .as_ref()
+            .is_none_or(|old| old.config.spec != config.spec);
+        let resolved = old.and_then(|old| old.resolved);
+        state.configs.insert(
+            key.clone(),
+            Entry {
+                config: Arc::new(config),
+                resolved,
+            },
+        );
+        drop(state);
+        if has_changed {
+            self.scheduler.publish(Topic::provider_config(&key), None);
+        }
+        self.recheck([key]);
+    }
+
+    pub(crate) fn remove(&self, key: &ConfigKey) {
+        let removed = self.state.lock().configs.remove(key);
+        if let Some((_, credentials)) = removed.and_then(|entry| entry.resolved) {
+            self.kinds.retire(&credentials);
+        }
+        self.scheduler.publish(Topic::provider_config(key), None);
+    }
+
+    /// The config that the usage of the managed resource with this UID names.
+    pub(crate) fn usage(&self, user: &str) -> Option<Arc<ConfigKey>> {
+        self.state.lock().usages.config_of(user).cloned()
+    }
+
+    /// The UIDs of the managed resources with a usage in this scope.
+    pub(crate) fn users_in(&self, scope: Scope) -> Vec<Box<str>> {
+        self.state.lock().usages.users_in(scope)
+    }
+
+    /// Notes which config a managed resource's usage names, or that it has no usage.
+    pub(crate) fn set_usage(&self, user: &str, key: Option<ConfigKey>) {
+        let former = self.state.lock().usages.set(user, key.clone());
+        self.recheck(former.into_iter().chain(key));
+    }
+
+    /// Has the finalizer and the status of these configs checked soon.
+    pub(crate) fn recheck(&self, keys: impl IntoIterator<Item = ConfigKey>) {
+        self.state.lock().rechecks.extend(keys);
+        self.has_rechecks.notify_one();
+    }
+
+    async fn next_rechecks(&self) -> BTreeSet<ConfigKey> {
+        self.has_rechecks.notified().await;
+        std::mem::take(&mut self.state.lock().rechecks)
+    }
+
+    fn count_usages(&self, key: &ConfigKey) -> usize {
+        self.state.lock().usages.count(key)
+    }
+
+    fn rules(&self) -> &ConfigRules {
+        &self.kinds.catalog().config
+    }
+
+    fn get(&self, key: &ConfigKey) -> Option<Arc<ProviderConfig>> {
+        self.state
+            .lock()
+            .configs
+            .get(key)
+            .map(|entry| entry.config.clone())
+    }
+
+    fn cached_credentials(&self, key: &ConfigKey, inputs: Digest) -> Option<Arc<Credentials>> {
+        let state = self.state.lock();
+        let (digest, credentials) = state.configs.get(key)?.resolved.as_ref()?;
+        (*digest == inputs).then(|| credentials.clone())
+    }
+
+    /// Keeps the credentials that `inputs` gave, and retires those that they replace.
+    fn cache_credentials(&self, key: &ConfigKey, inputs: Digest, credentials: &Arc<Credentials>) {
+        let mut state = self.state.lock();
+        let Some(entry) = state.configs.get_mut(key) else {
+            return;
+        };
+        let replaced = entry.resolved.replace((inputs, credentials.clone()));
+        drop(state);
+        if let Some((_, old)) = replaced
+            && old.digest() != credentials.digest()
+        {
+            self.kinds.retire(&old);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The served kinds in both scopes, each with all that a reconcile needs to know about it.
+
+use std::sync::Arc;
+
+use kube::core::{ApiResource, GroupVersionKind};
+use upjet_core::{Catalog, Connecter, Credentials, Kind, Provider, Scope};
+use upjet_state::StateCache;
+
+use crate::{
+    admin::metrics::Labels,
+    keys::KindId,
+    lifecycle::history::KindTraits,
+    served::{Backend, Served},
+};
+
+pub(crate) struct Kinds {
+    catalog: Catalog,
+    /// For each kind of the catalog, its cluster-scoped and its namespaced form.
+    scoped: Vec<[ScopedKind; 2]>,
+    providers: Vec<Arc<dyn Provider>>,
+    state_cache: Arc<StateCache>,
+}
+
+/// One kind in one scope.
+pub(crate) struct ScopedKind {
+    pub id: KindId,
+    pub kind: Arc<Kind>,
+    pub traits: KindTraits,
+    pub resource: ApiResource,
+    pub labels: Labels,
+    pub connecter: Arc<dyn Connecter>,
+    /// Its checkpoints are Terraform records, and not an author's own JSON.
+    pub stores_records: bool,
+}
+
+impl Kinds {
+    pub(crate) fn new(served: Served) -> Self {
+        let state_cache = Arc::new(StateCache::default());
+        let scoped_kind = |position: usize, scope| {
+            let kind = served.catalog.kinds[position].in_scope(scope);
+            let group = served.catalog.group(kind, scope);
+            let resource = api_resource(&group, &kind.version, &kind.name, &kind.plural);
+            ScopedKind {
+                id: KindId::new(position, scope),
+                kind: kind.clone(),
+                traits: KindTraits::of(kind),
+                labels: Labels::of(&resource),
+                resource,
+                connecter: served.connecter(position, scope, &state_cache),
+                stores_records: matches!(served.backends[position], Backend::Terraform(_)),
+            }
+        };
+        let scoped = (0..served.catalog.kinds.len())
+            .map(|position| Scope::ALL.map(|scope| scoped_kind(position, scope)))
+            .collect();
+        Self {
+            scoped,
+            providers: served.providers(),
+            catalog: served.catalog,
+            state_cache,
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn get(&self, id: KindId) -> &ScopedKind {
+        let [cluster_scoped, namespaced] = &self.scoped[id.position()];
+        match id.scope {
+            Scope::Cluster => cluster_scoped,
+            Scope::Namespaced => namespaced,
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &ScopedKind> {
+        self.scoped.iter().flatten()
+    }
+
+    pub(crate) fn providers(&self) -> &[Arc<dyn Provider>] {
+        &self.providers
+    }
+
+    pub(crate) fn state_cache(&self) -> &StateCache {
+        &self.state_cache
+    }
+
+    /// Tells every backend that `credentials` were rotated or deleted.
+    pub(crate) fn retire(&self, credentials: &Credentials) {
+        for provider in &self.providers {
+            provider.retire(credentials);
+        }
+        for kind in self.iter() {
+            kind.connecter.retire(credentials);
+        }
+    }
+}
+
+pub(crate) fn api_resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
+
+/// The name of the CRD that defines `resource`.
+pub(crate) fn crd_name(resource: &ApiResource) -> String {
+    format!("{}.{}", resource.plural, resource.group)
+}

@@ -1,0 +1,35 @@
+//! Every decision about a managed resource, as pure functions: facts in, data out.
+//!
+//! Nothing here waits, reads a clock or calls anything outside.
+//!
+//! | Question | Module |
+//! |---|---|
+//! | Is the resource looked at at all? | [`precheck`] |
+//! | How is it looked for? | [`search`], from the object's [`history`] |
+//! | It was not found. May it be created? | [`create`] |
+//! | It was found. Is it another object's? | [`conflict`] |
+//! | What is the next step? | [`decide`], from the [`facts`] |
+//! | What must be stored? | [`record`], [`late_init`], [`connection`] |
+//! | Do updates help? | [`update_loop`] |
+//! | What is the user told? | [`report`], in the words of [`conditions`] and [`messages`] |
+//! | When is the next reconcile? | [`requeue`] |
+//! | What do references resolve to? | [`references`] |
+
+pub(crate) mod conditions;
+pub(crate) mod conflict;
+pub(crate) mod connection;
+pub(crate) mod create;
+pub(crate) mod decide;
+pub(crate) mod facts;
+pub(crate) mod history;
+pub(crate) mod late_init;
+pub(crate) mod messages;
+pub(crate) mod precheck;
+pub(crate) mod record;
+pub(crate) mod references;
+pub(crate) mod report;
+pub(crate) mod requeue;
+pub(crate) mod search;
+#[cfg(test)]
+mod tests;
+pub(crate) mod update_loop;

@@ -1,0 +1,224 @@
+//! Calls into an [`ExternalClient`]: bounded where that is safe, proof against panics, timed, and
+//! with secrets taken out of errors.
+
+use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+use upjet_core::{
+    Desired, Error, ExternalClient, Kind, Mode, Observation, Origin, Outcome, Result, Value,
+};
+use upjet_nofork::redaction;
+
+use super::{exit::EarlyExit, object::ObjectHandle, state_store::StateStore};
+use crate::{
+    admin::metrics::{Call, Metrics},
+    kinds::ScopedKind,
+    lifecycle::{
+        conditions::{Operation, Stage},
+        history::{self, History},
+        search,
+    },
+    process::CONTAINED,
+};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(180);
+/// Long enough to see the result of an operation that a shutdown waited for.
+const READ_TIMEOUT_AT_SHUTDOWN: Duration = Duration::from_secs(5);
+
+/// One reconcile's client. Each call is told how the object and its stored state stand just then.
+pub(crate) struct Client<'a> {
+    inner: Box<dyn ExternalClient>,
+    desired: Desired,
+    calls: Calls<'a>,
+}
+
+/// What makes a call safe.
+#[derive(Clone, Copy)]
+pub(crate) struct Calls<'a> {
+    pub kind: &'a ScopedKind,
+    pub metrics: &'a Metrics,
+    pub shutdown: &'a CancellationToken,
+}
+
+impl<'a> Client<'a> {
+    pub(crate) async fn connect(
+        calls: Calls<'a>,
+        mut desired: Desired,
+        object: &ObjectHandle<'_>,
+        state: &StateStore<'_>,
+    ) -> Result<Self, EarlyExit> {
+        describe_object(&mut desired, object, state);
+        let _timer = calls.metrics.time(&calls.kind.labels, Call::Connect);
+        let connecting = calls.kind.connecter.connect(&desired);
+        let inner = calls.bounded(Stage::Connect, &desired, connecting).await?;
+        Ok(Self {
+            inner,
+            desired,
+            calls,
+        })
+    }
+
+    /// What the client was last told.
+    pub(crate) fn desired(&self) -> &Desired {
+        &self.desired
+    }
+
+    /// Sets whether observations are to come with late-initialized values.
+    pub(crate) fn want_late_init(&mut self, wanted: bool) {
+        self.desired.late_init = wanted;
+    }
+
+    /// Goes on as if the spec had these late-initialized values.
+    pub(crate) fn assume_in_spec(&mut self, values: Vec<(upjet_core::Path, Value)>) {
+        for (path, value) in values {
+            self.desired.for_provider.put(&path, value);
+        }
+        self.desired.late_init = false;
+    }
+
+    pub(crate) async fn observe(
+        &mut self,
+        object: &ObjectHandle<'_>,
+        state: &StateStore<'_>,
+    ) -> Result<Observation, EarlyExit> {
+        let history = describe_object(&mut self.desired, object, state);
+        let Self {
+            inner,
+            desired,
+            calls,
+        } = self;
+        let _timer = calls.metrics.time(&calls.kind.labels, Call::Read);
+        let mut seen = calls
+            .bounded(Stage::Observe, desired, inner.observe(desired))
+            .await?;
+        let Some(error) = seen.error.take() else {
+            return Ok(seen);
+        };
+        let error = redaction::of(&calls.kind.kind, desired, &seen.state).apply(&error);
+        let name = desired.external_name.as_deref().unwrap_or_default();
+        if seen.exists() {
+            seen.error = Some(error);
+        } else if !search::failed_read_is_absence(
+            calls.kind.traits,
+            history,
+            desired.purpose,
+            name,
+            &error,
+        ) {
+            return Err(Stage::Observe.failed(error).into());
+        }
+        Ok(seen)
+    }
+
+    /// Follows an observation that found nothing.
+    pub(crate) async fn prepare_create(&mut self) -> Result<(), EarlyExit> {
+        let Self {
+            inner,
+            desired,
+            calls,
+        } = self;
+        calls
+            .bounded(Stage::Observe, desired, inner.prepare_create(desired))
+            .await
+    }
+
+    /// Runs an operation to its end, however long that takes. Never drop the future.
+    pub(super) fn operate<'c>(
+        &'c mut self,
+        operation: Operation,
+        object: &ObjectHandle<'_>,
+        state: &StateStore<'_>,
+    ) -> impl Future<Output = Outcome> + use<'c, 'a> {
+        describe_object(&mut self.desired, object, state);
+        let Self {
+            inner,
+            desired,
+            calls,
+        } = self;
+        async move {
+            let _timer = calls
+                .metrics
+                .time(&calls.kind.labels, Call::Operation(operation));
+            let call = async {
+                match operation {
+                    Operation::Create => inner.create(desired).await,
+                    Operation::Update => inner.update(desired).await,
+                    Operation::Delete => inner.delete(desired).await.map(|()| Outcome::done()),
+                }
+            };
+            let mut outcome = contained(call)
+                .await
+                .unwrap_or_else(|error| Outcome::done().failed(error));
+            outcome.error = outcome
+                .error
+                .map(|error| redact(&calls.kind.kind, desired, &error));
+            outcome
+        }
+    }
+}
+
+impl Calls<'_> {
+    /// Runs a call that changes nothing, and so may be abandoned.
+    pub(crate) async fn bounded<T>(
+        self,
+        stage: Stage,
+        desired: &Desired,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T, EarlyExit> {
+        let kind = &self.kind.kind;
+        let limit = kind.settings.timeouts.read.unwrap_or(READ_TIMEOUT);
+        let shut_down = async {
+            self.shutdown.cancelled().await;
+            tokio::time::sleep(READ_TIMEOUT_AT_SHUTDOWN).await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = contained(call) => result,
+            () = tokio::time::sleep(limit) => {
+                Err(Error::new(format!("no answer within {}", humantime::format_duration(limit))))
+            }
+            () = shut_down => return Err(EarlyExit::Superseded),
+        };
+        result.map_err(|error| stage.failed(redact(kind, desired, &error)).into())
+    }
+}
+
+/// Fills in the parts of `desired` that our own writes to the object can change.
+fn describe_object(desired: &mut Desired, object: &ObjectHandle, state: &StateStore) -> History {
+    let kind = object.kind();
+    let history = state.history(object);
+    desired.object = object.get().clone();
+    desired.external_name =
+        history::external_name(kind.traits.naming, object.get()).map(str::to_owned);
+    desired.origin = if kind.kind.mode == Mode::Resource {
+        history.origin
+    } else {
+        Origin::Untried
+    };
+    desired.stored = state.stored().clone();
+    desired.search = search::search(kind.traits, history, desired.purpose, state.lost());
+    desired.secrets_are_applied = history.is_from_go();
+    history
+}
+
+fn redact(kind: &Kind, desired: &Desired, error: &Error) -> Error {
+    redaction::of(kind, desired, &Value::Null).apply(error)
+}
+
+/// Runs `call` to its end. A panic becomes an error, after which nobody knows what the call did.
+async fn contained<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    let call = CONTAINED.scope((), call);
+    AssertUnwindSafe(call)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|panic| Err(recovered(&*panic)))
+}
+
+fn recovered(panic: &(dyn Any + Send)) -> Error {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let message = formatted
+        .or(panic.downcast_ref::<&str>().copied())
+        .unwrap_or("no message");
+    Error::new(format!("recovered from panic: {message}")).uncertain()
+}

@@ -1,0 +1,290 @@
+//! Which object is reconciled next. This is pure: the caller brings the time.
+//!
+//! Each provider config has a lane with its own rate and concurrency, and lanes take turns, so a
+//! slow or throttled account holds up no other. Within a lane, new and changed objects go before
+//! polls.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::lane::{Lane, Limits, Priority};
+use crate::keys::{LaneId, Uid};
+
+/// Bounds memory and connections when there are very many lanes.
+const MAX_WORKERS: usize = 512;
+/// A wait may last longer by one part in this many, and by no more than [`MAX_SLACK_MS`].
+const SLACK_SHARE: u32 = 64;
+const MAX_SLACK_MS: u128 = 1024;
+
+/// Holds a `T` for each object, for the caller's own use.
+pub(super) struct Schedule<T> {
+    limits: Limits,
+    items: HashMap<Uid, Item<T>>,
+    timers: BTreeSet<(Instant, Uid)>,
+    /// Waits are rounded up to multiples of a step, counted from this time.
+    epoch: Option<Instant>,
+    lanes: HashMap<LaneId, Lane>,
+    /// The lanes with queued work, in the order of their turns.
+    turns: VecDeque<LaneId>,
+    workers: usize,
+}
+
+struct Item<T> {
+    lane: LaneId,
+    state: State,
+    payload: T,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Idle,
+    Waiting(Instant),
+    Queued(Priority),
+    Running(Running),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Running {
+    /// The lane that it counts against, even if the object has moved to another since.
+    lane: LaneId,
+    priority: Priority,
+    /// It has given its worker back, and counts as an operation.
+    is_detached: bool,
+    /// The object was woken meanwhile, with this priority.
+    woken: Option<Priority>,
+}
+
+/// What to do now.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Next {
+    Run(Uid),
+    /// Nothing until this time, or until something changes.
+    Sleep(Option<Instant>),
+}
+
+impl<T> Schedule<T> {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            items: HashMap::new(),
+            timers: BTreeSet::new(),
+            epoch: None,
+            lanes: HashMap::new(),
+            turns: VecDeque::new(),
+            workers: 0,
+        }
+    }
+
+    /// Makes an object known, with the payload that `new` gives, or moves it to another lane.
+    pub(super) fn assign(&mut self, uid: &Uid, lane: LaneId, new: impl FnOnce() -> T) {
+        let new_item = || Item {
+            lane,
+            state: State::Idle,
+            payload: new(),
+        };
+        let item = self.items.entry(uid.clone()).or_insert_with(new_item);
+        let has_moved = item.lane != lane;
+        item.lane = lane;
+        if has_moved && let State::Queued(priority) = item.state {
+            item.state = State::Idle;
+            self.wake(uid, priority);
+        }
+    }
+
+    pub(super) fn payload(&mut self, uid: &str) -> Option<&mut T> {
+        self.items.get_mut(uid).map(|item| &mut item.payload)
+    }
+
+    pub(super) fn uids(&self) -> impl Iterator<Item = &Uid> {
+        self.items.keys()
+    }
+
+    pub(super) fn is_running(&self, uid: &str) -> bool {
+        self.items
+            .get(uid)
+            .is_some_and(|item| matches!(item.state, State::Running(_)))
+    }
+
+    /// How many objects are due and wait for their turn.
+    pub(super) fn queued(&self) -> usize {
+        self.items
+            .values()
+            .filter(|item| matches!(item.state, State::Queued(_)))
+            .count()
+    }
+
+    /// Forgets an object, unless it is running.
+    pub(super) fn remove(&mut self, uid: &Uid) {
+        self.cancel(uid);
+        if !self.is_running(uid) {
+            self.items.remove(uid);
+        }
+    }
+
+    /// Takes an object out of the queue and off its timer, unless it is running.
+    pub(super) fn cancel(&mut self, uid: &Uid) {
+        let Some(item) = self.items.get_mut(uid) else {
+            return;
+        };
+        match item.state {
+            State::Running(_) => return,
+            State::Waiting(due) => {
+                self.timers.remove(&(due, uid.clone()));
+            }
+            State::Idle | State::Queued(_) => {}
+        }
+        item.state = State::Idle;
+    }
+
+    /// Queues an object now, or once its running reconcile ends.
+    pub(super) fn wake(&mut self, uid: &Uid, priority: Priority) {
+        let Some(item) = self.items.get_mut(uid) else {
+            return;
+        };
+        match &mut item.state {
+            State::Running(running) => {
+                running.woken = running.woken.max(Some(priority));
+                return;
+            }
+            State::Queued(queued) if *queued >= priority => return,
+            State::Waiting(due) => {
+                self.timers.remove(&(*due, uid.clone()));
+            }
+            State::Idle | State::Queued(_) => {}
+        }
+        item.state = State::Queued(priority);
+        let lane = self.lanes.entry(item.lane).or_default();
+        lane.queue(priority).push_back(uid.clone());
+        if !lane.has_turn {
+            lane.has_turn = true;
+            self.turns.push_back(item.lane);
+        }
+    }
+
+    /// Queues an idle object as a poll after `delay`, or a little later so that it goes together
+    /// with others. Waking a sleeping process costs several times as much as a poll.
+    pub(super) fn wake_after(&mut self, uid: &Uid, now: Instant, delay: Duration) {
+        let epoch = *self.epoch.get_or_insert(now);
+        // Steps are powers of two, so that waits of different lengths end together too.
+        let slack_ms = (delay / SLACK_SHARE).as_millis().clamp(1, MAX_SLACK_MS);
+        let step_ns = (1_u128 << slack_ms.ilog2()) * 1_000_000;
+        let since_epoch = now.saturating_duration_since(epoch) + delay;
+        let rounded_ns = since_epoch.as_nanos().next_multiple_of(step_ns);
+        self.wake_at(uid, epoch + Duration::from_nanos_u128(rounded_ns));
+    }
+
+    /// Queues an idle object as a poll, after the others that its lane got this way and at half the
+    /// lane's rate. What does not fit within `horizon` starts over from now.
+    pub(super) fn spread(&mut self, uid: &Uid, now: Instant, horizon: Duration) {
+        let Some(item) = self.items.get(uid) else {
+            return;
+        };
+        let lane = self.lanes.entry(item.lane).or_default();
+        let due = lane.next_spread_time(self.limits, now, horizon);
+        self.wake_at(uid, due);
+    }
+
+    pub(super) fn next(&mut self, now: Instant) -> Next {
+        while let Some((_, uid)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
+            self.wake(&uid, Priority::Poll);
+        }
+        let mut sleep_until = self.timers.first().map(|(due, _)| *due);
+        if self.workers >= MAX_WORKERS {
+            return Next::Sleep(sleep_until);
+        }
+        for _ in 0..self.turns.len() {
+            let Some(lane) = self.turns.pop_front() else {
+                break;
+            };
+            match self.take_turn(lane, now) {
+                Next::Run(uid) => return Next::Run(uid),
+                Next::Sleep(until) => {
+                    sleep_until = [sleep_until, until].into_iter().flatten().min()
+                }
+            }
+        }
+        Next::Sleep(sleep_until)
+    }
+
+    /// Frees the worker of a running reconcile, which now counts as an operation.
+    pub(super) fn detach(&mut self, uid: &Uid) {
+        if let Some(item) = self.items.get_mut(uid)
+            && let State::Running(running) = &mut item.state
+            && !running.is_detached
+        {
+            running.is_detached = true;
+            self.lanes
+                .entry(running.lane)
+                .or_default()
+                .detach(running.priority);
+            self.workers -= 1;
+        }
+    }
+
+    /// Ends a reconcile, and queues the object again if it was woken meanwhile.
+    pub(super) fn finish(&mut self, uid: &Uid) {
+        self.detach(uid);
+        let Some(item) = self.items.get_mut(uid) else {
+            return;
+        };
+        let State::Running(running) = item.state else {
+            return;
+        };
+        item.state = State::Idle;
+        self.lanes
+            .entry(running.lane)
+            .or_default()
+            .finish_detached();
+        if let Some(priority) = running.woken {
+            self.wake(uid, priority);
+        }
+    }
+
+    fn wake_at(&mut self, uid: &Uid, due: Instant) {
+        if let Some(item) = self.items.get_mut(uid)
+            && item.state == State::Idle
+        {
+            item.state = State::Waiting(due);
+            self.timers.insert((due, uid.clone()));
+        }
+    }
+
+    fn take_turn(&mut self, id: LaneId, now: Instant) -> Next {
+        let lane = self.lanes.entry(id).or_default();
+        for priority in [Priority::Urgent, Priority::Poll] {
+            let is_stale = |uid: &mut Uid| {
+                let item = self.items.get(uid);
+                !item.is_some_and(|item| item.lane == id && item.state == State::Queued(priority))
+            };
+            while lane.queue(priority).pop_front_if(is_stale).is_some() {}
+        }
+        lane.has_turn = lane.has_work();
+        if !lane.has_turn {
+            return Next::Sleep(None);
+        }
+        self.turns.push_back(id);
+        if let Some(until) = lane.rate_limited_until(self.limits, now) {
+            return Next::Sleep(Some(until));
+        }
+        let Some((uid, priority)) = lane.start(self.limits, now) else {
+            return Next::Sleep(None);
+        };
+        self.workers += 1;
+        if let Some(item) = self.items.get_mut(&uid) {
+            item.state = State::Running(Running {
+                lane: id,
+                priority,
+                is_detached: false,
+                woken: None,
+            });
+        }
+        Next::Run(uid)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,384 @@
+//! The client of a Terraform resource type. Each operation runs to its end before it returns.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use upjet_core::{
+    Change, Desired, Digest, Error, ExternalClient, Instance, Kind, Naming, Observation, Outcome,
+    Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
+};
+use upjet_state::{Cached, StateCache};
+
+use crate::{
+    config::Wanted,
+    describe::describe,
+    naming,
+    planner::{Planned, Planner},
+    recall::Recall,
+    redaction,
+    resource::Resource,
+};
+
+/// A plan can depend on the time, so even one for unchanged inputs is made again this often.
+const PLAN_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// The digest of inputs that planned no change, and until when to trust that.
+type CleanPlan = (Digest, Instant);
+
+pub(crate) struct NoForkClient {
+    kind: Arc<Kind>,
+    session: Arc<dyn Session>,
+    cache: Arc<StateCache>,
+    lookup_schema: Option<Arc<Schema>>,
+    resource: Resource,
+    /// The plan that the controller has judged, and that the next create or update applies.
+    planned: Option<Planned>,
+}
+
+#[async_trait]
+impl ExternalClient for NoForkClient {
+    async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
+        let observed = self.read_and_compare(desired).await;
+        observed.map_err(|error| self.redact(desired, &error, self.resource.state()))
+    }
+
+    async fn prepare_create(&mut self, desired: &Desired) -> Result<()> {
+        self.planned = Some(self.plan_create(desired).await?);
+        Ok(())
+    }
+
+    async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
+        let planned = match self.planned.take() {
+            Some(planned) => planned,
+            None => self
+                .plan_create(desired)
+                .await
+                .map_err(Error::nothing_created)?,
+        };
+        let mut applied = self
+            .session
+            .apply(
+                &self.kind.schema,
+                &Value::Null,
+                &planned.plan.planned,
+                &planned.config,
+            )
+            .await;
+        let state = &mut applied.instance.state;
+        let error = applied
+            .error
+            .map(|error| self.redact(desired, &error, state));
+        if state.is_null() {
+            return Err(match error {
+                Some(error) if error.is_uncertain() => error,
+                // Terraform's contract: a provider returns the state of whatever it made.
+                Some(error) => error.nothing_created(),
+                None => {
+                    Error::new("the provider returned no state for the new resource").uncertain()
+                }
+            });
+        }
+
+        // From here on nothing may fail, or the resource's ID would be lost.
+        state.forget_unknowns();
+        let name = match (
+            self.kind.settings.external_name.naming(),
+            &desired.external_name,
+        ) {
+            (Naming::Chosen, Some(name)) => name.clone(),
+            _ => naming::of_new_resource(&self.kind, desired, state),
+        };
+        self.resource = Resource {
+            instance: applied.instance,
+            name: name.clone(),
+            incomplete: error.is_some(),
+            ..Resource::default()
+        };
+        // Even a create that failed half way has applied the fields that force replacement.
+        let mut outcome = self.outcome(desired, true, error);
+        outcome.external_name = Some(name);
+        Ok(outcome)
+    }
+
+    async fn update(&mut self, desired: &Desired) -> Result<Outcome> {
+        let planned = match self.planned.take() {
+            Some(planned) => planned,
+            None => {
+                let wanted = Wanted::new(&self.kind, desired)?;
+                self.planner()
+                    .plan_update(wanted.config, &wanted.held)
+                    .await?
+            }
+        };
+        let prior = self.resource.state();
+        let mut applied = self
+            .session
+            .apply(
+                &self.kind.schema,
+                prior,
+                &planned.plan.planned,
+                &planned.config,
+            )
+            .await;
+        let state = &mut applied.instance.state;
+        let error = applied.error.map(|error| {
+            let without_old_secrets = self.redact(desired, &error, prior);
+            self.redact(desired, &without_old_secrets, state)
+        });
+        if state.is_null() {
+            let no_state = || Error::new("the provider returned no state for the updated resource");
+            return Err(error.unwrap_or_else(no_state));
+        }
+        if error.is_some() {
+            revert_arguments(&self.kind, state, prior, &planned.changes);
+        }
+        let new_name = naming::after_update(&self.kind, desired, &self.resource.name, prior, state);
+        state.forget_unknowns();
+
+        // A restore may still bring back secrets that a stand-in lacks.
+        let layout = &self.kind.layout;
+        let lacks_secrets = self.resource.is_stand_in
+            && layout.has_secrets
+            && layout.sensitive_values(state).is_empty();
+        self.resource.instance = applied.instance;
+        self.resource.incomplete &= error.is_some();
+        if let Some(name) = &new_name {
+            self.resource.name.clone_from(name);
+        }
+        let mut outcome = Outcome::done();
+        if lacks_secrets {
+            outcome.error = error;
+        } else {
+            outcome = self.outcome(desired, error.is_none(), error);
+        }
+        outcome.external_name = new_name;
+        Ok(outcome)
+    }
+
+    async fn delete(&mut self, desired: &Desired) -> Result<()> {
+        let destroyed = self.destroy().await;
+        destroyed.map_err(|error| self.redact(desired, &error, self.resource.state()))?;
+        // Some resources still read as present, and a logical one always does. Caching a null
+        // state makes the next observation take the destroy as proof.
+        self.resource.instance = Instance::default();
+        self.cache_state(desired, None)
+    }
+}
+
+impl NoForkClient {
+    pub(crate) fn new(
+        kind: Arc<Kind>,
+        session: Arc<dyn Session>,
+        cache: Arc<StateCache>,
+        lookup_schema: Option<Arc<Schema>>,
+    ) -> Self {
+        Self {
+            kind,
+            session,
+            cache,
+            lookup_schema,
+            resource: Resource::default(),
+            planned: None,
+        }
+    }
+
+    async fn read_and_compare(&mut self, desired: &Desired) -> Result<Observation> {
+        let wanted = Wanted::new(&self.kind, desired)?;
+        self.planned = None;
+        let cached = self.load(desired, &wanted).await?;
+        if self.resource.state().is_null() {
+            return Ok(Observation::absent());
+        }
+
+        wanted.share_timeouts(&mut self.resource.instance.state);
+        let mut fresh = match self
+            .session
+            .read(&self.kind.schema, &self.resource.instance)
+            .await
+        {
+            Ok(fresh) => fresh,
+            Err(error) if cached.is_some() => return Err(error),
+            // The ID may have been a guess, so the controller judges what the error means.
+            Err(error) => {
+                let mut unread = Observation::absent();
+                unread.error = Some(self.redact(desired, &error, self.resource.state()));
+                return Ok(unread);
+            }
+        };
+        fresh.state.forget_unknowns();
+        // A cache entry, and the plan that it remembers, hold only for an unchanged state.
+        let is_unchanged = fresh == self.resource.instance;
+        let cached = if is_unchanged { cached } else { None };
+        self.resource.instance = fresh;
+        if self.resource.state().is_null() {
+            self.cache.remove(&desired.object.metadata.uid);
+            return Ok(Observation::absent());
+        }
+        if self.resource.name.is_empty() {
+            self.resource.name = naming::of(&self.kind, desired, self.resource.state())?;
+        }
+
+        let mut seen = Observation::default();
+        let known_plan = cached.as_ref().and_then(|cached| cached.clean_plan);
+        let clean_plan = self.compare(desired, &wanted, known_plan, &mut seen).await;
+        let manages = desired.purpose == Purpose::Manage;
+        if manages && matches_spec(&seen) {
+            self.resource.incomplete = false;
+        }
+        if !self.resource.is_stand_in {
+            if cached.is_none() || clean_plan != known_plan {
+                self.cache_state(desired, clean_plan)?;
+            }
+            if manages {
+                seen.checkpoint =
+                    self.resource
+                        .checkpoint(&self.kind, desired, matches_spec(&seen))?;
+            }
+        }
+        seen.incomplete = manages && self.resource.incomplete;
+        seen.external_name = Some(self.resource.name.clone());
+        describe(&self.kind, desired, self.resource.state().clone(), seen)
+    }
+
+    /// Finds the state to read the resource with. Returns its cache entry, if it came from there.
+    async fn load(&mut self, desired: &Desired, wanted: &Wanted) -> Result<Option<Arc<Cached>>> {
+        self.resource = Resource::from_stored(desired);
+        let name = &self.resource.name;
+        let cached = self
+            .cache
+            .get(&desired.object.metadata.uid)
+            .filter(|cached| {
+                cached.incarnation == incarnation(desired)
+                    && (name.is_empty() || *cached.external_name == **name)
+            });
+        if let Some(cached) = &cached {
+            self.resource.name = cached.external_name.to_string();
+            self.resource.instance = cached.instance(&self.kind.schema)?;
+        } else {
+            let recall = Recall {
+                kind: &self.kind,
+                session: &self.session,
+                lookup_schema: self.lookup_schema.as_deref(),
+                desired,
+                config: &wanted.config,
+            };
+            self.resource.instance = Box::pin(recall.rebuild(&mut self.resource)).await?;
+            self.resource.is_stand_in = matches!(desired.stored, Stored::Lost(_));
+        }
+        Ok(cached)
+    }
+
+    /// Puts the differences between the resource and the spec in `seen`. The provider is not asked
+    /// if `known` says that the same inputs planned no change.
+    async fn compare(
+        &mut self,
+        desired: &Desired,
+        wanted: &Wanted,
+        known: Option<CleanPlan>,
+        seen: &mut Observation,
+    ) -> Option<CleanPlan> {
+        let now = tokio::time::Instant::now().into_std();
+        let credentials = desired.credentials.digest();
+        let inputs = Digest::of((&wanted.config, &wanted.held, desired.purpose, credentials));
+        let late_init = desired.late_init && !self.resource.incomplete;
+        let is_known = known.is_some_and(|(digest, until)| digest == inputs && now < until);
+        if desired.purpose == Purpose::Delete || (is_known && !late_init) {
+            return known;
+        }
+        let planner = self.planner();
+        if desired.purpose == Purpose::Report {
+            let compared = Box::pin(planner.compare_set_fields(wanted, late_init, seen)).await;
+            seen.error = compared.err();
+        } else {
+            match Box::pin(planner.compare(desired, wanted, late_init, seen)).await {
+                Ok(planned) => self.planned = Some(planned),
+                Err(error) => seen.error = Some(error),
+            }
+        }
+        matches_spec(seen).then_some((inputs, now + PLAN_LIFETIME))
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            kind: &self.kind,
+            session: &*self.session,
+            resource: &self.resource,
+        }
+    }
+
+    async fn plan_create(&self, desired: &Desired) -> Result<Planned> {
+        self.planner()
+            .plan_create(&Wanted::new(&self.kind, desired)?)
+            .await
+    }
+
+    async fn destroy(&self) -> Result<()> {
+        let schema = &self.kind.schema;
+        let prior = &self.resource.instance;
+        let plan = self
+            .session
+            .plan(schema, prior, &Value::Null, &Value::Null)
+            .await?;
+        let applied = self
+            .session
+            .apply(schema, &prior.state, &plan.planned, &Value::Null)
+            .await;
+        applied.error.map_or(Ok(()), Err)
+    }
+
+    /// Caches the state that an operation left, and returns what must be stored about it.
+    fn outcome(&self, desired: &Desired, matches_spec: bool, error: Option<Error>) -> Outcome {
+        let checkpoint = self
+            .cache_state(desired, None)
+            .and_then(|()| self.resource.checkpoint(&self.kind, desired, matches_spec));
+        let mut outcome = Outcome::done();
+        match (checkpoint, error) {
+            (Ok(checkpoint), error) => {
+                outcome.checkpoint = checkpoint;
+                outcome.error = error;
+            }
+            (Err(unstorable), Some(error)) => outcome.error = Some(unstorable.and(error)),
+            (Err(unstorable), None) => outcome.error = Some(unstorable),
+        }
+        outcome
+    }
+
+    fn cache_state(&self, desired: &Desired, clean_plan: Option<CleanPlan>) -> Result<()> {
+        let Resource { instance, name, .. } = &self.resource;
+        let mut cached = Cached::new(&self.kind.schema, instance, name, incarnation(desired))?;
+        cached.clean_plan = clean_plan;
+        self.cache.put(&desired.object.metadata.uid, cached);
+        Ok(())
+    }
+
+    fn redact(&self, desired: &Desired, error: &Error, state: &Value) -> Error {
+        redaction::of(&self.kind, desired, state).apply(error)
+    }
+}
+
+fn matches_spec(seen: &Observation) -> bool {
+    seen.error.is_none() && seen.changes.is_empty() && seen.replacement.is_none()
+}
+
+/// Tells the results of an object's creates apart. Each create has its own pending annotation.
+fn incarnation(desired: &Desired) -> Digest {
+    Digest::of(desired.object.annotation(annotation::CREATE_PENDING))
+}
+
+/// Puts the prior values of the changed arguments back in the `state` of a failed update.
+///
+/// SDKv2 returns what it was asked for even when it fails. For an argument that cannot be read
+/// back, such as a password, the failure would then pass for a success.
+fn revert_arguments(kind: &Kind, state: &mut Value, prior: &Value, changes: &[Change]) {
+    for change in changes {
+        let mut members = kind.layout.members_along(&change.path);
+        if members.all(|member| member.input != Input::None)
+            && let Some(field) = change.path.first()
+        {
+            state.put(std::slice::from_ref(field), prior.step(field).clone());
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a client knows of its resource, and the part of that which must be stored.
+
+use upjet_core::{Checkpoint, Desired, Instance, Kind, Origin, Result, Stored, Value, json};
+use upjet_state::{Fingerprints, Record};
+
+/// One resource, as a client last saw it.
+#[derive(Default)]
+pub(crate) struct Resource {
+    /// Its state is null if there is no resource.
+    pub instance: Instance,
+    /// Its external name; empty until it has one.
+    pub name: String,
+    /// What is stored about it.
+    pub record: Option<Record>,
+    /// Its create never finished.
+    pub incomplete: bool,
+    /// Its stored state is lost, and `instance` was pieced together without it. Such a stand-in is
+    /// neither cached nor stored, because a restore may still bring back the real one.
+    pub is_stand_in: bool,
+}
+
+impl Resource {
+    /// What the object and its stored record say, with no state yet.
+    pub(crate) fn from_stored(desired: &Desired) -> Self {
+        let record = match &desired.stored {
+            Stored::Found(json) => Record::parse(json).ok(),
+            _ => None,
+        };
+        let wanted_name = desired.external_name.as_ref();
+        let record = record.filter(|record| wanted_name.is_none_or(|name| *name == record.name));
+        let name = wanted_name.or(record.as_ref().map(|record| &record.name));
+        Self {
+            instance: Instance::default(),
+            name: name.cloned().unwrap_or_default(),
+            incomplete: match &record {
+                Some(record) => record.incomplete,
+                None => desired.origin == Origin::Interrupted,
+            },
+            record,
+            is_stand_in: false,
+        }
+    }
+
+    pub(crate) fn state(&self) -> &Value {
+        &self.instance.state
+    }
+
+    /// The fingerprints of the spec at the last successful apply, if they are known.
+    pub(crate) fn applied(&self) -> Option<&Fingerprints> {
+        self.record.as_ref()?.applied.as_ref()
+    }
+
+    /// What to store, unless it is stored already. `matches_spec` says that the resource is as the
+    /// user asks.
+    pub(crate) fn checkpoint(
+        &self,
+        kind: &Kind,
+        desired: &Desired,
+        matches_spec: bool,
+    ) -> Result<Option<Checkpoint>> {
+        let mut record = Record::new(&self.name, kind.schema.version(), &self.instance);
+        record.incomplete = self.incomplete;
+        record.applied = if matches_spec {
+            Some(spec_fingerprints(kind, desired))
+        } else {
+            self.applied().cloned()
+        };
+        // Secret inputs count too, because the fingerprint of a weak password would give it away.
+        let is_secret = !kind.layout.sensitive_values(self.state()).is_empty()
+            || !kind
+                .layout
+                .sensitive_values(&desired.for_provider)
+                .is_empty()
+            || record.has_opaque_private();
+        let read_rebuilds_state = !kind.logical
+            && !kind.settings.persist_state
+            && kind.schema.block().fields.contains_key("id");
+        if is_secret || !read_rebuilds_state {
+            record.state = Some(json::to_state(self.state()));
+        }
+
+        let is_stored = self.record.as_ref().is_some_and(|stored| {
+            *stored == record
+                || (is_secret
+                    && read_rebuilds_state
+                    && self.differs_only_in_readable(kind, stored, &record))
+        });
+        if is_stored {
+            return Ok(None);
+        }
+        Checkpoint::new(&record, is_secret).map(Some)
+    }
+
+    /// Whether `new` differs from `stored` only in plain values of the state. The next Read brings
+    /// those back, so they are not worth a write.
+    fn differs_only_in_readable(&self, kind: &Kind, stored: &Record, new: &Record) -> bool {
+        let mut refreshed = stored.clone();
+        refreshed.state.clone_from(&new.state);
+        if refreshed != *new {
+            return false;
+        }
+        let Some(Ok(stored_state)) = stored
+            .state
+            .as_ref()
+            .map(|json| json::from_state(kind.schema.ty(), json))
+        else {
+            return false;
+        };
+        kind.layout.sensitive_values(&stored_state) == kind.layout.sensitive_values(self.state())
+    }
+}
+
+/// The fingerprints of what the user asks to have enforced.
+pub(crate) fn spec_fingerprints(kind: &Kind, desired: &Desired) -> Fingerprints {
+    if desired.ignored.is_empty() {
+        return Fingerprints::of(&desired.for_provider);
+    }
+    let mut enforced = desired.for_provider.clone();
+    upjet_diff::hold(
+        kind.schema.block(),
+        &mut enforced,
+        &Value::Null,
+        &desired.ignored,
+    );
+    Fingerprints::of(&enforced)
+}
