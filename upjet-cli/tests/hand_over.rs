@@ -9,9 +9,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use upjet_e2e::{EXTERNAL_NAME, Program, Result, Rig, annotation, until};
-
 use tempfile::TempDir;
+use upjet_e2e::{EXTERNAL_NAME, Program, Result, Rig, annotation, until};
 use upjet_testkit::{Cluster, Process, Signal, condition};
 
 /// The peer's cloud, which is a directory.

@@ -3,6 +3,7 @@
 mod errors;
 mod generate;
 mod limits;
+mod previews;
 mod provider_yaml;
 mod scaffold;
 mod support;

@@ -5,13 +5,18 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::Parser;
 use upjet::{
     Definition, SetupError,
-    program::{Invocation, exit_code},
+    program::{self, Invocation},
 };
 
 #[derive(Parser)]
 struct Arguments {
     /// The provider's definition
-    #[arg(long, value_name = "FILE")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "provider.yaml",
+        global = true
+    )]
     config: PathBuf,
     #[command(flatten)]
     invocation: Invocation,
@@ -19,7 +24,7 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Arguments::parse()).await)
+    program::exit_code(run(program::parse()).await)
 }
 
 async fn run(arguments: Arguments) -> Result<(), SetupError> {

@@ -9,6 +9,7 @@ mod go_takeover;
 mod lifecycle;
 mod managed_resources;
 mod monitoring;
+mod previews;
 mod recovery;
 mod replicas;
 mod scale;

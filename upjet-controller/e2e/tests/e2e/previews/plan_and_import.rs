@@ -1,10 +1,10 @@
-//! `upjet plan` and `upjet import`, which look at live resources and write nothing.
+//! What applying manifests would change, and manifests for resources that exist already.
 
 use serde_json::{Value, json};
 use upjet_e2e::{EXTERNAL_NAME, Result, Rig, annotation, trust_policy};
+use upjet_testkit::{Moto, Postgres, Proxy, Signal, object};
 
 use crate::provider;
-use upjet_testkit::{Moto, Postgres, Proxy, Signal, object};
 
 struct Answer {
     code: Option<i32>,
@@ -12,7 +12,7 @@ struct Answer {
     errors: String,
 }
 
-fn upjet(rig: &Rig, verb: &str, arguments: &[&str]) -> Result<Answer> {
+fn preview(rig: &Rig, verb: &str, arguments: &[&str]) -> Result<Answer> {
     let output = rig
         .command(verb)
         .args(["--namespace", &rig.namespace])
@@ -34,7 +34,7 @@ fn plan(rig: &Rig, manifests: &[&Value]) -> Result<Answer> {
             .map(|manifest| format!("---\n{manifest}\n"))
             .collect::<String>(),
     )?;
-    upjet(
+    preview(
         rig,
         "plan",
         &[
@@ -147,7 +147,7 @@ resources:
         &["\"nobody\" does not exist"],
     );
     assert_says(
-        &upjet(&rig, "plan", &["--detailed-exitcode", "--no-such-flag"])?,
+        &preview(&rig, "plan", &["--detailed-exitcode", "--no-such-flag"])?,
         1,
         &[],
     );
@@ -193,8 +193,8 @@ async fn an_imported_manifest_applies_with_no_change_to_the_resource() -> Result
         .start()
         .await?;
 
-    let role = upjet(&rig, "import", &["aws_iam_role", "Legacy_App"])?;
-    let vpc = upjet(
+    let role = preview(&rig, "import", &["aws_iam_role", "Legacy_App"])?;
+    let vpc = preview(
         &rig,
         "import",
         &["--into", &rig.namespace, "aws_vpc", vpc_id],
@@ -217,7 +217,7 @@ async fn an_imported_manifest_applies_with_no_change_to_the_resource() -> Result
     rig.polls(&[&role, &vpc], 1).await?;
     assert_eq!(proxy.writes_since(start), []);
 
-    let missing = upjet(&rig, "import", &["aws_iam_role", "nobody"])?;
+    let missing = preview(&rig, "import", &["aws_iam_role", "nobody"])?;
     assert_eq!(
         (missing.code, missing.errors.trim()),
         (
