@@ -2,7 +2,7 @@
 
 mod command_line;
 mod creates;
-mod definition;
+mod definition_with_plugins;
 mod derive;
 mod examples;
 mod fuzz;

@@ -6,7 +6,7 @@
 mod calls;
 mod schemas;
 #[cfg(test)]
-mod tests;
+mod tests_with_plugins;
 
 pub(crate) use calls::*;
 pub(crate) use schemas::*;
