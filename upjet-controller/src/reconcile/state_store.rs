@@ -114,6 +114,17 @@ impl<'a> StateStore<'a> {
         self.set(Stored::Found(checkpoint.json.get().into()));
     }
 
+    /// The annotation that points to the state Secret, if a crash came between the Secret's write
+    /// and its own. Without it, a Secret that a restore brings back late would not be missed.
+    pub(super) fn missing_pointer(&self, object: &Managed) -> Option<String> {
+        let envelope = envelope(object)?;
+        let is_missing = matches!(
+            (envelope.place(), &self.stored),
+            (Place::Reserved, Stored::Found(_))
+        );
+        is_missing.then(|| envelope.pointing_to_secret().to_json())
+    }
+
     /// The envelope to store an observation's `checkpoint` under.
     ///
     /// A Secret is overwritten only under a token that is known to be current: one that the Secret

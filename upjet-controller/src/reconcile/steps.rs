@@ -160,7 +160,7 @@ impl Steps<'_, '_> {
     async fn record(&mut self, seen: &mut Observation) -> Result<(), EarlyExit> {
         let state = &mut self.observer.state;
         let checkpoint = seen.checkpoint.take();
-        let mut state_annotation = None;
+        let mut state_annotation = state.missing_pointer(self.object.get());
         if let Some(checkpoint) = &checkpoint {
             let envelope = state.envelope_for(self.object, checkpoint).await?;
             state_annotation = Some(state.write(self.object, &envelope, checkpoint).await?);

@@ -1,17 +1,13 @@
-//! The panic hook belongs to the process, so its test lives apart from those that panic on purpose.
+//! The panic hook belongs to the process, so its test lives apart from the simulation.
 
-use std::{
-    panic,
-    sync::{Arc, Mutex},
-};
+use std::{panic, sync::Mutex};
 
 use async_trait::async_trait;
 use serde_json::json;
-use upjet_controller::{Backend, InMemory, Served};
-use upjet_core::{
-    Block, Catalog, Connecter, Desired, ExternalClient, Field, Hooks, Kind, Mode, Result, Schema,
-    Settings, Type,
-};
+use upjet_controller::InMemory;
+use upjet_core::{Connecter, Desired, ExternalClient, Result};
+
+use crate::served;
 
 struct Panicking;
 
@@ -35,17 +31,7 @@ async fn the_message_of_a_contained_panic_is_not_printed() {
     }));
     upjet_controller::prepare_process();
 
-    let schema = Schema::new(
-        "cloud_thing",
-        0,
-        Block::new().field("id", Field::computed(Type::String)),
-    );
-    let settings = Settings::new().group("cloud").kind("Thing");
-    let kind = Kind::new(Mode::Resource, Arc::new(schema), settings, Hooks::default()).unwrap();
-    let catalog = Catalog::new("provider-test", "test.example.org", vec![Arc::new(kind)]).unwrap();
-    let cluster = InMemory::new(Served::new(catalog, |_| {
-        Backend::External(Arc::new(Panicking))
-    }));
+    let cluster = InMemory::new(served(Panicking));
     let api_version = "cloud.test.example.org/v1alpha1";
     cluster
         .apply(json!({"apiVersion": api_version, "kind": "Thing", "metadata": {"name": "a"}}))
@@ -54,5 +40,9 @@ async fn the_message_of_a_contained_panic_is_not_printed() {
     assert!(cluster.events().concat().contains("from an author's code"));
 
     panic::catch_unwind(|| panic!("from elsewhere")).unwrap_err();
-    assert_eq!(*PRINTED.lock().unwrap(), "from elsewhere");
+    let printed = PRINTED.lock().unwrap().clone();
+    assert!(
+        printed.contains("from elsewhere") && !printed.contains("from an author"),
+        "{printed}"
+    );
 }

@@ -162,3 +162,37 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_check_that_cannot_see_the_objects_does_not_pass() -> Result {
+    let mut rig = provider("random", "resources: {random_pet: {}, random_id: {}}")
+        .start()
+        .await?;
+    rig.stop(Signal::Term).await?;
+    assert_says(check(&rig, &[])?, 0, &["no objects"]);
+
+    let file = rig.dir.path().join("provider.yaml");
+    let definition = std::fs::read_to_string(&file)?;
+    std::fs::write(
+        &file,
+        definition.replace("random_id: {}", "random_id: {version: v9}"),
+    )?;
+    assert_says(check(&rig, &[])?, 2, &["not checked", "/v9"]);
+    std::fs::write(&file, definition.replace(".example.org", ".example.net"))?;
+    assert_says(
+        check(&rig, &[])?,
+        1,
+        &["serves none of this provider's kinds"],
+    );
+
+    std::fs::write(&file, definition)?;
+    rig.cluster
+        .apply_value(&object("v1", "ServiceAccount", &rig.namespace, "guest"))
+        .await?;
+    rig.kubeconfig = rig
+        .cluster
+        .service_account_kubeconfig(&rig.namespace, "guest")
+        .await?;
+    assert_says(check(&rig, &[])?, 1, &["cannot list", "forbidden"]);
+    Ok(())
+}
