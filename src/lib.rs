@@ -69,8 +69,8 @@ pub use upjet_controller::{InMemory, LogFormat, Options};
 #[doc(inline)]
 pub use upjet_core::{
     Block, Change, ConfigSpec, Connecter, ConnectionDetails, Desired, Error, ExternalClient, Field,
-    Lookup, Managed, Observation, Outcome, Path, Provider, Result, Settings, Template, TenantKeys,
-    Terraformed, Type, Value,
+    Hook, Lookup, Managed, Observation, Outcome, Path, Provider, Result, Settings, Template,
+    TenantKeys, Terraformed, Type, Value,
     settings::{ExternalName, LateInit, LookupQuery, Reference, Version},
 };
 pub use upjet_derive::{Attribute, Terraformed};

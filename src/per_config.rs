@@ -10,7 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
 use upjet_core::{Credentials, Digest};
 
-use crate::{Error, Result};
+use crate::{Error, Hook, Result, async_trait};
 
 /// Something that is built from a provider config, such as an SDK client.
 ///
@@ -71,6 +71,8 @@ impl<T: DeserializeOwned + Send + Sync + 'static> FromConfig for T {
 /// A `T` is built when an object first needs it, and all reconciles that use the config share it.
 /// It is dropped when the config or its credentials change or are deleted, once the calls that use
 /// it have ended. Configs with equal content count as one.
+///
+/// If `T` is a [`Hook`], so is this, and each object gets the hook of its own provider config.
 pub struct PerConfig<T: FromConfig> {
     context: Arc<T::Context>,
     slots: Arc<Mutex<BTreeMap<Digest, Slot<T>>>>,
@@ -134,6 +136,17 @@ impl<T: FromConfig> PerConfig<T> {
 
     fn slots(&self) -> MutexGuard<'_, BTreeMap<Digest, Slot<T>>> {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl<T: FromConfig + Hook> Hook for PerConfig<T> {
+    async fn for_config(&self, credentials: &Arc<Credentials>) -> Result<Option<Arc<dyn Hook>>> {
+        Ok(Some(self.get(credentials).await?))
+    }
+
+    fn retire(&self, credentials: &Credentials) {
+        PerConfig::retire(self, credentials);
     }
 }
 

@@ -23,7 +23,7 @@ use upjet_controller::Backend;
 use upjet_core::{ConfigRules, CustomConfig, DefinitionError, Hooks, Mode, Schema};
 
 use crate::{
-    ConfigSpec, Connecter, FromConfig, Native, PerConfig, Provider, Settings, TenantKeys,
+    ConfigSpec, Connecter, FromConfig, Hook, Native, PerConfig, Provider, Settings, TenantKeys,
     Terraformed, native,
 };
 
@@ -39,6 +39,8 @@ pub struct Definition {
     entries: BTreeMap<(Mode, String), Entry>,
     config: ConfigRules,
     adjustments: Vec<Box<Adjustment>>,
+    /// The hooks that were added to resource types by name.
+    hooks: BTreeMap<String, Hooks>,
     /// A [`PerConfig`] for each [`Native::Config`] type, which the kinds of that type share.
     native_configs: BTreeMap<TypeId, Box<dyn Any + Send + Sync>>,
     mistake: Option<DefinitionError>,
@@ -72,6 +74,7 @@ impl Definition {
             entries: BTreeMap::new(),
             config: ConfigRules::default(),
             adjustments: Vec::new(),
+            hooks: BTreeMap::new(),
             native_configs: BTreeMap::new(),
             mistake: None,
         }
@@ -159,8 +162,10 @@ impl Definition {
         }
     }
 
-    /// Serves `T`, which gives the schema and the settings, through the clients that `connecter`
-    /// makes.
+    /// Serves `T` through the clients that `connecter` makes.
+    ///
+    /// `T` gives the schema, the settings and the hooks, which are applied around those clients. A
+    /// setting that only a Terraform provider can honour, such as `persist_state`, is a mistake.
     pub fn external<T: Terraformed>(self, connecter: impl Connecter + 'static) -> Self {
         match own_schema::<T>() {
             Ok(block) => {
@@ -172,6 +177,14 @@ impl Definition {
             }
             Err(mistake) => self.fail(mistake),
         }
+    }
+
+    /// Adds a hook to the resource type `type_name`, which must be listed too. It runs after those
+    /// of the kind's settings and its [`Terraformed`] type.
+    pub fn hook(mut self, type_name: &str, hook: impl Hook) -> Self {
+        let hooks = self.hooks.entry(type_name.into()).or_default();
+        hooks.append(Hooks::from(hook));
+        self
     }
 
     /// Edits the settings of every resource type once its schema is known, for a rule that spans a

@@ -7,7 +7,7 @@ use upjet_core::{Catalog, DefinitionError, Kind, Mode, ProviderSchema, Schema, S
 use upjet_crd::Endpoint;
 
 use super::{Definition, Entry, Source, shipping::to_stream};
-use crate::{Json, Options, Provider, SetupError, error::suggestion};
+use crate::{Json, Options, Provider, Settings, SetupError, error::suggestion};
 
 /// A [`Definition`] that has been checked against its schemas. Its plugin may be running.
 pub struct Resolved {
@@ -68,6 +68,15 @@ impl Definition {
             let problem = "it serves nothing; list a resource or a data source";
             return Err(DefinitionError::new(self.name, problem));
         }
+        for type_name in self.hooks.keys() {
+            if !self
+                .entries
+                .contains_key(&(Mode::Resource, type_name.clone()))
+            {
+                let problem = "it has a hook, but is not listed as a resource type";
+                return Err(DefinitionError::new(type_name, problem));
+            }
+        }
         let mut kinds = Vec::new();
         let mut backends = BTreeMap::new();
         let mut lookup_schemas = BTreeMap::new();
@@ -115,16 +124,44 @@ impl Definition {
         entry: &Entry,
     ) -> Result<Kind, DefinitionError> {
         let mut settings = entry.settings.clone();
+        let mut hooks = entry.hooks.clone().unwrap_or_default();
         if mode == Mode::Resource {
+            hooks.append(self.hooks.get(schema.name()).cloned().unwrap_or_default());
             for adjust in &self.adjustments {
                 settings = adjust(&schema, settings);
             }
-            if entry.own.is_none() {
-                settings = settings.with_plugin_defaults(schema.name());
-            }
         }
-        Kind::new(mode, schema, settings, entry.hooks.unwrap_or_default())
+        match (mode, &entry.own) {
+            (Mode::Resource, None) => settings = settings.with_plugin_defaults(schema.name()),
+            (_, Some((_, Backend::External(_)))) => check_for_own_client(schema.name(), &settings)?,
+            _ => {}
+        }
+        Kind::new(mode, schema, settings, hooks)
     }
+}
+
+/// Refuses the settings that only a Terraform provider can honour.
+fn check_for_own_client(type_name: &str, settings: &Settings) -> Result<(), DefinitionError> {
+    let (setting, advice) = if settings.persist_state {
+        (
+            "persist_state",
+            "return a `Checkpoint` with what the client needs back",
+        )
+    } else if settings.lookup.is_some() {
+        ("lookup", "implement the `lookup` hook")
+    } else if settings.external_name.uncertain {
+        (
+            "external_name.uncertain",
+            "return an error when absence is not certain",
+        )
+    } else if settings.external_name.assigned_id {
+        ("external_name.assigned_id", "remove it")
+    } else {
+        return Ok(());
+    };
+    let problem =
+        format!("the setting `{setting}` cannot apply to a kind with its own client; {advice}");
+    Err(DefinitionError::new(type_name, problem))
 }
 
 impl Source {

@@ -19,6 +19,10 @@ resources:
 #[upjet(type = "random_pet", late_init = |_, _| false)]
 struct PetHooks;
 
+struct Idle;
+
+impl upjet::Hook for Idle {}
+
 #[derive(Terraformed, Serialize, Deserialize)]
 struct Nameless {
     size: u8,
@@ -57,7 +61,7 @@ async fn code_adds_hooks_and_kinds_to_a_file() {
         panic!("expected two kinds")
     };
     assert_eq!((id.name.as_str(), pet.name.as_str()), ("ID", "Animal"));
-    assert!(!(pet.hooks.late_init)(&Path::default(), &Value::Null));
+    assert!(!pet.hooks.late_init(&Path::default(), &Value::Null));
     resolved.shutdown().await;
 }
 
@@ -70,6 +74,10 @@ async fn mistakes_are_reported_with_their_subject() {
         (
             empty().resource::<PetHooks>(),
             "random_pet: it needs a plugin",
+        ),
+        (
+            file().hook("random_pot", Idle),
+            "random_pot: it has a hook, but",
         ),
         (empty().native::<Nameless>(), "nameless: nothing names it"),
         (

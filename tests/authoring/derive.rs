@@ -108,9 +108,9 @@ fn attributes_become_settings_and_hooks() {
         (WebFirewall::TYPE, WebFirewall::settings()),
         ("web_firewall", expected)
     );
-    let details =
-        (Hooks::of::<WebFirewall>().connection_details)(&Value::object([("name", "wall".into())]))
-            .unwrap();
+    let details = Hooks::of::<WebFirewall>()
+        .connection_details(&Value::object([("name", "wall".into())]))
+        .unwrap();
     assert_eq!(details.expose("host"), Some(b"wall".as_slice()));
 }
 

@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use upjet::{Error, FromConfig, Native, PerConfig, Result, Terraformed, json, model::Credentials};
+use upjet::{
+    Error, FromConfig, Hook, Managed, Native, PerConfig, Result, Terraformed, Value, json,
+    model::Credentials,
+};
 
 use crate::support::{configure, is_ready, manifest, problem, provider, reconciled};
 
@@ -46,6 +49,18 @@ impl FromConfig for Client {
     }
 }
 
+impl Hook for Client {
+    fn inject_config(&self, config: &mut Value, _: &Managed) -> Result<()> {
+        sign(config, &self.user)
+    }
+}
+
+fn sign(config: &mut Value, signer: &str) -> Result<()> {
+    let earlier = config.get("signers").as_str().unwrap_or_default();
+    config.insert("signers", format!("{earlier}/{signer}"));
+    Ok(())
+}
+
 impl Drop for Client {
     fn drop(&mut self) {
         self.log.push(format!("out {}", self.user));
@@ -55,12 +70,13 @@ impl Drop for Client {
 macro_rules! resource {
     ($name:ident) => {
         #[derive(Terraformed, Serialize, Deserialize)]
-        #[upjet(group = "things")]
+        #[upjet(group = "things", inject_config = |config, _| sign(config, "type"))]
         struct $name {
             #[upjet(computed)]
             id: String,
             #[upjet(computed)]
             client: String,
+            signers: Option<String>,
         }
 
         impl Native for $name {
@@ -74,6 +90,10 @@ macro_rules! resource {
             async fn read(self, client: &Client) -> Result<Option<Self>> {
                 let client = format!("{client:p}");
                 Ok(Some(Self { client, ..self }))
+            }
+
+            async fn update(&mut self, _: &Self, _: &Client) -> Result<()> {
+                Ok(())
             }
 
             async fn delete(&self, _: &Client) -> Result<()> {
@@ -127,6 +147,26 @@ async fn kinds_with_one_type_of_config_share_it_without_being_told() {
     .await;
     assert!(is_ready(&queue), "{}", problem(&queue));
     assert_eq!(queue["status"]["atProvider"], topic["status"]["atProvider"]);
+}
+
+#[tokio::test]
+async fn each_object_gets_the_hook_of_its_own_config_after_the_others() {
+    let log = Log::default();
+    let definition = provider()
+        .hook(Queue::TYPE, PerConfig::<Client>::new(log.clone()))
+        .native::<Queue>()
+        .each_resource(|_, settings| settings.injecting(|config, _| sign(config, "settings")));
+    let cluster = definition.in_memory().await.unwrap();
+    for user in ["ann", "bob"] {
+        configure(&cluster, user, json!({"user": user}));
+        let spec = json!({"forProvider": {}, "providerConfigRef": {"name": user}});
+        let queue = reconciled(&cluster, &manifest("Queue", user, spec)).await;
+        let signers = &queue["status"]["atProvider"]["signers"];
+        assert_eq!(*signers, format!("/settings/type/{user}"));
+    }
+    configure(&cluster, "ann", json!({"user": "eve"}));
+    cluster.settle().await;
+    assert_eq!(log.entries(), ["in ann", "in bob", "out ann", "in eve"]);
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 use upjet::{Definition, InMemory, Json, json};
 use upjet_testkit::condition;
 
+pub(crate) const EXTERNAL_NAME: &str = "crossplane.io/external-name";
+
 pub(crate) fn provider() -> Definition {
     Definition::new("provider-test", "test.example.org")
 }

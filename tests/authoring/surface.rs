@@ -9,7 +9,7 @@ use upjet::apply;
 use upjet::terraform;
 use upjet::{
     Attribute, Block, CancellationToken, Change, ConfigSpec, Connecter, ConnectionDetails, Desired,
-    Error, ExternalClient, ExternalName, Field, InMemory, Json, LateInit, LogFormat, Lookup,
+    Error, ExternalClient, ExternalName, Field, Hook, InMemory, Json, LateInit, LogFormat, Lookup,
     LookupQuery, Managed, Observation, Options, Outcome, Path, Provider, Reference, Result,
     Settings, Template, TenantKeys, Terraformed, Type, Value, Version,
     api::{Cluster, Namespaced, Number},

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use upjet_core::{Catalog, Connecter, Kind, Provider, Schema, Scope};
 
-use upjet_nofork::NoForkConnecter;
+use upjet_nofork::{NoForkConnecter, OwnConnecter};
 
 /// What does the work for a kind.
 #[derive(Clone)]
@@ -71,7 +71,9 @@ impl Served {
     ) -> Arc<dyn Connecter> {
         let kind = self.catalog.kinds[position].in_scope(scope);
         match &self.backends[position] {
-            Backend::External(connecter) => connecter.clone(),
+            Backend::External(connecter) => {
+                Arc::new(OwnConnecter::new(kind.clone(), connecter.clone()))
+            }
             Backend::Terraform(provider) => {
                 let lookup = kind
                     .settings

@@ -13,7 +13,8 @@ pub trait Connecter: Send + Sync {
     /// A client that acts with `desired.credentials`.
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>>;
 
-    /// Drops what is remembered about the object with this UID, which is gone or now another replica's.
+    /// Drops what is remembered about the object with this UID, which is gone or now another
+    /// replica's.
     fn forget(&self, _uid: &str) {}
 
     /// Drops what was built for `credentials`, which were rotated or deleted. An object that is
@@ -23,8 +24,8 @@ pub trait Connecter: Send + Sync {
 
 /// Acts on one external resource.
 ///
-/// Each create, update or delete follows an observe on the same client, and is never cancelled. The reconciler
-/// observes again afterwards.
+/// Each create, update or delete follows an observe on the same client, and is never cancelled. The
+/// reconciler observes again afterwards.
 #[async_trait]
 pub trait ExternalClient: Send + Sync {
     /// Looks at the resource and compares it with what is desired. It must change nothing.
@@ -55,9 +56,16 @@ pub struct Desired {
     pub object: Arc<Managed>,
     /// Its external name, once it has one.
     pub external_name: Option<String>,
+    /// The resource's ID, once it has a name: what the kind's template or `id` hook makes of that,
+    /// or else the name itself. It is filled in for an author's own client.
+    pub id: Option<String>,
     /// `spec.forProvider` in Terraform's names, with only the fields that are set.
+    ///
+    /// For an author's own client it also has the kind's defaults, the external-name field,
+    /// `spec.initProvider` and the edits of hooks. In an update, a field that applies only at
+    /// creation has its observed value.
     pub for_provider: Value,
-    /// `spec.initProvider`, likewise.
+    /// `spec.initProvider` in Terraform's names, with only the fields that are set.
     pub init_provider: Value,
     /// Fields that the user or the author leaves to others.
     pub ignored: Vec<crate::Pattern>,
@@ -149,7 +157,8 @@ pub struct Checkpoint {
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Observation {
-    /// The resource in Terraform's names; null if it does not exist. Sensitive fields stay out of the status.
+    /// The resource in Terraform's names; null if it does not exist. Sensitive fields stay out of
+    /// the status.
     pub state: Value,
     /// What an update would change.
     pub changes: Vec<Change>,
@@ -159,7 +168,8 @@ pub struct Observation {
     pub external_name: Option<String>,
     /// More keys for the connection Secret. Sensitive fields of the state get there by themselves.
     pub connection_details: ConnectionDetails,
-    /// Values to copy into `spec.forProvider`, when asked for. `changes` is what remains with them in place.
+    /// Values to copy into `spec.forProvider`, when asked for. `changes` is what remains with them
+    /// in place.
     pub late_init: Option<Vec<(Path, Value)>>,
     /// A checkpoint to store in place of the last one.
     pub checkpoint: Option<Checkpoint>,
@@ -175,7 +185,8 @@ pub struct Observation {
 pub struct Replacement {
     /// The fields that force it.
     pub paths: Vec<Path>,
-    /// Whether the user changed one of them since the last successful apply. Nothing else leads to a replacement.
+    /// Whether the user changed one of them since the last successful apply. Nothing else leads to
+    /// a replacement.
     pub requested: bool,
 }
 
@@ -198,6 +209,7 @@ impl Desired {
     pub fn new(object: Arc<Managed>, credentials: Arc<Credentials>) -> Self {
         Self {
             external_name: object.external_name().map(str::to_owned),
+            id: None,
             object,
             for_provider: Value::Object(crate::Map::new()),
             init_provider: Value::Null,
@@ -212,14 +224,15 @@ impl Desired {
         }
     }
 
-    /// `spec.forProvider` as the author's own type.
+    /// [`for_provider`](Self::for_provider) as the author's own type.
     pub fn parameters<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(serde_json::from_value(json::to_plain(&self.for_provider))?)
     }
 }
 
 impl Checkpoint {
-    /// A checkpoint of `content`, kept in a Secret if `secret` is true and in an annotation if it fits otherwise.
+    /// A checkpoint of `content`, kept in a Secret if `secret` is true and in an annotation if it
+    /// fits otherwise.
     pub fn new(content: &impl serde::Serialize, secret: bool) -> Result<Self> {
         Ok(Self {
             json: serde_json::value::to_raw_value(content)?,

@@ -15,6 +15,7 @@ mod config;
 mod digest;
 mod error;
 mod external;
+mod hooks;
 mod model;
 mod provider;
 mod terraform;
@@ -33,6 +34,7 @@ pub use self::{
         Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
         Replacement, Search, Stored,
     },
+    hooks::{Hook, Hooks},
     model::{
         catalog::{Catalog, Scope},
         kind::{DefinitionError, Kind, Mode},
@@ -53,5 +55,5 @@ pub use self::{
         types::Type,
         value::{Map, Set, Value},
     },
-    terraformed::{Hooks, Lookup, Terraformed},
+    terraformed::{Lookup, Terraformed},
 };

@@ -1,13 +1,14 @@
-//! The trait that authors implement, and its erased form.
+//! The trait that makes a Rust type a kind.
 
-use std::{pin::Pin, sync::Arc};
+use std::sync::Arc;
 
 use crate::{Block, Change, ConnectionDetails, Managed, Path, Result, Session, Settings, Value};
 
 /// A kind of managed resource that stands for a Terraform resource type.
 ///
 /// Only [`TYPE`](Self::TYPE) is required. Values are in Terraform's names. A hook that fails or
-/// panics fails the object it was called for, and no other.
+/// panics fails the object it was called for, and no other. A hook that needs state, such as a flag
+/// or a client, is a [`Hook`](crate::Hook).
 pub trait Terraformed: Send + Sync + 'static {
     /// The Terraform type name, such as `aws_iam_role`.
     const TYPE: &'static str;
@@ -67,13 +68,14 @@ pub trait Terraformed: Send + Sync + 'static {
 }
 
 /// What [`Terraformed::lookup`] has to go on.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Lookup {
     /// The object whose create was interrupted.
     pub object: Arc<Managed>,
     /// The configuration it is created with.
     pub config: Value,
-    /// The configured provider.
+    /// The configured provider. For a kind with its own client, every call to it fails.
     pub session: Arc<dyn Session>,
 }
 
@@ -85,52 +87,5 @@ impl Lookup {
             config,
             session,
         }
-    }
-}
-
-type Found = Pin<Box<dyn Future<Output = Result<Option<String>>> + Send>>;
-
-/// The hooks of a [`Terraformed`] type as plain functions, so that one reconciler serves every
-/// kind.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-#[expect(
-    missing_docs,
-    reason = "each field is the method of `Terraformed` with the same name"
-)]
-pub struct Hooks {
-    pub id: fn(&str, &Value) -> Result<Option<String>>,
-    pub external_name: fn(&Value) -> Result<Option<String>>,
-    pub inject_config: fn(&mut Value, &Managed) -> Result<()>,
-    pub custom_diff: fn(&mut Vec<Change>, &Value, &Value) -> Result<()>,
-    pub late_init: fn(&Path, &Value) -> bool,
-    pub observe: fn(&mut Value) -> Result<()>,
-    pub connection_details: fn(&Value) -> Result<ConnectionDetails>,
-    pub lookup: fn(Lookup) -> Found,
-}
-
-impl Hooks {
-    /// The hooks of `T`.
-    pub fn of<T: Terraformed>() -> Self {
-        Self {
-            id: T::id,
-            external_name: T::external_name,
-            inject_config: T::inject_config,
-            custom_diff: T::custom_diff,
-            late_init: T::late_init,
-            observe: T::observe,
-            connection_details: T::connection_details,
-            lookup: |interrupted| Box::pin(T::lookup(interrupted)),
-        }
-    }
-}
-
-impl Default for Hooks {
-    fn default() -> Self {
-        struct Plain;
-        impl Terraformed for Plain {
-            const TYPE: &'static str = "";
-        }
-        Self::of::<Plain>()
     }
 }

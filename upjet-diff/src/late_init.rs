@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use upjet_core::{
-    Change, Field, Kind, Map, Path, Step, Value,
+    Change, Field, Hooks, Kind, Map, Path, Step, Value,
     layout::{Form, Input, Layout, Member, Pattern},
     settings::LateInit,
 };
@@ -33,6 +33,7 @@ const AUTO_MANAGED: [&str; 6] = [
 /// and list items that `config` sets in part are completed; its maps and sets are not.
 pub fn late_init_candidates(
     kind: &Kind,
+    hooks: &Hooks,
     config: &Value,
     state: &Value,
     held: &[Pattern],
@@ -58,7 +59,7 @@ pub fn late_init_candidates(
         .map(|change| &change.path)
         .collect();
     let mut search = Search {
-        copier: Copier::new(kind, held),
+        copier: Copier::new(kind, hooks, held),
         changing,
         overwritten,
         found: Vec::new(),
@@ -75,10 +76,14 @@ pub fn late_init_candidates(
 
 /// The sparse configuration that describes `state`: its arguments, without zero values, secrets,
 /// deprecated fields and the computed ones that [`late_init_candidates`] leaves to others.
-pub fn arguments(kind: &Kind, state: &Value) -> Value {
+pub fn arguments(kind: &Kind, hooks: &Hooks, state: &Value) -> Value {
     let block = kind.schema.block();
-    let copied =
-        Copier::new(kind, &[]).object(&kind.layout, Cursor::Object(block), state, &Path::default());
+    let copied = Copier::new(kind, hooks, &[]).object(
+        &kind.layout,
+        Cursor::Object(block),
+        state,
+        &Path::default(),
+    );
     let is_redundant = |name: &str| {
         block.fields.get(name).is_some_and(|field| {
             // Providers derive `name_prefix` from `name`, and refuse the two together.
@@ -172,13 +177,15 @@ impl Search<'_> {
 /// Turns state into what a spec may hold.
 struct Copier<'a> {
     kind: &'a Kind,
+    hooks: &'a Hooks,
     held: Held<'a>,
 }
 
 impl<'a> Copier<'a> {
-    fn new(kind: &'a Kind, held: &'a [Pattern]) -> Self {
+    fn new(kind: &'a Kind, hooks: &'a Hooks, held: &'a [Pattern]) -> Self {
         Self {
             kind,
+            hooks,
             held: Held::new(held),
         }
     }
@@ -186,7 +193,7 @@ impl<'a> Copier<'a> {
     fn member(&self, member: &Member, cursor: Cursor, state: &Value, path: &Path) -> Option<Value> {
         let is_id = path.len() == 1 && member.terraform_name == "id";
         let is_allowed = !is_id && !state.is_null() && state.is_known() && !self.held.covers(path);
-        (is_allowed && (self.kind.hooks.late_init)(path, state))
+        (is_allowed && self.hooks.late_init(path, state))
             .then(|| self.value(&member.form, cursor, state, path))
     }
 

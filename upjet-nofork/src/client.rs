@@ -7,8 +7,8 @@ use std::{
 
 use async_trait::async_trait;
 use upjet_core::{
-    Change, Desired, Digest, Error, ExternalClient, Instance, Kind, Naming, Observation, Outcome,
-    Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
+    Change, Desired, Digest, Error, ExternalClient, Hooks, Instance, Kind, Naming, Observation,
+    Outcome, Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
 };
 use upjet_state::{Cached, StateCache};
 
@@ -30,6 +30,7 @@ type CleanPlan = (Digest, Instant);
 
 pub(crate) struct NoForkClient {
     kind: Arc<Kind>,
+    hooks: Hooks,
     session: Arc<dyn Session>,
     cache: Arc<StateCache>,
     lookup_schema: Option<Arc<Schema>>,
@@ -89,7 +90,7 @@ impl ExternalClient for NoForkClient {
             &desired.external_name,
         ) {
             (Naming::Chosen, Some(name)) => name.clone(),
-            _ => naming::of_new_resource(&self.kind, desired, state),
+            _ => naming::of_new_resource(&self.kind, &self.hooks, desired, state),
         };
         self.resource = Resource {
             instance: applied.instance,
@@ -107,7 +108,7 @@ impl ExternalClient for NoForkClient {
         let planned = match self.planned.take() {
             Some(planned) => planned,
             None => {
-                let wanted = Wanted::new(&self.kind, desired)?;
+                let wanted = Wanted::new(&self.kind, &self.hooks, desired)?;
                 self.planner()
                     .plan_update(wanted.config, &wanted.held)
                     .await?
@@ -135,7 +136,14 @@ impl ExternalClient for NoForkClient {
         if error.is_some() {
             revert_arguments(&self.kind, state, prior, &planned.changes);
         }
-        let new_name = naming::after_update(&self.kind, desired, &self.resource.name, prior, state);
+        let new_name = naming::after_update(
+            &self.kind,
+            &self.hooks,
+            desired,
+            &self.resource.name,
+            prior,
+            state,
+        );
         state.forget_unknowns();
 
         // A restore may still bring back secrets that a stand-in lacks.
@@ -171,12 +179,14 @@ impl ExternalClient for NoForkClient {
 impl NoForkClient {
     pub(crate) fn new(
         kind: Arc<Kind>,
+        hooks: Hooks,
         session: Arc<dyn Session>,
         cache: Arc<StateCache>,
         lookup_schema: Option<Arc<Schema>>,
     ) -> Self {
         Self {
             kind,
+            hooks,
             session,
             cache,
             lookup_schema,
@@ -186,7 +196,7 @@ impl NoForkClient {
     }
 
     async fn read_and_compare(&mut self, desired: &Desired) -> Result<Observation> {
-        let wanted = Wanted::new(&self.kind, desired)?;
+        let wanted = Wanted::new(&self.kind, &self.hooks, desired)?;
         self.planned = None;
         let cached = self.load(desired, &wanted).await?;
         if self.resource.state().is_null() {
@@ -218,7 +228,8 @@ impl NoForkClient {
             return Ok(Observation::absent());
         }
         if self.resource.name.is_empty() {
-            self.resource.name = naming::of(&self.kind, desired, self.resource.state())?;
+            self.resource.name =
+                naming::of(&self.kind, &self.hooks, desired, self.resource.state())?;
         }
 
         let mut seen = Observation::default();
@@ -232,15 +243,21 @@ impl NoForkClient {
             if cached.is_none() || clean_plan != known_plan {
                 self.cache_state(desired, clean_plan)?;
             }
-            if manages {
-                seen.checkpoint =
-                    self.resource
-                        .checkpoint(&self.kind, desired, matches_spec(&seen))?;
+            // The status is about to show the upgraded state, which must not be upgraded again.
+            if manages || self.has_upgraded() {
+                let is_applied = manages && matches_spec(&seen);
+                seen.checkpoint = self.resource.checkpoint(&self.kind, desired, is_applied)?;
             }
         }
         seen.incomplete = manages && self.resource.incomplete;
         seen.external_name = Some(self.resource.name.clone());
-        describe(&self.kind, desired, self.resource.state().clone(), seen)
+        describe(
+            &self.kind,
+            &self.hooks,
+            desired,
+            self.resource.state().clone(),
+            seen,
+        )
     }
 
     /// Finds the state to read the resource with. Returns its cache entry, if it came from there.
@@ -260,6 +277,7 @@ impl NoForkClient {
         } else {
             let recall = Recall {
                 kind: &self.kind,
+                hooks: &self.hooks,
                 session: &self.session,
                 lookup_schema: self.lookup_schema.as_deref(),
                 desired,
@@ -301,9 +319,17 @@ impl NoForkClient {
         matches_spec(seen).then_some((inputs, now + PLAN_LIFETIME))
     }
 
+    /// Whether the record is of an earlier schema, and the provider upgrades statuses too.
+    fn has_upgraded(&self) -> bool {
+        let record = self.resource.record.as_ref();
+        record.is_some_and(|record| record.schema_version < self.kind.schema.version())
+            && self.session.upgrades_partial_state()
+    }
+
     fn planner(&self) -> Planner<'_> {
         Planner {
             kind: &self.kind,
+            hooks: &self.hooks,
             session: &*self.session,
             resource: &self.resource,
         }
@@ -311,7 +337,7 @@ impl NoForkClient {
 
     async fn plan_create(&self, desired: &Desired) -> Result<Planned> {
         self.planner()
-            .plan_create(&Wanted::new(&self.kind, desired)?)
+            .plan_create(&Wanted::new(&self.kind, &self.hooks, desired)?)
             .await
     }
 

@@ -1,6 +1,6 @@
 //! The configuration that a provider gets for an object.
 
-use upjet_core::{Desired, Kind, Map, Mode, Result, Value, layout::Pattern};
+use upjet_core::{Desired, Hooks, Kind, Map, Mode, Result, Value, layout::Pattern};
 
 use crate::naming::Variables;
 
@@ -15,7 +15,7 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    pub(crate) fn new(kind: &Kind, desired: &Desired) -> Result<Self> {
+    pub(crate) fn new(kind: &Kind, hooks: &Hooks, desired: &Desired) -> Result<Self> {
         let block = kind.schema.block();
         let upjet_diff::Merged {
             mut config,
@@ -40,10 +40,7 @@ impl Wanted {
         if let Some(timeouts) = timeouts(kind) {
             config.insert(TIMEOUTS, timeouts);
         }
-        kind.settings
-            .injectors
-            .apply(&mut config, &desired.object)?;
-        (kind.hooks.inject_config)(&mut config, &desired.object)?;
+        hooks.inject_config(&mut config, &desired.object)?;
         if kind.settings.evaluate_expressions {
             crate::expression::evaluate_all(&kind.layout, &mut config)?;
         }

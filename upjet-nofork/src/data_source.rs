@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use upjet_core::{Desired, Error, ExternalClient, Kind, Observation, Outcome, Result, Session};
+use upjet_core::{
+    Desired, Error, ExternalClient, Hooks, Kind, Observation, Outcome, Result, Session,
+};
 
 use crate::{config::Wanted, describe::describe, naming};
 
 pub(crate) struct DataSourceClient {
     pub kind: Arc<Kind>,
+    pub hooks: Hooks,
     pub session: Arc<dyn Session>,
 }
 
 #[async_trait]
 impl ExternalClient for DataSourceClient {
     async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
-        let mut config = Wanted::new(&self.kind, desired)?.config;
+        let mut config = Wanted::new(&self.kind, &self.hooks, desired)?.config;
         self.kind.schema.block().complete(&mut config);
         let state = self
             .session
@@ -25,8 +28,8 @@ impl ExternalClient for DataSourceClient {
             return Ok(Observation::absent());
         }
         let mut seen = Observation::default();
-        seen.external_name = Some(naming::of(&self.kind, desired, &state)?);
-        describe(&self.kind, desired, state, seen)
+        seen.external_name = Some(naming::of(&self.kind, &self.hooks, desired, &state)?);
+        describe(&self.kind, &self.hooks, desired, state, seen)
     }
 
     async fn create(&mut self, _: &Desired) -> Result<Outcome> {

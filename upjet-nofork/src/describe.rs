@@ -1,17 +1,19 @@
 //! Adds to an observation what the author derives from the state.
 
-use upjet_core::{Desired, Kind, Observation, Result, Value};
+use upjet_core::{Desired, Hooks, Kind, Observation, Result, Value};
 
 use crate::naming::Variables;
 
 /// Completes `seen` with `state`, the connection details and the author's own status fields.
+/// A connection detail that `seen` has already is kept.
 pub(crate) fn describe(
     kind: &Kind,
+    hooks: &Hooks,
     desired: &Desired,
     mut state: Value,
     mut seen: Observation,
 ) -> Result<Observation> {
-    let mut details = (kind.hooks.connection_details)(&state)?;
+    let mut details = hooks.connection_details(&state)?;
     let variables = Variables {
         desired,
         name: seen.external_name.as_deref(),
@@ -23,8 +25,12 @@ pub(crate) fn describe(
             details.insert(key, value);
         }
     }
-    (kind.hooks.observe)(&mut state)?;
+    for (key, value) in seen.connection_details.expose_all() {
+        details.insert(key, value);
+    }
+    hooks.observe(&mut state)?;
     if !kind.schema.block().fields.contains_key("id")
+        && state.get("id").is_null()
         && let Some(name) = &seen.external_name
     {
         state.insert("id", name.as_str());

@@ -3,6 +3,8 @@
 //! They know nothing of the Kubernetes API, and decide nothing about a resource's life cycle. The
 //! controller says in [`Desired`] what it wants and how to search, and gets facts back.
 //!
+//! [`OwnConnecter`] applies the same settings and hooks around a client that an author wrote.
+//!
 //! A provider's author uses this crate through `upjet`.
 
 mod client;
@@ -11,6 +13,7 @@ mod data_source;
 mod describe;
 pub mod expression;
 mod naming;
+mod own_client;
 mod planner;
 mod recall;
 pub mod redaction;
@@ -20,11 +23,13 @@ mod status;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use upjet_core::{Connecter, Desired, ExternalClient, Kind, Mode, Provider, Result, Schema};
+use upjet_core::{
+    Connecter, Credentials, Desired, ExternalClient, Kind, Mode, Provider, Result, Schema,
+};
 use upjet_state::StateCache;
 
-pub use self::naming::of as external_name;
 use self::{client::NoForkClient, data_source::DataSourceClient};
+pub use self::{naming::of as external_name, own_client::OwnConnecter};
 
 /// Connects the objects of one kind to their provider.
 pub struct NoForkConnecter {
@@ -56,14 +61,20 @@ impl NoForkConnecter {
 impl Connecter for NoForkConnecter {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
         let kind = self.kind.clone();
+        let hooks = kind.hooks.for_config(&desired.credentials).await?;
         let session = self.provider.configure(&desired.credentials).await?;
         if kind.mode == Mode::DataSource {
-            return Ok(Box::new(DataSourceClient { kind, session }));
+            return Ok(Box::new(DataSourceClient {
+                kind,
+                hooks,
+                session,
+            }));
         }
         let cache = self.cache.clone();
         let lookup_schema = self.lookup_schema.clone();
         Ok(Box::new(NoForkClient::new(
             kind,
+            hooks,
             session,
             cache,
             lookup_schema,
@@ -72,5 +83,9 @@ impl Connecter for NoForkConnecter {
 
     fn forget(&self, uid: &str) {
         self.cache.remove(uid);
+    }
+
+    fn retire(&self, credentials: &Credentials) {
+        self.kind.hooks.retire(credentials);
     }
 }

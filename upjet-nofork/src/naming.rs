@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use upjet_core::{Desired, Kind, Naming, Result, Value};
+use upjet_core::{Desired, Hooks, Kind, Naming, Result, Value};
 
 /// The values of a template's variables.
 pub(crate) struct Variables<'a> {
@@ -38,14 +38,13 @@ impl Variables<'_> {
 /// The ID of the resource that `config` describes, if it can be known without creating it.
 pub(crate) fn id(
     kind: &Kind,
+    hooks: &Hooks,
     desired: &Desired,
     name: Option<&str>,
     config: &Value,
 ) -> Result<Option<String>> {
-    if let Some(id) = name
-        .map(|name| (kind.hooks.id)(name, config))
-        .transpose()?
-        .flatten()
+    if let Some(name) = name
+        && let Some(id) = hooks.id(name, config)?
     {
         return Ok(Some(id));
     }
@@ -66,14 +65,20 @@ pub(crate) fn id(
 }
 
 /// The external name of the resource with this state.
-pub fn of(kind: &Kind, desired: &Desired, state: &Value) -> Result<String> {
-    Ok((kind.hooks.external_name)(state)?.unwrap_or_else(|| by_settings(kind, desired, state)))
+pub fn of(kind: &Kind, hooks: &Hooks, desired: &Desired, state: &Value) -> Result<String> {
+    let name = hooks.external_name(state)?;
+    Ok(name.unwrap_or_else(|| by_settings(kind, desired, state)))
 }
 
 /// As [`of`], but the ID stands in when the author's hook fails, because a new resource's name
 /// must not be lost.
-pub(crate) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> String {
-    let named = catch_unwind(AssertUnwindSafe(|| of(kind, desired, state)));
+pub(crate) fn of_new_resource(
+    kind: &Kind,
+    hooks: &Hooks,
+    desired: &Desired,
+    state: &Value,
+) -> String {
+    let named = catch_unwind(AssertUnwindSafe(|| of(kind, hooks, desired, state)));
     named
         .ok()
         .and_then(Result::ok)
@@ -83,13 +88,14 @@ pub(crate) fn of_new_resource(kind: &Kind, desired: &Desired, state: &Value) -> 
 /// The new external name, when an update changed the ID that the provider had assigned.
 pub(crate) fn after_update(
     kind: &Kind,
+    hooks: &Hooks,
     desired: &Desired,
     name: &str,
     before: &Value,
     after: &Value,
 ) -> Option<String> {
-    let old = of_new_resource(kind, desired, before);
-    let new = of_new_resource(kind, desired, after);
+    let old = of_new_resource(kind, hooks, desired, before);
+    let new = of_new_resource(kind, hooks, desired, after);
     (kind.settings.external_name.naming() != Naming::Chosen && old != new && name != new)
         .then_some(new)
 }

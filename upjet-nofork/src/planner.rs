@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use upjet_core::{
-    Change, Desired, Error, Instance, Kind, Observation, Path, Plan, Replacement, Result, Session,
-    Step, Value, layout::Pattern,
+    Change, Desired, Error, Hooks, Instance, Kind, Observation, Path, Plan, Replacement, Result,
+    Session, Step, Value, layout::Pattern,
 };
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
 /// Plans for one resource, as it was just read.
 pub(crate) struct Planner<'a> {
     pub kind: &'a Kind,
+    pub hooks: &'a Hooks,
     pub session: &'a dyn Session,
     pub resource: &'a Resource,
 }
@@ -64,7 +65,7 @@ impl Planner<'_> {
         let mut changes = upjet_diff::changes(block, prior, &plan.planned.state);
         upjet_diff::filter(block, &mut changes, &config, held);
         let count = changes.len();
-        (self.kind.hooks.custom_diff)(&mut changes, prior, &config)?;
+        self.hooks.custom_diff(&mut changes, prior, &config)?;
         if changes.len() < count {
             upjet_diff::drop_consequences(block, &mut changes, &config);
         }
@@ -154,7 +155,7 @@ impl Planner<'_> {
     /// The values for a spec that may lack required arguments. Those are always copied, so that
     /// the object can later be switched to managing the resource.
     async fn late_init_of_partial_spec(&self, wanted: &Wanted) -> Result<Option<Vec<Candidate>>> {
-        let arguments = upjet_diff::arguments(self.kind, self.resource.state());
+        let arguments = upjet_diff::arguments(self.kind, self.hooks, self.resource.state());
         let mut complete = Wanted {
             config: wanted.config.clone(),
             held: wanted.held.clone(),
@@ -206,6 +207,7 @@ impl Planner<'_> {
     fn late_init_candidates(&self, wanted: &Wanted, baseline: &Planned) -> Vec<Candidate> {
         upjet_diff::late_init_candidates(
             self.kind,
+            self.hooks,
             &wanted.config,
             self.resource.state(),
             &wanted.held,

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use upjet_core::{
-    Desired, Error, Instance, Kind, Lookup, Origin, Purpose, Result, Schema, Search, Session,
-    Template, Value, json,
+    Desired, Error, Hooks, Instance, Kind, Lookup, Origin, Purpose, Result, Schema, Search,
+    Session, Template, Value, json,
 };
+use upjet_state::Record;
 
 use crate::{
     naming, redaction,
@@ -17,6 +19,7 @@ use crate::{
 /// All that a state is rebuilt from.
 pub(crate) struct Recall<'a> {
     pub kind: &'a Kind,
+    pub hooks: &'a Hooks,
     pub session: &'a Arc<dyn Session>,
     pub lookup_schema: Option<&'a Schema>,
     pub desired: &'a Desired,
@@ -29,6 +32,13 @@ impl Recall<'_> {
     pub(crate) async fn rebuild(&self, resource: &mut Resource) -> Result<Instance> {
         if let Some(instance) = self.stored_instance(resource).await? {
             return Ok(instance);
+        }
+        if let Some(record) = &resource.record
+            && self.desired.search == Search::ById
+            && self.session.upgrades_partial_state()
+            && record.schema_version < self.kind.schema.version()
+        {
+            return self.upgraded_partial_instance(record).await;
         }
         match &self.desired.search {
             Search::Skip => Ok(Instance::default()),
@@ -70,10 +80,40 @@ impl Recall<'_> {
         }
     }
 
+    /// The upgraded state of a resource of which only the record and perhaps the status are left.
+    async fn upgraded_partial_instance(&self, record: &Record) -> Result<Instance> {
+        let status = self.desired.object.status().at_provider;
+        let has_status = status["id"] == record.id();
+        let mut partial = if has_status {
+            status::earlier_state(self.kind, &status)
+        } else {
+            json!({"id": record.id()})
+        };
+        let strategy = &self.kind.settings.external_name;
+        if let Some(field) = strategy.argument.as_ref().or(strategy.attribute.as_ref())
+            && partial[field].is_null()
+        {
+            partial[field] = record.name.as_str().into();
+        }
+        let mut state = self.upgraded(record.schema_version, &partial).await?;
+
+        // If we applied this very spec, it tells the arguments that a Read may not return.
+        let spec = spec_fingerprints(self.kind, self.desired);
+        if !has_status && !record.incomplete && record.applied.as_ref() == Some(&spec) {
+            let applied = self.state_from_config(record.id().into(), None);
+            for (name, value) in applied.entries().into_iter().flatten() {
+                if state.get(name).is_null() {
+                    state.insert(name, value.clone());
+                }
+            }
+        }
+        Ok(record.instance(state))
+    }
+
     /// The state that the object's status shows, if that is of this resource.
     async fn instance_in_status(&self, resource: &Resource) -> Option<Instance> {
         let kind = self.kind;
-        let mut state = status::state_of(kind, self.desired, resource)?;
+        let mut state = status::state_of(kind, self.hooks, self.desired, resource)?;
         // An installed CRD may keep the name out of the status.
         if let Some(argument) = &kind.settings.external_name.argument
             && state.get(argument).is_null()
@@ -103,7 +143,7 @@ impl Recall<'_> {
         let name = Some(resource.name.as_str()).filter(|name| !name.is_empty());
         let id = match &resource.record {
             Some(record) => Some(record.id().to_owned()),
-            None => naming::id(self.kind, self.desired, name, self.config)?,
+            None => naming::id(self.kind, self.hooks, self.desired, name, self.config)?,
         };
         let Some(id) = id else {
             return Ok(Instance::default());
@@ -202,7 +242,7 @@ impl Recall<'_> {
     async fn lookup(&self) -> Result<Option<String>> {
         let object = self.desired.object.clone();
         let lookup = Lookup::new(object, self.config.clone(), self.session.clone());
-        if let Some(name) = (self.kind.hooks.lookup)(lookup).await? {
+        if let Some(name) = self.hooks.lookup(lookup).await? {
             return Ok(Some(name));
         }
         let Some((query, schema)) = self.kind.settings.lookup.as_ref().zip(self.lookup_schema)

@@ -1,16 +1,23 @@
 //! Reads a state back from an object's status, which we or Go upjet wrote.
 
-use upjet_core::{Desired, Kind, Origin, Value};
+use heck::ToSnakeCase;
+use serde_json::Value as Json;
+use upjet_core::{Desired, Hooks, Kind, Origin, Value, json};
 
 use crate::{naming, resource::Resource};
 
 /// The state in the object's status, unless that describes another resource than `resource`.
-pub(crate) fn state_of(kind: &Kind, desired: &Desired, resource: &Resource) -> Option<Value> {
+pub(crate) fn state_of(
+    kind: &Kind,
+    hooks: &Hooks,
+    desired: &Desired,
+    resource: &Resource,
+) -> Option<Value> {
     let state = kind
         .layout
         .read_status(&desired.object.status().at_provider);
     let id = state.get("id").to_text()?;
-    let name = naming::of(kind, desired, &state).ok()?;
+    let name = naming::of(kind, hooks, desired, &state).ok()?;
     let is_same_resource = match (&resource.record, desired.origin) {
         (Some(record), _) => record.id() == id,
         (None, Origin::Untried | Origin::Created) => {
@@ -23,6 +30,21 @@ pub(crate) fn state_of(kind: &Kind, desired: &Desired, resource: &Resource) -> O
         (None, _) => false,
     };
     is_same_resource.then_some(state)
+}
+
+/// A status that was written under an earlier schema, as a state for the provider to upgrade.
+///
+/// A top-level field that today's schema lacks, or gives another type, is passed on as it is.
+pub(crate) fn earlier_state(kind: &Kind, status: &Json) -> Json {
+    let mut state = json::to_state(&kind.layout.read_status(status));
+    for (name, value) in status.as_object().into_iter().flatten() {
+        let member = kind.layout.members.iter().find(|it| it.name == *name);
+        let name = member.map_or_else(|| name.to_snake_case(), |it| it.terraform_name.clone());
+        if state[&name].is_null() {
+            state[&name] = value.clone();
+        }
+    }
+    state
 }
 
 /// Removes the blocks that Go upjet shows as `{}` although they are absent. A blank block is really

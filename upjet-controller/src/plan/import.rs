@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Desired, Error, Kind, Mode, Naming, Provider, Result, Scope, Value, managed::annotation,
+    Desired, Error, Hooks, Kind, Mode, Naming, Provider, Result, Scope, Value, managed::annotation,
     settings::LateInit,
 };
 
@@ -47,7 +47,8 @@ pub struct ImportRequest {
 pub struct Imported {
     /// The manifest. It holds no secret.
     pub manifest: Json,
-    /// What applying it would do, which is nothing unless an argument cannot be read back or is secret.
+    /// What applying it would do, which is nothing unless an argument cannot be read back or is
+    /// secret.
     pub preview: Preview,
 }
 
@@ -73,7 +74,7 @@ pub(super) async fn import(
         kind.mode,
         kind.schema.clone(),
         settings,
-        kind.hooks,
+        kind.hooks.clone(),
     )?);
 
     let overlay = Overlay::new(served, options, client, &[]);
@@ -88,17 +89,15 @@ pub(super) async fn import(
 
     let mut manifest = skeleton(kind, request);
     let blank = DryRun::new(controller, kind, parse_object(&manifest)?);
-    let (external_name, state) = read_by_id(controller, &blank, &*provider, &request.id).await?;
+    let (external_name, arguments) =
+        read_by_id(controller, &blank, &*provider, &request.id).await?;
     manifest["metadata"]["name"] = request
         .name
         .clone()
         .unwrap_or_else(|| object_name(&external_name))
         .into();
     manifest["metadata"]["annotations"] = json!({annotation::EXTERNAL_NAME: external_name});
-    manifest["spec"]["forProvider"] = kind
-        .kind
-        .layout
-        .write_spec(&essential_arguments(&kind.kind, &state));
+    manifest["spec"]["forProvider"] = kind.kind.layout.write_spec(&arguments);
 
     let mut observing = manifest.clone();
     observing["spec"]["managementPolicies"] = json!(["Observe", "LateInitialize"]);
@@ -110,8 +109,8 @@ pub(super) async fn import(
     Ok(Imported { manifest, preview })
 }
 
-/// The external name and the state of the resource with this import ID. `blank` gives its kind and
-/// its provider config.
+/// The external name and the essential arguments of the resource with this import ID. `blank` gives
+/// its kind and its provider config.
 async fn read_by_id(
     controller: &Controller,
     blank: &DryRun<'_>,
@@ -128,6 +127,7 @@ async fn read_by_id(
     };
     let desired = Desired::new(object.get().clone(), reader.credentials(&config).await?);
     let read = async {
+        let hooks = kind.hooks.for_config(&desired.credentials).await?;
         let session = provider.configure(&desired.credentials).await?;
         let mut instance = session.import(&kind.schema, id).await?;
         if !instance.state.is_null() {
@@ -140,10 +140,10 @@ async fn read_by_id(
             )));
         }
         let name = match object.kind().traits.naming {
-            Naming::Chosen => upjet_nofork::external_name(kind, &desired, &instance.state)?,
+            Naming::Chosen => upjet_nofork::external_name(kind, &hooks, &desired, &instance.state)?,
             Naming::Derived | Naming::Assigned => id.to_owned(),
         };
-        Ok((name, instance.state))
+        Ok((name, essential_arguments(kind, &hooks, &instance.state)))
     };
     let calls = controller.reconciler.calls(object);
     calls
@@ -173,8 +173,8 @@ fn skeleton(kind: &ScopedKind, request: &ImportRequest) -> Json {
 
 /// The arguments without which the provider cannot even be asked about the others, zero values
 /// included.
-fn essential_arguments(kind: &Kind, state: &Value) -> Value {
-    let arguments = upjet_diff::arguments(kind, state);
+fn essential_arguments(kind: &Kind, hooks: &Hooks, state: &Value) -> Value {
+    let arguments = upjet_diff::arguments(kind, hooks, state);
     let value = |name: &str| match arguments.get(name) {
         Value::Null => state.get(name).clone(),
         argument => argument.clone(),

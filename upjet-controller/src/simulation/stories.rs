@@ -299,18 +299,17 @@ async fn an_overdue_operation_is_reported_and_left_running() {
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_a_hook_or_a_provider_fails_that_object_only() {
     let model = Model::Assigned;
-    let mut hooks = Hooks::default();
-    hooks.inject_config = |_, object| {
+    let settings = model.settings().injecting(|_, object| {
         assert_ne!(object.metadata.name, "hook", "the hook has a bug");
         Ok(())
-    };
+    });
     let io = Io {
         world: World::new(model, 0),
         replica: 0,
     };
     io.world.state().owner = Some(0);
     let controller = InMemory::new(kinds::served(
-        &model.catalog(0, model.settings(), hooks),
+        &model.catalog(0, settings, Hooks::default()),
         &io,
     ));
     for (name, size) in [

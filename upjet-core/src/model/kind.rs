@@ -73,14 +73,17 @@ impl DefinitionError {
 }
 
 impl Kind {
-    /// Checks `settings` against `schema` and fills in their defaults.
+    /// Checks `settings` against `schema` and fills in their defaults. The kind gets the hooks in
+    /// the settings, and then `later_hooks`.
     pub fn new(
         mode: Mode,
         schema: Arc<Schema>,
-        settings: Settings,
-        hooks: Hooks,
+        mut settings: Settings,
+        later_hooks: Hooks,
     ) -> Result<Self, DefinitionError> {
         let fail = |problem: String| DefinitionError::new(schema.name(), problem);
+        let mut hooks = std::mem::take(&mut settings.hooks);
+        hooks.append(later_hooks);
         let (group, name) = names::group_and_kind(schema.name());
         let name = settings.kind.clone().unwrap_or(name);
         let version = settings
@@ -90,7 +93,7 @@ impl Kind {
         let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
         let namespaced = match settings.when_namespaced() {
             Some(settings) => {
-                let kind = Self::new(mode, schema.clone(), settings, hooks)
+                let kind = Self::new(mode, schema.clone(), settings, hooks.clone())
                     .map_err(|error| fail(format!("namespaced: {}", error.problem)))?;
                 Some(Arc::new(kind))
             }

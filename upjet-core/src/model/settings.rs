@@ -3,7 +3,7 @@
 //!
 //! Fields are named by their Terraform names, joined by dots and without indices: `rule.port`.
 
-mod inject;
+mod hooks;
 mod shape;
 
 use std::{
@@ -14,11 +14,10 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-pub use self::inject::Injectors;
 pub use self::shape::{Appears, FieldSettings, Held, Namespaced};
 #[doc(inline)]
 pub use crate::versions::Version;
-use crate::{Template, Type, versions::Admission};
+use crate::{Hooks, Template, Type, versions::Admission};
 
 /// The prefixes of the plugins whose resources exist only in their state.
 const LOGICAL_PLUGINS: [&str; 4] = ["random_", "tls_", "time_", "null_"];
@@ -60,9 +59,9 @@ pub struct Settings {
     /// The rules added with [`defaulting`](Self::defaulting) and [`validating`](Self::validating).
     #[serde(skip)]
     pub admission: Admission,
-    /// The closures added with [`injecting`](Self::injecting).
+    /// The hooks added with [`hook`](Self::hook), until a [`Kind`](crate::Kind) takes them over.
     #[serde(skip)]
-    pub injectors: Injectors,
+    pub(crate) hooks: Hooks,
     /// Refuse an object that sets a field which only another version has. Otherwise such a field
     /// has no effect.
     #[serde(skip_serializing_if = "is_default")]

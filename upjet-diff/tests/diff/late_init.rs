@@ -1,6 +1,6 @@
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Hooks, Kind, Settings,
+    Hook, Hooks, Kind, Path, Settings, Value,
     settings::{LateInit, Reference},
 };
 use upjet_diff::{arguments, changes, late_init_candidates, proposed_state};
@@ -22,6 +22,7 @@ fn initialized(kind: &Kind, config: &Json, state: &Json, held: &str) -> Json {
     let mut spec = kind.layout.write_spec(&sparse(config));
     for (path, value) in late_init_candidates(
         kind,
+        &kind.hooks,
         &sparse(config),
         &full(state),
         &patterns(held),
@@ -57,11 +58,18 @@ fn objects_are_completed_but_maps_and_sets_are_not() {
     );
 }
 
+struct AllButSize;
+
+impl Hook for AllButSize {
+    fn late_init(&self, path: &Path, _: &Value) -> bool {
+        path.field_name() != "size"
+    }
+}
+
 #[test]
 fn all_adds_only_what_nobody_else_owns() {
     let all = || Settings::new().late_init(LateInit::All);
-    let mut picky = Hooks::default();
-    picky.late_init = |path, _| path.field_name() != "size";
+    let picky = Hooks::from(AllButSize);
     for (why, settings, hooks, want) in [
         (
             "plain scalars",
@@ -90,7 +98,14 @@ fn all_adds_only_what_nobody_else_owns() {
         ),
     ] {
         let kind = kind(block(), settings, hooks);
-        let found = late_init_candidates(&kind, &sparse(&json!({})), &full(&state()), &[], &[]);
+        let found = late_init_candidates(
+            &kind,
+            &kind.hooks,
+            &sparse(&json!({})),
+            &full(&state()),
+            &[],
+            &[],
+        );
         let names: Vec<_> = found
             .iter()
             .map(|(path, _)| kind.layout.manifest_path(path).to_string())
@@ -104,7 +119,14 @@ fn a_value_that_goes_unknown_is_not_pinned() {
     let kind = kind(block(), Settings::new(), Hooks::default());
     let state = full(&json!({"name": "n", "size": 1}));
     let changes = changes(&block(), &state, &full(&json!({"name": "?"})));
-    let found = late_init_candidates(&kind, &sparse(&json!({})), &state, &[], &changes);
+    let found = late_init_candidates(
+        &kind,
+        &kind.hooks,
+        &sparse(&json!({})),
+        &state,
+        &[],
+        &changes,
+    );
     assert_eq!(found, [(upjet_core::Path::attribute("size"), 1.into())]);
 }
 
@@ -112,7 +134,10 @@ fn a_value_that_goes_unknown_is_not_pinned() {
 fn an_import_takes_the_arguments_that_are_safe_to_own() {
     let kind = kind(block(), Settings::new(), Hooks::default());
     let want = json!({"name": "n-1", "size": 5, "tags": {"a": "1", "b": ""}, "rule": {"port": 0, "note": "n", "zone": "z"}});
-    assert_eq!(arguments(&kind, &full(&state())), sparse(&want));
+    assert_eq!(
+        arguments(&kind, &kind.hooks, &full(&state())),
+        sparse(&want)
+    );
 }
 
 #[test]
@@ -120,7 +145,14 @@ fn a_zero_is_copied_only_when_a_default_would_overwrite_it() {
     let kind = kind(block(), Settings::new(), Hooks::default());
     let state = full(&json!({"enabled": false, "size": 0}));
     let changes = changes(&block(), &state, &full(&json!({"enabled": true})));
-    let found = late_init_candidates(&kind, &sparse(&json!({})), &state, &[], &changes);
+    let found = late_init_candidates(
+        &kind,
+        &kind.hooks,
+        &sparse(&json!({})),
+        &state,
+        &[],
+        &changes,
+    );
     assert_eq!(
         found,
         [(upjet_core::Path::attribute("enabled"), false.into())]

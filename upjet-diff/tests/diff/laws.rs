@@ -135,6 +135,7 @@ fn late_init_is_idempotent_and_keeps_what_the_user_set() {
         let candidates = |config: &Value| {
             late_init_candidates(
                 &kind,
+                &kind.hooks,
                 config,
                 &state,
                 &[],
@@ -264,8 +265,8 @@ fn values_that_do_not_fit_the_schema_are_compared_all_the_same() {
         assert!(forcing.iter().all(|path| paths.contains(path)));
         flat::filter(&mut flat::changes(block, &prior, &wanted), &held);
         filter(block, &mut found, &config, &held);
-        late_init_candidates(&kind, &wanted, &prior, &held, &found);
-        arguments(&kind, &prior);
+        late_init_candidates(&kind, &kind.hooks, &wanted, &prior, &held, &found);
+        arguments(&kind, &kind.hooks, &prior);
         !paths.is_empty()
     });
 }
