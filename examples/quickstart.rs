@@ -161,7 +161,8 @@ async fn stay(cluster: &Cluster, dir: &Path, file: &Json) -> Result<()> {
     let kubeconfig = cluster.kubeconfig();
     let kubectl = cluster.kubectl();
     say(&format!(
-        "Try this in another terminal:\n\n    export KUBECONFIG={kubeconfig:?}\n    {kubectl:?} apply -f {sample:?}\n    \
+        "Try this in another terminal:\n\n    export KUBECONFIG={kubeconfig:?}\n    \
+         {kubectl:?} apply -f {sample:?}\n    \
          {kubectl:?} get managed\n"
     ))?;
     say("Press Ctrl-C to stop")?;

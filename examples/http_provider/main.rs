@@ -2,7 +2,7 @@
 //! service.
 //!
 //! ```sh
-//! cargo run --example http_provider -- service 8080    # the link shortener to manage, on 127.0.0.1
+//! cargo run --example http_provider -- service 8080    # the link shortener, on 127.0.0.1
 //! cargo run --example http_provider -- --install-crds  # the provider
 //! ```
 //!

@@ -56,7 +56,8 @@ async fn it_prints_what_ships_it_and_migrates() -> Result<()> {
     };
 
     let package = documents(&settings, "--print-package").await?;
-    let config = &find(&package, "CustomResourceDefinition")["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    let crd = find(&package, "CustomResourceDefinition");
+    let config = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     assert_eq!(
         (&package[0]["kind"], &package[0]["metadata"]["name"]),
         (&json!("Provider"), &json!("provider-aws"))
