@@ -24,6 +24,7 @@ mod postgres;
 mod process;
 mod scratch;
 mod tools;
+mod vault;
 mod wait;
 
 pub use aws::{Call, Moto, Proxy, Rule, When};
@@ -35,4 +36,5 @@ pub use net::{Response, free_port, http_get};
 pub use postgres::{Postgres, Statement};
 pub use process::{Process, Signal, Usage};
 pub use tools::{Group, install, plugin, plugin_dir, program};
+pub use vault::Vault;
 pub use wait::{TIMEOUT, eventually, eventually_within};

@@ -37,6 +37,8 @@ pub enum Group {
     Monitoring,
     /// `crane`, which reads and serves container images.
     Oci,
+    /// Vault and the vault plugin.
+    Vault,
 }
 
 impl Group {
@@ -62,6 +64,7 @@ impl Group {
             Self::V6 => &["terraform-provider-kubernetes=3.1.0"],
             Self::Monitoring => &["prometheus"],
             Self::Oci => &["crane=0.21.6"],
+            Self::Vault => &["vault=2.0.1", "terraform-provider-vault=5.9.0"],
         }
     }
 

@@ -134,6 +134,7 @@ impl Setup {
         match self.plugin {
             "aws" => Group::Aws,
             "postgresql" => Group::Postgres,
+            "vault" => Group::Vault,
             "kubernetes" => Group::V6,
             _ => Group::Base,
         }

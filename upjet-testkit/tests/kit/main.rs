@@ -5,6 +5,7 @@ mod cluster;
 mod postgres;
 mod process;
 mod tools;
+mod vault;
 
 /// A command that runs one test of this binary again, with `UPJET_TESTKIT_ROLE` set so that it
 /// plays the child.
