@@ -7,11 +7,13 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
+use upjet_crd::incompatibilities;
 use upjet_webhook::Server;
 
 use super::{Definition, Resolved, webhooks::serve_beside};
 use crate::{CancellationToken, Error, InMemory, Json, Options, SetupError};
 
+const CRD_KIND: &str = "CustomResourceDefinition";
 const CRD_MANAGER: &str = "upjet.rs/crds";
 const INSTALLS_AT_ONCE: usize = 4;
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(120);
@@ -55,6 +57,8 @@ impl Definition {
 impl Resolved {
     /// Creates or updates every CRD and webhook configuration by server-side apply, pointing at the
     /// webhooks that `options` describe. It does not wait for the CRDs to be established.
+    ///
+    /// Each change that breaks what an installed CRD allowed is logged as a warning, and made.
     pub async fn install_crds(&self, client: Client, options: &Options) -> Result<(), SetupError> {
         let namespace = options.namespace.as_deref();
         let endpoint = self.endpoint(options, namespace.unwrap_or(client.default_namespace()))?;
@@ -88,6 +92,9 @@ async fn install(client: Client, object: Json) -> Result<(), SetupError> {
     let (group, version) = api_version.split_once('/').unwrap_or_default();
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     let api = Api::<DynamicObject>::all_with(client, &resource);
+    if kind == CRD_KIND {
+        warn_of_breaking_changes(&api, name, &object).await;
+    }
     let params = PatchParams::apply(CRD_MANAGER).force();
     let patch = Patch::Apply(&object);
     let request = api.patch_metadata(name, &params, &patch);
@@ -97,13 +104,21 @@ async fn install(client: Client, object: Json) -> Result<(), SetupError> {
         Ok(Err(error)) => Error::from(error).to_string(),
         Err(_) => format!("no answer in {INSTALL_TIMEOUT:?}"),
     };
-    let kind = if kind == "CustomResourceDefinition" {
-        "CRD"
-    } else {
-        kind
-    };
+    let kind = if kind == CRD_KIND { "CRD" } else { kind };
     Err(SetupError::Install {
         name: format!("the {kind} {name}"),
         problem,
     })
+}
+
+/// A CRD that cannot be read is not compared, because installing needs no right to read.
+async fn warn_of_breaking_changes(api: &Api<DynamicObject>, name: &str, new: &Json) {
+    let Ok(Ok(installed)) = tokio::time::timeout(INSTALL_TIMEOUT, api.get(name)).await else {
+        return;
+    };
+    let mut installed = installed.data;
+    installed["metadata"]["name"] = name.into();
+    for change in incompatibilities(&installed, Some(new)) {
+        tracing::warn!("installing a CRD with a breaking change: {change}");
+    }
 }

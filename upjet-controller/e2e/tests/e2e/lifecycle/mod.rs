@@ -2,5 +2,6 @@
 
 mod aws;
 mod bad_input;
+mod crd_changes;
 mod local;
 mod start_up;
