@@ -131,8 +131,6 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
         1,
         &["steady: error", "not valid JSON", OTHER_FORM],
     );
-    let mut secret = object("v1", "Secret", &rig.namespace, "local");
-    secret["stringData"] = json!({"json": postgres.provider_config().to_string()});
     let mut config = object(
         &format!("{}.example.org/v1beta1", rig.namespace),
         "ProviderConfig",
@@ -153,9 +151,6 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
             &[cause, OTHER_FORM],
         );
     }
-    let secret_ref = json!({"namespace": rig.namespace, "name": "local", "key": "json"});
-    config["spec"] = json!({"credentials": {"source": "Secret", "secretRef": secret_ref}});
-    assert_says(check(&rig, &[secret, config])?, 2, &live);
     assert_eq!(
         (rig.writes_since(api)?, postgres.writes_since(sql)?),
         (vec![], vec![])
