@@ -14,6 +14,8 @@ pub struct Resolved {
     catalog: Catalog,
     backends: BTreeMap<(Mode, String), Backend>,
     lookup_schemas: BTreeMap<String, Arc<Schema>>,
+    /// The names of the arguments of the plugin's provider block.
+    provider_arguments: Vec<String>,
     provider: Option<Arc<dyn Provider>>,
 }
 
@@ -112,6 +114,7 @@ impl Definition {
             catalog,
             backends,
             lookup_schemas,
+            provider_arguments: schemas.provider.fields.keys().cloned().collect(),
             provider,
         })
     }
@@ -217,6 +220,7 @@ impl Resolved {
             |kind: &Kind| self.backends[&(kind.mode, kind.type_name().to_owned())].clone();
         Served::new(self.catalog.clone(), backend_of)
             .with_lookup_schemas(self.lookup_schemas.clone())
+            .with_provider_arguments(self.provider_arguments.clone())
     }
 
     /// Stops the plugin. The controller does so by itself when it ends.

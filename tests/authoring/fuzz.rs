@@ -8,7 +8,7 @@ use upjet::{
 };
 use upjet_apply::manifest;
 use upjet_core::{Hooks, Kind, Mode, layout::Secrets, msgpack};
-use upjet_state::{Envelope, Place, Record};
+use upjet_state::{Envelope, Record, Storage};
 use upjet_testkit::{fuzz, fuzz_text};
 
 const SPEC: &str = r#"{"name": "é", "size": 1.5e3, "tags": {"a.b": "c"}, "rule": [{"port": [80, 18446744073709551615]}],
@@ -191,7 +191,7 @@ fn stored_state() {
                     .token(),
                 envelope.token()
             );
-            let Place::Here(data) = envelope.place() else {
+            let Storage::Here(data) = envelope.storage() else {
                 return;
             };
             let Ok(record) = Record::parse(data) else {

@@ -1,6 +1,6 @@
 //! Puts the parts of a controller together.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     admin::scrape::Snapshot,
@@ -31,6 +31,8 @@ pub(crate) struct Environment {
     pub namespace: String,
     pub replica: Replica,
     pub clock: Clock,
+    /// How long a deletion waits to see whether the objects that refer to it are deleted too.
+    pub deletion_settling: Duration,
 }
 
 impl Environment {
@@ -41,6 +43,7 @@ impl Environment {
             namespace: namespace.into(),
             replica: Replica::alone(),
             clock: Clock::system(),
+            deletion_settling: Duration::from_secs(1),
         }
     }
 }
@@ -52,6 +55,7 @@ impl Controller {
             namespace,
             replica,
             clock,
+            deletion_settling,
         } = environment;
         let limits = Limits {
             rate: options.max_reconcile_rate.max(1),
@@ -65,6 +69,7 @@ impl Controller {
             api,
             &kinds,
             &scheduler,
+            &namespace,
             clock.clone(),
             trusts_tenants,
         ));
@@ -75,6 +80,7 @@ impl Controller {
             options.clone(),
             namespace.clone(),
             clock.clone(),
+            deletion_settling,
         );
         Self {
             kinds,

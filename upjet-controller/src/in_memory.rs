@@ -1,6 +1,6 @@
 //! The real reconciler over an API server in memory, for examples and quick tests.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use json_patch::Patch;
 use kube::core::ApiResource;
@@ -47,7 +47,12 @@ impl InMemory {
             max_reconcile_rate: 1_000_000,
             ..Options::default()
         };
-        let controller = Controller::new(served, options, Environment::new(api.clone(), "default"));
+        // Nothing here happens on a timer, and all deletions are known before `settle` begins.
+        let environment = Environment {
+            deletion_settling: Duration::ZERO,
+            ..Environment::new(api.clone(), "default")
+        };
+        let controller = Controller::new(served, options, environment);
         for kind in [ConfigKind::Legacy, ConfigKind::Shared] {
             let config = json!({"metadata": {"name": "default"}, "spec": {"credentials": {"source": "None"}}});
             let resource = controller.cluster.configs.resource(kind);

@@ -15,15 +15,15 @@ pub(crate) struct KindId {
 }
 
 /// Something that objects depend on, and whose change wakes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Topic(Digest);
 
 /// The objects that share one provider config, and so its rate limit and workers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct LaneId(Digest);
 
-/// A digest of the parts of an object whose change calls for a reconcile. The status and the
-/// finalizers are not among them.
+/// A digest of the parts of an object whose change calls for a reconcile. The status is not
+/// among them, and the finalizers of others only are once a deletion waits for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Trigger(Digest);
 
@@ -48,6 +48,16 @@ impl Topic {
 
     pub(crate) fn provider_config(key: impl Hash) -> Self {
         Self(Digest::of(("provider config", key)))
+    }
+
+    /// Which credentials are known to lead to the place with this ID.
+    pub(crate) fn place(id: &str) -> Self {
+        Self(Digest::of(("place", id)))
+    }
+
+    /// Whether an object that refers to the one with the topic `target` has gone.
+    pub(crate) fn referrers_of(target: Self) -> Self {
+        Self(Digest::of(("referrers", target)))
     }
 
     /// What a reference can read from one object.
@@ -75,6 +85,7 @@ impl Trigger {
             metadata.deleted,
             &metadata.labels,
             &metadata.annotations,
+            object.is_deleting().then_some(&metadata.other_finalizers),
         )))
     }
 }

@@ -9,7 +9,7 @@ use upjet_state::StateCache;
 use crate::{
     admin::metrics::Labels,
     keys::KindId,
-    lifecycle::history::KindTraits,
+    lifecycle::{binding, history::KindTraits},
     served::{Backend, Served},
 };
 
@@ -31,6 +31,12 @@ pub(crate) struct ScopedKind {
     pub connecter: Arc<dyn Connecter>,
     /// Its checkpoints are Terraform records, and not an author's own JSON.
     pub stores_records: bool,
+    /// The arguments that say where one of its resources is.
+    pub locator_fields: Arc<[String]>,
+    /// The required arguments that force replacement, if the schema says. A plugin's does not.
+    pub declared_forcing_arguments: Option<Vec<String>>,
+    /// Its name in a kubectl command.
+    pub crd_name: String,
 }
 
 impl Kinds {
@@ -39,15 +45,19 @@ impl Kinds {
         let scoped_kind = |position: usize, scope| {
             let kind = served.catalog.kinds[position].in_scope(scope);
             let group = served.catalog.group(kind, scope);
+            let stores_records = matches!(served.backends[position], Backend::Terraform(_));
             let resource = api_resource(&group, &kind.version, &kind.name, &kind.plural);
             ScopedKind {
                 id: KindId::new(position, scope),
                 kind: kind.clone(),
                 traits: KindTraits::of(kind),
                 labels: Labels::of(&resource),
+                crd_name: crd_name(&resource),
+                locator_fields: binding::locator_fields(kind, &served.provider_arguments).into(),
                 resource,
                 connecter: served.connecter(position, scope, &state_cache),
-                stores_records: matches!(served.backends[position], Backend::Terraform(_)),
+                stores_records,
+                declared_forcing_arguments: (!stores_records).then(|| forcing_arguments(kind)),
             }
         };
         let scoped = (0..served.catalog.kinds.len())
@@ -94,6 +104,12 @@ impl Kinds {
             kind.connecter.retire(credentials);
         }
     }
+}
+
+fn forcing_arguments(kind: &Kind) -> Vec<String> {
+    let fields = kind.schema.block().fields.iter();
+    let forcing = fields.filter(|(_, field)| field.required && field.replaces && !field.sensitive);
+    forcing.map(|(name, _)| name.clone()).collect()
 }
 
 pub(crate) fn api_resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {

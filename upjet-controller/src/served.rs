@@ -22,6 +22,7 @@ pub struct Served {
     pub(crate) catalog: Catalog,
     pub(crate) backends: Vec<Backend>,
     pub(crate) lookup_schemas: BTreeMap<String, Arc<Schema>>,
+    pub(crate) provider_arguments: Vec<String>,
 }
 
 impl Served {
@@ -32,6 +33,7 @@ impl Served {
             catalog,
             backends,
             lookup_schemas: BTreeMap::new(),
+            provider_arguments: Vec::new(),
         }
     }
 
@@ -40,6 +42,16 @@ impl Served {
     pub fn with_lookup_schemas(self, lookup_schemas: BTreeMap<String, Arc<Schema>>) -> Self {
         Self {
             lookup_schemas,
+            ..self
+        }
+    }
+
+    /// Supplies the names of the provider block's arguments. A resource's argument of the same
+    /// name, such as `region`, says where the resource is.
+    #[must_use]
+    pub fn with_provider_arguments(self, provider_arguments: Vec<String>) -> Self {
+        Self {
+            provider_arguments,
             ..self
         }
     }

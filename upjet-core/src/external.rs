@@ -1,6 +1,6 @@
 //! The Crossplane-shaped seam between the reconciler and whatever talks to the outside.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -84,6 +84,17 @@ pub struct Desired {
     /// Whether to take the secret arguments as applied already, because Go upjet managed the
     /// resource until now and stored no state.
     pub secrets_are_applied: bool,
+    /// The top-level arguments that say where a resource of this kind is, such as its region.
+    pub locator_fields: Arc<[String]>,
+    /// Their values when the object was bound to its resource. The resource is still there, even
+    /// if the spec has been edited since.
+    pub bound_locators: BTreeMap<String, String>,
+    /// Whether a field that has left the spec was removed by the user. If not, the CRD lost it.
+    pub removals_are_edits: bool,
+    /// Whether the object's policies allow an update, also as part of a deletion.
+    pub may_update: bool,
+    /// Whether the user has said that a resource which cannot be found is gone.
+    pub allows_create: bool,
 }
 
 /// How a Terraform resource is looked for when no state of it is at hand.
@@ -173,6 +184,9 @@ pub struct Observation {
     pub late_init: Option<Vec<(Path, Value)>>,
     /// A checkpoint to store in place of the last one.
     pub checkpoint: Option<Checkpoint>,
+    /// The required arguments that force replacement, if the schema does not mark them. They tell
+    /// two resources with one ID apart.
+    pub forcing_arguments: Option<Arc<[String]>>,
     /// The resource's create never finished, so it is not ready.
     pub incomplete: bool,
     /// Why the resource could be read but not compared, or, with a null state, not even read.
@@ -185,9 +199,12 @@ pub struct Observation {
 pub struct Replacement {
     /// The fields that force it.
     pub paths: Vec<Path>,
-    /// Whether the user changed one of them since the last successful apply. Nothing else leads to
-    /// a replacement.
+    /// Whether the user changed one of them since the last successful apply. Only that or a
+    /// renewal leads to a replacement.
     pub requested: bool,
+    /// Whether the backend itself asks for a new resource, as for a certificate that is about to
+    /// expire. None of the fields is then one that a spec can set.
+    pub renewal: bool,
 }
 
 /// What a create or update left behind.
@@ -200,6 +217,10 @@ pub struct Outcome {
     pub connection_details: ConnectionDetails,
     /// A checkpoint to store before the operation counts as done.
     pub checkpoint: Option<Checkpoint>,
+    /// The resource as the operation left it, if the client knows.
+    pub state: Value,
+    /// As [`Observation::forcing_arguments`].
+    pub forcing_arguments: Option<Arc<[String]>>,
     /// Set when the operation failed half way.
     pub error: Option<Error>,
 }
@@ -221,6 +242,11 @@ impl Desired {
             late_init: false,
             search: Search::ById,
             secrets_are_applied: false,
+            locator_fields: Arc::default(),
+            bound_locators: BTreeMap::new(),
+            removals_are_edits: true,
+            may_update: true,
+            allows_create: false,
         }
     }
 
@@ -275,7 +301,11 @@ impl Observation {
 impl Replacement {
     /// A replacement forced by `paths`.
     pub fn new(paths: Vec<Path>, requested: bool) -> Self {
-        Self { paths, requested }
+        Self {
+            paths,
+            requested,
+            renewal: false,
+        }
     }
 }
 

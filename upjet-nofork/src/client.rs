@@ -1,14 +1,17 @@
 //! The client of a Terraform resource type. Each operation runs to its end before it returns.
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use upjet_core::{
     Change, Desired, Digest, Error, ExternalClient, Hooks, Instance, Kind, Naming, Observation,
-    Outcome, Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
+    Outcome, Path, Purpose, Result, Schema, Session, Stored, Value, layout::Input,
+    managed::annotation,
 };
 use upjet_state::{Cached, StateCache};
 
@@ -17,13 +20,19 @@ use crate::{
     describe::describe,
     naming,
     planner::{Planned, Planner},
+    probe::{Probe, TypeFacts},
     recall::Recall,
     redaction,
-    resource::Resource,
+    resource::{Resource, keeps_whole_state},
+    unread::{self, Corrections},
 };
 
 /// A plan can depend on the time, so even one for unchanged inputs is made again this often.
 const PLAN_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// How long the result of a create may wait for facts about its type. Without them, its binding
+/// costs a second write.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The digest of inputs that planned no change, and until when to trust that.
 type CleanPlan = (Digest, Instant);
@@ -34,6 +43,7 @@ pub(crate) struct NoForkClient {
     session: Arc<dyn Session>,
     cache: Arc<StateCache>,
     lookup_schema: Option<Arc<Schema>>,
+    facts: Arc<TypeFacts>,
     resource: Resource,
     /// The plan that the controller has judged, and that the next create or update applies.
     planned: Option<Planned>,
@@ -98,6 +108,12 @@ impl ExternalClient for NoForkClient {
             incomplete: error.is_some(),
             ..Resource::default()
         };
+        if !self.kind.logical {
+            let probe = self.probe(desired);
+            let learning =
+                AssertUnwindSafe(probe.learn_forcing_arguments(&planned.config)).catch_unwind();
+            let _optional = tokio::time::timeout(PROBE_TIMEOUT, learning).await;
+        }
         // Even a create that failed half way has applied the fields that force replacement.
         let mut outcome = self.outcome(desired, true, error);
         outcome.external_name = Some(name);
@@ -167,7 +183,7 @@ impl ExternalClient for NoForkClient {
     }
 
     async fn delete(&mut self, desired: &Desired) -> Result<()> {
-        let destroyed = self.destroy().await;
+        let destroyed = self.destroy_as_edited(desired).await;
         destroyed.map_err(|error| self.redact(desired, &error, self.resource.state()))?;
         // Some resources still read as present, and a logical one always does. Caching a null
         // state makes the next observation take the destroy as proof.
@@ -183,6 +199,7 @@ impl NoForkClient {
         session: Arc<dyn Session>,
         cache: Arc<StateCache>,
         lookup_schema: Option<Arc<Schema>>,
+        facts: Arc<TypeFacts>,
     ) -> Self {
         Self {
             kind,
@@ -190,6 +207,7 @@ impl NoForkClient {
             session,
             cache,
             lookup_schema,
+            facts,
             resource: Resource::default(),
             planned: None,
         }
@@ -219,14 +237,25 @@ impl NoForkClient {
             }
         };
         fresh.state.forget_unknowns();
-        // A cache entry, and the plan that it remembers, hold only for an unchanged state.
-        let is_unchanged = fresh == self.resource.instance;
-        let cached = if is_unchanged { cached } else { None };
-        self.resource.instance = fresh;
+        if fresh.state.get("id").as_str() == Some("")
+            && self.resource.state().get("id").as_str() != Some("")
+        {
+            return self.without_id(desired);
+        }
+        let before = std::mem::replace(&mut self.resource.instance, fresh);
         if self.resource.state().is_null() {
             self.cache.remove(&desired.object.metadata.uid);
             return Ok(Observation::absent());
         }
+        if self.resource.is_imported || self.resource.incomplete {
+            Box::pin(self.correct_unread(desired, &wanted, &before.state)).await?;
+        }
+        // A cache entry, and the plan that it remembers, hold only for an unchanged state.
+        let cached = if self.resource.instance == before {
+            cached
+        } else {
+            None
+        };
         if self.resource.name.is_empty() {
             self.resource.name =
                 naming::of(&self.kind, &self.hooks, desired, self.resource.state())?;
@@ -239,6 +268,9 @@ impl NoForkClient {
         if manages && matches_spec(&seen) {
             self.resource.incomplete = false;
         }
+        if manages && !self.kind.logical {
+            self.learn(desired, &wanted).await;
+        }
         if !self.resource.is_stand_in {
             if cached.is_none() || clean_plan != known_plan {
                 self.cache_state(desired, clean_plan)?;
@@ -246,11 +278,14 @@ impl NoForkClient {
             // The status is about to show the upgraded state, which must not be upgraded again.
             if manages || self.has_upgraded() {
                 let is_applied = manages && matches_spec(&seen);
-                seen.checkpoint = self.resource.checkpoint(&self.kind, desired, is_applied)?;
+                seen.checkpoint =
+                    self.resource
+                        .checkpoint(&self.kind, &self.facts, desired, is_applied)?;
             }
         }
         seen.incomplete = manages && self.resource.incomplete;
         seen.external_name = Some(self.resource.name.clone());
+        seen.forcing_arguments = self.facts.forcing_arguments();
         describe(
             &self.kind,
             &self.hooks,
@@ -302,7 +337,10 @@ impl NoForkClient {
         let credentials = desired.credentials.digest();
         let inputs = Digest::of((&wanted.config, &wanted.held, desired.purpose, credentials));
         let late_init = desired.late_init && !self.resource.incomplete;
-        let is_known = known.is_some_and(|(digest, until)| digest == inputs && now < until);
+        // A renewal comes due with time alone, and must not be late.
+        let may_renew = desired.object.is_marked(annotation::ALLOW_REPLACEMENT);
+        let is_known =
+            !may_renew && known.is_some_and(|(digest, until)| digest == inputs && now < until);
         if desired.purpose == Purpose::Delete || (is_known && !late_init) {
             return known;
         }
@@ -324,6 +362,155 @@ impl NoForkClient {
         let record = self.resource.record.as_ref();
         record.is_some_and(|record| record.schema_version < self.kind.schema.version())
             && self.session.upgrades_partial_state()
+    }
+
+    /// Puts right the arguments that a Read does not return. `before` is the state that was read with.
+    async fn correct_unread(
+        &mut self,
+        desired: &Desired,
+        wanted: &Wanted,
+        before: &Value,
+    ) -> Result<()> {
+        let manages = desired.purpose == Purpose::Manage;
+        if self.resource.is_imported {
+            let guesses =
+                unread::importer_guesses(&self.probe(desired), before, &wanted.config).await;
+            self.correct(
+                guesses
+                    .iter()
+                    .map(|name| (name.clone(), Value::Null))
+                    .collect(),
+            );
+            if manages && !guesses.is_empty() {
+                // If this plan fails, so does the comparison, which reports it.
+                let defaults = unread::defaults(&self.planner(), wanted, guesses).await;
+                self.correct(defaults.unwrap_or_default());
+            }
+        }
+        if manages && self.resource.incomplete && !self.kind.logical {
+            let unconfirmed =
+                unread::unconfirmed_arguments(&self.probe(desired), &wanted.config).await;
+            if unconfirmed.is_empty() {
+                return Ok(());
+            }
+            let state = self.resource.state();
+            let mut former: Corrections = unconfirmed
+                .iter()
+                .map(|name| (name.clone(), state.get(name).clone()))
+                .collect();
+            self.correct(
+                unconfirmed
+                    .into_iter()
+                    .map(|name| (name, Value::Null))
+                    .collect(),
+            );
+            // An argument that only a create can set was set by this one, or the resource would not exist.
+            let planned = self
+                .planner()
+                .plan_update(wanted.config.clone(), &[])
+                .await?;
+            let forcing = self.planner().forcing_paths(&planned);
+            former.retain(|(name, _)| {
+                forcing
+                    .iter()
+                    .any(|path| path.starts_with(&Path::attribute(name)))
+            });
+            self.correct(former);
+        }
+        Ok(())
+    }
+
+    fn correct(&mut self, corrections: Corrections) {
+        let state = &mut self.resource.instance.state;
+        for (name, value) in corrections {
+            state.insert(name, value);
+        }
+        self.kind.schema.block().complete(state);
+    }
+
+    /// Learns what is not known yet about the type, from this resource.
+    async fn learn(&self, desired: &Desired, wanted: &Wanted) {
+        let probe = self.probe(desired);
+        if self.facts.forcing_arguments().is_none() {
+            Box::pin(probe.learn_forcing_arguments(&wanted.config)).await;
+        }
+        if !keeps_whole_state(&self.kind) && self.facts.has_unknown_fields(self.resource.state()) {
+            Box::pin(probe.learn_rebuilt_fields()).await;
+        }
+    }
+
+    /// Destroys the resource, with the edits of its spec that bear on that.
+    async fn destroy_as_edited(&mut self, desired: &Desired) -> Result<()> {
+        let edits = match Wanted::new(&self.kind, &self.hooks, desired) {
+            Ok(wanted) => {
+                unread::deletion_edits(&self.probe(desired), &self.planner(), &wanted).await
+            }
+            Err(error) => Err(error),
+        };
+        let edits = match edits {
+            // Without an answer, we might skip a final snapshot that the user has just asked for.
+            Err(error) if error.is_uncertain() => return Err(error),
+            // A spec that does not plan never blocks a deletion.
+            edits => edits.unwrap_or_default(),
+        };
+        let prior = self.resource.state().clone();
+        self.correct(edits.local);
+        match (self.destroy().await, edits.update) {
+            (Err(refusal), Some(planned)) if desired.may_update && !refusal.is_uncertain() => {
+                let applied = self
+                    .session
+                    .apply(
+                        &self.kind.schema,
+                        &prior,
+                        &planned.plan.planned,
+                        &planned.config,
+                    )
+                    .await;
+                if let Some(error) = applied.error {
+                    return Err(refusal.and(error));
+                }
+                if applied.instance.state.get("id") != prior.get("id") {
+                    return Err(refusal);
+                }
+                self.resource.instance = applied.instance;
+                self.resource.instance.state.forget_unknowns();
+                self.destroy().await
+            }
+            (destroyed, _) => destroyed,
+        }
+    }
+
+    /// What to report when a Read returns the resource with an empty ID. That is no proof that it is
+    /// gone, and the ID must not be lost.
+    fn without_id(&self, desired: &Desired) -> Result<Observation> {
+        if self.resource.record.is_none() || desired.allows_create {
+            return Ok(Observation::absent());
+        }
+        let name = &self.resource.name;
+        let mut seen = Observation::default();
+        seen.external_name = Some(name.clone());
+        seen.incomplete = true;
+        seen.error = Some(Error::new(format!(
+            "the provider returned an empty ID for {name}. If that resource is gone, annotate this object with {}: \"true\"",
+            annotation::ALLOW_CREATE
+        )));
+        describe(
+            &self.kind,
+            &self.hooks,
+            desired,
+            self.resource.state().clone(),
+            seen,
+        )
+    }
+
+    fn probe<'a>(&'a self, desired: &'a Desired) -> Probe<'a> {
+        Probe {
+            kind: &self.kind,
+            session: &*self.session,
+            facts: &self.facts,
+            desired,
+            instance: &self.resource.instance,
+        }
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -357,10 +544,13 @@ impl NoForkClient {
 
     /// Caches the state that an operation left, and returns what must be stored about it.
     fn outcome(&self, desired: &Desired, matches_spec: bool, error: Option<Error>) -> Outcome {
-        let checkpoint = self
-            .cache_state(desired, None)
-            .and_then(|()| self.resource.checkpoint(&self.kind, desired, matches_spec));
+        let checkpoint = self.cache_state(desired, None).and_then(|()| {
+            self.resource
+                .checkpoint(&self.kind, &self.facts, desired, matches_spec)
+        });
         let mut outcome = Outcome::done();
+        outcome.state = self.resource.state().clone();
+        outcome.forcing_arguments = self.facts.forcing_arguments();
         match (checkpoint, error) {
             (Ok(checkpoint), error) => {
                 outcome.checkpoint = checkpoint;

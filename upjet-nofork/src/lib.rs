@@ -15,10 +15,12 @@ pub mod expression;
 mod naming;
 mod own_client;
 mod planner;
+mod probe;
 mod recall;
 pub mod redaction;
 mod resource;
 mod status;
+mod unread;
 
 use std::sync::Arc;
 
@@ -28,7 +30,7 @@ use upjet_core::{
 };
 use upjet_state::StateCache;
 
-use self::{client::NoForkClient, data_source::DataSourceClient};
+use self::{client::NoForkClient, data_source::DataSourceClient, probe::TypeFacts};
 pub use self::{naming::of as external_name, own_client::OwnConnecter};
 
 /// Connects the objects of one kind to their provider.
@@ -37,6 +39,7 @@ pub struct NoForkConnecter {
     provider: Arc<dyn Provider>,
     cache: Arc<StateCache>,
     lookup_schema: Option<Arc<Schema>>,
+    facts: Arc<TypeFacts>,
 }
 
 impl NoForkConnecter {
@@ -53,6 +56,7 @@ impl NoForkConnecter {
             provider,
             cache,
             lookup_schema,
+            facts: Arc::default(),
         }
     }
 }
@@ -78,6 +82,7 @@ impl Connecter for NoForkConnecter {
             session,
             cache,
             lookup_schema,
+            self.facts.clone(),
         )))
     }
 

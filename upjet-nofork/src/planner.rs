@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use upjet_core::{
     Change, Desired, Error, Hooks, Instance, Kind, Observation, Path, Plan, Replacement, Result,
-    Session, Step, Value, layout::Pattern,
+    Session, Step, Value,
+    layout::{Input, Pattern},
 };
 
 use crate::{
@@ -92,24 +93,31 @@ impl Planner<'_> {
         };
         self.validated(wanted.config.clone()).await?;
         let planned = self.plan_update(wanted.config.clone(), held).await?;
-        let was_edited = |path: &Path| {
-            let applied = self.resource.applied();
-            applied.is_some_and(|then| spec_fingerprints(self.kind, desired).differ_at(then, path))
-        };
+        let spec = spec_fingerprints(self.kind, desired);
+        let applied = self.resource.applied();
         if late_init {
             let mut candidates = self.late_init_candidates(wanted, &planned);
             // A field that the user has taken out of the spec must not be put back.
-            candidates.retain(|(path, _)| !was_edited(path));
+            candidates
+                .retain(|(path, _)| !applied.is_some_and(|applied| spec.differ_at(applied, path)));
             seen.late_init = Some(self.harmless(&candidates, wanted, &planned).await?);
         }
         let forcing = self.forcing_paths(&planned);
         if !forcing.is_empty() {
-            let requested = forcing.iter().any(was_edited);
-            if requested {
+            let was_edited = |path: &Path| {
+                let Some(applied) = applied else { return false };
+                if desired.removals_are_edits {
+                    return spec.differ_at(applied, path);
+                }
+                // A collection changes when it loses a member, so only a single value is proof.
+                wanted.config.at(path).to_text().is_some() && spec.adds_at(applied, path)
+            };
+            let replacement = self.replacement(forcing, &planned.changes, was_edited);
+            if replacement.requested || replacement.renewal {
                 // Nothing may be destroyed for a successor that cannot be made.
                 self.plan_create(wanted).await?;
             }
-            seen.replacement = Some(Replacement::new(forcing, requested));
+            seen.replacement = Some(replacement);
         }
         seen.changes.clone_from(&planned.changes);
         Ok(planned)
@@ -184,7 +192,7 @@ impl Planner<'_> {
     }
 
     /// The changed fields that an update in place cannot change.
-    fn forcing_paths(&self, planned: &Planned) -> Vec<Path> {
+    pub(crate) fn forcing_paths(&self, planned: &Planned) -> Vec<Path> {
         if planned.changes.is_empty() {
             return Vec::new();
         }
@@ -196,6 +204,34 @@ impl Planner<'_> {
             forcing.retain(|path| *path != Path::attribute("id"));
         }
         forcing
+    }
+
+    /// Says what made the `forcing` fields change.
+    fn replacement(
+        &self,
+        forcing: Vec<Path>,
+        changes: &[Change],
+        was_edited: impl Fn(&Path) -> bool,
+    ) -> Replacement {
+        let is_output = |path: &Path| {
+            self.kind
+                .layout
+                .members_along(path)
+                .any(|member| member.input == Input::None)
+        };
+        // A provider forces an output anew for a reason of its own, or because of some argument.
+        let only_outputs_force =
+            forcing.iter().all(is_output) && forcing != [Path::attribute("id")];
+        let changed_arguments: Vec<_> = changes
+            .iter()
+            .filter(|change| change.to.is_known() && !is_output(&change.path))
+            .map(|change| &change.path)
+            .collect();
+        let requested = forcing.iter().any(&was_edited)
+            || (only_outputs_force && changed_arguments.iter().any(|path| was_edited(path)));
+        let mut replacement = Replacement::new(forcing, requested);
+        replacement.renewal = only_outputs_force && changed_arguments.is_empty();
+        replacement
     }
 
     async fn validated(&self, mut config: Value) -> Result<Value> {

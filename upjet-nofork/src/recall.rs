@@ -11,7 +11,9 @@ use upjet_core::{
 use upjet_state::Record;
 
 use crate::{
-    naming, redaction,
+    naming,
+    probe::put_locators,
+    redaction,
     resource::{Resource, spec_fingerprints},
     status,
 };
@@ -154,6 +156,7 @@ impl Recall<'_> {
         let spec = spec_fingerprints(self.kind, self.desired);
         let spec_is_applied = !resource.incomplete && resource.applied() == Some(&spec);
         if !spec_is_applied && let Some(imported) = self.imported(&id).await? {
+            resource.is_imported = true;
             return Ok(imported);
         }
         let state = self.state_from_config(id, name);
@@ -168,7 +171,7 @@ impl Recall<'_> {
         match self.session.import(&self.kind.schema, id).await {
             Ok(mut stub) if !stub.state.is_null() => {
                 self.add_applied_secrets(&mut stub.state);
-                self.add_locators(&mut stub);
+                put_locators(self.kind, self.desired, self.config, &mut stub);
                 Ok(Some(stub))
             }
             Err(error) if error.is_uncertain() => Err(error),
@@ -187,6 +190,11 @@ impl Recall<'_> {
         {
             state.insert(attribute, name);
         }
+        for (name, value) in &self.desired.bound_locators {
+            if self.desired.locator_fields.contains(name) {
+                state.insert(name, value.as_str());
+            }
+        }
         state.insert("id", id);
         self.kind.schema.block().complete(&mut state);
         state
@@ -198,27 +206,6 @@ impl Recall<'_> {
         if self.desired.secrets_are_applied {
             for (path, secret) in self.kind.layout.sensitive_values(self.config) {
                 state.put(&path, secret.clone());
-            }
-        }
-    }
-
-    /// An importer knows only the ID, and fills in defaults for the other fields that locate a
-    /// resource, such as its region. This puts the spec's values in their place.
-    fn add_locators(&self, stub: &mut Instance) {
-        let fields = &self.kind.schema.block().fields;
-        for member in self
-            .kind
-            .layout
-            .members
-            .iter()
-            .filter(|member| member.identifier)
-        {
-            let name = &member.terraform_name;
-            let given = self.config.get(name);
-            let is_optional = fields.get(name).is_some_and(|field| field.optional);
-            if is_optional && !given.is_null() && stub.state.get(name) != given {
-                stub.state.insert(name, given.clone());
-                stub.identity = None;
             }
         }
     }

@@ -3,6 +3,8 @@
 use upjet_core::{Checkpoint, Desired, Instance, Kind, Origin, Result, Stored, Value, json};
 use upjet_state::{Fingerprints, Record};
 
+use crate::probe::TypeFacts;
+
 /// One resource, as a client last saw it.
 #[derive(Default)]
 pub(crate) struct Resource {
@@ -17,6 +19,8 @@ pub(crate) struct Resource {
     /// Its stored state is lost, and `instance` was pieced together without it. Such a stand-in is
     /// neither cached nor stored, because a restore may still bring back the real one.
     pub is_stand_in: bool,
+    /// `instance` came from the provider's importer.
+    pub is_imported: bool,
 }
 
 impl Resource {
@@ -38,6 +42,7 @@ impl Resource {
             },
             record,
             is_stand_in: false,
+            is_imported: false,
         }
     }
 
@@ -55,9 +60,11 @@ impl Resource {
     pub(crate) fn checkpoint(
         &self,
         kind: &Kind,
+        facts: &TypeFacts,
         desired: &Desired,
         matches_spec: bool,
     ) -> Result<Option<Checkpoint>> {
+        let state = self.state();
         let mut record = Record::new(&self.name, kind.schema.version(), &self.instance);
         record.incomplete = self.incomplete;
         record.applied = if matches_spec {
@@ -66,48 +73,69 @@ impl Resource {
             self.applied().cloned()
         };
         // Secret inputs count too, because the fingerprint of a weak password would give it away.
-        let is_secret = !kind.layout.sensitive_values(self.state()).is_empty()
+        let is_secret = !kind.layout.sensitive_values(state).is_empty()
             || !kind
                 .layout
                 .sensitive_values(&desired.for_provider)
                 .is_empty()
             || record.has_opaque_private();
-        let read_rebuilds_state = !kind.logical
-            && !kind.settings.persist_state
-            && kind.schema.block().fields.contains_key("id");
-        if is_secret || !read_rebuilds_state {
-            record.state = Some(json::to_state(self.state()));
-        }
+        let keeps_all = keeps_whole_state(kind);
+        let unrebuildable = facts.unrebuildable(state);
+        let needs_state = keeps_all || is_secret || !unrebuildable.is_empty();
 
-        let is_stored = self.record.as_ref().is_some_and(|stored| {
-            *stored == record
-                || (is_secret
-                    && read_rebuilds_state
-                    && self.differs_only_in_readable(kind, stored, &record))
-        });
-        if is_stored {
+        if !keeps_all
+            && let Some(stored) = &self.record
+            && self.differs_only_in_readable(
+                kind,
+                stored,
+                &record,
+                needs_state.then_some(&unrebuildable),
+            )
+        {
+            return Ok(None);
+        }
+        // A state is kept until it is known that nothing in it would be lost.
+        if needs_state || facts.has_unknown_fields(state) {
+            record.state = Some(json::to_state(state));
+        }
+        if self.record.as_ref() == Some(&record) {
             return Ok(None);
         }
         Checkpoint::new(&record, is_secret).map(Some)
     }
 
-    /// Whether `new` differs from `stored` only in plain values of the state. The next Read brings
-    /// those back, so they are not worth a write.
-    fn differs_only_in_readable(&self, kind: &Kind, stored: &Record, new: &Record) -> bool {
-        let mut refreshed = stored.clone();
-        refreshed.state.clone_from(&new.state);
-        if refreshed != *new {
+    /// Whether `stored` says all that `stateless` does and, if `needed` is given, has today's
+    /// secrets and today's values of those fields. The next Read brings the rest back, so a change
+    /// there is not worth a write.
+    fn differs_only_in_readable(
+        &self,
+        kind: &Kind,
+        stored: &Record,
+        stateless: &Record,
+        needed: Option<&[&str]>,
+    ) -> bool {
+        let mut rest = stored.clone();
+        let stored_state = rest.state.take();
+        if rest != *stateless {
             return false;
         }
-        let Some(Ok(stored_state)) = stored
-            .state
-            .as_ref()
-            .map(|json| json::from_state(kind.schema.ty(), json))
+        let Some(needed) = needed else { return true };
+        let Some(Ok(stored_state)) =
+            stored_state.map(|json| json::from_state(kind.schema.ty(), &json))
         else {
             return false;
         };
-        kind.layout.sensitive_values(&stored_state) == kind.layout.sensitive_values(self.state())
+        let state = self.state();
+        kind.layout.sensitive_values(&stored_state) == kind.layout.sensitive_values(state)
+            && needed
+                .iter()
+                .all(|name| stored_state.get(name) == state.get(name))
     }
+}
+
+/// Whether nothing of this kind's state can be counted on to come back from a Read.
+pub(crate) fn keeps_whole_state(kind: &Kind) -> bool {
+    kind.logical || kind.settings.persist_state || !kind.schema.block().fields.contains_key("id")
 }
 
 /// The fingerprints of what the user asks to have enforced.

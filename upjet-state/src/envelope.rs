@@ -1,8 +1,10 @@
 //! The versioned wrapper around stored state, in the `upjet.rs/state` annotation and in the state Secret.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
+
+use crate::Binding;
 
 /// The version of the stored format that this release writes.
 pub const FORMAT_VERSION: u64 = 1;
@@ -23,10 +25,13 @@ pub struct Envelope {
     secret: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data: Option<Box<RawValue>>,
+    /// Which resource the object is bound to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
 }
 
 /// Where an envelope says that the state is.
-pub enum Place<'a> {
+pub enum Storage<'a> {
     /// Nowhere yet. A Secret with the same token may have been written just before a crash.
     Reserved,
     /// In the envelope.
@@ -57,27 +62,16 @@ impl Envelope {
             token: uuid::Uuid::new_v4().simple().to_string(),
             secret: false,
             data: None,
+            binding: None,
         }
     }
 
     /// Parses an annotation, or the content of a Secret.
     pub fn parse(text: &[u8]) -> Result<Self, FormatError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u64,
-        }
-        match serde_json::from_slice::<Self>(text) {
-            Ok(envelope) if envelope.version == FORMAT_VERSION => Ok(envelope),
-            _ => match serde_json::from_slice(text) {
-                Ok(Versioned { version }) if version > FORMAT_VERSION => {
-                    Err(FormatError::Newer(version))
-                }
-                _ => Err(FormatError::Damaged),
-            },
-        }
+        parse_versioned(text, |envelope: &Self| envelope.version)
     }
 
-    /// An envelope with the same token that holds `data`.
+    /// An envelope with the same token and binding that holds `data`.
     #[must_use]
     pub fn holding(&self, data: &RawValue) -> Self {
         Self {
@@ -85,10 +79,11 @@ impl Envelope {
             token: self.token.clone(),
             secret: false,
             data: Some(data.to_owned()),
+            binding: self.binding.clone(),
         }
     }
 
-    /// An envelope with the same token that points to the Secret.
+    /// An envelope with the same token and binding that points to the Secret.
     #[must_use]
     pub fn pointing_to_secret(&self) -> Self {
         Self {
@@ -96,6 +91,17 @@ impl Envelope {
             token: self.token.clone(),
             secret: true,
             data: None,
+            binding: self.binding.clone(),
+        }
+    }
+
+    /// An envelope with the same token and binding, and no state.
+    #[must_use]
+    pub fn without_state(self) -> Self {
+        Self {
+            secret: false,
+            data: None,
+            ..self
         }
     }
 
@@ -105,17 +111,37 @@ impl Envelope {
     }
 
     /// Where the state is.
-    pub fn place(&self) -> Place<'_> {
+    pub fn storage(&self) -> Storage<'_> {
         match &self.data {
-            Some(data) => Place::Here(data.get()),
-            None if self.secret => Place::Secret,
-            None => Place::Reserved,
+            Some(data) => Storage::Here(data.get()),
+            None if self.secret => Storage::Secret,
+            None => Storage::Reserved,
         }
     }
 
     /// The text to store.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("an envelope is plain JSON")
+    }
+}
+
+/// Parses a `T` whose `version` must be the one that this release reads.
+pub(crate) fn parse_versioned<T: DeserializeOwned>(
+    text: &[u8],
+    version: impl Fn(&T) -> u64,
+) -> Result<T, FormatError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    match serde_json::from_slice(text) {
+        Ok(parsed) if version(&parsed) == FORMAT_VERSION => Ok(parsed),
+        _ => match serde_json::from_slice(text) {
+            Ok(Versioned { version }) if version > FORMAT_VERSION => {
+                Err(FormatError::Newer(version))
+            }
+            _ => Err(FormatError::Damaged),
+        },
     }
 }
 

@@ -36,6 +36,19 @@ impl Fingerprints {
             .eq(other.0.iter().filter(related))
     }
 
+    /// Whether the configuration sets anything at, below or just above `path`.
+    pub fn sets(&self, path: &Path) -> bool {
+        self.differ_at(&Self::default(), path)
+    }
+
+    /// Whether this configuration sets something at or below `path` that `other` sets differently
+    /// or not at all. A mere removal does not count.
+    pub fn adds_at(&self, other: &Self, path: &Path) -> bool {
+        let mut shared = other.clone();
+        shared.0.retain(|key, _| self.0.contains_key(key));
+        self.differ_at(&shared, path)
+    }
+
     fn add(&mut self, path: &mut Path, value: &Value) {
         let mut descend = |step, child| {
             path.push(step);

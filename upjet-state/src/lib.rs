@@ -1,18 +1,24 @@
-//! What upjet remembers about resources: the state cache, the operation tracker and the stored form of state.
+//! What upjet remembers about resources: the state cache, the count of running operations, and the
+//! stored forms of state and bindings.
 //!
-//! It serves upjet's other crates. What it stores stays readable, but its Rust API can change in any release.
+//! It serves upjet's other crates. What it stores stays readable, but its Rust API can change in
+//! any release.
 
+mod binding;
 mod cache;
 mod envelope;
 mod fingerprints;
+mod places;
 mod record;
 mod tracker;
 
+pub use binding::{Binding, ResourceKey, SpecMark, stable_digest};
 pub use cache::{Cached, StateCache};
 pub use envelope::{
-    Envelope, FORMAT_VERSION, FormatError, Place, SECRET_KEY, SECRET_TYPE, SECRET_WRITER,
+    Envelope, FORMAT_VERSION, FormatError, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, Storage,
     secret_name,
 };
 pub use fingerprints::Fingerprints;
+pub use places::{LOCATING_SETTINGS, PLACES_SECRET_TYPE, PlaceLedger, named_place};
 pub use record::Record;
 pub use tracker::{Operation, OperationTracker};

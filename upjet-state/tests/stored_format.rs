@@ -3,14 +3,16 @@
 use serde_json::{json, value::to_raw_value};
 use upjet_core::{Identity, Value};
 use upjet_state::{
-    Envelope, Fingerprints, FormatError, Place, Record, SECRET_KEY, SECRET_TYPE, SECRET_WRITER,
-    secret_name,
+    Binding, Envelope, Fingerprints, FormatError, PlaceLedger, Record, ResourceKey, SECRET_KEY,
+    SECRET_TYPE, SECRET_WRITER, SpecMark, Storage, named_place, secret_name,
 };
 
 const RESERVED: &str = include_str!("fixtures/v1/reserved.json");
 const INLINE: &str = include_str!("fixtures/v1/inline.json");
 const POINTER: &str = include_str!("fixtures/v1/pointer.json");
 const SECRET: &str = include_str!("fixtures/v1/secret.json");
+const BOUND: &str = include_str!("fixtures/v1/bound.json");
+const PLACES: &str = include_str!("fixtures/v1/places.json");
 
 fn envelope(text: &str) -> Envelope {
     Envelope::parse(text.as_bytes()).expect("an envelope")
@@ -18,7 +20,7 @@ fn envelope(text: &str) -> Envelope {
 
 fn record(text: &str) -> Record {
     let envelope = envelope(text);
-    let Place::Here(data) = envelope.place() else {
+    let Storage::Here(data) = envelope.storage() else {
         panic!("it holds no data")
     };
     Record::parse(data).expect("a record")
@@ -42,8 +44,8 @@ fn an_annotation_opens_whole() {
 
 #[test]
 fn a_secret_opens_whole_under_its_annotations_token() {
-    assert!(matches!(envelope(RESERVED).place(), Place::Reserved));
-    assert!(matches!(envelope(POINTER).place(), Place::Secret));
+    assert!(matches!(envelope(RESERVED).storage(), Storage::Reserved));
+    assert!(matches!(envelope(POINTER).storage(), Storage::Secret));
     assert_eq!(envelope(POINTER).token(), envelope(SECRET).token());
     let record = record(SECRET);
     assert_eq!(
@@ -71,6 +73,38 @@ fn what_is_written_today_is_the_fixture_byte_for_byte() {
             fixture.trim_end()
         );
     }
+}
+
+#[test]
+fn a_binding_opens_whole_and_is_written_back_byte_for_byte() {
+    let expected = Binding {
+        name: Some("vpc-0a1b2c3d".into()),
+        config: "ProviderConfig default".into(),
+        place: Some("5d41402abc4b2a76".into()),
+        locators: [("region".into(), "eu-west-1".into())].into(),
+        settings: [("project".into(), "shop".into())].into(),
+        since: 1_800_000_000,
+        created: true,
+        assigned: Some("7d793037a0760186".into()),
+        key: Some(ResourceKey::Global("9e107d9d372bb682".into())),
+        replaced: vec!["vpc-pinned".into()],
+        used_allow_create: Some("true".into()),
+        spec: Some(SpecMark::InSyncAt(3)),
+    };
+    assert_eq!(envelope(BOUND).binding, Some(expected));
+    assert_eq!(envelope(BOUND).to_json(), BOUND.trim_end());
+    assert_eq!(envelope(POINTER).binding, None);
+}
+
+/// A change here would make every object doubt its credentials.
+#[test]
+fn credentials_and_settings_lead_to_the_places_that_they_did() {
+    let ledger = PlaceLedger::parse(PLACES.as_bytes()).unwrap();
+    let keys = json!({"access_key": "not-a-key", "region": "eu-west-1"});
+    assert_eq!(ledger.places_of(&keys), ["5d41402abc4b2a76"]);
+    assert_eq!(ledger.to_json(), PLACES.trim_end());
+    let server = json!({"address": "https://vault.example.org", "token": "not-a-token"});
+    assert_eq!(named_place(&server).as_deref(), Some("2dcbd3d53e49eeaa"));
 }
 
 /// A change here would make every stored resource look edited, and so allow its replacement.

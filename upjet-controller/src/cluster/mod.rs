@@ -4,6 +4,7 @@ pub(crate) mod api;
 pub(crate) mod events;
 pub(crate) mod indexes;
 pub(crate) mod objects;
+pub(crate) mod places;
 pub(crate) mod provider_configs;
 mod raw;
 pub(crate) mod secrets;
@@ -13,7 +14,8 @@ pub(crate) mod watch;
 use std::sync::Arc;
 
 use self::{
-    api::Api, events::Events, objects::Objects, provider_configs::ProviderConfigs, secrets::Secrets,
+    api::Api, events::Events, objects::Objects, places::Places, provider_configs::ProviderConfigs,
+    secrets::Secrets,
 };
 use crate::{clock::Clock, kinds::Kinds, scheduler::Scheduler};
 
@@ -23,15 +25,17 @@ pub(crate) struct Cluster {
     pub objects: Objects,
     pub secrets: Arc<Secrets>,
     pub configs: ProviderConfigs,
+    pub places: Places,
     pub events: Events,
 }
 
 impl Cluster {
-    /// With `trusts_tenants`, a namespaced ProviderConfig may set anything.
+    /// `namespace` is the provider's own. With `trusts_tenants`, a namespaced ProviderConfig may set anything.
     pub(crate) fn new(
         api: Arc<dyn Api>,
         kinds: &Arc<Kinds>,
         scheduler: &Arc<Scheduler>,
+        namespace: &str,
         clock: Clock,
         trusts_tenants: bool,
     ) -> Self {
@@ -39,6 +43,12 @@ impl Cluster {
         Self {
             objects: Objects::new(kinds.clone(), scheduler.clone(), secrets.clone()),
             configs: ProviderConfigs::new(kinds.clone(), scheduler.clone(), trusts_tenants),
+            places: Places::new(
+                api.clone(),
+                scheduler.clone(),
+                namespace,
+                &kinds.catalog().name,
+            ),
             events: Events::new(api.clone(), clock),
             secrets,
             api,

@@ -3,15 +3,26 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use upjet_core::{Digest, Managed, managed::Spec};
+use upjet_core::{
+    Digest, Managed,
+    managed::{Spec, annotation},
+};
 
-use super::{api::revision, provider_configs::ConfigKey, secrets::Secrets, store::Store};
+use super::{
+    api::revision,
+    provider_configs::ConfigKey,
+    secrets::Secrets,
+    store::{Entry, Store},
+};
 use crate::{
     keys::{KindId, LaneId, Topic, Trigger, Uid},
     kinds::Kinds,
     lifecycle::{
+        binding,
         conditions::ConditionType,
-        references::{Resolution, Resolver},
+        conflict::Claim,
+        deletion::{Referrers, will_delete_resource},
+        references::{Resolution, Resolver, named_targets},
     },
     scheduler::{Forget, Memory, Scheduler, Subscriptions},
 };
@@ -63,18 +74,57 @@ impl Objects {
         entries.map(|(uid, _)| uid.clone()).collect()
     }
 
-    /// The other objects of this kind, in either scope, with this external name.
-    pub(crate) fn namesakes(
-        &self,
-        kind: KindId,
-        external_name: &str,
-        except: &str,
-    ) -> Vec<Arc<Managed>> {
+    /// The objects whose claim to the same resource is better than `claim`, which is `uid`'s. At
+    /// most `limit` are returned.
+    pub(crate) fn better_claims(&self, claim: Claim, uid: &str, limit: usize) -> Vec<Arc<Managed>> {
         let store = self.store.lock();
-        let others = store
-            .with_external_name(kind, external_name)
-            .filter(|(uid, _)| ***uid != *except);
-        others.map(|(_, entry)| entry.object.clone()).collect()
+        store
+            .better_claims(claim, uid)
+            .take(limit)
+            .map(|entry| entry.object.clone())
+            .collect()
+    }
+
+    /// Up to `limit` other objects of this provider config whose resources would show whether it
+    /// still leads to `place`.
+    pub(crate) fn witnesses(
+        &self,
+        config: &ConfigKey,
+        place: &str,
+        except: &str,
+        limit: usize,
+    ) -> Vec<Uid> {
+        let lane = LaneId::of(config);
+        let place = Some(Topic::place(place));
+        let store = self.store.lock();
+        let entries = store.entries().filter(|(uid, entry)| {
+            entry.witness_of == place && entry.lane == lane && ***uid != *except
+        });
+        entries.take(limit).map(|(uid, _)| uid.clone()).collect()
+    }
+
+    /// The objects that refer to the one with this UID, which is woken when one of them goes.
+    pub(crate) fn referrers(&self, uid: &str, subscriptions: &Subscriptions) -> Referrers {
+        let store = self.store.lock();
+        let mut referrers = Referrers::default();
+        let Some(entry) = store.get(uid) else {
+            return referrers;
+        };
+        subscriptions.add(Topic::referrers_of(entry.topic()));
+        for (referrer_uid, referrer) in store.referrers_of(entry) {
+            referrers.any_live |= !referrer.object.is_deleting();
+            // In a cycle, each would wait for the next.
+            if will_delete_resource(&referrer.object)
+                && **referrer_uid != *uid
+                && !store.deletion_waits_for(referrer, uid)
+            {
+                let kind = &self.kinds.get(referrer.kind).resource.kind;
+                referrers
+                    .deleting
+                    .push(format!("{kind} {}", referrer.object.metadata.name));
+            }
+        }
+        referrers
     }
 
     /// How many objects hold our finalizer and name this provider config.
@@ -90,10 +140,8 @@ impl Objects {
     /// Stores a version of an object, unless a later one is known. Returns its UID if the caller
     /// must queue it.
     pub(crate) fn put(&self, kind: KindId, object: Arc<Managed>, source: Source) -> Option<Uid> {
-        let lane = ConfigKey::of(&object)
-            .as_ref()
-            .map(LaneId::of)
-            .unwrap_or_default();
+        let entry = self.entry(kind, object.clone());
+        let lane = entry.lane;
         let mut store = self.store.lock();
         let is_accepted = match store.get(&object.metadata.uid) {
             Some(known) => source == Source::List || is_later(&object, &known.object),
@@ -103,7 +151,7 @@ impl Objects {
         if !is_accepted {
             return None;
         }
-        let (uid, old) = store.put(kind, object.clone(), lane);
+        let (uid, old) = store.put(entry);
         let is_due = self.scheduler.track(&uid, kind, lane, Trigger::of(&object));
         drop(store);
         self.wake_referrers(kind, &uid, old.as_deref(), &object);
@@ -120,6 +168,9 @@ impl Objects {
         let namespace = entry.object.metadata.namespace.as_deref();
         self.scheduler
             .publish(Topic::any_object(entry.kind, namespace), None);
+        for target in entry.targets {
+            self.scheduler.publish(Topic::referrers_of(target), None);
+        }
     }
 
     /// Fills in what the references in `spec`, which is `object`'s, resolve to.
@@ -145,6 +196,33 @@ impl Objects {
             ));
         }
         resolution
+    }
+
+    fn entry(&self, kind: KindId, object: Arc<Managed>) -> Entry {
+        let binding = binding::stored(&object);
+        let can_be_witness = |binding: &&upjet_state::Binding| {
+            binding.assigned.is_some() && !object.is_marked(annotation::PAUSED)
+        };
+        let place = binding
+            .as_ref()
+            .filter(can_be_witness)
+            .and_then(|binding| binding.place.as_deref());
+        let is_logical = self.kinds.get(kind).kind.logical;
+        Entry {
+            kind,
+            lane: ConfigKey::of(&object)
+                .as_ref()
+                .map(LaneId::of)
+                .unwrap_or_default(),
+            claim: if is_logical {
+                None
+            } else {
+                Claim::of(kind.position(), &object, binding.as_ref())
+            },
+            witness_of: place.map(Topic::place),
+            targets: named_targets(self.kinds.catalog(), kind, &object).into(),
+            object,
+        }
     }
 
     /// Wakes the objects that refer to `new`, if it is ready and what they can read has changed.

@@ -6,12 +6,14 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use k8s_openapi::{ByteString, api::core::v1, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::core::ApiResource;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
+use tokio::time::Instant;
 use upjet_core::SecretData;
 
 use super::api::{Api, ApiError, Request, Verb, revision};
@@ -19,6 +21,9 @@ use crate::{
     keys::Topic,
     scheduler::{Scheduler, Subscriptions},
 };
+
+/// How long the answer that Secrets can be created in a namespace is trusted.
+const WRITABLE_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
 pub(crate) struct Secret {
@@ -42,6 +47,8 @@ struct State {
     slots: HashMap<Topic, Slot>,
     /// The watch works, so an entry that it has not mentioned is current.
     is_watching: bool,
+    /// When a Secret was last known to be creatable in each namespace.
+    writable: HashMap<String, Instant>,
 }
 
 #[derive(Default)]
@@ -135,7 +142,34 @@ impl Secrets {
                 Verb::Merge(json!(secret))
             }
         };
-        self.send(verb, &namespace, &name).await.map(drop)
+        let written = self.send(verb, &namespace, &name).await;
+        if written.as_ref().is_err_and(ApiError::is_permanent) {
+            self.state.lock().writable.remove(&namespace);
+        }
+        written.map(drop)
+    }
+
+    /// Fails if the API server would refuse to create `secret`.
+    pub(crate) async fn check_creatable(&self, secret: v1::Secret) -> Result<(), ApiError> {
+        let namespace = secret.metadata.namespace.clone().unwrap_or_default();
+        let name = secret.metadata.name.clone().unwrap_or_default();
+        let checked = self.state.lock().writable.get(&namespace).copied();
+        if checked.is_some_and(|checked| checked.elapsed() < WRITABLE_FOR) {
+            return Ok(());
+        }
+        let request = Request::new(
+            Verb::DryRunCreate(json!(secret)),
+            &self.resource,
+            Some(&namespace),
+            &name,
+        );
+        self.api.send(request).await?;
+        let mut state = self.state.lock();
+        state
+            .writable
+            .retain(|_, checked| checked.elapsed() < WRITABLE_FOR);
+        state.writable.insert(namespace, Instant::now());
+        Ok(())
     }
 
     pub(crate) async fn delete(&self, namespace: &str, name: &str) -> Result<(), ApiError> {

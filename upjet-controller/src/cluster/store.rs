@@ -1,15 +1,19 @@
-//! The managed resources as last seen, indexed by UID, name and external name. This is pure.
+//! The managed resources as last seen, indexed by UID, name, claim and reference. This is pure.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use upjet_core::{Digest, Managed};
 
 use crate::{
-    keys::{KindId, LaneId, Uid},
-    lifecycle::references::Targets,
+    keys::{KindId, LaneId, Topic, Uid},
+    lifecycle::{
+        conflict::{Claim, Rank},
+        deletion::will_delete_resource,
+        references::Targets,
+    },
 };
 
 /// A cycle of references that is longer than this is reported as a plain wait.
@@ -19,7 +23,11 @@ const MAX_CYCLE: usize = 32;
 pub(super) struct Store {
     entries: HashMap<Uid, Entry>,
     names: BTreeMap<NameKey, Uid>,
-    external_names: BTreeSet<(Digest, Uid)>,
+    claims: BTreeSet<(Claim, Uid)>,
+    /// Each target of a reference, with an object that names it.
+    referrers: BTreeSet<(Topic, Uid)>,
+    /// The object whose readiness each one's references wait for.
+    awaited: HashMap<Uid, Uid>,
 }
 
 pub(super) struct Entry {
@@ -27,12 +35,32 @@ pub(super) struct Entry {
     pub object: Arc<Managed>,
     /// Its provider config.
     pub lane: LaneId,
-    /// The object whose readiness this one's references wait for.
-    awaits: Option<Uid>,
+    pub claim: Option<Claim>,
+    /// The place that its resource can be a witness of, as it has server-assigned values.
+    pub witness_of: Option<Topic>,
+    /// The objects that its references name.
+    pub targets: Box<[Topic]>,
 }
 
 /// The kind, the namespace and the name.
 type NameKey = (KindId, Box<str>, Box<str>);
+
+impl Entry {
+    /// What the references of other objects to this one name.
+    pub(super) fn topic(&self) -> Topic {
+        let metadata = &self.object.metadata;
+        Topic::object(self.kind, metadata.namespace.as_deref(), &metadata.name)
+    }
+
+    fn name_key(&self) -> NameKey {
+        let metadata = &self.object.metadata;
+        (
+            self.kind,
+            metadata.namespace.as_deref().unwrap_or_default().into(),
+            metadata.name.as_str().into(),
+        )
+    }
+}
 
 impl Store {
     pub(super) fn get(&self, uid: &str) -> Option<&Entry> {
@@ -43,89 +71,132 @@ impl Store {
         self.entries.iter()
     }
 
-    /// Stores `object`. Returns its UID and the version that it replaces.
-    pub(super) fn put(
-        &mut self,
-        kind: KindId,
-        object: Arc<Managed>,
-        lane: LaneId,
-    ) -> (Uid, Option<Arc<Managed>>) {
-        let (uid, old) = match self.entries.remove_entry(object.metadata.uid.as_str()) {
-            Some((uid, old)) => (uid, Some(old)),
-            None => (Uid::from(object.metadata.uid.as_str()), None),
-        };
-        match &old {
-            Some(old) => self.unindex_external_name(&uid, old),
-            None => {
-                self.names.insert(name_key(kind, &object), uid.clone());
+    /// Stores an object. Returns its UID and the version that it replaces.
+    pub(super) fn put(&mut self, entry: Entry) -> (Uid, Option<Arc<Managed>>) {
+        let (uid, old) = match self
+            .entries
+            .remove_entry(entry.object.metadata.uid.as_str())
+        {
+            Some((uid, old)) => {
+                self.unindex(&uid, &old);
+                (uid, Some(old.object))
             }
-        }
-        if let Some(name) = object.external_name() {
-            self.external_names
-                .insert((external_key(kind, name), uid.clone()));
-        }
-        let awaits = old.as_ref().and_then(|old| old.awaits.clone());
-        self.entries.insert(
-            uid.clone(),
-            Entry {
-                kind,
-                object,
-                lane,
-                awaits,
-            },
-        );
-        (uid, old.map(|old| old.object))
+            None => {
+                let uid = Uid::from(entry.object.metadata.uid.as_str());
+                self.names.insert(entry.name_key(), uid.clone());
+                (uid, None)
+            }
+        };
+        self.claims
+            .extend(entry.claim.map(|claim| (claim, uid.clone())));
+        self.referrers
+            .extend(entry.targets.iter().map(|target| (*target, uid.clone())));
+        self.entries.insert(uid.clone(), entry);
+        (uid, old)
     }
 
     pub(super) fn remove(&mut self, uid: &str) -> Option<(Uid, Entry)> {
         let (uid, entry) = self.entries.remove_entry(uid)?;
-        let name = name_key(entry.kind, &entry.object);
+        let name = entry.name_key();
         // A successor with the same name may have come first.
         if self.names.get(&name) == Some(&uid) {
             self.names.remove(&name);
         }
-        self.unindex_external_name(&uid, &entry);
+        self.awaited.remove(&uid);
+        self.unindex(&uid, &entry);
         Some((uid, entry))
     }
 
-    /// The objects of this kind, in either scope, with this external name.
-    pub(super) fn with_external_name(
+    /// The objects whose claim to the same resource is better than `claim`, which is `uid`'s.
+    pub(super) fn better_claims<'s>(
+        &'s self,
+        claim: Claim,
+        uid: &'s str,
+    ) -> impl Iterator<Item = &'s Entry> {
+        let from = |arguments| {
+            let first = Claim {
+                subject: claim.subject,
+                arguments,
+                rank: Rank::default(),
+            };
+            self.claims
+                .range((first, Uid::default())..)
+                .take_while(move |(other, _)| other.subject == claim.subject)
+        };
+        let is_better = move |(other, other_uid): &&(Claim, Uid)| {
+            (other.rank, &**other_uid) < (claim.rank, uid)
+        };
+        // Equal claims are in the order of their ranks, so the search ends at the first that is no better.
+        let equal = move |arguments: Option<Digest>| {
+            from(arguments)
+                .take_while(move |(other, _)| other.arguments == arguments)
+                .take_while(is_better)
+        };
+        let matching: Box<dyn Iterator<Item = &(Claim, Uid)>> = match claim.arguments {
+            Some(_) => Box::new(equal(claim.arguments).chain(equal(None))),
+            None => Box::new(equal(None).chain(from(Some(Digest::default())).filter(is_better))),
+        };
+        matching
+            .filter(move |(_, other)| **other != *uid)
+            .filter_map(|(_, other)| self.get(other))
+    }
+
+    /// The objects whose references name that of `entry`.
+    pub(super) fn referrers_of(
         &self,
-        kind: KindId,
-        name: &str,
-    ) -> impl Iterator<Item = (&Uid, &Entry)> {
-        let key = external_key(kind, name);
-        self.external_names
-            .range((key, Uid::default())..)
-            .take_while(move |(digest, _)| *digest == key)
+        entry: &Entry,
+    ) -> impl Iterator<Item = (&Uid, &Entry)> + use<'_> {
+        let topic = entry.topic();
+        self.referrers
+            .range((topic, Uid::default())..)
+            .take_while(move |(target, _)| *target == topic)
             .filter_map(|(_, uid)| self.entries.get_key_value(uid))
     }
 
-    pub(super) fn set_awaited(&mut self, uid: &str, awaited: Option<Uid>) {
-        if let Some(entry) = self.entries.get_mut(uid) {
-            entry.awaits = awaited;
+    /// Whether the deletion of `entry` waits for that of the object `uid`, directly or through others.
+    pub(super) fn deletion_waits_for(&self, entry: &Entry, uid: &str) -> bool {
+        let mut visited = HashSet::new();
+        let mut open = vec![entry];
+        while let Some(entry) = open.pop() {
+            for (referrer_uid, referrer) in self.referrers_of(entry) {
+                if **referrer_uid == *uid {
+                    return true;
+                }
+                if will_delete_resource(&referrer.object) && visited.insert(referrer_uid) {
+                    open.push(referrer);
+                }
+            }
         }
+        false
+    }
+
+    pub(super) fn set_awaited(&mut self, uid: &str, awaited: Option<Uid>) {
+        match (self.entries.get_key_value(uid), awaited) {
+            (Some((uid, _)), Some(awaited)) => self.awaited.insert(uid.clone(), awaited),
+            _ => self.awaited.remove(uid),
+        };
     }
 
     /// The names of the objects that wait for each other in a ring, from `start` back to it.
     pub(super) fn cycle_through(&self, start: &str) -> Option<Vec<&str>> {
-        let mut entry = self.get(start)?;
-        let mut names = vec![entry.object.metadata.name.as_str()];
+        let mut names = vec![self.get(start)?.object.metadata.name.as_str()];
+        let mut current = start;
         for _ in 0..MAX_CYCLE {
-            let awaited = entry.awaits.as_deref()?;
-            entry = self.get(awaited)?;
-            names.push(&entry.object.metadata.name);
-            if awaited == start {
+            current = self.awaited.get(current)?;
+            names.push(&self.get(current)?.object.metadata.name);
+            if current == start {
                 return Some(names);
             }
         }
         None
     }
 
-    fn unindex_external_name(&mut self, uid: &Uid, entry: &Entry) {
-        if let Some(name) = entry.object.external_name() {
-            self.external_names
-                .remove(&(external_key(entry.kind, name), uid.clone()));
+    fn unindex(&mut self, uid: &Uid, entry: &Entry) {
+        if let Some(claim) = entry.claim {
+            self.claims.remove(&(claim, uid.clone()));
+        }
+        for target in &entry.targets {
+            self.referrers.remove(&(*target, uid.clone()));
         }
     }
 }
@@ -149,13 +220,4 @@ impl Targets for Store {
             .take_while(move |(key, _)| key.0 == kind && &*key.1 == namespace)
             .filter_map(|(_, uid)| self.get(uid).map(|entry| &*entry.object))
     }
-}
-
-fn name_key(kind: KindId, object: &Managed) -> NameKey {
-    let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
-    (kind, namespace.into(), object.metadata.name.as_str().into())
-}
-
-fn external_key(kind: KindId, external_name: &str) -> Digest {
-    Digest::of((kind.position(), external_name))
 }

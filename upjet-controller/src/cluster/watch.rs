@@ -200,7 +200,12 @@ where
     let mut is_listing = false;
     let mut last_error = String::new();
     // kube's own backoff starts over at each `Init`, which precedes every failing list.
-    let mut delays = RETRY.build();
+    let retry = match after_error {
+        AfterError::Resume => RETRY,
+        // Each attempt lists everything, and the cache does without the watch meanwhile.
+        AfterError::ListAgain => RETRY.with_max_delay(Duration::from_secs(30)),
+    };
+    let mut delays = retry.build();
     loop {
         let limit = if is_listing {
             PAGE_TIMEOUT
@@ -225,7 +230,7 @@ where
         }
         if has_worked {
             last_error.clear();
-            delays = RETRY.build();
+            delays = retry.build();
         }
         let Some(error) = error else { continue };
         // An expired watch, and a CRD that is not served yet, are routine.

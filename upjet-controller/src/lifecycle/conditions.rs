@@ -67,7 +67,11 @@ pub(crate) enum Stage {
     /// The resource needs a replacement that will not be made.
     RefuseUpdate,
     UpdateLoop,
+    RecreationLoop,
     Conflict,
+    /// What was found, or missed, may not be the object's resource.
+    Binding,
+    DeletionWait,
 }
 
 /// A Kubernetes event about an object.
@@ -189,7 +193,10 @@ impl Stage {
             Self::Publish => "CannotPublishConnectionDetails",
             Self::Store => "CannotUpdateManagedResource",
             Self::UpdateLoop => "UpdateLoopDetected",
+            Self::RecreationLoop => "CreateLoopDetected",
             Self::Conflict => "ExternalResourceConflict",
+            Self::Binding => "ExternalResourceNotBound",
+            Self::DeletionWait => "DeletionWaiting",
         }
     }
 
@@ -207,7 +214,10 @@ impl Stage {
             | Self::Resolve
             | Self::Publish
             | Self::UpdateLoop
-            | Self::Conflict => "",
+            | Self::RecreationLoop
+            | Self::Conflict
+            | Self::Binding
+            | Self::DeletionWait => "",
         }
     }
 }

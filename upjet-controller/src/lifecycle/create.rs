@@ -1,6 +1,6 @@
 //! "May I create?" Every rule that keeps one object from making two resources is here.
 //!
-//! The other half of that guarantee is the write that `reconcile::object` makes before a create,
+//! The other half of that guarantee is the write that `reconcile::create_intent` makes before a create,
 //! which fails if these rules were applied to a stale object.
 
 use std::time::Duration;
@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use upjet_core::{Managed, Naming, Origin, Outcome, managed::annotation};
 
 use super::{
-    history::{Checkpointed, History, KindTraits, StateSource},
+    history::{Checkpointed, History, KindTraits},
+    ownership::Place,
     search::{Identity, identity},
 };
 
@@ -22,6 +23,8 @@ pub(crate) enum Absence {
     MayBeHidden,
     /// A create was interrupted and may have left one that cannot be looked for.
     CreateUnconfirmed,
+    /// It was looked for in what may be another place than the one that it is bound in.
+    PlaceUnconfirmed,
     /// There may be one that the search missed. Only a person can tell.
     Doubtful(Doubt),
 }
@@ -53,10 +56,14 @@ pub(crate) enum CreateEnd {
     Unknown,
 }
 
-pub(crate) fn absence(kind: KindTraits, history: History, grace: CreationGrace) -> Absence {
+pub(crate) fn absence(
+    kind: KindTraits,
+    history: History,
+    place: Place,
+    grace: CreationGrace,
+) -> Absence {
     // Nothing of an unrecorded logical resource was published, so it is as good as none.
-    let can_be_found_unnamed =
-        kind.naming != Naming::Assigned || kind.state == StateSource::Logical;
+    let can_be_found_unnamed = kind.naming != Naming::Assigned || kind.state.is_logical();
     let go_left_no_name = kind.naming == Naming::Assigned
         && !history.is_named
         && history.origin == Origin::Created
@@ -65,6 +72,8 @@ pub(crate) fn absence(kind: KindTraits, history: History, grace: CreationGrace) 
 
     if history.origin == Origin::Interrupted && !can_be_found_unnamed {
         Absence::CreateUnconfirmed
+    } else if place != Place::Same && !history.allows_create {
+        Absence::PlaceUnconfirmed
     } else if grace == CreationGrace::MayBeRunning && made_a_resource(kind, history) {
         Absence::MayBeHidden
     } else if go_left_no_name {

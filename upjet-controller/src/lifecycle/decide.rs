@@ -6,15 +6,19 @@ use upjet_core::managed::Action;
 
 use super::{
     create::{Absence, Doubt},
-    facts::{Bookkeeping, Diff, Facts, Found, Pace},
+    deletion::DeletionWait,
+    facts::{Bookkeeping, Cause, Diff, Facts, Found, Pace},
+    ownership::Foreign,
     precheck::Intent,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
+    /// Note that the provider config's credentials lead to the place that the object is bound in.
+    ConfirmPlace,
     /// Add the finalizer and the provider config's usage.
     Claim,
-    /// Store the external name, the checkpoint and late-initialized values.
+    /// Store the binding, the external name, the checkpoint and late-initialized values.
     Record,
     Act(Decision),
 }
@@ -57,12 +61,22 @@ pub(crate) enum Verdict {
     CreateRefused(Doubt),
     /// Another object manages the resource.
     Conflict,
+    /// A resource of that name exists, but it is not the one that the spec describes.
+    Namesake,
+    /// The provider config may lead to another place than the one that the object is bound in.
+    PlaceUnconfirmed,
+    /// The external name names nothing, while the bound resource exists.
+    Misnamed,
+    /// New resources keep vanishing or falling due, and the next waits this long.
+    RecreationLoop(Duration),
+    DeletionWaits(DeletionWait),
 }
 
 /// Why a resource is not replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     NotAllowed,
+    RenewalNotAllowed,
     Policies,
     NotRequested,
 }
@@ -70,6 +84,7 @@ pub(crate) enum Refusal {
 /// The [decision](decide), after whatever must be written to the cluster first.
 pub(crate) fn next_step(facts: Facts, bookkeeping: Bookkeeping) -> Step {
     match (facts.found, facts.intent) {
+        (Found::Resource(_), _) if bookkeeping.confirms_place => Step::ConfirmPlace,
         (Found::Resource(_), Intent::Keep) if bookkeeping.needs_claim => Step::Claim,
         (Found::Resource(_), Intent::Keep) if bookkeeping.needs_record => Step::Record,
         // Once the resource is gone, nothing would show what became of the interrupted create.
@@ -85,24 +100,37 @@ pub(crate) fn next_step(facts: Facts, bookkeeping: Bookkeeping) -> Step {
 pub(crate) fn decide(facts: Facts) -> Decision {
     match (facts.found, facts.intent) {
         (Found::Nothing(absence), _) => when_absent(facts, absence),
-        (Found::AnothersResource, Intent::Keep) => Decision::Finish(Verdict::Conflict),
-        (Found::AnothersResource, Intent::Delete) => Decision::Release,
+        (Found::Foreign(Foreign::PlaceUnconfirmed), _) => {
+            Decision::Finish(Verdict::PlaceUnconfirmed)
+        }
+        (Found::Foreign(_), Intent::Delete) => Decision::Release,
+        (Found::Foreign(Foreign::Conflict), Intent::Keep) => Decision::Finish(Verdict::Conflict),
+        (Found::Foreign(Foreign::Namesake), Intent::Keep) => Decision::Finish(Verdict::Namesake),
         (Found::Resource(_), Intent::Delete) if facts.done.deleted => {
             Decision::Finish(Verdict::AwaitingAbsence)
         }
-        (Found::Resource(_), Intent::Delete) => Decision::Delete,
+        (Found::Resource(_), Intent::Delete) => match facts.deletion_wait {
+            Some(wait) => Decision::Finish(Verdict::DeletionWaits(wait)),
+            None => Decision::Delete,
+        },
         (Found::Resource(diff), Intent::Keep) => when_kept(facts, diff),
     }
 }
 
 fn when_absent(facts: Facts, absence: Absence) -> Decision {
+    let wait = facts.recreation.wait();
     let verdict = match (absence, facts.intent) {
         (Absence::CreateUnconfirmed, _) => Verdict::CreateUnconfirmed,
+        (Absence::PlaceUnconfirmed, _) => Verdict::PlaceUnconfirmed,
         (Absence::MayBeHidden, _) => Verdict::AwaitingExistence,
         _ if facts.done.created => Verdict::AwaitingExistence,
         (Absence::Proven | Absence::Doubtful(_), Intent::Delete) => return Decision::Release,
         (_, Intent::Keep) if !facts.policies.allow(Action::Create) => Verdict::Missing,
         (Absence::Doubtful(doubt), Intent::Keep) => Verdict::CreateRefused(doubt),
+        // A replacement that has deleted the resource is never left half done.
+        (Absence::Proven, Intent::Keep) if !wait.is_zero() && !facts.done.deleted => {
+            Verdict::RecreationLoop(wait)
+        }
         (Absence::Proven, Intent::Keep) => return Decision::Create,
     };
     Decision::Finish(verdict)
@@ -113,6 +141,7 @@ fn when_kept(facts: Facts, diff: Diff) -> Decision {
     let verdict = match diff {
         Diff::InSync => Verdict::InSync,
         Diff::Unknown => Verdict::NotCompared,
+        Diff::Misnamed => Verdict::Misnamed,
         _ if !policies.allow(Action::Update) => Verdict::UpdateForbidden,
 
         Diff::Update(Pace::AtOnce) if done.updated => Verdict::StillDiffers,
@@ -121,17 +150,25 @@ fn when_kept(facts: Facts, diff: Diff) -> Decision {
         }
         Diff::Update(_) => return Decision::Update,
 
-        Diff::Replace { allowed: false, .. } => Verdict::ReplacementRefused(Refusal::NotAllowed),
-        Diff::Replace { .. }
-            if !policies.allow(Action::Delete) || !policies.allow(Action::Create) =>
-        {
-            Verdict::ReplacementRefused(Refusal::Policies)
-        }
-        Diff::Replace { requested, .. } if !requested || done.created => {
-            Verdict::ReplacementRefused(Refusal::NotRequested)
-        }
-        Diff::Replace { .. } if done.deleted => Verdict::AwaitingAbsence,
-        Diff::Replace { .. } => return Decision::Replace,
+        Diff::Replace { allowed, cause } => return when_outdated(facts, allowed, cause),
+    };
+    Decision::Finish(verdict)
+}
+
+/// What becomes of a resource that only a replacement can bring in line.
+fn when_outdated(facts: Facts, is_allowed: bool, cause: Cause) -> Decision {
+    let Facts { policies, done, .. } = facts;
+    let may_replace = policies.allow(Action::Delete) && policies.allow(Action::Create);
+    let wait = facts.recreation.wait();
+    let verdict = match cause {
+        Cause::Other => Verdict::ReplacementRefused(Refusal::NotRequested),
+        Cause::Edit if done.created => Verdict::ReplacementRefused(Refusal::NotRequested),
+        _ if !may_replace => Verdict::ReplacementRefused(Refusal::Policies),
+        Cause::Edit if !is_allowed => Verdict::ReplacementRefused(Refusal::NotAllowed),
+        Cause::Renewal if !is_allowed => Verdict::ReplacementRefused(Refusal::RenewalNotAllowed),
+        Cause::Renewal if done.created || !wait.is_zero() => Verdict::RecreationLoop(wait),
+        _ if done.deleted => Verdict::AwaitingAbsence,
+        _ => return Decision::Replace,
     };
     Decision::Finish(verdict)
 }

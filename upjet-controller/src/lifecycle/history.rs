@@ -4,6 +4,9 @@ use upjet_core::{
     Kind, Managed, Naming, Origin,
     managed::{Status, annotation},
 };
+use upjet_state::Binding;
+
+use super::binding;
 
 /// The properties of a kind that its life cycle depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,14 +34,20 @@ pub(crate) enum StateSource {
     /// The resource exists outside, but a Read cannot rebuild its state.
     Stored,
     /// The resource exists only in its stored state, as a random password does.
-    Logical,
+    Logical { has_secrets: bool },
+}
+
+impl StateSource {
+    pub(crate) fn is_logical(self) -> bool {
+        matches!(self, Self::Logical { .. })
+    }
 }
 
 /// What an object's metadata, status and stored state say about its resource's past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct History {
     pub origin: Origin,
-    /// The object has the external-name annotation.
+    /// The object is bound to a name, or has the external-name annotation.
     pub is_named: bool,
     /// The status shows the ID of a resource.
     pub was_observed: bool,
@@ -47,7 +56,7 @@ pub(crate) struct History {
     /// The object has the state annotation, which only this library writes.
     pub has_state_annotation: bool,
     pub has_pending_annotation: bool,
-    /// The user has set the allow-create annotation.
+    /// The user has set the allow-create annotation to a value that has not been used.
     pub allows_create: bool,
 }
 
@@ -82,7 +91,9 @@ impl KindTraits {
             IdForm::Guessed
         };
         let state = if kind.logical {
-            StateSource::Logical
+            StateSource::Logical {
+                has_secrets: kind.layout.has_secrets,
+            }
         } else if kind.settings.persist_state {
             StateSource::Stored
         } else {
@@ -97,17 +108,29 @@ impl KindTraits {
 }
 
 impl History {
-    pub(crate) fn of(object: &Managed, status: &Status, checkpoint: Checkpointed) -> Self {
+    pub(crate) fn of(
+        object: &Managed,
+        status: &Status,
+        checkpoint: Checkpointed,
+        binding: Option<&Binding>,
+    ) -> Self {
         Self {
             origin: object.origin(),
-            is_named: object.external_name().is_some(),
+            is_named: binding::name_to_find(Naming::Assigned, object, binding).is_some(),
             was_observed: status.at_provider.get("id").is_some_and(|id| id != ""),
             checkpoint,
             finalizer: Finalizer::of(object),
             has_state_annotation: object.annotation(annotation::STATE).is_some(),
             has_pending_annotation: object.annotation(annotation::CREATE_PENDING).is_some(),
-            allows_create: object.is_marked(annotation::ALLOW_CREATE),
+            allows_create: binding::unused_allow_create(object, binding).is_some(),
         }
+    }
+
+    /// Whether anyone has made or managed a resource for the object.
+    pub(crate) fn has_had_resource(self) -> bool {
+        self.was_observed
+            || self.checkpoint != Checkpointed::No
+            || matches!(self.origin, Origin::Created | Origin::Interrupted)
     }
 
     /// Whether Go upjet has managed the resource, and we have not yet.
@@ -124,14 +147,5 @@ impl Finalizer {
             Some(_) if object.metadata.finalizer_applied => Self::Applied,
             Some(_) => Self::Updated,
         }
-    }
-}
-
-/// The name to look for the resource by: the annotation, or else the object's own name if the user
-/// chooses the names of this kind.
-pub(crate) fn external_name(naming: Naming, object: &Managed) -> Option<&str> {
-    match (object.external_name(), naming) {
-        (None, Naming::Chosen) => Some(&object.metadata.name),
-        (annotated, _) => annotated,
     }
 }

@@ -1,17 +1,10 @@
-//! The text of conditions: which fields differ, why an object is stuck, and what to do about it.
+//! How messages speak of fields, values and resources.
 
 use upjet_core::{
-    Change, Desired, Error, Kind, Managed, Observation, Path, Value,
-    layout::Input,
-    managed::{Status, annotation},
+    Change, Desired, Kind, Managed, Observation, Path, Value, layout::Input, managed::Status,
 };
 use upjet_nofork::redaction;
-
-use super::{
-    conditions::{ConditionType, Failure, Operation, Reason, Stage},
-    create::Doubt,
-    decide::{Refusal, Verdict},
-};
+use upjet_state::Binding;
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 4096;
 const MAX_VALUE_BYTES: usize = 400;
@@ -27,34 +20,45 @@ pub(crate) struct Subject<'a> {
     pub seen: &'a Observation,
     /// The object that manages the resource, if that is another.
     pub owner: Option<&'a Managed>,
+    pub binding: Option<&'a Binding>,
+    /// The provider config, with its kind.
+    pub config: &'a str,
+    /// The objects that a deletion waits for.
+    pub referrers: &'a [String],
+    /// What `kubectl` calls the kind.
+    pub kubectl_kind: &'a str,
 }
 
 impl Subject<'_> {
-    /// Why `verdict` leaves the object out of sync, if it does.
-    pub(crate) fn failure(self, verdict: Verdict) -> Option<Failure> {
-        let (stage, message) = match verdict {
-            Verdict::InSync
-            | Verdict::UpdateForbidden
-            | Verdict::StillDiffers
-            | Verdict::AwaitingExistence
-            | Verdict::AwaitingAbsence => return None,
-            Verdict::NotCompared => {
-                return self
-                    .seen
-                    .error
-                    .clone()
-                    .map(|error| Stage::Observe.failed(error));
-            }
-            Verdict::UpdateLoop(_) => (Stage::UpdateLoop, self.update_loop()),
-            Verdict::ReplacementRefused(refusal) => {
-                (Stage::RefuseUpdate, self.replacement_refused(refusal))
-            }
-            Verdict::Missing => (Stage::Observe, "external resource does not exist".into()),
-            Verdict::CreateUnconfirmed => (Stage::Initialize, self.create_unconfirmed()),
-            Verdict::CreateRefused(doubt) => (Stage::Observe, create_refused(doubt)),
-            Verdict::Conflict => (Stage::Conflict, self.conflict()),
+    /// The resource that the object is bound to, and its place.
+    pub(crate) fn resource(self) -> String {
+        match self.binding {
+            Some(binding) => describe_binding(self.kind, binding),
+            None => self.found(),
+        }
+    }
+
+    /// The resource that was looked for, and where.
+    pub(crate) fn found(self) -> String {
+        let name = self
+            .desired
+            .external_name
+            .as_ref()
+            .or(self.seen.external_name.as_ref());
+        let fields = self.desired.locator_fields.iter();
+        let locators = fields.filter_map(|field| {
+            Some((
+                field.clone(),
+                self.seen.state.get(field).as_str()?.to_owned(),
+            ))
+        });
+        let sighted = Binding {
+            name: name.cloned(),
+            config: self.config.into(),
+            locators: locators.filter(|(_, value)| !value.is_empty()).collect(),
+            ..Binding::default()
         };
-        Some(stage.failed(Error::new(message)))
+        describe_binding(self.kind, &sighted)
     }
 
     /// The fields that differ, each with its observed and its wanted value.
@@ -79,7 +83,7 @@ impl Subject<'_> {
             let fields = field_names(self.kind, rest.iter().map(|change| &change.path));
             lines.push(format!("and {} more: {fields}", rest.len()));
         }
-        shorten(&lines.join("; "), MAX_MESSAGE_BYTES - 512)
+        shorten(&lines.join("; "), MAX_MESSAGE_BYTES - 1536)
     }
 
     /// The names of the fields that an update would change.
@@ -97,98 +101,25 @@ impl Subject<'_> {
             .flat_map(|replacement| &replacement.paths);
         field_names(self.kind, paths)
     }
-
-    fn update_loop(self) -> String {
-        format!(
-            "updates do not converge, so they are slowed down. These fields still differ after \
-             each one: {}. Make the spec say what is observed, or list the fields in the {} \
-             annotation",
-            self.differences(),
-            annotation::IGNORE_CHANGES
-        )
-    }
-
-    fn replacement_refused(self, refusal: Refusal) -> String {
-        let remedy = match refusal {
-            Refusal::NotAllowed => format!(
-                "Revert the change, or allow it with the annotation {}: \"true\"",
-                annotation::ALLOW_REPLACEMENT
-            ),
-            Refusal::Policies => "The object's policies do not allow both Delete and Create".into(),
-            Refusal::NotRequested => format!(
-                "The spec did not change there since the last successful apply, and nothing else \
-                 leads to a replacement. Make the spec say what is observed, or list the fields in \
-                 the {} annotation",
-                annotation::IGNORE_CHANGES
-            ),
-        };
-        format!(
-            "refuse to update the external resource because changing {} requires replacing it. \
-             {remedy}",
-            self.forcing_fields()
-        )
-    }
-
-    fn create_unconfirmed(self) -> String {
-        let began = self
-            .desired
-            .object
-            .annotation(annotation::CREATE_PENDING)
-            .unwrap_or_default();
-        let mut message = format!(
-            "cannot determine creation result - remove the {pending} annotation if it is safe to \
-             proceed. A create that began at {began} was interrupted, and may have left a \
-             {type_name} behind. Look for one made at that time: if there is one, set the {name} \
-             annotation to its ID; if there is none, remove {pending}",
-            pending = annotation::CREATE_PENDING,
-            name = annotation::EXTERNAL_NAME,
-            type_name = self.kind.type_name(),
-        );
-        if Reason::AsyncFailure(Operation::Create).is_in(self.status)
-            && let Some(last) = ConditionType::LastAsyncOperation.of(self.status)
-        {
-            message = format!("{message}. The last error was: {}", last.message);
-        }
-        message
-    }
-
-    fn conflict(self) -> String {
-        let own_namespace = &self.desired.object.metadata.namespace;
-        let owner = match self.owner {
-            // A tenant is not told the names in other namespaces.
-            Some(owner)
-                if own_namespace.is_none() || owner.metadata.namespace == *own_namespace =>
-            {
-                let name =
-                    qualified_name(owner.metadata.namespace.as_deref(), &owner.metadata.name);
-                format!("{} {name}", self.kind.name)
-            }
-            _ => "an object outside this namespace".into(),
-        };
-        format!(
-            "conflict: the external resource is already managed by {owner}, so this object \
-             neither updates nor deletes it. Give it another external name or, if the two are \
-             different resources, set {}: \"true\"",
-            annotation::DISTINCT
-        )
-    }
 }
 
-fn create_refused(doubt: Doubt) -> String {
-    match doubt {
-        Doubt::GoCreateUnconfirmed => format!(
-            "Go upjet began to create the resource and recorded no external name. If the resource \
-             exists, set {} to its ID; if not, remove {}",
-            annotation::EXTERNAL_NAME,
-            annotation::CREATE_PENDING
-        ),
-        Doubt::IdentityUncertain => format!(
-            "the resource has existed and was not found, but its identity is uncertain, so it is \
-             not created again. If it exists, correct the external name or this kind's \
-             `externalName`; if it is gone, annotate this object with {}: \"true\"",
-            annotation::ALLOW_CREATE
-        ),
+/// Such as `aws_vpc vpc-1 (ProviderConfig default, region eu-west-1)`.
+pub(crate) fn describe_binding(kind: &Kind, binding: &Binding) -> String {
+    let type_name = kind.type_name();
+    let resource = match &binding.name {
+        Some(name) => format!("{type_name} {}", shorten(name, MAX_VALUE_BYTES)),
+        None => format!("the {type_name} that it began to create"),
+    };
+    if kind.logical {
+        return resource;
     }
+    let locators = binding.locators.iter().chain(&binding.settings);
+    let mut place = vec![binding.config.clone()];
+    place.extend(locators.map(|(name, value)| format!("{name} {value}")));
+    format!(
+        "{resource} ({})",
+        shorten(&place.join(", "), MAX_VALUE_BYTES)
+    )
 }
 
 /// A path as manifests spell it.

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde::Serialize;
 use upjet_core::{
-    Checkpoint, ConnectionDetails, Kind, Managed, Mode, Naming, Observation, Origin, Outcome,
+    Checkpoint, ConnectionDetails, Desired, Kind, Managed, Mode, Observation, Origin, Outcome,
+    layout::Input,
     managed::{Action, Policies, annotation},
 };
 use upjet_state::Envelope;
 
-use super::{create::CreateEnd, history, late_init};
+use super::{create::CreateEnd, late_init};
 
 /// All of an object's annotations share 256 KiB, and every watcher holds them.
 const MAX_INLINE_BYTES: usize = 8 << 10;
@@ -85,6 +86,18 @@ pub(crate) fn needs_secret(checkpoint: &Checkpoint) -> bool {
     checkpoint.secret || checkpoint.json.get().len() > MAX_INLINE_BYTES
 }
 
+/// Whether the checkpoint of a new resource is certain or likely to go in the state Secret. An
+/// author's own client chooses for itself, so it is taken to do so if the kind has secret outputs.
+pub(crate) fn will_need_secret(kind: &Kind, desired: &Desired, stores_records: bool) -> bool {
+    let mut members = kind.layout.members.iter();
+    let has_secret_output = members.any(|member| member.sensitive && member.input == Input::None);
+    let has_secret_input = !kind
+        .layout
+        .sensitive_values(&desired.for_provider)
+        .is_empty();
+    has_secret_output || (stores_records && has_secret_input)
+}
+
 /// The time to record as the start of a new create. The annotations count whole seconds, and it
 /// must come after all that earlier creates left, whatever the clock says.
 pub(crate) fn create_start(object: &Managed, now: Timestamp) -> Timestamp {
@@ -106,17 +119,16 @@ pub(crate) fn create_start(object: &Managed, now: Timestamp) -> Timestamp {
 /// What announces a create. It forgets the former resource, so that any assigned name or checkpoint
 /// that appears from now on is the new one's.
 pub(crate) fn before_create(
-    naming: Naming,
-    object: &Managed,
+    chosen_name: Option<&str>,
     envelope: &Envelope,
     start: Timestamp,
 ) -> Annotations {
     let mut annotations = Annotations::default();
     annotations.set_time(annotation::CREATE_PENDING, start);
     annotations.set(annotation::STATE, envelope.to_json());
-    match (naming, history::external_name(naming, object)) {
-        (Naming::Chosen, Some(name)) => annotations.set(annotation::EXTERNAL_NAME, name),
-        _ => annotations.remove(annotation::EXTERNAL_NAME),
+    match chosen_name {
+        Some(name) => annotations.set(annotation::EXTERNAL_NAME, name),
+        None => annotations.remove(annotation::EXTERNAL_NAME),
     }
     annotations
 }
@@ -143,21 +155,17 @@ pub(crate) fn after_create(
     annotations
 }
 
-/// The annotations that `seen`, an observation of an existing resource, calls for and the object
-/// lacks.
+/// The annotations that `seen`, an observation of the existing resource `name`, calls for and the
+/// object lacks.
 pub(crate) fn after_observation(
     kind: &Kind,
     object: &Managed,
     policies: Policies,
+    name: Option<&str>,
     seen: &Observation,
     now: Timestamp,
 ) -> Annotations {
     let mut annotations = Annotations::default();
-    let naming = kind.settings.external_name.naming();
-    let name = seen
-        .external_name
-        .as_deref()
-        .or(history::external_name(naming, object));
     // A data source's name follows what it finds. A resource's never changes under the user.
     let may_rename = object.external_name().is_none() || kind.mode == Mode::DataSource;
     if let Some(name) = name

@@ -10,7 +10,7 @@ use upjet_core::{
     managed::{Spec, Status},
 };
 
-use super::conditions::ConditionType;
+use super::{binding::bound_name, conditions::ConditionType};
 use crate::keys::{KindId, Topic, Uid};
 
 /// The objects that can be referred to.
@@ -315,6 +315,51 @@ impl Pointer {
     }
 }
 
+/// The objects that the references in the spec of `object` name.
+pub(crate) fn named_targets(catalog: &Catalog, kind: KindId, object: &Managed) -> Vec<Topic> {
+    let layout = &catalog.kinds[kind.position()].in_scope(kind.scope).layout;
+    if !layout.has_references {
+        return Vec::new();
+    }
+    let Ok(spec) = object.spec() else {
+        return Vec::new();
+    };
+    let namespace = object.metadata.namespace.as_deref();
+    let mut topics = Vec::new();
+    for section in [&spec.for_provider, &spec.init_provider] {
+        visit_references(layout, section, &mut |link, name| {
+            if let Some(position) = catalog.target(&link.target) {
+                topics.push(Topic::object(
+                    KindId::new(position, kind.scope),
+                    namespace,
+                    name,
+                ));
+            }
+        });
+    }
+    topics
+}
+
+/// Calls `visit` with each name that a reference in `object` gives.
+fn visit_references(layout: &Layout, object: &Json, visit: &mut dyn FnMut(&Link, &str)) {
+    for member in &layout.members {
+        if let Input::Reference(link) = &member.input {
+            let references = one_or_many(&object[&link.ref_field]).iter();
+            for name in references.filter_map(|reference| reference["name"].as_str()) {
+                visit(link, name);
+            }
+        } else if let Some(inner) = member.form.layout().filter(|inner| inner.has_references) {
+            let items: Vec<_> = match (&member.form, &object[&member.name]) {
+                (Form::Map(_), Json::Object(entries)) => entries.values().collect(),
+                (_, nested) => one_or_many(nested).iter().collect(),
+            };
+            for item in items {
+                visit_references(inner, item, visit);
+            }
+        }
+    }
+}
+
 /// The target's value; several if its attribute is a list.
 fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
     let status = other.status();
@@ -332,7 +377,7 @@ fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
     }
     let mut values = match target.attribute {
         Some(attribute) => values_at(&target.kind.layout, &status.at_provider, attribute),
-        None => other.external_name().map(Json::from).into_iter().collect(),
+        None => bound_name(other).map(Json::from).into_iter().collect(),
     };
     values.retain(|value| !value.is_null() && *value != "");
     let attribute = target.attribute.unwrap_or("external name");

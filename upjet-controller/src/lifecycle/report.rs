@@ -13,6 +13,7 @@ use super::{
     conditions::{ConditionType, Event, Failure, Operation, Reason, Stage},
     decide::Verdict,
     messages::{MAX_MESSAGE_BYTES, Subject, field_name, shorten},
+    stops,
 };
 
 /// Collects what a reconcile finds and does. It holds only changes, and lays them over the latest
@@ -160,7 +161,9 @@ impl<'a> Report<'a> {
     ) {
         let is_retry = last_failure == Some(Stage::Operation(operation))
             || (last_failure == Some(Stage::UpdateLoop) && operation == Operation::Update)
-            || Reason::AsyncFailure(operation).is_in(stored);
+            || Reason::AsyncFailure(operation).is_in(stored)
+            // All that a restart or a hand-over leaves of a synchronous kind's failure.
+            || ConditionType::Synced.of(stored).is_some_and(|synced| synced.message.starts_with(Stage::Operation(operation).prefix()));
         if !(is_retry && Reason::ReconcileError.is_in(stored)) {
             self.set(Reason::ReconcileSuccess);
         }
@@ -214,10 +217,19 @@ impl<'a> Report<'a> {
             Verdict::AwaitingAbsence => {}
             Verdict::CreateUnconfirmed => self.set(Reason::Creating),
             // `atProvider` stays, because its ID is the evidence that there has been a resource.
-            Verdict::CreateRefused(_) => self.not_found(subject.status),
-            Verdict::Conflict => self.set(Reason::Unavailable),
+            Verdict::CreateRefused(_) | Verdict::PlaceUnconfirmed => self.not_found(subject.status),
+            Verdict::Conflict | Verdict::Namesake => {
+                self.remove(ConditionType::UpToDate);
+                self.set(Reason::Unavailable);
+            }
+            Verdict::Misnamed => self.remove(ConditionType::UpToDate),
+            Verdict::RecreationLoop(_) if subject.seen.exists() => {
+                self.differs(Reason::UpdateFailed, subject)
+            }
+            Verdict::RecreationLoop(_) => self.vanished(subject.status),
+            Verdict::DeletionWaits(_) => self.set(Reason::Deleting),
         }
-        if let Some(failure) = subject.failure(verdict) {
+        if let Some(failure) = stops::failure(subject, verdict) {
             self.failed(&failure);
         }
     }
@@ -225,8 +237,10 @@ impl<'a> Report<'a> {
     pub(crate) fn failed(&mut self, Failure { stage, error }: &Failure) {
         self.failed_stage = Some(*stage);
         let mut message = error.render(|path| field_name(self.kind, path));
-        self.notices
-            .push(Event::warning(stage.event_reason(), message.clone()));
+        self.notices.push(Event {
+            is_warning: *stage != Stage::DeletionWait,
+            ..Event::normal(stage.event_reason(), message.clone())
+        });
         if let Stage::Operation(operation) = *stage
             && is_async(self.kind)
         {

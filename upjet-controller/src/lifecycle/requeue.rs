@@ -10,6 +10,7 @@ use upjet_core::{
 use super::{
     conditions::{ConditionType, Reason},
     decide::Verdict,
+    deletion::DeletionWait,
 };
 
 /// Keeps a mistyped annotation from making a hot loop.
@@ -36,7 +37,11 @@ impl Requeue {
             Verdict::InSync
             | Verdict::UpdateForbidden
             | Verdict::ReplacementRefused(_)
-            | Verdict::Missing => Self::Poll,
+            | Verdict::Missing
+            | Verdict::Misnamed
+            | Verdict::RecreationLoop(Duration::ZERO) => Self::Poll,
+            Verdict::RecreationLoop(wait)
+            | Verdict::DeletionWaits(DeletionWait::Settling(wait)) => Self::After(wait),
             Verdict::StillDiffers => Self::AT_ONCE,
             // A wait of zero would jump the queue.
             Verdict::UpdateLoop(wait) => Self::After(wait.max(Duration::from_millis(1))),
@@ -45,6 +50,9 @@ impl Requeue {
             | Verdict::AwaitingAbsence
             | Verdict::CreateUnconfirmed
             | Verdict::CreateRefused(_)
+            | Verdict::Namesake
+            | Verdict::PlaceUnconfirmed
+            | Verdict::DeletionWaits(_)
             | Verdict::Conflict => Self::Backoff,
         }
     }

@@ -65,11 +65,13 @@ pub(crate) fn search(
     lost: Option<&str>,
 ) -> Search {
     match (kind.state, lost) {
-        (StateSource::Logical, _) if purpose == Purpose::Delete => Search::Skip,
-        (StateSource::Logical | StateSource::Stored, Some(why)) if purpose != Purpose::Delete => {
+        (StateSource::Logical { .. }, _) if purpose == Purpose::Delete => Search::Skip,
+        (StateSource::Logical { .. } | StateSource::Stored, Some(why))
+            if purpose != Purpose::Delete =>
+        {
             Search::StateLost(why.into())
         }
-        (StateSource::Logical, _) => search_logical(kind, history, purpose),
+        (StateSource::Logical { .. }, _) => search_logical(kind, history, purpose),
         _ if kind.id_form == IdForm::Unrelated && is_first_search(kind, history, purpose) => {
             Search::ByStatus
         }
@@ -78,7 +80,7 @@ pub(crate) fn search(
 }
 
 /// Any state of a logical resource reads as present, so none may be made up from the spec. Only an
-/// import that the user asks for is tried.
+/// import that the user asks for is tried, and not where it would make a secret of the name.
 fn search_logical(kind: KindTraits, history: History, purpose: Purpose) -> Search {
     let has_existed = match history.origin {
         Origin::Created => true,
@@ -87,7 +89,10 @@ fn search_logical(kind: KindTraits, history: History, purpose: Purpose) -> Searc
     };
     if has_existed && history.checkpoint != Checkpointed::ForAnotherName {
         Search::StateLost("the object has no stored state".into())
-    } else if history.is_named && kind.naming != Naming::Chosen {
+    } else if history.is_named
+        && kind.naming != Naming::Chosen
+        && kind.state == (StateSource::Logical { has_secrets: false })
+    {
         Search::Import
     } else {
         Search::Skip

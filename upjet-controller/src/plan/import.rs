@@ -67,8 +67,13 @@ pub(super) async fn import(
     let Backend::Terraform(provider) = served.backends[position].clone() else {
         return Err(Error::new(format!("{type_name} has no importer")));
     };
-    // People expect to see all that is set, and not only what would otherwise change.
     let kind = &served.catalog.kinds[position];
+    if kind.logical && kind.layout.has_secrets {
+        return Err(Error::new(format!(
+            "{type_name} cannot be imported: its import ID is its secret, which an external name must never be"
+        )));
+    }
+    // People expect to see all that is set, and not only what would otherwise change.
     let settings = kind.settings.clone().late_init(LateInit::All);
     served.catalog.kinds[position] = Arc::new(Kind::new(
         kind.mode,
@@ -139,11 +144,28 @@ async fn read_by_id(
                 kind.type_name()
             )));
         }
-        let name = match object.kind().traits.naming {
-            Naming::Chosen => upjet_nofork::external_name(kind, &hooks, &desired, &instance.state)?,
-            Naming::Derived | Naming::Assigned => id.to_owned(),
+        let state = &instance.state;
+        let plain_name = upjet_nofork::external_name(kind, &hooks, &desired, state)?;
+        let mut arguments = essential_arguments(kind, &hooks, state);
+        // In an ID such as `vpc-1@eu-west-1`, the rest says where the resource is. That belongs in the spec.
+        let mut rest = id.replacen(&plain_name, "", 1);
+        for name in object.kind().locator_fields.iter() {
+            if let Some(value) = state
+                .get(name)
+                .as_str()
+                .filter(|value| !value.is_empty() && rest.contains(value))
+            {
+                rest = rest.replacen(value, "", 1);
+                arguments.insert(name, value);
+            }
+        }
+        let is_plain = id.contains(&plain_name) && !rest.contains(char::is_alphanumeric);
+        let name = if is_plain || object.kind().traits.naming == Naming::Chosen {
+            plain_name
+        } else {
+            id.to_owned()
         };
-        Ok((name, essential_arguments(kind, &hooks, &instance.state)))
+        Ok((name, arguments))
     };
     let calls = controller.reconciler.calls(object);
     calls

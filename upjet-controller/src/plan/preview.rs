@@ -17,14 +17,19 @@ use crate::{
         conditions::{Event, Stage},
         create::CreationGrace,
         decide::{Decision, Verdict, decide},
-        facts::Done,
+        facts::{Done, Found},
         late_init::LateInitRun,
-        messages::{field_name, field_names, qualified_name},
+        messages::{describe_binding, field_name, field_names, qualified_name},
+        ownership,
         precheck::Precheck,
+        stops,
     },
     reconcile::{
-        ConnectContext, exit::EarlyExit, inputs::Prechecked, object::ObjectHandle,
-        observer::Observer,
+        ConnectContext,
+        exit::EarlyExit,
+        inputs::Prechecked,
+        object::ObjectHandle,
+        observer::{Observer, Target},
     },
     scheduler::{Progress, Subscriptions},
 };
@@ -204,8 +209,18 @@ impl<'a> DryRun<'a> {
         let assessment = observer.assess(&self.object, &observed, &progress, Done::default());
         let decision = decide(assessment.facts);
         preview.action = action(decision);
+        if let (Target::Other, Found::Resource(_), Some(binding)) = (
+            observed.target,
+            assessment.facts.found,
+            observer.state.binding(),
+        ) {
+            preview.notes.push(format!(
+                "the object would let go of {}",
+                describe_binding(kind, binding)
+            ));
+        }
         if decision == Decision::Create {
-            observer.client.prepare_create().await?;
+            observer.prepare_create(&self.object).await?;
             let desired = observer.client.desired();
             preview.fields = arguments(kind, &desired.for_provider, &desired.init_provider);
         } else {
@@ -217,10 +232,8 @@ impl<'a> DryRun<'a> {
         if verdict == Verdict::UpdateForbidden {
             preview.notes.push("the policies forbid an update".into());
         }
-        if let Some(failure) = observer
-            .subject(&self.object, &observed.seen, Some(&assessment))
-            .failure(verdict)
-        {
+        let subject = observer.subject(&self.object, &observed.seen, Some(&assessment));
+        if let Some(failure) = stops::failure(subject, verdict) {
             preview
                 .notes
                 .push(failure.error.render(|path| field_name(kind, path)));
@@ -252,7 +265,17 @@ impl<'a> DryRun<'a> {
                 context,
             )
             .await?;
-        Ok(connected.observer)
+        let mut observer = connected.observer;
+        // The controller may run in another namespace, or with other rights, than this command.
+        if let Some(place) = ownership::bound_place(self.object.get(), observer.state.binding())
+            && observer.places.is_empty()
+            && !self.controller.cluster.places.is_stored().await
+        {
+            let message = "not checked that the credentials lead to the same account as before: pass the provider's --namespace";
+            notices.push(Event::warning("PlaceNotChecked", message));
+            observer.places = [place.to_owned()].into();
+        }
+        Ok(observer)
     }
 
     /// Resolves the references in `spec`, and returns whether they all did. If one waits for
@@ -293,9 +316,10 @@ impl<'a> DryRun<'a> {
 pub(super) fn error_of(exit: EarlyExit) -> Error {
     match exit {
         EarlyExit::Failed(failure) => failure.error,
-        EarlyExit::Superseded | EarlyExit::SpecChanged | EarlyExit::Gone => {
-            Error::new("interrupted")
-        }
+        EarlyExit::Superseded
+        | EarlyExit::SpecChanged
+        | EarlyExit::Waiting(_)
+        | EarlyExit::Gone => Error::new("interrupted"),
     }
 }
 
@@ -304,7 +328,7 @@ fn action(decision: Decision) -> Action {
         Decision::Create => Action::Create,
         Decision::Update => Action::Update,
         Decision::Replace => Action::Replace,
-        Decision::Delete => Action::Delete,
+        Decision::Delete | Decision::Finish(Verdict::DeletionWaits(_)) => Action::Delete,
         Decision::Finish(Verdict::ReplacementRefused(_)) => Action::Refused,
         Decision::Release
         | Decision::Finish(

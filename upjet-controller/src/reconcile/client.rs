@@ -6,7 +6,7 @@ use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use upjet_core::{
-    Desired, Error, ExternalClient, Kind, Mode, Observation, Origin, Outcome, Result, Value,
+    Desired, Error, ExternalClient, Kind, Mode, Observation, Origin, Outcome, Result, Stored, Value,
 };
 use upjet_nofork::redaction;
 
@@ -15,8 +15,9 @@ use crate::{
     admin::metrics::{Call, Metrics},
     kinds::ScopedKind,
     lifecycle::{
+        binding,
         conditions::{Operation, Stage},
-        history::{self, History},
+        history::History,
         search,
     },
     process::CONTAINED,
@@ -48,7 +49,8 @@ impl<'a> Client<'a> {
         object: &ObjectHandle<'_>,
         state: &StateStore<'_>,
     ) -> Result<Self, EarlyExit> {
-        describe_object(&mut desired, object, state);
+        let name = binding::name_to_find(calls.kind.traits.naming, object.get(), state.binding());
+        describe_object(&mut desired, name, object, state);
         let _timer = calls.metrics.time(&calls.kind.labels, Call::Connect);
         let connecting = calls.kind.connecter.connect(&desired);
         let inner = calls.bounded(Stage::Connect, &desired, connecting).await?;
@@ -77,12 +79,19 @@ impl<'a> Client<'a> {
         self.desired.late_init = false;
     }
 
-    pub(crate) async fn observe(
+    /// Makes the calls that follow be about the resource with this external name. Returns the object's
+    /// history as it bears on that resource.
+    pub(super) fn aim(
         &mut self,
-        object: &ObjectHandle<'_>,
-        state: &StateStore<'_>,
-    ) -> Result<Observation, EarlyExit> {
-        let history = describe_object(&mut self.desired, object, state);
+        name: Option<&str>,
+        object: &ObjectHandle,
+        state: &StateStore,
+    ) -> History {
+        describe_object(&mut self.desired, name, object, state)
+    }
+
+    /// `history` is what [`aim`](Self::aim) returned.
+    pub(super) async fn observe(&mut self, history: History) -> Result<Observation, EarlyExit> {
         let Self {
             inner,
             desired,
@@ -112,7 +121,7 @@ impl<'a> Client<'a> {
     }
 
     /// Follows an observation that found nothing.
-    pub(crate) async fn prepare_create(&mut self) -> Result<(), EarlyExit> {
+    pub(super) async fn prepare_create(&mut self) -> Result<(), EarlyExit> {
         let Self {
             inner,
             desired,
@@ -130,7 +139,9 @@ impl<'a> Client<'a> {
         object: &ObjectHandle<'_>,
         state: &StateStore<'_>,
     ) -> impl Future<Output = Outcome> + use<'c, 'a> {
-        describe_object(&mut self.desired, object, state);
+        let name =
+            binding::name_to_find(self.calls.kind.traits.naming, object.get(), state.binding());
+        self.aim(name, object, state);
         let Self {
             inner,
             desired,
@@ -184,21 +195,39 @@ impl Calls<'_> {
     }
 }
 
-/// Fills in the parts of `desired` that our own writes to the object can change.
-fn describe_object(desired: &mut Desired, object: &ObjectHandle, state: &StateStore) -> History {
+/// Fills in the parts of `desired` that depend on the resource's name, or that our own writes to the
+/// object can change.
+fn describe_object(
+    desired: &mut Desired,
+    name: Option<&str>,
+    object: &ObjectHandle,
+    state: &StateStore,
+) -> History {
     let kind = object.kind();
-    let history = state.history(object);
+    let (stored, checkpointed) = state.stored_for(name);
+    let history = state.history(object, checkpointed);
+    let lost = match &stored {
+        Stored::Lost(why) => Some(why.as_str()),
+        _ => None,
+    };
+    let binding = state
+        .binding()
+        .filter(|binding| binding.name.as_deref() == name);
+    desired.search = search::search(kind.traits, history, desired.purpose, lost);
+    desired.stored = stored;
     desired.object = object.get().clone();
-    desired.external_name =
-        history::external_name(kind.traits.naming, object.get()).map(str::to_owned);
+    desired.external_name = name.map(str::to_owned);
     desired.origin = if kind.kind.mode == Mode::Resource {
         history.origin
     } else {
         Origin::Untried
     };
-    desired.stored = state.stored().clone();
-    desired.search = search::search(kind.traits, history, desired.purpose, state.lost());
     desired.secrets_are_applied = history.is_from_go();
+    desired.allows_create = history.allows_create;
+    desired.bound_locators = binding
+        .map(|binding| binding.locators.clone())
+        .unwrap_or_default();
+    desired.removals_are_edits = binding::removals_are_edits(object.get(), binding);
     history
 }
 

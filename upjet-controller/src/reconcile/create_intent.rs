@@ -2,13 +2,9 @@
 
 use jiff::Timestamp;
 use upjet_core::{Origin, managed::annotation};
-use upjet_state::Envelope;
+use upjet_state::{Binding, Envelope};
 
-use super::{
-    exit::WriteError,
-    object::ObjectHandle,
-    state_store::{self, StateStore},
-};
+use super::{exit::WriteError, object::ObjectHandle, state_store};
 use crate::{
     lifecycle::record::{self, Annotations},
     scheduler::Replica,
@@ -20,24 +16,25 @@ pub(super) struct CreateRecorded {
     pub began: Timestamp,
 }
 
-/// Announces a create. A stale object makes this fail, so it never causes a second one.
+/// Announces a create, which is to be bound as `binding` says. A stale object makes this fail, so it
+/// never causes a second one.
 ///
 /// `unsent` is set for as long as the annotation may be stored without the create being sent.
 pub(super) async fn record(
     object: &mut ObjectHandle<'_>,
-    state: &mut StateStore<'_>,
+    chosen_name: Option<&str>,
+    binding: Binding,
+    began: Timestamp,
     unsent: &mut Option<Box<Envelope>>,
     replica: &Replica,
-    now: Timestamp,
 ) -> Result<CreateRecorded, WriteError> {
-    let began = record::create_start(object.get(), now);
     // An earlier attempt may have been stored even if it was answered with a conflict, so all
     // attempts share one token.
-    let envelope = Envelope::clone(unsent.get_or_insert_with(|| Box::new(Envelope::reserve())));
-    let annotations =
-        record::before_create(object.kind().traits.naming, object.get(), &envelope, began);
-    object.annotate(&annotations).await?;
-    state.cleared();
+    let mut envelope = Envelope::clone(unsent.get_or_insert_with(|| Box::new(Envelope::reserve())));
+    envelope.binding = Some(binding);
+    object
+        .annotate(&record::before_create(chosen_name, &envelope, began))
+        .await?;
     if !replica.owns(object.uid()) {
         withdraw_unsent(object, unsent).await?;
         return Err(WriteError::Stale);

@@ -1,5 +1,7 @@
 //! Why a write fails, and why a reconcile ends early.
 
+use std::time::Duration;
+
 use upjet_core::Error;
 
 use crate::{
@@ -15,6 +17,8 @@ pub(crate) enum EarlyExit {
     Superseded,
     /// We changed the spec, so the observation is out of date.
     SpecChanged,
+    /// Something is expected within this time that would change the verdict, so none is given yet.
+    Waiting(Duration),
     /// There is no object left to report on.
     Gone,
 }

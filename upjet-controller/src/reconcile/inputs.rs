@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use upjet_core::{
     Credentials, Desired, Error, Kind, Managed, Map, Mode, Result, Value,
     layout::{self, Pattern},
-    managed::{Policies, Spec, annotation},
+    managed::{Action, Policies, Spec, annotation},
 };
 
 use super::object::ObjectHandle;
@@ -16,6 +16,7 @@ use crate::{
         provider_configs::{ConfigKey, CredentialsResolver},
     },
     lifecycle::{
+        binding,
         conditions::{Event, Failure, Stage},
         history::{Checkpointed, History},
         precheck::{Intent, Precheck, precheck},
@@ -59,8 +60,13 @@ impl Prechecked {
         {
             *policies = Policies::OBSERVE;
         }
-        // The stored state has not been read yet, and plays no part here.
-        let history = History::of(object, handle.status(), Checkpointed::No);
+        // The checkpoint plays no part here, and the binding only in a deletion.
+        let binding = if object.is_deleting() {
+            binding::stored(object)
+        } else {
+            None
+        };
+        let history = History::of(object, handle.status(), Checkpointed::No, binding.as_ref());
         let paused = object.is_marked(annotation::PAUSED);
         let precheck = precheck(
             Intent::of(object),
@@ -113,6 +119,8 @@ impl InputReader<'_> {
             desired.for_provider = Value::Object(Map::new());
         }
         desired.purpose = Intent::of(object).purpose(policies);
+        desired.may_update = policies.allow(Action::Update);
+        desired.locator_fields = handle.kind().locator_fields.clone();
         let mut warnings = Vec::new();
         desired.ignored = ignored_fields(kind, object, &mut warnings);
         Ok(Inputs {

@@ -6,9 +6,10 @@
 //! | [`inputs`] | what the object asks for |
 //! | [`state_store`] | the stored state |
 //! | [`client`], [`observer`] | the calls to the backend |
-//! | [`steps`] | the loop, with [`claim`], [`create_intent`] and [`results`] for its writes |
+//! | [`steps`] | the loop, with [`claim`], [`binder`], [`create_intent`] and [`results`] for its writes |
 //! | [`connection_secret`], [`reporter`] | what the user gets to see |
 
+mod binder;
 mod claim;
 pub(crate) mod client;
 mod connection_secret;
@@ -17,6 +18,8 @@ pub(crate) mod exit;
 pub(crate) mod inputs;
 pub(crate) mod object;
 pub(crate) mod observer;
+mod operation;
+mod recorder;
 mod reporter;
 mod results;
 pub(crate) mod state_store;
@@ -54,6 +57,7 @@ use crate::{
         conditions::{Event, Stage},
         facts::Done,
         late_init::{self, LateInitRun},
+        ownership,
         precheck::Precheck,
         report::Report,
         requeue::{Requeue, poll_interval},
@@ -80,6 +84,7 @@ pub(crate) struct Reconciler {
     /// Where the state Secrets of cluster-scoped objects are.
     namespace: String,
     clock: Clock,
+    deletion_settling: Duration,
 }
 
 /// A reconcile that has gathered its inputs and is ready to look at the resource.
@@ -104,7 +109,6 @@ struct Reconcile<'r, 'a> {
     reporter: Reporter<'a>,
     progress: &'r mut Progress,
     last_credentials: &'r mut Option<Arc<Credentials>>,
-    poll: Duration,
     done: Done,
 }
 
@@ -116,6 +120,7 @@ impl Reconciler {
         options: Options,
         namespace: String,
         clock: Clock,
+        deletion_settling: Duration,
     ) -> Self {
         let metrics = Metrics::default();
         let operations = OperationTracker::default();
@@ -128,6 +133,7 @@ impl Reconciler {
             options,
             namespace,
             clock,
+            deletion_settling,
         }
     }
 
@@ -191,7 +197,7 @@ impl Reconciler {
         );
 
         let mut state = self.state_store(object, subscriptions);
-        state.load(object.get()).await?;
+        state.load(object).await?;
         if let Some(why) = state.lost()
             && !object.get().is_deleting()
         {
@@ -200,11 +206,31 @@ impl Reconciler {
                 format!("The stored state is lost: {why}"),
             ));
         }
+        let bound_place = ownership::bound_place(object.get(), state.binding());
+        let places = if bound_place.is_some() || (policies.mutates() && !kind.kind.logical) {
+            let places = self
+                .cluster
+                .places
+                .of(&inputs.desired.credentials, bound_place)
+                .await;
+            places.map_err(|error| {
+                Stage::Connect.failed(Error::new(format!(
+                    "cannot read which credentials are confirmed: {error}"
+                )))
+            })?
+        } else {
+            Arc::default()
+        };
         let client = Client::connect(self.calls(object), inputs.desired, object, &state).await?;
         let observer = Observer {
             client,
             state,
             policies,
+            config: inputs.config.to_string(),
+            places,
+            poll: poll_interval(object.get(), self.options.poll),
+            deletion_settling: self.deletion_settling,
+            subscriptions,
             objects: &self.cluster.objects,
             clock: &self.clock,
         };
@@ -290,7 +316,6 @@ impl Reconciler {
             },
             progress: &mut memory.progress,
             last_credentials: &mut memory.last_credentials,
-            poll,
             done: Done::default(),
         };
         let outcome = reconcile.run().await;
@@ -394,7 +419,7 @@ impl Reconcile<'_, '_> {
             progress: self.progress,
             done: &mut self.done,
             config: connected.config,
-            poll: self.poll,
+
             cluster,
             scheduler: &reconciler.scheduler,
             operations: &reconciler.operations,
@@ -441,6 +466,9 @@ impl Reconcile<'_, '_> {
                 return self.report_unfinished(requeue).await;
             }
             Err(EarlyExit::SpecChanged) => return self.report_unfinished(Requeue::AT_ONCE).await,
+            Err(EarlyExit::Waiting(wait)) => {
+                return self.report_unfinished(Requeue::After(wait)).await;
+            }
             Err(EarlyExit::Gone) => return self.report_unfinished(Requeue::Never).await,
         };
         match self.reporter.send_final(self.object).await {

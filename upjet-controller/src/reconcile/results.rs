@@ -33,7 +33,7 @@ const QUICK_RETRIES: u32 = 3;
 /// Writes an [`UnsavedResult`] to the object, its state Secret and its connection Secret.
 pub(super) struct ResultWriter<'r, 'a> {
     pub object: &'r mut ObjectHandle<'a>,
-    pub state: &'r mut StateStore<'a>,
+    pub state: &'r StateStore<'a>,
     pub connection_secret: &'r ConnectionSecret<'a>,
     pub replica: &'r Replica,
     pub events: &'r mut Vec<Event>,
@@ -79,7 +79,7 @@ impl ResultWriter<'_, '_> {
             Ok(Attempt::CheckpointRefused(error)) | Err(error) => Err(error),
         };
         // The keys have no other home, so they are published whatever became of the record.
-        let published = self.publish_keys(&mut result.keys).await;
+        let published = self.publish_keys(&mut result.keys, age).await;
         recorded?;
         published.map_err(unpublished)?;
         *unsaved = None;
@@ -105,9 +105,9 @@ impl ResultWriter<'_, '_> {
             let external_name = result.external_name.as_deref();
             match error {
                 WriteError::Stale if attempts <= QUICK_RETRIES => continue,
-                WriteError::Forbidden(_) if age == Age::Fresh && forbidden < FORBIDDEN_RETRIES => {
-                    forbidden += 1
-                }
+                // The reconcile that waits here holds a worker, and would not see a pause or a deletion.
+                _ if age == Age::LeftOver => return Err(error),
+                WriteError::Forbidden(_) if forbidden < FORBIDDEN_RETRIES => forbidden += 1,
                 _ if error.is_permanent() => {
                     tracing::error!(%error, external_name, "cannot record the result of an operation");
                     return Err(error);
@@ -162,13 +162,15 @@ impl ResultWriter<'_, '_> {
             return Ok(Attempt::CheckpointRefused(error));
         }
         result.completion = Annotations::default();
-        if let Some(checkpoint) = result.checkpoint.take() {
-            self.state.written(&checkpoint);
-        }
+        result.checkpoint = None;
         Ok(Attempt::Stored)
     }
 
-    async fn publish_keys(&mut self, keys: &mut ConnectionDetails) -> Result<(), WriteError> {
+    async fn publish_keys(
+        &mut self,
+        keys: &mut ConnectionDetails,
+        age: Age,
+    ) -> Result<(), WriteError> {
         let mut delays = PUBLISH_RETRY.build();
         while !keys.is_empty() {
             match self
@@ -178,7 +180,9 @@ impl ResultWriter<'_, '_> {
             {
                 Ok(()) => *keys = ConnectionDetails::new(),
                 Err(error) => match delays.next() {
-                    Some(delay) if !error.is_permanent() => tokio::time::sleep(delay).await,
+                    Some(delay) if age == Age::Fresh && !error.is_permanent() => {
+                        tokio::time::sleep(delay).await
+                    }
                     _ => return Err(error),
                 },
             }

@@ -1,44 +1,41 @@
 //! The loop of a reconcile: observe, decide, take the step, and again until there is a verdict.
 
-use std::time::Duration;
-
-use serde_json::json;
-use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
-use upjet_core::{Error, Naming, Observation, Origin, Outcome, managed::annotation};
-use upjet_state::{Envelope, OperationTracker};
+use tokio::time::Instant;
+use upjet_core::{Error, Observation, Origin, Outcome, managed::annotation};
+use upjet_state::{Envelope, OperationTracker, SpecMark};
 
 use super::{
-    claim,
+    binder, claim,
     connection_secret::{ConnectionSecret, unpublished},
-    create_intent,
+    create_intent::{self, CreateRecorded},
     exit::EarlyExit,
-    object::{ObjectHandle, annotations_patch},
+    object::ObjectHandle,
     observer::{Assessment, Observed, Observer},
+    operation,
+    recorder::{self, Recorder},
     reporter::Reporter,
     results::{Age, ResultWriter},
-    state_store,
 };
 use crate::{
-    cluster::{Cluster, api::MANAGER, provider_configs::ConfigKey},
+    cluster::{Cluster, provider_configs::ConfigKey},
     keys::Uid,
     lifecycle::{
+        binding,
         conditions::{Event, Operation, Reason, Stage},
         create::{CreateEnd, CreationGrace},
         decide::{Decision, Step, Verdict, next_step},
-        facts::{Bookkeeping, Done, Found},
-        late_init::{self, LateInitRun},
+        deletion::DeletionWait,
+        facts::{Bookkeeping, Diff, Done, Found},
+        late_init, letting_go, ownership,
         precheck::Intent,
         record::{self, Annotations, UnsavedResult},
+        recreation::Recreations,
         report::is_async,
         requeue::Requeue,
         update_loop::{Inputs, Update, UpdateLoopDetector},
     },
-    scheduler::{Progress, Scheduler},
+    scheduler::{Priority, Progress, Scheduler},
 };
-
-/// When an operation is reported as overdue, unless the author says otherwise.
-const OVERDUE: Duration = Duration::from_secs(3600);
 
 /// Brings one resource in line with its object, once the inputs are gathered.
 pub(super) struct Steps<'r, 'a> {
@@ -50,7 +47,7 @@ pub(super) struct Steps<'r, 'a> {
     pub progress: &'r mut Progress,
     pub done: &'r mut Done,
     pub config: ConfigKey,
-    pub poll: Duration,
+
     pub cluster: &'a Cluster,
     pub scheduler: &'a Scheduler,
     pub operations: &'a OperationTracker,
@@ -60,8 +57,13 @@ impl Steps<'_, '_> {
     pub(super) async fn run(&mut self) -> Result<Requeue, EarlyExit> {
         if self.progress.unsaved.is_some() {
             let saved = Box::pin(self.save_result(Age::LeftOver)).await;
-            // What cannot be stored never blocks a deletion.
-            if !self.object.get().is_deleting() {
+            // Keys are tried again when the rest is published. Nothing blocks a deletion.
+            let lacks_record = self
+                .progress
+                .unsaved
+                .as_ref()
+                .is_some_and(|result| result.has_record());
+            if lacks_record && !self.object.get().is_deleting() {
                 saved?;
             }
         }
@@ -76,12 +78,17 @@ impl Steps<'_, '_> {
                     .report
                     .found(self.object.get(), &observed.seen, late_init);
             }
+            self.progress.deletion_stall = assessment.deletion_stall.map(Box::new);
             // Each step is boxed so that a poll, which takes none, does not pay for their futures.
-            match next_step(assessment.facts, self.bookkeeping(&observed.seen)) {
+            match next_step(
+                assessment.facts,
+                self.bookkeeping(&observed.seen, &assessment),
+            ) {
+                Step::ConfirmPlace => Box::pin(self.confirm_place()).await?,
                 Step::Claim => {
                     Box::pin(claim::claim(self.cluster, self.object, &self.config)).await?
                 }
-                Step::Record => Box::pin(self.record(&mut observed.seen)).await?,
+                Step::Record => Box::pin(self.record(&mut observed, assessment)).await?,
                 Step::Act(Decision::Create) => observed = Box::pin(self.create()).await?,
                 Step::Act(Decision::Update) => {
                     observed = Box::pin(self.update(&observed.seen)).await?
@@ -91,8 +98,7 @@ impl Steps<'_, '_> {
                 }
                 Step::Act(Decision::Delete) => observed = Box::pin(self.delete()).await?,
                 Step::Act(Decision::Release) => {
-                    let state = Some(&self.observer.state);
-                    return Box::pin(claim::release(self.cluster, self.object, state)).await;
+                    return Box::pin(self.release(&observed.seen, &assessment)).await;
                 }
                 Step::Act(Decision::Finish(verdict)) => {
                     return self.finish(verdict, &observed.seen, &assessment).await;
@@ -110,23 +116,22 @@ impl Steps<'_, '_> {
         Ok(observed)
     }
 
-    fn bookkeeping(&self, seen: &Observation) -> Bookkeeping {
+    fn bookkeeping(&self, seen: &Observation, assessment: &Assessment) -> Bookkeeping {
+        let binding = assessment.binding.as_ref();
         Bookkeeping {
+            confirms_place: assessment.confirms_place,
             needs_claim: !claim::is_claimed(self.cluster, self.object, &self.config),
-            needs_record: seen.checkpoint.is_some()
-                || seen
-                    .late_init
-                    .as_ref()
-                    .is_some_and(|values| !values.is_empty())
-                || !self.annotations_for(seen).is_empty(),
+            needs_record: recorder::is_needed(self.object, &self.observer, seen, binding),
             create_is_pending: self.object.get().origin() == Origin::Interrupted,
         }
     }
 
-    fn annotations_for(&self, seen: &Observation) -> Annotations {
-        let kind = &self.object.kind().kind;
-        let now = self.observer.clock.now();
-        record::after_observation(kind, self.object.get(), self.observer.policies, seen, now)
+    async fn confirm_place(&mut self) -> Result<(), EarlyExit> {
+        let place = ownership::bound_place(self.object.get(), self.observer.state.binding())
+            .map(str::to_owned);
+        binder::confirm(self.cluster, &mut self.observer, place.as_deref())
+            .await
+            .map(drop)
     }
 
     async fn finish(
@@ -135,135 +140,194 @@ impl Steps<'_, '_> {
         seen: &Observation,
         assessment: &Assessment,
     ) -> Result<Requeue, EarlyExit> {
-        if let (Found::Resource(_), Intent::Keep) =
-            (assessment.facts.found, assessment.facts.intent)
-        {
-            Box::pin(self.publish(seen)).await?;
+        match (assessment.facts.found, assessment.facts.intent) {
+            (Found::Resource(_), Intent::Keep) => Box::pin(self.publish(seen)).await?,
+            // The client has cached a state that is not this object's.
+            (Found::Foreign(_), _) => self.object.kind().connecter.forget(self.uid),
+            _ => {}
         }
-        if verdict == Verdict::InSync {
-            self.progress.update_loop = None;
+        match verdict {
+            Verdict::InSync => {
+                self.progress.update_loop = None;
+                self.progress.witness_wait = None;
+                if !self.done.created {
+                    self.progress.recreations = None;
+                }
+            }
+            Verdict::PlaceUnconfirmed => {
+                let wait = binder::await_witness(
+                    self.cluster,
+                    self.scheduler,
+                    &self.observer,
+                    self.object,
+                    &self.config,
+                    self.progress,
+                );
+                if let Some(wait) = wait {
+                    return Err(EarlyExit::Waiting(wait));
+                }
+            }
+            Verdict::DeletionWaits(DeletionWait::Settling(wait)) => {
+                return Err(EarlyExit::Waiting(wait));
+            }
+            // Our create was an upsert, and the owner has yet to undo it.
+            Verdict::Conflict if self.done.created => {
+                let owner = assessment
+                    .owner
+                    .as_ref()
+                    .map(|owner| Uid::from(owner.metadata.uid.as_str()));
+                self.scheduler.wake(&owner, Priority::Urgent);
+            }
+            _ => {}
         }
         let subject = self.observer.subject(self.object, seen, Some(assessment));
         self.reporter.report.concluded(verdict, subject);
         Ok(Requeue::after_verdict(verdict, seen.error.as_ref()))
     }
 
-    async fn publish(&self, seen: &Observation) -> Result<(), EarlyExit> {
+    async fn release(
+        &mut self,
+        seen: &Observation,
+        assessment: &Assessment,
+    ) -> Result<Requeue, EarlyExit> {
+        let subject = self.observer.subject(self.object, seen, Some(assessment));
+        let warning = letting_go::on_release(subject, assessment.facts);
+        self.reporter.report.events.extend(warning);
+        claim::release(self.cluster, self.object, Some(&self.observer.state)).await
+    }
+
+    async fn publish(&mut self, seen: &Observation) -> Result<(), EarlyExit> {
         let published = self
             .connection_secret
             .publish(self.object, &seen.state, &seen.connection_details)
             .await;
-        Ok(published.map_err(unpublished)?)
-    }
-
-    /// Stores what `seen` found out, and takes that out of it.
-    async fn record(&mut self, seen: &mut Observation) -> Result<(), EarlyExit> {
-        let state = &mut self.observer.state;
-        let checkpoint = seen.checkpoint.take();
-        let mut state_annotation = state.missing_pointer(self.object.get());
-        if let Some(checkpoint) = &checkpoint {
-            let envelope = state.envelope_for(self.object, checkpoint).await?;
-            state_annotation = Some(state.write(self.object, &envelope, checkpoint).await?);
-        }
-        let mut annotations = self.annotations_for(seen);
-        if let Some(text) = state_annotation {
-            annotations.set(annotation::STATE, text);
-        }
-        let mut patch = annotations_patch(&annotations);
-        let late_init = seen.late_init.take();
-        let late_values = late_init.as_deref().unwrap_or_default();
-        if !late_values.is_empty() {
-            let spec = self
-                .object
-                .get()
-                .spec()
-                .map_err(|error| Stage::Initialize.failed(error))?;
-            let mut for_provider = spec.for_provider;
-            for (path, value) in late_values {
-                self.object
-                    .kind()
-                    .kind
-                    .layout
-                    .put_in_spec(&mut for_provider, path, value);
-            }
-            patch["spec"] = json!({"forProvider": for_provider});
-        }
-        let generation = self.object.generation();
-        if !late_values.is_empty() || !annotations.are_on(self.object.get()) {
-            self.object.patch(MANAGER, patch).await?;
-        }
-
-        if let Some(checkpoint) = &checkpoint {
-            self.observer.state.written(checkpoint);
-        }
-        if late_init.is_some() {
-            self.progress.late_init = LateInitRun::Stored;
-            self.observer.client.want_late_init(false);
-        }
-        if self.object.generation() != generation {
-            return Err(EarlyExit::SpecChanged);
-        }
-        // An admission webhook that undoes our annotations must not make us spin.
-        if !self.annotations_for(seen).is_empty() {
-            return Err(Stage::Store
-                .failed(Error::new("the API server did not keep the annotations"))
-                .into());
+        published.map_err(unpublished)?;
+        if self.progress.unsaved.is_some() {
+            self.save_result(Age::LeftOver).await?;
         }
         Ok(())
     }
 
+    async fn record(
+        &mut self,
+        observed: &mut Observed,
+        assessment: Assessment,
+    ) -> Result<(), EarlyExit> {
+        let recorder = Recorder {
+            object: &mut *self.object,
+            observer: &mut self.observer,
+            progress: self.progress,
+            events: &mut self.reporter.report.events,
+            cluster: self.cluster,
+        };
+        recorder.record(observed, assessment.binding).await
+    }
+
     async fn create(&mut self) -> Result<Observed, EarlyExit> {
+        let kind = self.object.kind();
         self.reporter.report.vanished(self.object.status());
-        self.observer.client.prepare_create().await?;
+        self.observer.prepare_create(self.object).await?;
+        if record::will_need_secret(
+            &kind.kind,
+            self.observer.client.desired(),
+            kind.stores_records,
+        ) {
+            self.observer
+                .state
+                .check_writable(self.object.get())
+                .await?;
+        }
         claim::claim(self.cluster, self.object, &self.config).await?;
         self.ensure_may_start()?;
-        let former = self.object.get().clone();
-        let kind = self.object.kind();
-        let recorded = create_intent::record(
-            self.object,
-            &mut self.observer.state,
-            &mut self.progress.unsent_create,
-            self.scheduler.replica(),
-            self.observer.clock.now(),
-        )
-        .await?;
-        if let Some(name) = former.external_name()
-            && kind.traits.naming != Naming::Chosen
-            && !self.done.deleted
-        {
-            let message =
-                format!("The external resource {name} does not exist; creating a new one");
-            self.reporter
-                .report
-                .events
-                .push(Event::warning("ExternalResourceMissing", message));
-        }
+        let had_resource = self
+            .observer
+            .state
+            .binding()
+            .is_some_and(|binding| binding.name.is_some());
+        let recorded = self.announce_create().await?;
         // All that was learnt so far was about the former resource.
-        *self.progress = Progress::default();
+        let mut recreations = self
+            .progress
+            .recreations
+            .take()
+            .map(|recreations| *recreations);
+        if had_resource {
+            recreations = Some(Recreations::after(
+                recreations,
+                self.object.generation(),
+                Instant::now(),
+            ));
+        }
+        *self.progress = Progress {
+            recreations: recreations.map(Box::new),
+            ..Progress::default()
+        };
         if late_init::is_marked_by_create(&kind.kind, self.observer.policies) {
             self.observer.client.want_late_init(true);
         }
 
         let unfinished = self.operations.begin();
+        self.observer.state.announced(recorded.envelope.clone());
+        let mark = self
+            .object
+            .get()
+            .is_marked(annotation::ALLOW_REPLACEMENT)
+            .then_some(SpecMark::InSyncAt(self.object.generation()));
         let outcome = self.operate(Operation::Create).await;
+        let end = CreateEnd::of(&outcome);
         let ended = self.observer.clock.now().max(recorded.began);
-        let completion = record::after_create(
-            &kind.kind,
-            self.observer.policies,
-            CreateEnd::of(&outcome),
-            ended,
-        );
-        self.conclude(
-            Operation::Create,
-            outcome,
-            recorded.envelope,
-            completion,
-            None,
-        )
-        .await?;
+        let mut completion = record::after_create(&kind.kind, self.observer.policies, end, ended);
+        let mut envelope = recorded.envelope;
+        let has_made_one = end == CreateEnd::Succeeded
+            || outcome.external_name.is_some()
+            || outcome.checkpoint.is_some();
+        if has_made_one && let Some(binding) = &mut envelope.binding {
+            binder::describe_outcome(&self.observer, self.object, &outcome, binding);
+            binding.spec = mark;
+            completion.set(annotation::STATE, envelope.to_json());
+        }
+        self.conclude(Operation::Create, outcome, envelope, completion, None)
+            .await?;
         drop(unfinished);
         self.done.created = true;
         self.observe().await
+    }
+
+    /// Binds the object to the place that it is about to create in, and says what it had before.
+    async fn announce_create(&mut self) -> Result<CreateRecorded, EarlyExit> {
+        let kind = self.object.kind();
+        let place = if kind.kind.logical {
+            None
+        } else {
+            binder::confirm(self.cluster, &mut self.observer, None).await?
+        };
+        let object = self.object.get().clone();
+        let former = self.observer.state.binding();
+        let began = record::create_start(&object, self.observer.clock.now());
+        let mut binding = binding::for_create(kind.traits.naming, &object, former, began);
+        binding.config.clone_from(&self.observer.config);
+        binding.place = place;
+        binding.settings = binding::locating_settings(
+            self.observer.client.desired().credentials.expose(),
+            &binding.locators,
+        );
+        let name = binding::name_to_create(kind.traits.naming, &object, former);
+        let replica = self.scheduler.replica();
+        let recorded = create_intent::record(
+            self.object,
+            name,
+            binding,
+            began,
+            &mut self.progress.unsent_create,
+            replica,
+        )
+        .await?;
+
+        if !self.done.deleted {
+            let warning = letting_go::on_create(&kind.kind, &object, former);
+            self.reporter.report.events.extend(warning);
+        }
+        Ok(recorded)
     }
 
     async fn update(&mut self, seen: &Observation) -> Result<Observed, EarlyExit> {
@@ -278,7 +342,13 @@ impl Steps<'_, '_> {
             .differs(Reason::UpdateRequested, subject);
         let changed_fields = subject.changed_fields();
         let inputs_before = Inputs::of(subject.desired);
-        let envelope = state_store::envelope(self.object.get()).unwrap_or_else(Envelope::reserve);
+        let updated_for = self.object.get().clone();
+        let mut envelope = self
+            .observer
+            .state
+            .envelope()
+            .cloned()
+            .unwrap_or_else(Envelope::reserve);
 
         let unfinished = self.operations.begin();
         let outcome = self.operate(Operation::Update).await;
@@ -286,11 +356,21 @@ impl Steps<'_, '_> {
             let subject = self.observer.subject(self.object, seen, None);
             self.reporter.report.differs(Reason::UpdateFailed, subject);
         }
+        let mut completion = Annotations::default();
+        if let Some(binding) = &mut envelope.binding {
+            binder::describe_outcome(&self.observer, self.object, &outcome, binding);
+            if outcome.error.is_none() {
+                binding::follow_object(binding, &updated_for, Diff::InSync);
+            }
+            if self.observer.state.binding() != Some(binding) {
+                completion.set(annotation::STATE, envelope.to_json());
+            }
+        }
         self.conclude(
             Operation::Update,
             outcome,
             envelope,
-            Annotations::default(),
+            completion,
             Some(changed_fields),
         )
         .await?;
@@ -305,7 +385,8 @@ impl Steps<'_, '_> {
             remaining: &after.seen.changes,
         };
         let earlier = self.progress.update_loop.take().map(|detector| *detector);
-        let detector = UpdateLoopDetector::after(earlier, &update, Instant::now(), self.poll);
+        let detector =
+            UpdateLoopDetector::after(earlier, &update, Instant::now(), self.observer.poll);
         self.progress.update_loop = Some(Box::new(detector));
         Ok(after)
     }
@@ -351,51 +432,19 @@ impl Steps<'_, '_> {
         }
     }
 
-    /// Runs an operation to its end, and says so in the status if it is slow.
     async fn operate(&mut self, operation: Operation) -> Outcome {
-        let kind = &self.object.kind().kind;
-        if is_async(kind) {
+        if is_async(&self.object.kind().kind) {
             self.scheduler.release_worker(self.uid);
         }
-        self.reporter.has_operated = true;
-        self.reporter.report.began(operation);
-
-        // Most operations are over before anyone looks, and the more of them run, the slower each
-        // one gets.
-        let slow_after = (Duration::from_millis(250) * self.operations.count() as u32)
-            .clamp(Duration::from_secs(1), Duration::from_secs(30));
-        let limit = operation
-            .timeout(&kind.settings.timeouts)
-            .unwrap_or(OVERDUE);
-        let began = Instant::now();
-        let finished = CancellationToken::new();
-        let call = self
-            .observer
-            .client
-            .operate(operation, self.object, &self.observer.state);
-        let running = async {
-            let _signal = finished.clone().drop_guard();
-            call.await
-        };
-        let outlasts = async |time: Duration| match began.checked_add(time) {
-            Some(deadline) => timeout_at(deadline, finished.cancelled()).await.is_err(),
-            None => false,
-        };
-        let reporting = async {
-            if outlasts(slow_after.min(limit)).await {
-                let last_failure = self.reporter.earlier.failed_stage;
-                self.reporter
-                    .report
-                    .still_running(operation, last_failure, self.object.status());
-                self.reporter.send_progress(self.object).await;
-            }
-            if outlasts(limit).await {
-                self.reporter.report.overdue(operation, limit);
-                self.reporter.send_progress(self.object).await;
-            }
-        };
-        let (outcome, ()) = futures::join!(running, reporting);
-        outcome
+        let running = self.operations.count();
+        operation::run(
+            operation,
+            running,
+            self.object,
+            &mut self.observer,
+            self.reporter,
+        )
+        .await
     }
 
     /// Stores and reports the result of a create or an update.
@@ -418,12 +467,14 @@ impl Steps<'_, '_> {
     async fn save_result(&mut self, age: Age) -> Result<(), EarlyExit> {
         let mut writer = ResultWriter {
             object: &mut *self.object,
-            state: &mut self.observer.state,
+            state: &self.observer.state,
             connection_secret: &self.connection_secret,
             replica: self.scheduler.replica(),
             events: &mut self.reporter.report.events,
         };
-        writer.save(&mut self.progress.unsaved, age).await
+        let saved = writer.save(&mut self.progress.unsaved, age).await;
+        let loaded = self.observer.state.load(self.object).await;
+        saved.and(loaded.map_err(EarlyExit::from))
     }
 
     fn report_end(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use upjet_core::{Credentials, Digest};
 use upjet_state::Envelope;
 
@@ -9,8 +10,8 @@ use crate::{
     admin::timeline::Timeline,
     keys::Topic,
     lifecycle::{
-        conditions::Stage, create::CreationGrace, late_init::LateInitRun, record::UnsavedResult,
-        update_loop::UpdateLoopDetector,
+        conditions::Stage, create::CreationGrace, deletion::Stall, late_init::LateInitRun,
+        record::UnsavedResult, recreation::Recreations, update_loop::UpdateLoopDetector,
     },
 };
 
@@ -39,6 +40,11 @@ pub(crate) struct Progress {
     /// so that it is safe to withdraw. It holds that create's token.
     pub unsent_create: Option<Box<Envelope>>,
     pub unsaved: Option<Box<UnsavedResult>>,
+    pub recreations: Option<Box<Recreations>>,
+    /// Set while the object is being deleted.
+    pub deletion_stall: Option<Box<Stall>>,
+    /// Since when the object has waited for a witness of these credentials.
+    pub witness_wait: Option<Box<(Digest, Instant)>>,
 }
 
 /// What the user has been told already, so that it is not repeated.

@@ -91,7 +91,7 @@ impl Sabotage {
 
 fn classify(request: &Request<'_>) -> Call {
     match (request.resource.kind.as_str(), &request.verb) {
-        (_, Verb::Get) => Call::Get,
+        (_, Verb::Get | Verb::DryRunCreate(_)) => Call::Get,
         ("Secret", _) => Call::WriteSecret,
         (KIND, Verb::Merge(_)) => Call::WriteObject,
         (KIND, Verb::PatchStatus(_)) => Call::WriteStatus,

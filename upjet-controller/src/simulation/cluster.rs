@@ -12,16 +12,21 @@ use upjet_core::Catalog;
 
 use super::{
     faults::{Fault, Io},
+    kinds,
     replica::Replica,
     user::User,
     world::World,
 };
-use crate::{cluster::api::in_memory::WatchEvent, sharding::hand_over};
+use crate::{Served, cluster::api::in_memory::WatchEvent, sharding::hand_over};
+
+/// Gives a process its backends.
+type Serve = Box<dyn Fn(&Catalog, &Io) -> Served>;
 
 pub(super) struct Simulation {
     pub world: Arc<World>,
     /// What the next process to start serves.
     pub catalog: Catalog,
+    serve: Serve,
     pub user: User,
     pub replicas: Vec<Replica>,
     started: usize,
@@ -35,18 +40,21 @@ pub(super) struct Simulation {
 impl Simulation {
     /// A cluster with one replica, a provider config and no object yet.
     pub(super) fn new(world: Arc<World>, catalog: Catalog) -> Self {
-        let first = Replica::new(
-            &catalog,
-            Io {
-                world: world.clone(),
-                replica: 0,
-            },
-        );
+        Self::serving(world, catalog, Box::new(kinds::served))
+    }
+
+    pub(super) fn serving(world: Arc<World>, catalog: Catalog, serve: Serve) -> Self {
+        let io = Io {
+            world: world.clone(),
+            replica: 0,
+        };
+        let first = Replica::serving(serve(&catalog, &io), io);
         world.state().owner = Some(0);
         let user = User::new(&world, &first.controller);
         let mut simulation = Self {
             world,
             catalog,
+            serve,
             user,
             replicas: vec![first],
             started: 1,
@@ -182,13 +190,11 @@ impl Simulation {
         self.follow_api();
         let id = self.started;
         let mut listed = self.history.len();
-        let mut replica = Replica::new(
-            &self.catalog,
-            Io {
-                world: self.world.clone(),
-                replica: id,
-            },
-        );
+        let io = Io {
+            world: self.world.clone(),
+            replica: id,
+        };
+        let mut replica = Replica::serving((self.serve)(&self.catalog, &io), io);
         if self.horizon < listed && self.world.one_in(2) {
             listed = self.world.state().rng.usize(self.horizon..listed);
             self.world.state().note(format_args!(

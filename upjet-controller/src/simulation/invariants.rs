@@ -29,6 +29,10 @@ pub(super) enum Violation {
     SecretExposed,
     /// A replica began an operation on an object that it knew to be another's.
     NotTheOwner,
+    /// A resource was updated or destroyed for an object that is not bound to it, or too early.
+    HarmedAnothers,
+    /// An object has stopped, and does not say why.
+    Unexplained,
     StateSecretLeft,
     NotConverged,
     NeverSilent,

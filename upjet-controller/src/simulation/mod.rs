@@ -3,7 +3,7 @@
 //!
 //! A seed fixes a whole `schedule`: the sort of resource, what the `user` does, and which `faults`
 //! strike when. `UPJET_SEEDS=17..18` runs other seeds than the usual ones. A failure prints the
-//! trace of its first seed.
+//! trace of its first seed. `ownership` tells other stories, of inputs that change.
 
 mod api;
 mod cloud;
@@ -13,6 +13,7 @@ mod external;
 mod faults;
 mod invariants;
 mod kinds;
+mod ownership;
 mod provider;
 mod regressions;
 mod replica;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tokio_util::task::TaskTracker;
 use upjet_core::{Error, managed::annotation};
 
 use super::{
@@ -14,7 +15,10 @@ use super::{
     stories::MOMENT,
     user::{Action, condition},
 };
-use crate::cluster::api::{ApiError, Verb};
+use crate::cluster::{
+    api::{ApiError, Verb},
+    watch,
+};
 
 #[tokio::test(start_paused = true)]
 async fn a_create_whose_state_secret_is_refused_loses_neither_its_keys_nor_its_checkpoint() {
@@ -24,19 +28,17 @@ async fn a_create_whose_state_secret_is_refused_loses_neither_its_keys_nor_its_c
         |call, _| (call == Call::WriteSecret).then(|| ApiError::status(403, "quota"));
     simulation.perform(Action::Create).await;
     simulation.run_for(POLL).await;
-    assert!(
-        simulation
-            .complaint()
-            .contains("cannot store the state in Secret"),
-        "{}",
-        simulation.complaint()
-    );
+    let complaint = simulation.complaint();
 
     simulation.world.state().refusal = |_, _| None;
     simulation.run_for(POLL).await;
     assert_eq!(simulation.published("token").as_deref(), Some("once"));
     let stored = decode(&simulation.state_secret().unwrap()["data"]["state"]).unwrap();
     assert!(stored.contains("kept"), "{stored}");
+    assert!(
+        complaint.contains("cannot store the state in Secret"),
+        "{complaint}"
+    );
     assert_eq!(simulation.complaint(), "");
 }
 
@@ -180,11 +182,18 @@ async fn a_condition_that_another_controller_adds_during_an_operation_stays() {
 #[tokio::test(start_paused = true)]
 async fn rotated_secrets_are_seen_while_their_watch_is_failing() {
     let mut simulation = Simulation::created(Model::SecretInput).await;
-    simulation.replicas[0]
-        .controller
-        .cluster
-        .secrets
-        .set_watching(false);
+    let refusing = tower::service_fn(async |_| {
+        let body = br#"{"kind": "Status", "status": "Failure", "code": 500}"#.to_vec();
+        http::Response::builder()
+            .status(500)
+            .body(kube::client::Body::from(body))
+    });
+    let watching = watch::secrets(
+        kube::Client::new(refusing, "default"),
+        &simulation.replicas[0].controller.cluster.secrets,
+        TaskTracker::new().token(),
+    );
+    _ = tokio::time::timeout(POLL, watching).await;
     simulation.replicas[0].stalled_until = tokio::time::Instant::now() + 10 * POLL;
     simulation.perform(Action::Rotate).await;
     simulation.run_for(2 * POLL).await;

@@ -8,11 +8,9 @@ use std::{
 
 use futures::{FutureExt, future::LocalBoxFuture};
 use tokio::time::Instant;
-use upjet_core::Catalog;
-
 use tokio_util::sync::CancellationToken;
 
-use super::{faults::Io, kinds, user::NAMESPACE};
+use super::{faults::Io, user::NAMESPACE};
 use crate::{
     Options, Served,
     cluster::api::in_memory::WatchEvent,
@@ -35,10 +33,6 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(catalog: &Catalog, io: Io) -> Self {
-        Self::serving(kinds::served(catalog, &io), io)
-    }
-
     pub(super) fn serving(served: Served, io: Io) -> Self {
         static OPTIONS: LazyLock<Options> = LazyLock::new(|| Options {
             poll: POLL,
@@ -50,6 +44,7 @@ impl Replica {
             namespace: NAMESPACE.into(),
             replica: scheduler::Replica::new(Arc::new(io.clone()), shutdown.clone()),
             clock: io.world.clock.clone(),
+            deletion_settling: Duration::from_secs(1),
         };
         let controller = Arc::new(Controller::new(served, OPTIONS.clone(), environment));
         controller.cluster.secrets.set_watching(true);

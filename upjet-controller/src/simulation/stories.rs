@@ -181,7 +181,11 @@ async fn lost_state_never_regenerates_and_never_blocks_deletion() {
         Model::of_providers().flat_map(|it| DAMAGE.map(|damage| (it, damage)))
     {
         let mut simulation = Simulation::created(model).await;
-        let is_hit = why.starts_with("the annotation") || simulation.state_secret().is_some();
+        let is_hit = match (why, simulation.state_secret()) {
+            // The object finds the Secret that it wrote.
+            ("the annotation is removed", secret) => secret.is_none(),
+            (why, secret) => why.starts_with("the annotation") || secret.is_some(),
+        };
         let why = format!("{model:?}: {why}");
         damage(&simulation);
         simulation.restart_with_schema(1).await;

@@ -24,7 +24,7 @@ use crate::{
 
 pub(super) const NAMESPACE: &str = "team";
 pub(super) const CONNECTION: &str = "connection";
-const NAME: &str = "thing";
+pub(super) const NAME: &str = "thing";
 const PASSWORD: &str = "password";
 const TARGET: &str = "target";
 
@@ -192,11 +192,12 @@ impl Simulation {
                 |id| json!({annotation::EXTERNAL_NAME: id}),
             );
             json!({"metadata": {"annotations": annotations}})
-        } else if message.contains("its identity is uncertain")
-            && found.is_none()
-            && object["metadata"]["annotations"][annotation::ALLOW_CREATE].is_null()
-        {
-            json!({"metadata": {"annotations": {annotation::ALLOW_CREATE: "true"}}})
+        } else if message.contains("its identity is uncertain") && found.is_none() {
+            let (_, value) = message.rsplit_once('=').expect("a command");
+            if object["metadata"]["annotations"][annotation::ALLOW_CREATE] == value {
+                return false;
+            }
+            json!({"metadata": {"annotations": {annotation::ALLOW_CREATE: value}}})
         } else if message.contains("Make the spec say what is observed")
             && adopted
             && !self.user.deleted

@@ -12,6 +12,7 @@ use super::{
     faults::{Call, Fault, Side},
     invariants::Violation,
     kinds::Model,
+    ownership::Accounts,
 };
 use crate::{
     clock::Clock,
@@ -31,6 +32,8 @@ pub(super) struct World {
 pub(super) struct State {
     pub rng: fastrand::Rng,
     pub cloud: Cloud,
+    /// The cloud of the stories about ownership.
+    pub accounts: Accounts,
     /// The replica that may start work.
     pub owner: Option<usize>,
     /// The steps at which faults are yet to strike.
@@ -66,6 +69,7 @@ impl World {
         let state = State {
             rng: fastrand::Rng::with_seed(seed),
             cloud: Cloud::default(),
+            accounts: Accounts::default(),
             owner: None,
             fault_steps: Vec::new(),
             scripted: None,

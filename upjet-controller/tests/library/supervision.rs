@@ -32,15 +32,16 @@ async fn answer(request: http::Request<Body>) -> Result<http::Response<Body>, In
     let list = |items| json!({"metadata": {"resourceVersion": "1"}, "items": items});
     let is_for_things = uri.starts_with("/apis/cloud.test.example.org/v1alpha1/things?");
     let (code, body) = match (is_for_things, uri.contains("watch=true")) {
-        (true, false) => (200, list(json!([thing]))),
+        (true, false) => (200, list(json!([thing])).to_string()),
         (true, true) => {
             tokio::time::sleep(Duration::from_secs(100)).await;
-            (200, json!({"type": "DELETED", "object": thing}))
+            // As from a real server, the type comes first.
+            (200, format!(r#"{{"type":"DELETED","object":{thing}}}"#))
         }
         (false, true) => std::future::pending().await,
         (false, false) => (
             403,
-            json!({"kind": "Status", "status": "Failure", "code": 403}),
+            json!({"kind": "Status", "status": "Failure", "code": 403}).to_string(),
         ),
     };
     let body = Body::from(format!("{body}\n").into_bytes());

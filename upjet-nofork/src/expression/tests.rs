@@ -1,7 +1,7 @@
-use std::{process::Command, sync::Arc};
+use std::sync::Arc;
 
 use upjet_core::{Block, Field, Hooks, Kind, Mode, Schema, Settings, Type};
-use upjet_testkit::{Group, fuzz_text, program};
+use upjet_testkit::fuzz_text;
 
 use super::*;
 
@@ -49,52 +49,60 @@ const MALFORMED: &[&str] = &[
     r#"\d ${upper("a")}"#,
 ];
 
-/// The local `value` as OpenTofu's console gives it; `None` if it fails.
-async fn oracle(value: &str) -> Option<Vec<Option<String>>> {
-    let directory = tempfile::tempdir().unwrap();
-    std::fs::write(
-        directory.path().join("main.tf"),
-        format!("locals {{\n  value = {value}\n}}\n"),
-    )
-    .unwrap();
-    std::fs::write(
-        directory.path().join("input"),
-        "base64encode(jsonencode(local.value))",
-    )
-    .unwrap();
-    let mut console = Command::new(program(Group::Oracle, "tofu").await.unwrap());
-    console
-        .arg("console")
-        .current_dir(&directory)
-        .stdin(std::fs::File::open(directory.path().join("input")).unwrap());
-    let output = console.output().unwrap();
-    let printed = String::from_utf8(output.stdout).unwrap();
-    let json = base64::Engine::decode(
-        &base64::prelude::BASE64_STANDARD,
-        printed.lines().last().unwrap_or_default().trim_matches('"'),
-    );
-    output
-        .status
-        .success()
-        .then(|| serde_json::from_slice(&json.unwrap()).unwrap())
-}
+mod with_plugins {
+    use std::process::Command;
 
-#[tokio::test]
-async fn values_and_failures_are_those_of_opentofu() {
-    let cases = [EVALUATED, FAILING].concat();
-    let attempts: String = cases
-        .iter()
-        .map(|case| format!("try(tostring(\"{case}\"), null),\n"))
-        .collect();
-    let expected = oracle(&format!("[\n{attempts}]")).await.unwrap();
-    assert_eq!(expected.len(), cases.len());
-    for (case, expected) in cases.iter().zip(expected) {
-        assert_eq!(expected.is_some(), EVALUATED.contains(case), "{case}");
-        assert_eq!(evaluate(case), Ok(expected), "{case}");
+    use upjet_testkit::{Group, program};
+
+    use super::*;
+
+    /// The local `value` as OpenTofu's console gives it; `None` if it fails.
+    async fn oracle(value: &str) -> Option<Vec<Option<String>>> {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(
+            directory.path().join("main.tf"),
+            format!("locals {{\n  value = {value}\n}}\n"),
+        )
+        .unwrap();
+        std::fs::write(
+            directory.path().join("input"),
+            "base64encode(jsonencode(local.value))",
+        )
+        .unwrap();
+        let mut console = Command::new(program(Group::Oracle, "tofu").await.unwrap());
+        console
+            .arg("console")
+            .current_dir(&directory)
+            .stdin(std::fs::File::open(directory.path().join("input")).unwrap());
+        let output = console.output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let json = base64::Engine::decode(
+            &base64::prelude::BASE64_STANDARD,
+            printed.lines().last().unwrap_or_default().trim_matches('"'),
+        );
+        output
+            .status
+            .success()
+            .then(|| serde_json::from_slice(&json.unwrap()).unwrap())
     }
-    for case in MALFORMED {
-        assert_eq!(oracle(&format!("[\"{case}\"]")).await, None, "{case}");
-        assert_eq!(evaluate(case), Ok(None), "{case}");
+
+    #[tokio::test]
+    async fn values_and_failures_are_those_of_opentofu() {
+        let cases = [EVALUATED, FAILING].concat();
+        let attempts: String = cases
+            .iter()
+            .map(|case| format!("try(tostring(\"{case}\"), null),\n"))
+            .collect();
+        let expected = oracle(&format!("[\n{attempts}]")).await.unwrap();
+        assert_eq!(expected.len(), cases.len());
+        for (case, expected) in cases.iter().zip(expected) {
+            assert_eq!(expected.is_some(), EVALUATED.contains(case), "{case}");
+            assert_eq!(evaluate(case), Ok(expected), "{case}");
+        }
+        for case in MALFORMED {
+            assert_eq!(oracle(&format!("[\"{case}\"]")).await, None, "{case}");
+            assert_eq!(evaluate(case), Ok(None), "{case}");
+        }
     }
 }
 

@@ -79,6 +79,7 @@ impl InMemoryApi {
                 metadata["creationTimestamp"] = now();
                 object
             }
+            (None, Verb::DryRunCreate(object)) => return Ok(object),
             (None, _) => {
                 return Err(ApiError::status(
                     404,
@@ -132,7 +133,9 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result
     let deleting = old["metadata"]["deletionTimestamp"].is_string();
     match verb {
         Verb::Get => {}
-        Verb::Create(_) => return Err(ApiError::status(409, "already exists")),
+        Verb::Create(_) | Verb::DryRunCreate(_) => {
+            return Err(ApiError::status(409, "already exists"));
+        }
         Verb::Merge(patch) => json_patch::merge(&mut new, &patch),
         Verb::Patch(patch) | Verb::PatchStatus(patch) => {
             json_patch::patch(&mut new, &patch)

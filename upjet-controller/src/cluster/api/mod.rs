@@ -39,6 +39,8 @@ pub(crate) struct Request<'a> {
 pub(crate) enum Verb {
     Get,
     Create(Json),
+    /// A create that is checked and not stored.
+    DryRunCreate(Json),
     Merge(Json),
     Patch(Patch),
     PatchStatus(Patch),

@@ -66,6 +66,13 @@ fn build(request: Request<'_>) -> Result<http::Request<Vec<u8>>, request::Error>
             };
             url.create(&params, body.to_string().into())
         }
+        Verb::DryRunCreate(body) => {
+            let params = PostParams {
+                dry_run: true,
+                field_manager: params.field_manager,
+            };
+            url.create(&params, body.to_string().into())
+        }
         Verb::Merge(body) => url.patch(name, &params, &Patch::Merge(body)),
         Verb::Patch(patch) => url.patch(name, &params, &Patch::Json::<()>(patch)),
         Verb::PatchStatus(patch) => {

@@ -12,6 +12,7 @@ fn creates_exactly_when_absence_is_proven_and_it_may() {
         let expected = facts.found == Found::Nothing(Absence::Proven)
             && facts.intent == Intent::Keep
             && facts.policies.allow(Action::Create)
+            && (facts.recreation.wait().is_zero() || facts.done.deleted)
             && !facts.done.created;
         assert_eq!(decide(facts) == Decision::Create, expected, "{facts:?}");
     }
@@ -33,13 +34,17 @@ fn updates_only_its_own_resource_once_and_at_its_pace() {
 }
 
 #[test]
-fn replaces_only_on_request_with_leave_and_never_what_it_has_just_made() {
+fn replaces_only_for_an_edit_or_a_renewal_with_leave_and_never_what_it_has_just_made() {
     for facts in all_facts() {
-        let expected = facts.found
-            == Found::Resource(Diff::Replace {
-                allowed: true,
-                requested: true,
-            })
+        let is_due = |cause| {
+            facts.found
+                == Found::Resource(Diff::Replace {
+                    allowed: true,
+                    cause,
+                })
+        };
+        let expected = (is_due(Cause::Edit)
+            || (is_due(Cause::Renewal) && facts.recreation.wait().is_zero()))
             && facts.intent == Intent::Keep
             && [Action::Create, Action::Update, Action::Delete]
                 .into_iter()
@@ -54,13 +59,20 @@ fn replaces_only_on_request_with_leave_and_never_what_it_has_just_made() {
 fn deletes_only_its_own_resource_and_releases_only_when_none_can_be_left() {
     for facts in all_facts() {
         let is_own = matches!(facts.found, Found::Resource(_));
-        let deletes = is_own && facts.intent == Intent::Delete && !facts.done.deleted;
+        let deletes = is_own
+            && facts.intent == Intent::Delete
+            && !facts.done.deleted
+            && facts.deletion_wait.is_none();
         assert_eq!(decide(facts) == Decision::Delete, deletes, "{facts:?}");
         if decide(facts) == Decision::Release {
             let may_be_left = is_own
                 || matches!(
                     facts.found,
-                    Found::Nothing(Absence::MayBeHidden | Absence::CreateUnconfirmed)
+                    Found::Nothing(
+                        Absence::MayBeHidden
+                            | Absence::CreateUnconfirmed
+                            | Absence::PlaceUnconfirmed
+                    ) | Found::Foreign(Foreign::PlaceUnconfirmed)
                 );
             assert!(facts.intent == Intent::Delete && !may_be_left, "{facts:?}");
         }
@@ -85,7 +97,7 @@ fn a_resource_is_claimed_and_recorded_before_it_is_changed_and_anothers_never() 
         for bookkeeping in all_bookkeeping() {
             let is_behind = bookkeeping.needs_claim || bookkeeping.needs_record;
             match next_step(facts, bookkeeping) {
-                Step::Claim | Step::Record => {
+                Step::ConfirmPlace | Step::Claim | Step::Record => {
                     assert!(matches!(facts.found, Found::Resource(_)), "{facts:?}")
                 }
                 Step::Act(Decision::Update | Decision::Replace) => assert!(!is_behind, "{facts:?}"),

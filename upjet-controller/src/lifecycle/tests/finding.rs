@@ -25,23 +25,57 @@ fn absence_is_never_proven_where_the_search_could_have_missed_a_resource() {
     for (kind, history) in all_cases() {
         let cannot_be_looked_for = history.origin == Origin::Interrupted
             && kind.naming == Naming::Assigned
-            && kind.state != StateSource::Logical;
+            && !kind.state.is_logical();
         let was_looked_for_by_a_guess = kind.id_form != IdForm::Known
             && history.checkpoint != Checkpointed::Yes
             && (history.was_observed || history.origin == Origin::Created)
             && !history.allows_create;
         if cannot_be_looked_for || was_looked_for_by_a_guess {
             assert_ne!(
-                absence(kind, history, CreationGrace::Over),
+                absence(kind, history, Place::Same, CreationGrace::Over),
                 Absence::Proven,
                 "{kind:?} {history:?}"
             );
         }
         if history.origin == Origin::Created {
             assert_eq!(
-                absence(kind, history, CreationGrace::MayBeRunning),
+                absence(kind, history, Place::Same, CreationGrace::MayBeRunning),
                 Absence::MayBeHidden
             );
+        }
+    }
+}
+
+#[test]
+fn absence_in_what_may_be_another_place_proves_nothing_unless_the_user_says_so() {
+    for (kind, history) in all_cases() {
+        for place in [Place::OtherSettings, Place::Unconfirmed] {
+            let there = absence(kind, history, place, CreationGrace::Over);
+            if history.allows_create {
+                assert_eq!(
+                    there,
+                    absence(kind, history, Place::Same, CreationGrace::Over)
+                );
+            } else {
+                assert!(
+                    matches!(
+                        there,
+                        Absence::PlaceUnconfirmed | Absence::CreateUnconfirmed
+                    ),
+                    "{kind:?} {history:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_name_never_becomes_a_secret() {
+    for (kind, history) in all_cases() {
+        if kind.state == (StateSource::Logical { has_secrets: true }) {
+            for purpose in PURPOSES {
+                assert_ne!(search(kind, history, purpose, None), Search::Import);
+            }
         }
     }
 }
@@ -58,7 +92,7 @@ fn a_new_object_and_a_recorded_resource_that_vanished_may_be_created() {
             && history.has_state_annotation;
         if is_new || is_recorded {
             assert_eq!(
-                absence(kind, history, CreationGrace::Over),
+                absence(kind, history, Place::Same, CreationGrace::Over),
                 Absence::Proven,
                 "{kind:?} {history:?}"
             );
@@ -75,7 +109,7 @@ fn no_state_is_made_up_for_a_logical_resource_and_lost_state_never_blocks_a_dele
             let is_blocked = matches!(search, Search::StateLost(_));
             let by_id = matches!(search, Search::ById | Search::ByStatus);
             assert!(
-                is_blocked || by_id != (kind.state == StateSource::Logical),
+                is_blocked || by_id != kind.state.is_logical(),
                 "{kind:?} {history:?}"
             );
             if purpose == Purpose::Delete || kind.state == StateSource::Read {

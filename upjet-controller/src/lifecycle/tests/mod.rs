@@ -2,6 +2,7 @@
 
 mod deciding;
 mod finding;
+mod owning;
 mod reporting;
 
 use std::time::Duration;
@@ -14,12 +15,19 @@ use upjet_core::{
 
 use super::{
     create::{Absence, Doubt},
-    facts::{Bookkeeping, Diff, Done, Facts, Found, Pace},
+    deletion::DeletionWait,
+    facts::{Bookkeeping, Cause, Diff, Done, Facts, Found, Pace},
     history::{Checkpointed, Finalizer, History, IdForm, KindTraits, StateSource},
+    ownership::{Foreign, Place},
     precheck::Intent,
 };
 
 const INTENTS: [Intent; 2] = [Intent::Keep, Intent::Delete];
+const PACES: [Pace; 3] = [
+    Pace::AtOnce,
+    Pace::Slowed(Duration::ZERO),
+    Pace::Slowed(Duration::from_secs(5)),
+];
 
 /// Every combination of `N` booleans.
 fn flags<const N: usize>() -> impl Iterator<Item = [bool; N]> {
@@ -46,7 +54,12 @@ fn all_kinds() -> Vec<KindTraits> {
     let mut all = Vec::new();
     for naming in [Naming::Chosen, Naming::Derived, Naming::Assigned] {
         for id_form in [IdForm::Known, IdForm::Guessed, IdForm::Unrelated] {
-            for state in [StateSource::Read, StateSource::Stored, StateSource::Logical] {
+            for state in [
+                StateSource::Read,
+                StateSource::Stored,
+                StateSource::Logical { has_secrets: false },
+                StateSource::Logical { has_secrets: true },
+            ] {
                 all.push(KindTraits {
                     naming,
                     id_form,
@@ -99,22 +112,26 @@ fn all_findings() -> Vec<Found> {
         Absence::Proven,
         Absence::MayBeHidden,
         Absence::CreateUnconfirmed,
+        Absence::PlaceUnconfirmed,
         Absence::Doubtful(Doubt::GoCreateUnconfirmed),
         Absence::Doubtful(Doubt::IdentityUncertain),
     ];
-    let paces = [
-        Pace::AtOnce,
-        Pace::Slowed(Duration::ZERO),
-        Pace::Slowed(Duration::from_secs(5)),
+    let foreign = [
+        Foreign::Conflict,
+        Foreign::Namesake,
+        Foreign::PlaceUnconfirmed,
     ];
-    let diffs = [Diff::InSync, Diff::Unknown]
+    let replacements = [Cause::Edit, Cause::Renewal, Cause::Other]
         .into_iter()
-        .chain(paces.map(Diff::Update))
-        .chain(flags().map(|[allowed, requested]| Diff::Replace { allowed, requested }));
+        .flat_map(|cause| [false, true].map(|allowed| Diff::Replace { allowed, cause }));
+    let diffs = [Diff::InSync, Diff::Unknown, Diff::Misnamed]
+        .into_iter()
+        .chain(PACES.map(Diff::Update))
+        .chain(replacements);
     diffs
         .map(Found::Resource)
         .chain(absences.map(Found::Nothing))
-        .chain([Found::AnothersResource])
+        .chain(foreign.map(Found::Foreign))
         .collect()
 }
 
@@ -123,8 +140,8 @@ fn all_facts() -> Vec<Facts> {
     for policies in all_policies() {
         for found in all_findings() {
             for intent in INTENTS {
-                for [created, updated, deleted] in flags() {
-                    all.push(Facts {
+                for [created, updated, deleted, waits] in flags() {
+                    all.extend(PACES.map(|recreation| Facts {
                         intent,
                         policies,
                         found,
@@ -133,7 +150,9 @@ fn all_facts() -> Vec<Facts> {
                             updated,
                             deleted,
                         },
-                    });
+                        recreation,
+                        deletion_wait: waits.then_some(DeletionWait::Finalizer),
+                    }));
                 }
             }
         }
@@ -143,7 +162,8 @@ fn all_facts() -> Vec<Facts> {
 
 fn all_bookkeeping() -> impl Iterator<Item = Bookkeeping> {
     flags().map(
-        |[needs_claim, needs_record, create_is_pending]| Bookkeeping {
+        |[confirms_place, needs_claim, needs_record, create_is_pending]| Bookkeeping {
+            confirms_place,
             needs_claim,
             needs_record,
             create_is_pending,

@@ -40,6 +40,8 @@ pub struct Metadata {
     /// Whether the controller's field manager is the finalizer's only owner, so that a server-side
     /// apply can remove it.
     pub finalizer_applied: bool,
+    /// The finalizers of other controllers.
+    pub other_finalizers: Box<[String]>,
 }
 
 /// Labels or annotations, in name order.
@@ -144,6 +146,11 @@ impl From<ObjectMeta> for Metadata {
                 .finalizers
                 .iter()
                 .position(|finalizer| finalizer == FINALIZER),
+            other_finalizers: meta
+                .finalizers
+                .into_iter()
+                .filter(|name| name != FINALIZER)
+                .collect(),
             name: meta.name,
             namespace: meta.namespace,
             uid: meta.uid,

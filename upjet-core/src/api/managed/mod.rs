@@ -43,7 +43,7 @@ pub mod annotation {
     pub const ALLOW_REPLACEMENT: &str = "upjet.rs/allow-replacement";
     /// `true` says that another object with the same external name stands for a different resource.
     pub const DISTINCT: &str = "upjet.rs/distinct-resource";
-    /// `true` lets a resource be created again although its identity is uncertain.
+    /// Says that a resource which cannot be found is gone. Each value counts once.
     pub const ALLOW_CREATE: &str = "upjet.rs/allow-create";
     /// When the running replacement began.
     pub const REPLACING: &str = "upjet.rs/replacing";

@@ -1,0 +1,135 @@
+//! "Is this resource ours?" An object updates, deletes and publishes only what it is bound to, and
+//! it is bound only to what these rules let it take.
+
+use serde_json::Value as Json;
+use upjet_core::{Change, Managed, Observation, Origin, Path, Value};
+use upjet_state::Binding;
+
+use super::binding::{Sighting, locating_settings};
+
+/// How the place that the provider config leads to now stands to the one that the object is bound
+/// in. What is found or missed in another place says nothing about the bound resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// It is the same, or the object is bound to none.
+    Same,
+    /// It is the same account, but a setting such as the default region has changed.
+    OtherSettings,
+    /// The credentials have changed, and nothing has shown yet that they lead to the same place.
+    Unconfirmed,
+}
+
+/// How an object stands to a resource that it has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Relation {
+    /// It is bound to a resource of this name, or its own interrupted create may have made it.
+    Bound(Place),
+    /// Go upjet or an earlier release managed it for this object, or the object only observes.
+    Known,
+    /// The object sees it for the first time.
+    FirstSeen,
+}
+
+/// All that bears on whether a resource that was found is the object's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Evidence {
+    pub relation: Relation,
+    /// It has the same server-assigned values as when it was bound.
+    pub reads_back: bool,
+    /// The user has said to go on, with the allow-create annotation.
+    pub is_waived: bool,
+    /// Another object has a better claim to it.
+    pub has_other_owner: bool,
+    /// A value that was read differs from the spec, and only a replacement could change it.
+    pub contradicts_spec: bool,
+    pub is_deleting: bool,
+}
+
+/// Why a resource that was found is not the object's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Foreign {
+    /// It may be a namesake in another account.
+    PlaceUnconfirmed,
+    /// Another object manages it.
+    Conflict,
+    /// It only has the same name.
+    Namesake,
+}
+
+pub(crate) fn foreign(evidence: Evidence) -> Option<Foreign> {
+    let is_vouched_for = evidence.reads_back || evidence.is_waived;
+    match evidence.relation {
+        Relation::Bound(Place::Unconfirmed) if !is_vouched_for => Some(Foreign::PlaceUnconfirmed),
+        // The waiver releases a deletion. It does not make what is found there ours to delete.
+        Relation::Bound(Place::Unconfirmed) if evidence.is_deleting && !evidence.reads_back => {
+            Some(Foreign::Namesake)
+        }
+        _ if evidence.has_other_owner => Some(Foreign::Conflict),
+        // Nothing is adopted only to be deleted.
+        Relation::FirstSeen if evidence.contradicts_spec || evidence.is_deleting => {
+            Some(Foreign::Namesake)
+        }
+        _ => None,
+    }
+}
+
+/// The ID of the place that `object` is bound in. A create that made nothing binds to none.
+pub(crate) fn bound_place<'b>(object: &Managed, binding: Option<&'b Binding>) -> Option<&'b str> {
+    let binding = binding?;
+    let may_have_resource = binding.name.is_some() || object.origin() == Origin::Interrupted;
+    if may_have_resource {
+        binding.place.as_deref()
+    } else {
+        None
+    }
+}
+
+/// `known` are the IDs of the place that the provider `block` leads to.
+pub(crate) fn place(
+    object: &Managed,
+    binding: Option<&Binding>,
+    known: &[String],
+    block: &Json,
+) -> Place {
+    let (Some(binding), Some(bound)) = (binding, bound_place(object, binding)) else {
+        return Place::Same;
+    };
+    if !known.iter().any(|place| place == bound) {
+        Place::Unconfirmed
+    } else if binding.settings != locating_settings(block, &binding.locators) {
+        Place::OtherSettings
+    } else {
+        Place::Same
+    }
+}
+
+/// Whether an author's own client, which looks where the spec says, has looked somewhere else than
+/// where the resource is bound.
+pub(crate) fn looked_elsewhere(binding: &Binding, sighting: &Sighting) -> bool {
+    binding.locators.iter().any(|(name, bound)| {
+        let differs = |value: &Value| value.as_str().is_some_and(|value| value != bound);
+        let was_found_there = sighting.state.get(name).as_str() == Some(bound);
+        differs(sighting.arguments.get(name)) && !was_found_there
+    })
+}
+
+/// The differences that show a resource to be a namesake: the spec asks for one value, another was
+/// read, and only a replacement could change it.
+pub(crate) fn contradictions(seen: &Observation) -> impl Iterator<Item = &Change> {
+    let overlap = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
+    let is_set = |value: &Value| value.is_known() && !value.is_null() && value.as_str() != Some("");
+    seen.changes.iter().filter(move |change| {
+        let mut forcing = seen
+            .replacement
+            .iter()
+            .flat_map(|replacement| &replacement.paths);
+        // A field that late initialization would fill is one that the spec leaves open.
+        let mut late = seen.late_init.iter().flatten();
+        let was_read = is_set(&change.from)
+            && (change.from.to_text().is_some() || change.from.children().next().is_some());
+        was_read
+            && is_set(&change.to)
+            && forcing.any(|path| overlap(path, &change.path))
+            && !late.any(|(path, _)| change.path.starts_with(path))
+    })
+}

@@ -1,0 +1,233 @@
+//! Finds out what no schema says about a type, by asking its provider. Nothing here changes a
+//! resource.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU8, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+use upjet_core::{Desired, Instance, Kind, Path, Session, Value};
+
+/// After this many failed plans, a type is taken to have no required argument that forces
+/// replacement.
+const MAX_FORCING_ATTEMPTS: u8 = 3;
+
+/// What has been learnt about one type. It is learnt again after a restart.
+#[derive(Default)]
+pub(crate) struct TypeFacts {
+    forcing_arguments: OnceLock<Arc<[String]>>,
+    failed_forcing_attempts: AtomicU8,
+    /// For each top-level field seen so far, whether an import and a Read bring it back.
+    is_rebuilt: Mutex<BTreeMap<String, bool>>,
+    /// Held by the one client that is importing its resource in order to learn.
+    learning: tokio::sync::Mutex<()>,
+}
+
+/// Asks about one resource.
+pub(crate) struct Probe<'a> {
+    pub kind: &'a Kind,
+    pub session: &'a dyn Session,
+    pub facts: &'a TypeFacts,
+    pub desired: &'a Desired,
+    pub instance: &'a Instance,
+}
+
+impl TypeFacts {
+    /// The required arguments that force replacement, once they are known.
+    pub(crate) fn forcing_arguments(&self) -> Option<Arc<[String]>> {
+        self.forcing_arguments.get().cloned()
+    }
+
+    /// The fields of `state` that are known to be lost unless the state is stored.
+    pub(crate) fn unrebuildable<'s>(&self, state: &'s Value) -> Vec<&'s str> {
+        let is_rebuilt = self.is_rebuilt.lock();
+        set_fields(state)
+            .filter(|name| is_rebuilt.get(*name) == Some(&false))
+            .collect()
+    }
+
+    /// Whether `state` has a field of which it is not known yet whether a Read brings it back.
+    pub(crate) fn has_unknown_fields(&self, state: &Value) -> bool {
+        let is_rebuilt = self.is_rebuilt.lock();
+        set_fields(state).any(|name| !is_rebuilt.contains_key(name))
+    }
+}
+
+impl Probe<'_> {
+    /// Learns which required arguments force replacement, by planning `config` from a state that
+    /// lacks them all.
+    pub(crate) async fn learn_forcing_arguments(&self, config: &Value) {
+        if self.facts.forcing_arguments.get().is_some() {
+            return;
+        }
+        let schema = &self.kind.schema;
+        let block = schema.block();
+        let is_plain = |name: &str| {
+            self.kind
+                .layout
+                .get(name)
+                .is_some_and(|member| !member.sensitive)
+        };
+        let required = block
+            .fields
+            .iter()
+            .filter(|(name, field)| field.required && is_plain(name));
+        let mut required: Vec<String> = required.map(|(name, _)| name.clone()).collect();
+        if !required.is_empty() {
+            let mut config = config.clone();
+            block.complete(&mut config);
+            let prior = self.without(&required);
+            let proposed = upjet_diff::proposed_state(block, &prior.state, &config);
+            match self.session.plan(schema, &prior, &proposed, &config).await {
+                Ok(plan) => {
+                    let forces = |name: &String| {
+                        let field = Path::attribute(name);
+                        plan.requires_replace
+                            .iter()
+                            .any(|path| path.starts_with(&field))
+                    };
+                    required.retain(forces);
+                }
+                Err(error) if error.is_uncertain() => return,
+                Err(_) => {
+                    let failures = self
+                        .facts
+                        .failed_forcing_attempts
+                        .fetch_add(1, Ordering::Relaxed)
+                        + 1;
+                    if failures < MAX_FORCING_ATTEMPTS {
+                        return;
+                    }
+                    required.clear();
+                }
+            }
+        }
+        self.facts.forcing_arguments.get_or_init(|| required.into());
+    }
+
+    /// Learns which fields of the resource an import and a Read bring back. If they fail, as for a
+    /// type with no importer, none does.
+    pub(crate) async fn learn_rebuilt_fields(&self) {
+        let state = &self.instance.state;
+        let Ok(_turn) = self.facts.learning.try_lock() else {
+            return;
+        };
+        let Some(id) = state.get("id").to_text() else {
+            return;
+        };
+        let schema = &self.kind.schema;
+        let rebuilding = async {
+            let mut stub = self.session.import(schema, &id).await?;
+            if stub.state.is_null() {
+                return Ok(stub);
+            }
+            put_locators(self.kind, self.desired, state, &mut stub);
+            self.session.read(schema, &stub).await
+        };
+        let rebuilt = match rebuilding.await {
+            Ok(rebuilt) => rebuilt.state,
+            Err(error) if error.is_uncertain() => return,
+            Err(_) => Value::Null,
+        };
+        let mut is_rebuilt = self.facts.is_rebuilt.lock();
+        for name in set_fields(state) {
+            // The author's timeouts are no part of the resource.
+            let is_back = !is_blank(rebuilt.get(name)) || self.kind.layout.get(name).is_none();
+            *is_rebuilt.entry(name.to_owned()).or_insert(true) &= is_back;
+        }
+    }
+
+    /// The state that a Read returns when it is not told `fields`. `None` if it cannot find the
+    /// resource without them.
+    pub(crate) async fn read_without(&self, fields: &[String]) -> Option<Value> {
+        let read = self
+            .session
+            .read(&self.kind.schema, &self.without(fields))
+            .await
+            .ok()?;
+        let is_same_resource =
+            !read.state.is_null() && read.state.get("id") == self.instance.state.get("id");
+        is_same_resource.then_some(read.state)
+    }
+
+    /// Whether the top-level field `name` helps to say which resource this is.
+    pub(crate) fn identifies(&self, name: &str) -> bool {
+        let state = &self.instance.state;
+        let strategy = &self.kind.settings.external_name;
+        let id = state.get("id").as_str().unwrap_or_default();
+        name == "id"
+            || [&strategy.argument, &strategy.attribute]
+                .iter()
+                .any(|field| field.as_deref() == Some(name))
+            || self
+                .desired
+                .locator_fields
+                .iter()
+                .any(|locator| locator == name)
+            || state
+                .get(name)
+                .as_str()
+                .is_some_and(|text| !text.is_empty() && id.contains(text))
+    }
+
+    fn without(&self, fields: &[String]) -> Instance {
+        let mut instance = self.instance.clone();
+        for name in fields {
+            instance.state.insert(name, Value::Null);
+        }
+        // A list of blocks is empty, and never null.
+        self.kind.schema.block().complete(&mut instance.state);
+        instance
+    }
+}
+
+/// Makes `stub` look for its resource where the resource is bound, or else where `source` says.
+///
+/// An importer knows only the ID, and fills in the provider's defaults for the fields that locate a
+/// resource, such as its region.
+pub(crate) fn put_locators(kind: &Kind, desired: &Desired, source: &Value, stub: &mut Instance) {
+    for name in desired.locator_fields.iter() {
+        let bound = desired
+            .bound_locators
+            .get(name)
+            .map(|value| Value::from(value.as_str()));
+        let wanted = bound.as_ref().unwrap_or(source.get(name));
+        let is_optional = kind
+            .schema
+            .block()
+            .fields
+            .get(name)
+            .is_some_and(|field| field.optional);
+        let imported = stub.state.get(name);
+        // An importer that sets a required field has read it from the ID.
+        if !wanted.is_null() && imported != wanted && (is_optional || imported.is_null()) {
+            stub.state.insert(name, wanted.clone());
+            stub.identity = None;
+        }
+    }
+}
+
+/// Whether `value` is one of the ways in which providers say that a field is not set.
+pub(crate) fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Unknown => true,
+        Value::Bool(flag) => !flag,
+        Value::Object(members) => members.values().all(is_blank),
+        _ => match value.to_text() {
+            Some(text) => text.is_empty() || (value.as_str().is_none() && text == "0"),
+            None => value.children().next().is_none(),
+        },
+    }
+}
+
+/// The names of the top-level fields that `state` sets.
+fn set_fields(state: &Value) -> impl Iterator<Item = &str> {
+    let fields = state.entries().into_iter().flatten();
+    fields
+        .filter(|(_, value)| !is_blank(value))
+        .map(|(name, _)| name.as_str())
+}

@@ -1,0 +1,189 @@
+//! Arguments that a Read does not return. The state holds whatever was last put there, which is not
+//! always true of the resource. Each function here corrects the state for one such case.
+
+use upjet_core::{Desired, Path, Pattern, Purpose, Result, Value};
+
+use crate::{
+    config::Wanted,
+    planner::{Planned, Planner},
+    probe::{Probe, is_blank},
+    resource::spec_fingerprints,
+};
+
+/// New values for top-level fields of the state.
+pub(crate) type Corrections = Vec<(String, Value)>;
+
+/// The edits of the spec that a deletion honours.
+#[derive(Default)]
+pub(crate) struct DeletionEdits {
+    /// Settings of the delete call itself, such as `force_destroy`. They only need to be in the
+    /// state.
+    pub local: Corrections,
+    /// An update for the others, such as `deletion_protection`, which the backend must be told.
+    pub update: Option<Planned>,
+}
+
+/// The optional arguments that the importer set in `stub`, and that neither the spec nor a Read
+/// says anything about. An importer's `skip_final_snapshot = true` is no observation.
+pub(crate) async fn importer_guesses(
+    probe: &Probe<'_>,
+    stub: &Value,
+    config: &Value,
+) -> Vec<String> {
+    let state = &probe.instance.state;
+    let fields = probe.kind.schema.block().fields.iter();
+    let mut guesses: Vec<String> = fields
+        .filter(|(name, field)| {
+            let imported = stub.get(name);
+            field.optional
+                && imported.to_text().is_some()
+                && imported == state.get(name)
+                && config.get(name).is_null()
+                && !probe.identifies(name)
+        })
+        .map(|(name, _)| name.clone())
+        .collect();
+    if guesses.is_empty() {
+        return guesses;
+    }
+    // The Read may have returned the very value that the importer had set.
+    let Some(reread) = probe.read_without(&guesses).await else {
+        return Vec::new();
+    };
+    guesses.retain(|name| reread.get(name).is_null());
+    guesses
+}
+
+/// The provider's defaults for `fields`, which are null in the state. With those in place, the
+/// fields cause no update.
+pub(crate) async fn defaults(
+    planner: &Planner<'_>,
+    wanted: &Wanted,
+    fields: Vec<String>,
+) -> Result<Corrections> {
+    let planned = planner
+        .plan_update(wanted.config.clone(), &wanted.held)
+        .await?;
+    Ok(planned_values(&planned, fields))
+}
+
+/// The arguments of a half-made resource that no Read confirms. The create may have failed before
+/// it sent them.
+pub(crate) async fn unconfirmed_arguments(probe: &Probe<'_>, config: &Value) -> Vec<String> {
+    let state = &probe.instance.state;
+    let names = config.entries().into_iter().flatten().map(|(name, _)| name);
+    let is_candidate = |name: &&String| {
+        probe.kind.layout.get(name).is_some()
+            && !is_blank(state.get(name))
+            && !probe.identifies(name)
+    };
+    let mut arguments: Vec<String> = names.filter(is_candidate).cloned().collect();
+    if arguments.is_empty() {
+        return arguments;
+    }
+    match probe.read_without(&arguments).await {
+        Some(reread) => arguments.retain(|name| is_blank(reread.get(name))),
+        None => arguments.retain(|name| {
+            probe
+                .kind
+                .layout
+                .get(name)
+                .is_some_and(|member| member.sensitive)
+        }),
+    }
+    arguments
+}
+
+/// What a deletion takes from the spec: the plain arguments that were edited since the last apply,
+/// unless they force replacement or say which resource this is.
+pub(crate) async fn deletion_edits(
+    probe: &Probe<'_>,
+    planner: &Planner<'_>,
+    wanted: &Wanted,
+) -> Result<DeletionEdits> {
+    let mut edited = edited_scalars(probe, planner, &wanted.config);
+    if edited.is_empty() {
+        return Ok(DeletionEdits::default());
+    }
+    let mut planned = plan_only(planner, wanted, &edited).await?;
+    let forcing = planner.forcing_paths(&planned);
+    if !forcing.is_empty() {
+        edited.retain(|name| !forcing.contains(&Path::attribute(name)));
+        planned = plan_only(planner, wanted, &edited).await?;
+        if !planner.forcing_paths(&planned).is_empty() {
+            return Ok(DeletionEdits::default());
+        }
+    }
+
+    let mut local = Vec::new();
+    let mut needs_update = false;
+    for name in edited {
+        // A field without which the resource cannot be read is a name, whatever it is called.
+        match probe.read_without(std::slice::from_ref(&name)).await {
+            Some(reread) if is_blank(reread.get(&name)) => local.push(name),
+            Some(_) => needs_update = true,
+            None => {
+                return Ok(DeletionEdits {
+                    local: planned_values(&planned, local),
+                    update: None,
+                });
+            }
+        }
+    }
+    let local = planned_values(&planned, local);
+    Ok(DeletionEdits {
+        local,
+        update: needs_update.then_some(planned),
+    })
+}
+
+fn edited_scalars(probe: &Probe, planner: &Planner, config: &Value) -> Vec<String> {
+    let desired: &Desired = probe.desired;
+    // A spec that could not be read is empty, which is no wish to reset every field.
+    if desired.purpose != Purpose::Delete || desired.for_provider.children().next().is_none() {
+        return Vec::new();
+    }
+    let state = &probe.instance.state;
+    let spec = spec_fingerprints(probe.kind, desired);
+    let is_edited = |name: &str| match planner.resource.applied() {
+        Some(applied) => spec.differ_at(applied, &Path::attribute(name)),
+        None => spec.sets(&Path::attribute(name)),
+    };
+    let is_scalar = |value: &Value| value.is_null() || value.to_text().is_some();
+    let members = probe
+        .kind
+        .layout
+        .members
+        .iter()
+        .filter(|member| !member.sensitive);
+    members
+        .map(|member| &member.terraform_name)
+        .filter(|name| {
+            let wanted = config.get(name);
+            wanted != state.get(name)
+                && is_scalar(wanted)
+                && is_scalar(state.get(name))
+                && is_edited(name)
+                && !probe.identifies(name)
+        })
+        .cloned()
+        .collect()
+}
+
+/// Plans an update in which all arguments but `fields` keep their observed values.
+async fn plan_only(planner: &Planner<'_>, wanted: &Wanted, fields: &[String]) -> Result<Planned> {
+    let all = planner.kind.schema.block().fields.iter();
+    let others = all.filter(|(name, field)| field.is_argument() && !fields.contains(name));
+    let held: Vec<_> = others
+        .map(|(name, _)| Pattern::from(Path::attribute(name)))
+        .collect();
+    planner.plan_update(wanted.config.clone(), &held).await
+}
+
+fn planned_values(planned: &Planned, fields: Vec<String>) -> Corrections {
+    let values = fields.into_iter().map(|name| {
+        let value = planned.plan.planned.state.get(&name).clone();
+        (name, value)
+    });
+    values.filter(|(_, value)| value.is_known()).collect()
+}
