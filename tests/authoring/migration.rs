@@ -87,6 +87,16 @@ async fn old_object(label: &str, adjust: fn(Settings) -> Settings) -> Json {
     backup(&reconciled(&serve::<OldVolume>(adjust).await, &object).await)
 }
 
+/// An object whose record has no state, as one has if a read brings all of it back.
+async fn old_object_without_state() -> Json {
+    let mut object = old_object("logs", |settings| settings).await;
+    let stored = &mut object["metadata"]["annotations"]["upjet.rs/state"];
+    let mut envelope: Json = serde_json::from_str(stored.as_str().unwrap()).unwrap();
+    envelope["data"].as_object_mut().unwrap().remove("state");
+    *stored = envelope.to_string().into();
+    object
+}
+
 /// The observed state after the upgrade. It must be the same after one more restart.
 async fn upgraded(object: &Json, adjust: fn(Settings) -> Settings) -> Json {
     let first = reconciled(&serve::<Volume>(adjust).await, object).await;
@@ -112,8 +122,15 @@ async fn a_stored_state_is_migrated_once_through_every_version() {
 }
 
 #[tokio::test]
-async fn a_state_that_is_only_in_the_status_is_migrated_once() {
+async fn what_a_read_cannot_return_is_stored_and_migrated_with_no_setting() {
     let mut object = old_object("logs", |settings| settings).await;
+    object["status"] = json!({});
+    assert_eq!(upgraded(&object, |settings| settings).await, migrated());
+}
+
+#[tokio::test]
+async fn a_state_that_is_only_in_the_status_is_migrated_once() {
+    let mut object = old_object_without_state().await;
     assert_eq!(upgraded(&object, |settings| settings).await, migrated());
 
     object["spec"]["managementPolicies"] = json!(["Observe"]);
@@ -122,7 +139,7 @@ async fn a_state_that_is_only_in_the_status_is_migrated_once() {
 
 #[tokio::test]
 async fn the_id_of_an_object_that_was_restored_without_its_status_is_migrated() {
-    let mut object = old_object("logs", |settings| settings).await;
+    let mut object = old_object_without_state().await;
     object["status"] = json!({});
     let state = upgraded(&object, |settings| settings).await;
     assert_eq!(

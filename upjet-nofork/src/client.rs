@@ -1,13 +1,11 @@
 //! The client of a Terraform resource type. Each operation runs to its end before it returns.
 
 use std::{
-    panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use upjet_core::{
     Change, Desired, Digest, Error, ExternalClient, Hooks, Instance, Kind, Naming, Observation,
     Outcome, Path, Purpose, Result, Schema, Session, Stored, Value, layout::Input,
@@ -29,10 +27,6 @@ use crate::{
 
 /// A plan can depend on the time, so even one for unchanged inputs is made again this often.
 const PLAN_LIFETIME: Duration = Duration::from_secs(3600);
-
-/// How long the result of a create may wait for facts about its type. Without them, its binding
-/// costs a second write.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The digest of inputs that planned no change, and until when to trust that.
 type CleanPlan = (Digest, Instant);
@@ -57,7 +51,23 @@ impl ExternalClient for NoForkClient {
     }
 
     async fn prepare_create(&mut self, desired: &Desired) -> Result<()> {
-        self.planned = Some(self.plan_create(desired).await?);
+        let planned = self.plan_create(desired).await?;
+        // Knowing this now spares the new resource's binding a second write.
+        if !self.kind.logical && self.facts.take_first_create() {
+            let mut imagined = Instance::new(planned.plan.planned.state.clone());
+            imagined.state.forget_unknowns();
+            if self.kind.schema.block().fields.contains_key("id")
+                && imagined.state.get("id").is_null()
+            {
+                imagined.state.insert("id", "not-created-yet");
+            }
+            let probe = Probe {
+                instance: &imagined,
+                ..self.probe(desired)
+            };
+            Box::pin(probe.learn_forcing_arguments(&planned.config)).await;
+        }
+        self.planned = Some(planned);
         Ok(())
     }
 
@@ -108,12 +118,6 @@ impl ExternalClient for NoForkClient {
             incomplete: error.is_some(),
             ..Resource::default()
         };
-        if !self.kind.logical {
-            let probe = self.probe(desired);
-            let learning =
-                AssertUnwindSafe(probe.learn_forcing_arguments(&planned.config)).catch_unwind();
-            let _optional = tokio::time::timeout(PROBE_TIMEOUT, learning).await;
-        }
         // Even a create that failed half way has applied the fields that force replacement.
         let mut outcome = self.outcome(desired, true, error);
         outcome.external_name = Some(name);

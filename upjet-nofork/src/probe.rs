@@ -5,7 +5,7 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU8, Ordering},
+        atomic::{AtomicBool, AtomicU8, Ordering},
     },
 };
 
@@ -21,6 +21,7 @@ const MAX_FORCING_ATTEMPTS: u8 = 3;
 pub(crate) struct TypeFacts {
     forcing_arguments: OnceLock<Arc<[String]>>,
     failed_forcing_attempts: AtomicU8,
+    has_seen_create: AtomicBool,
     /// For each top-level field seen so far, whether an import and a Read bring it back.
     is_rebuilt: Mutex<BTreeMap<String, bool>>,
     /// Held by the one client that is importing its resource in order to learn.
@@ -40,6 +41,11 @@ impl TypeFacts {
     /// The required arguments that force replacement, once they are known.
     pub(crate) fn forcing_arguments(&self) -> Option<Arc<[String]>> {
         self.forcing_arguments.get().cloned()
+    }
+
+    /// Whether this is the first create of the type that the process prepares.
+    pub(crate) fn take_first_create(&self) -> bool {
+        !self.has_seen_create.swap(true, Ordering::Relaxed)
     }
 
     /// The fields of `state` that are known to be lost unless the state is stored.
@@ -92,7 +98,7 @@ impl Probe<'_> {
                     };
                     required.retain(forces);
                 }
-                Err(error) if error.is_uncertain() => return,
+                // A plugin that crashes on the question must not be asked for ever.
                 Err(_) => {
                     let failures = self
                         .facts
@@ -128,11 +134,9 @@ impl Probe<'_> {
             put_locators(self.kind, self.desired, state, &mut stub);
             self.session.read(schema, &stub).await
         };
-        let rebuilt = match rebuilding.await {
-            Ok(rebuilt) => rebuilt.state,
-            Err(error) if error.is_uncertain() => return,
-            Err(_) => Value::Null,
-        };
+        let rebuilt = rebuilding
+            .await
+            .map_or(Value::Null, |rebuilt| rebuilt.state);
         let mut is_rebuilt = self.facts.is_rebuilt.lock();
         for name in set_fields(state) {
             // The author's timeouts are no part of the resource.

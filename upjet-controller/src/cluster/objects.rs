@@ -188,7 +188,7 @@ impl Objects {
         for topic in &resolution.topics {
             subscriptions.add(*topic);
         }
-        store.set_awaited(&object.metadata.uid, resolution.awaits.clone());
+        store.set_awaited(&object.metadata.uid, resolution.unready_target.clone());
         if let Some(names) = store.cycle_through(&object.metadata.uid) {
             resolution.errors.push(format!(
                 "the references form a cycle: {}",

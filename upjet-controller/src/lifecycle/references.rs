@@ -30,7 +30,7 @@ pub(crate) struct Resolution {
     /// What could change the result.
     pub topics: Vec<Topic>,
     /// The first target that must become ready.
-    pub awaits: Option<Uid>,
+    pub unready_target: Option<Uid>,
 }
 
 pub(crate) struct Resolver<'a, T> {
@@ -270,7 +270,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
 impl Resolution {
     fn note(&mut self, path: &str, problem: Problem) {
         if let Problem::Unready(_, target) = &problem {
-            self.awaits.get_or_insert_with(|| target.clone());
+            self.unready_target.get_or_insert_with(|| target.clone());
         }
         let (Problem::Unavailable(text) | Problem::Unready(text, _) | Problem::Invalid(text)) =
             problem;

@@ -288,7 +288,7 @@ impl<'a> DryRun<'a> {
         if resolution.errors.is_empty() {
             return true;
         }
-        preview.action = match (resolution.awaits, object.external_name()) {
+        preview.action = match (resolution.unready_target, object.external_name()) {
             (None, _) => Action::Failed,
             (Some(_), None) => Action::Create,
             (Some(_), Some(_)) => Action::Update,

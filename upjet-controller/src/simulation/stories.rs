@@ -251,9 +251,11 @@ async fn a_half_made_resource_is_waited_for_and_can_be_replaced() {
 #[tokio::test(start_paused = true)]
 async fn a_former_owner_does_not_overwrite_its_successors_state() {
     let mut simulation = Simulation::with(Model::LogicalSecret, Model::LogicalSecret.settings());
-    // Its first Get is of the state Secret, after the create.
-    simulation.world.state().scripted = Some((Call::Get, Side::Before, Fault::Suspend));
+    simulation.world.state().cloud.apply_time = MOMENT + MOMENT / 2;
     simulation.perform(Action::Create).await;
+    // It freezes between the create and the write of its state.
+    simulation.world.state().cloud.apply_time = Duration::ZERO;
+    simulation.world.state().scripted = Some((Call::WriteSecret, Side::Before, Fault::Suspend));
     simulation.run_for(POLL).await;
     assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 2));
     assert!(

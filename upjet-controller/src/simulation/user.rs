@@ -192,7 +192,7 @@ impl Simulation {
                 |id| json!({annotation::EXTERNAL_NAME: id}),
             );
             json!({"metadata": {"annotations": annotations}})
-        } else if message.contains("its identity is uncertain") && found.is_none() {
+        } else if message.contains(annotation::ALLOW_CREATE) && found.is_none() {
             let (_, value) = message.rsplit_once('=').expect("a command");
             if object["metadata"]["annotations"][annotation::ALLOW_CREATE] == value {
                 return false;

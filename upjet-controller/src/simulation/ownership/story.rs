@@ -201,6 +201,8 @@ impl Story {
             }
             Ending::DeleteWithWrongKeys | Ending::GiveUp if has_place => {
                 self.set_keys(OTHER_ACCOUNT);
+                // Or else the deletion could still go through with the former keys.
+                self.simulation.run_for(A_WHILE).await;
                 self.simulation.edit(Verb::Delete);
                 self.wait().await;
                 self.check_says("cannot tell whether this is still the same place", true)?;
