@@ -3,6 +3,7 @@
 //! The tests share one API server, one AWS emulator and one PostgreSQL server, so each gives its
 //! external resources names of its own. Counts are small unless `UPJET_FULL_SCALE=1` is set.
 
+mod binding;
 mod drift;
 mod fleet;
 mod go_takeover;
