@@ -52,6 +52,7 @@ pub struct Setup {
     flags: Vec<String>,
     poll: &'static str,
     cluster: Option<&'static Cluster>,
+    name: Option<String>,
 }
 
 impl Setup {
@@ -66,6 +67,7 @@ impl Setup {
             flags: Vec::new(),
             poll: "1s",
             cluster: None,
+            name: None,
         }
     }
 
@@ -93,10 +95,20 @@ impl Setup {
         self
     }
 
+    /// Fixes the rig's namespace and API groups, for a test that restores saved objects. No other
+    /// rig may have this name.
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
     /// Starts the controller, which installs its CRDs, and writes the default provider configs.
     pub async fn start(self) -> Result<Rig> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let namespace = format!("rig{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let namespace = match &self.name {
+            Some(name) => name.clone(),
+            None => format!("rig{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+        };
         let plugin_dir = plugin_dir(self.group()).await?;
         let cluster = match self.cluster {
             Some(cluster) => cluster,

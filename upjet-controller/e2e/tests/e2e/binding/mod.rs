@@ -11,6 +11,7 @@ mod faulty_reads;
 mod regions;
 mod replacement;
 mod restores;
+mod upgrade;
 
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
