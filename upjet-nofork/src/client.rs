@@ -22,7 +22,7 @@ use crate::{
     recall::Recall,
     redaction,
     resource::{Resource, keeps_whole_state},
-    unread::{self, Corrections},
+    unread::{self, Corrections, DeletionEdits},
 };
 
 /// A plan can depend on the time, so even one for unchanged inputs is made again this often.
@@ -41,6 +41,8 @@ pub(crate) struct NoForkClient {
     resource: Resource,
     /// The plan that the controller has judged, and that the next create or update applies.
     planned: Option<Planned>,
+    /// What the last observation found that a deletion must honour.
+    deletion_edits: Option<Box<DeletionEdits>>,
 }
 
 #[async_trait]
@@ -214,6 +216,7 @@ impl NoForkClient {
             facts,
             resource: Resource::default(),
             planned: None,
+            deletion_edits: None,
         }
     }
 
@@ -274,6 +277,9 @@ impl NoForkClient {
         }
         if manages && !self.kind.logical {
             self.learn(desired, &wanted).await;
+        }
+        if desired.purpose == Purpose::Delete {
+            Box::pin(self.find_deletion_edits(desired, &wanted)).await?;
         }
         if !self.resource.is_stand_in {
             if cached.is_none() || clean_plan != known_plan {
@@ -443,20 +449,20 @@ impl NoForkClient {
         }
     }
 
-    /// Destroys the resource, with the edits of its spec that bear on that.
-    async fn destroy_as_edited(&mut self, desired: &Desired) -> Result<()> {
-        let edits = match Wanted::new(&self.kind, &self.hooks, desired) {
-            Ok(wanted) => {
-                unread::deletion_edits(&self.probe(desired), &self.planner(), &wanted).await
-            }
-            Err(error) => Err(error),
-        };
-        let edits = match edits {
+    async fn find_deletion_edits(&mut self, desired: &Desired, wanted: &Wanted) -> Result<()> {
+        let edits = unread::deletion_edits(&self.probe(desired), &self.planner(), wanted).await;
+        self.deletion_edits = match edits {
             // Without an answer, we might skip a final snapshot that the user has just asked for.
             Err(error) if error.is_uncertain() => return Err(error),
             // A spec that does not plan never blocks a deletion.
-            edits => edits.unwrap_or_default(),
+            edits => edits.ok().map(Box::new),
         };
+        Ok(())
+    }
+
+    /// Destroys the resource, with the edits of its spec that bear on that.
+    async fn destroy_as_edited(&mut self, desired: &Desired) -> Result<()> {
+        let edits = self.deletion_edits.take().unwrap_or_default();
         let prior = self.resource.state().clone();
         self.correct(edits.local);
         match (self.destroy().await, edits.update) {
