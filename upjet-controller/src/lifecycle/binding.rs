@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::Value as Json;
-use upjet_core::{Kind, Managed, Naming, Origin, Value, json, layout::Input, managed::annotation};
+use upjet_core::{
+    Kind, Managed, Naming, Origin, Value, json,
+    layout::Input,
+    managed::{Status, annotation},
+};
 use upjet_state::{Binding, Envelope, LOCATING_SETTINGS, ResourceKey, SpecMark, stable_digest};
 
 use super::facts::{Cause, Diff};
@@ -79,6 +83,14 @@ pub(crate) fn asked_name(naming: Naming, object: &Managed) -> Option<&str> {
         (None, Naming::Chosen) => Some(&object.metadata.name),
         (annotated, _) => annotated,
     }
+}
+
+/// The name of the resource that `status` shows, for a kind whose ID is its name or beside it.
+pub(crate) fn name_in_status<'a>(kind: &Kind, status: &'a Status) -> Option<&'a str> {
+    let strategy = &kind.settings.external_name;
+    let field = strategy.argument.as_ref().or(strategy.attribute.as_ref());
+    let member = kind.layout.get(field.map_or("id", String::as_str))?;
+    status.at_provider[&member.name].as_str()
 }
 
 /// The name that a new resource is to get, if the user chooses it.

@@ -96,7 +96,15 @@ impl Observer<'_> {
         let naming = object.kind().traits.naming;
         let name =
             binding::name_to_find(naming, object.get(), self.state.binding()).map(str::to_owned);
-        self.look_for(object, name.as_deref(), target).await
+        let observed = self.look_for(object, name.as_deref(), target).await?;
+        let may_have_lost_binding = self.state.binding().is_none()
+            && observed.history.was_observed
+            && self.policies.mutates()
+            && !object.kind().kind.logical;
+        if observed.seen.exists() || !may_have_lost_binding {
+            return Ok(observed);
+        }
+        Box::pin(self.look_by_status(object, name.as_deref())).await
     }
 
     /// Follows an observation that found nothing.
@@ -232,6 +240,35 @@ impl Observer<'_> {
             history,
             began,
         })
+    }
+
+    /// Follows a search for `asked` that found nothing. An object that has lost its annotations, as
+    /// to `kubectl replace`, may still own the resource that its status shows.
+    async fn look_by_status(
+        &mut self,
+        object: &ObjectHandle<'_>,
+        asked: Option<&str>,
+    ) -> Result<Observed, EarlyExit> {
+        let shown = if object.kind().stores_records {
+            // Given no name, the no-fork client goes by the status.
+            let seen = self.look_for(object, None, Target::Own).await?.seen;
+            seen.external_name.clone().filter(|_| seen.exists())
+        } else {
+            binding::name_in_status(&object.kind().kind, object.status()).map(str::to_owned)
+        };
+        if shown.is_some() && shown.as_deref() != asked {
+            let target = if object.get().external_name().is_some() {
+                Target::OwnAfterMiss
+            } else {
+                Target::Own
+            };
+            let observed = self.look_for(object, shown.as_deref(), target).await?;
+            if observed.seen.exists() {
+                return Ok(observed);
+            }
+        }
+        // What follows must be about the name that was asked for.
+        self.look_for(object, asked, Target::Own).await
     }
 
     /// Adds to a failure to look for the resource `other` that the object is bound to another.

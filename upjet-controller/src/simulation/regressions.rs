@@ -218,3 +218,19 @@ async fn a_resource_with_an_uncertain_id_that_has_existed_is_not_created_blindly
     );
     assert_eq!(simulation.creates(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_loses_its_annotations_keeps_the_resource_in_its_status() {
+    for model in [Model::Assigned, Model::External] {
+        let mut simulation = Simulation::created(model).await;
+        simulation.edit_state_secret(Verb::Delete);
+        simulation.edit(Verb::Merge(json!({"metadata": {"annotations": null}})));
+        simulation.restart();
+        simulation.run_for(POLL).await;
+        assert_eq!(
+            (simulation.check_end(), simulation.creates()),
+            (Ok(()), 1),
+            "{model:?}"
+        );
+    }
+}

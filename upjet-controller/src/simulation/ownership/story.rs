@@ -160,14 +160,9 @@ impl Story {
                 self.set_keys(OUR_ACCOUNT);
             }
             Episode::Repoint => {
-                let name =
-                    self.object()["metadata"]["annotations"][annotation::EXTERNAL_NAME].clone();
                 self.simulation
                     .annotate(json!({annotation::EXTERNAL_NAME: "a-typo"}));
-                self.wait().await;
-                self.check_says("names no resource", true)?;
-                self.simulation
-                    .annotate(json!({annotation::EXTERNAL_NAME: name}));
+                self.follow_advice_on_name().await?;
             }
             Episode::MoveRegion if self.sort.is_regional() => {
                 self.set("region", OTHER_REGION);
@@ -178,8 +173,7 @@ impl Story {
             Episode::ForceApply => self
                 .simulation
                 .annotate(self.manifest["metadata"]["annotations"].clone()),
-            // A pinned name would then be a new wish, since nothing says that it was replaced.
-            Episode::ReplaceManifest if !self.is_pinned() => self.replace_manifest(),
+            Episode::ReplaceManifest => self.replace_manifest().await?,
             Episode::Twin if self.sort != Sort::Password => self.meet_twin().await?,
             _ => self.resize(),
         }
@@ -285,21 +279,26 @@ impl Story {
         }
     }
 
-    fn replace_manifest(&self) {
-        let annotations = self.object()["metadata"]["annotations"].clone();
-        let names = annotations
-            .as_object()
-            .into_iter()
-            .flat_map(|all| all.keys());
-        // Only a name that the cloud chose, and that no stored state holds, is worth keeping in Git.
-        let is_kept = |name: &str| {
-            name == annotation::EXTERNAL_NAME && matches!(self.sort, Sort::Network | Sort::Policy)
-        };
-        let removed = names
-            .filter(|name| !is_kept(name))
-            .map(|name| (name.clone(), Json::Null));
-        self.simulation.annotate(Json::Object(removed.collect()));
-        self.set_finalizers(Json::Null);
+    async fn replace_manifest(&mut self) -> Result<(), Violation> {
+        let first = self.manifest["metadata"]["annotations"].clone();
+        let patch = serde_json::from_value(json!([
+            {"op": "replace", "path": "/metadata/annotations", "value": first},
+            {"op": "remove", "path": "/metadata/finalizers"},
+        ]));
+        self.simulation.edit(Verb::Patch(patch.expect("a patch")));
+        // Nothing is left to say that a create has replaced the pinned name.
+        if self.is_pinned() {
+            self.follow_advice_on_name().await?;
+            self.manifest["metadata"]["annotations"] = json!({});
+        }
+        Ok(())
+    }
+
+    async fn follow_advice_on_name(&mut self) -> Result<(), Violation> {
+        self.wait().await;
+        self.check_says("names no resource", true)?;
+        self.run_suggested_command();
+        Ok(())
     }
 
     /// Lets time pass, perhaps with a restart and with a fault.
