@@ -107,6 +107,28 @@ async fn another_accounts_keys_create_nothing_twice() -> Result {
 }
 
 #[tokio::test]
+async fn a_setting_that_every_account_has_is_no_witness() -> Result {
+    const RANGE: &str = "10.108.0.0/16";
+    let moto = Moto::shared().await?;
+    let proxy = Proxy::start(moto).await?;
+    let rig = aws_provider(&proxy).poll("2s").start().await?;
+    let vpc = create_vpcs(&rig, 1, RANGE).await?.remove(0);
+    // Its Read succeeds in any account, and returns the ID that it was given.
+    let fields = json!({"enabled": false});
+    let setting = create(&rig, "ec2/DefaultEncryption", "everywhere", fields).await?;
+
+    let mark = proxy.mark();
+    let harm = || aws_writes(&proxy, mark, "");
+    set_keys(&rig, &proxy, &key_of_another_account(moto).await?).await?;
+    stops_without(&rig, &vpc, UNCONFIRMED, harm).await?;
+    rig.reconcile(&setting).await?;
+    let vpc = rig.reconcile(&vpc).await?;
+    assert!(says(&vpc, UNCONFIRMED), "{vpc:#}");
+    assert_eq!(harm(), [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_swap_while_the_controller_is_down_is_noticed() -> Result {
     const RANGE: &str = "10.105.0.0/16";
     const ROLE: &str = "in-two-accounts";

@@ -5,8 +5,9 @@ use upjet_e2e::{EXTERNAL_NAME, Result, Rig, annotation, until};
 use upjet_testkit::Vault;
 
 use super::{
-    annotated, assert_holds_password, aws, aws_writes, create, elements, id, password_manifest,
-    published_password, says, stops_without, unmanaged_vpc, vault_provider, vault_writes, vpcs,
+    annotated, assert_holds_password, aws, aws_writes, create, elements, id, kubectl,
+    password_manifest, published_password, says, stops_without, unmanaged_vpc, vault_provider,
+    vault_writes, vpcs,
 };
 use crate::provider;
 
@@ -75,6 +76,23 @@ async fn a_name_that_is_put_back_while_the_controller_is_down_causes_no_write() 
 
     rig.remove(&entity).await?;
     assert_eq!(vault.read("identity/entity/id?list=true").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_name_that_kubectl_replace_puts_back_creates_nothing() -> Result {
+    const PINNED: &str = "00000000-0000-0000-0000-000000000002";
+    let vault = Vault::start().await?;
+    let rig = vault_provider(&vault).await?;
+    let manifest = rig.manifest("vault/Entity", "pinned", json!({"forProvider": {}}));
+    let manifest = annotated(manifest, EXTERNAL_NAME, PINNED);
+    let first = rig.create(&manifest).await?;
+
+    let mark = vault.mark();
+    kubectl(&rig, &["replace"], &manifest).await?;
+    rig.polls(&[&first], 3).await?;
+    assert_eq!(vault_writes(&vault, mark, "identity/"), [""; 0]);
+    assert_eq!(id(&rig.cluster.get(&first).await?), id(&first));
     Ok(())
 }
 
