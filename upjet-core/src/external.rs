@@ -95,6 +95,8 @@ pub struct Desired {
     pub may_update: bool,
     /// Whether the user has said that a resource which cannot be found is gone.
     pub allows_create: bool,
+    /// Whether the credentials have changed, and may lead to another account.
+    pub place_is_in_doubt: bool,
 }
 
 /// How a Terraform resource is looked for when no state of it is at hand.
@@ -187,6 +189,9 @@ pub struct Observation {
     /// The required arguments that force replacement, if the schema does not mark them. They tell
     /// two resources with one ID apart.
     pub forcing_arguments: Option<Arc<[String]>>,
+    /// The read may only have repeated the ID or ARN that it was given, and so does not show which
+    /// account the resource is in. It matters while [`Desired::place_is_in_doubt`].
+    pub may_be_echo: bool,
     /// The resource's create never finished, so it is not ready.
     pub incomplete: bool,
     /// Why the resource could be read but not compared, or, with a null state, not even read.
@@ -247,6 +252,7 @@ impl Desired {
             removals_are_edits: true,
             may_update: true,
             allows_create: false,
+            place_is_in_doubt: false,
         }
     }
 

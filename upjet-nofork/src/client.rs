@@ -293,6 +293,9 @@ impl NoForkClient {
                         .checkpoint(&self.kind, &self.facts, desired, is_applied)?;
             }
         }
+        if desired.place_is_in_doubt {
+            seen.may_be_echo = !Box::pin(self.probe(desired).is_known_to_server()).await;
+        }
         seen.incomplete = manages && self.resource.incomplete;
         seen.external_name = Some(self.resource.name.clone());
         seen.forcing_arguments = self.facts.forcing_arguments();

@@ -10,7 +10,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use upjet_core::{Desired, Instance, Kind, Path, Session, Value};
+use upjet_core::{Desired, Instance, Kind, Path, Session, Value, layout::Input};
+use upjet_state::{GLOBAL_NAMES, UNIQUE_NAMES};
 
 /// After this many failed plans, a type is taken to have no required argument that forces
 /// replacement.
@@ -158,6 +159,32 @@ impl Probe<'_> {
         is_same_resource.then_some(read.state)
     }
 
+    /// Whether the server itself knows the resource by the values that it is said to have given it.
+    /// The Read of an account-wide setting succeeds anywhere, with whatever ID it is told.
+    pub(crate) async fn is_known_to_server(&self) -> bool {
+        let state = &self.instance.state;
+        let is_output = |name: &&str| {
+            let member = self.kind.layout.get(name);
+            member.is_some_and(|member| member.input == Input::None) && !is_blank(state.get(name))
+        };
+        let names = GLOBAL_NAMES.into_iter().chain(UNIQUE_NAMES);
+        let outputs: Vec<String> = names.filter(is_output).map(str::to_owned).collect();
+        if !outputs.is_empty() {
+            let reread = self.read_without(&outputs).await.unwrap_or_default();
+            return outputs
+                .iter()
+                .any(|name| reread.get(name) == state.get(name));
+        }
+        let Some(id) = state.get("id").as_str() else {
+            return false;
+        };
+        let mut other = self.instance.clone();
+        other.state.insert("id", similar_id(id));
+        other.identity = None;
+        let read = self.session.read(&self.kind.schema, &other).await;
+        read.is_ok_and(|read| read.state.is_null() || read.state.get("id") == state.get("id"))
+    }
+
     /// Whether the top-level field `name` helps to say which resource this is.
     pub(crate) fn identifies(&self, name: &str) -> bool {
         let state = &self.instance.state;
@@ -213,6 +240,18 @@ pub(crate) fn put_locators(kind: &Kind, desired: &Desired, source: &Value, stub:
             stub.identity = None;
         }
     }
+}
+
+/// An ID of the same form as `id`, with another last digit or letter.
+fn similar_id(id: &str) -> String {
+    let mut similar = id.to_owned();
+    if let Some((at, last)) = id
+        .rmatch_indices(|c: char| c.is_ascii_alphanumeric())
+        .next()
+    {
+        similar.replace_range(at..=at, if last == "0" { "1" } else { "0" });
+    }
+    similar
 }
 
 /// Whether `value` is one of the ways in which providers say that a field is not set.

@@ -5,6 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+/// Outputs that name a resource in every account.
+pub const GLOBAL_NAMES: [&str; 2] = ["arn", "self_link"];
+/// Other outputs that a server makes up for each new resource.
+pub const UNIQUE_NAMES: [&str; 5] = ["accessor", "guid", "uid", "unique_id", "uuid"];
+
 /// An object is bound to a resource from the moment it creates or adopts it, and changes or deletes
 /// no other. Nothing in a binding is secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ mod places;
 mod record;
 mod tracker;
 
-pub use binding::{Binding, ResourceKey, SpecMark, stable_digest};
+pub use binding::{Binding, GLOBAL_NAMES, ResourceKey, SpecMark, UNIQUE_NAMES, stable_digest};
 pub use cache::{Cached, StateCache};
 pub use envelope::{
     Envelope, FORMAT_VERSION, FormatError, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, Storage,

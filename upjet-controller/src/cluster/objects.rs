@@ -22,6 +22,7 @@ use crate::{
         conditions::ConditionType,
         conflict::Claim,
         deletion::{Referrers, will_delete_resource},
+        record,
         references::{Resolution, Resolver, named_targets},
     },
     scheduler::{Forget, Memory, Scheduler, Subscriptions},
@@ -127,6 +128,11 @@ impl Objects {
         referrers
     }
 
+    /// The last version of an object that had our annotations, if it has lost them.
+    pub(crate) fn before_replace(&self, uid: &str) -> Option<Arc<Managed>> {
+        self.store.lock().get(uid)?.before_replace.clone()
+    }
+
     /// How many objects hold our finalizer and name this provider config.
     pub(crate) fn count_users_of(&self, key: &ConfigKey) -> usize {
         let lane = LaneId::of(key);
@@ -140,7 +146,7 @@ impl Objects {
     /// Stores a version of an object, unless a later one is known. Returns its UID if the caller
     /// must queue it.
     pub(crate) fn put(&self, kind: KindId, object: Arc<Managed>, source: Source) -> Option<Uid> {
-        let entry = self.entry(kind, object.clone());
+        let mut entry = self.entry(kind, object.clone());
         let lane = entry.lane;
         let mut store = self.store.lock();
         let is_accepted = match store.get(&object.metadata.uid) {
@@ -150,6 +156,13 @@ impl Objects {
         };
         if !is_accepted {
             return None;
+        }
+        if let Some(known) = store.get(&object.metadata.uid) {
+            let former = known.before_replace.as_ref().unwrap_or(&known.object);
+            if record::was_replaced(former, &object) {
+                entry.before_replace = Some(former.clone());
+                entry.claim = known.claim;
+            }
         }
         let (uid, old) = store.put(entry);
         let is_due = self.scheduler.track(&uid, kind, lane, Trigger::of(&object));
@@ -219,6 +232,7 @@ impl Objects {
             } else {
                 Claim::of(kind.position(), &object, binding.as_ref())
             },
+            before_replace: None,
             witness_of: place.map(Topic::place),
             targets: named_targets(self.kinds.catalog(), kind, &object).into(),
             object,

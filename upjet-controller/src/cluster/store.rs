@@ -33,6 +33,8 @@ pub(super) struct Store {
 pub(super) struct Entry {
     pub kind: KindId,
     pub object: Arc<Managed>,
+    /// The last version that had our annotations, if a manifest has replaced the object since.
+    pub before_replace: Option<Arc<Managed>>,
     /// Its provider config.
     pub lane: LaneId,
     pub claim: Option<Claim>,

@@ -9,14 +9,13 @@ use upjet_core::{
     layout::Input,
     managed::{Status, annotation},
 };
-use upjet_state::{Binding, Envelope, LOCATING_SETTINGS, ResourceKey, SpecMark, stable_digest};
+use upjet_state::{
+    Binding, Envelope, GLOBAL_NAMES, LOCATING_SETTINGS, ResourceKey, SpecMark, UNIQUE_NAMES,
+    stable_digest,
+};
 
 use super::facts::{Cause, Diff};
 
-/// Outputs that name a resource in every account.
-const GLOBAL_NAMES: [&str; 2] = ["arn", "self_link"];
-/// Other outputs that a server makes up for each new resource.
-const UNIQUE_NAMES: [&str; 5] = ["accessor", "guid", "uid", "unique_id", "uuid"];
 /// A shorter ID may be a counter, which another server counts through as well.
 const SHORTEST_UNIQUE_ID: usize = 8;
 const MAX_REPLACED_NAMES: usize = 8;

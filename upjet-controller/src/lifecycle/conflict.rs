@@ -31,7 +31,9 @@ impl Claim {
     /// What `object` claims: its bound resource, or else whatever has its external name. `kind` is
     /// the position of its kind, so that both scopes share claims.
     pub(crate) fn of(kind: usize, object: &Managed, binding: Option<&Binding>) -> Option<Self> {
-        if object.metadata.finalizer_index.is_none() || only_observes(object) {
+        let is_bound =
+            binding.is_some_and(|binding| binding.name.is_some()) && !object.is_deleting();
+        if (object.metadata.finalizer_index.is_none() && !is_bound) || only_observes(object) {
             return None;
         }
         let rank = Rank::of(object, binding);
@@ -147,7 +149,8 @@ pub(super) fn policies(object: &Managed) -> Option<Policies> {
     Policies::of(&spec).ok()
 }
 
-fn share_a_token(one: &Managed, other: &Managed) -> bool {
+/// Whether one is a copy of the other, annotations included.
+pub(super) fn share_a_token(one: &Managed, other: &Managed) -> bool {
     let envelope =
         |object: &Managed| Envelope::parse(object.annotation(annotation::STATE)?.as_bytes()).ok();
     match (envelope(one), envelope(other)) {

@@ -85,7 +85,13 @@ pub(crate) enum Refusal {
 pub(crate) fn next_step(facts: Facts, bookkeeping: Bookkeeping) -> Step {
     match (facts.found, facts.intent) {
         (Found::Resource(_), _) if bookkeeping.confirms_place => Step::ConfirmPlace,
-        (Found::Resource(_), Intent::Keep) if bookkeeping.needs_claim => Step::Claim,
+        // The finalizer also keeps a resource that is out of sight from being let go in silence.
+        (
+            Found::Resource(_)
+            | Found::Foreign(Foreign::PlaceUnconfirmed)
+            | Found::Nothing(Absence::PlaceUnconfirmed),
+            Intent::Keep,
+        ) if bookkeeping.needs_claim => Step::Claim,
         (Found::Resource(_), Intent::Keep) if bookkeeping.needs_record => Step::Record,
         // Once the resource is gone, nothing would show what became of the interrupted create.
         (Found::Resource(_), Intent::Delete)

@@ -114,7 +114,7 @@ pub(crate) fn looked_elsewhere(binding: &Binding, sighting: &Sighting) -> bool {
 }
 
 /// The differences that show a resource to be a namesake: the spec asks for one value, another was
-/// read, and only a replacement could change it.
+/// read, and only a replacement could change it, or it is the resource's very ID.
 pub(crate) fn contradictions(seen: &Observation) -> impl Iterator<Item = &Change> {
     let overlap = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
     let is_set = |value: &Value| value.is_known() && !value.is_null() && value.as_str() != Some("");
@@ -129,7 +129,8 @@ pub(crate) fn contradictions(seen: &Observation) -> impl Iterator<Item = &Change
             && (change.from.to_text().is_some() || change.from.children().next().is_some());
         was_read
             && is_set(&change.to)
-            && forcing.any(|path| overlap(path, &change.path))
+            && (forcing.any(|path| overlap(path, &change.path))
+                || change.from == *seen.state.get("id"))
             && !late.any(|(path, _)| change.path.starts_with(path))
     })
 }

@@ -98,6 +98,35 @@ pub(crate) fn will_need_secret(kind: &Kind, desired: &Desired, stores_records: b
     has_secret_output || (stores_records && has_secret_input)
 }
 
+/// Whether a manifest has taken the place of `former`, as with `kubectl replace`. That drops more of
+/// ours than the state annotation, which someone who only wants the stored state gone does not.
+pub(crate) fn was_replaced(former: &Managed, object: &Managed) -> bool {
+    let has_lost = |name| former.annotation(name).is_some() && object.annotation(name).is_none();
+    has_lost(annotation::STATE)
+        && (object.metadata.finalizer_index.is_none()
+            || has_lost(annotation::CREATE_SUCCEEDED)
+            || has_lost(annotation::LATE_INITIALIZED))
+}
+
+/// Our annotations that `former` had, and `object` has lost.
+pub(crate) fn after_replace(former: &Managed, object: &Managed) -> Annotations {
+    let mut annotations = Annotations::default();
+    for name in [
+        annotation::EXTERNAL_NAME,
+        annotation::CREATE_PENDING,
+        annotation::CREATE_SUCCEEDED,
+        annotation::CREATE_FAILED,
+        annotation::STATE,
+        annotation::LATE_INITIALIZED,
+        annotation::REPLACING,
+    ] {
+        if let (Some(value), None) = (former.annotation(name), object.annotation(name)) {
+            annotations.set(name, value);
+        }
+    }
+    annotations
+}
+
 /// The time to record as the start of a new create. The annotations count whole seconds, and it
 /// must come after all that earlier creates left, whatever the clock says.
 pub(crate) fn create_start(object: &Managed, now: Timestamp) -> Timestamp {

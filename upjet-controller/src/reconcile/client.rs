@@ -71,6 +71,11 @@ impl<'a> Client<'a> {
         self.desired.late_init = wanted;
     }
 
+    /// Sets whether the credentials may lead to another place than the one that the object is bound in.
+    pub(super) fn doubt_place(&mut self, is_in_doubt: bool) {
+        self.desired.place_is_in_doubt = is_in_doubt;
+    }
+
     /// Goes on as if the spec had these late-initialized values.
     pub(crate) fn assume_in_spec(&mut self, values: Vec<(upjet_core::Path, Value)>) {
         for (path, value) in values {

@@ -32,7 +32,7 @@ use serde_json::json;
 use tracing::Instrument;
 use upjet_core::{
     Credentials, Error,
-    managed::{Policies, Spec},
+    managed::{Policies, Spec, annotation},
 };
 use upjet_state::OperationTracker;
 
@@ -59,6 +59,7 @@ use crate::{
         late_init::{self, LateInitRun},
         ownership,
         precheck::Precheck,
+        record,
         report::Report,
         requeue::{Requeue, poll_interval},
     },
@@ -381,6 +382,12 @@ impl Reconcile<'_, '_> {
             .acknowledge_request(self.object.get(), self.object.status());
         // Only an edit can make the policies legal.
         let policies = policies.map_err(|error| Stage::Policy.failed(error.do_not_retry()))?;
+        if self.object.get().annotation(annotation::STATE).is_none()
+            && let Some(former) = cluster.objects.before_replace(self.uid)
+        {
+            let lost = record::after_replace(&former, self.object.get());
+            Box::pin(self.object.annotate(&lost)).await?;
+        }
         if self.progress.unsent_create.is_some() {
             Box::pin(create_intent::withdraw_unsent(
                 self.object,

@@ -19,7 +19,7 @@ use crate::{
         create,
         deletion::{self, Referrers, Stall},
         facts::{Diff, Done, Facts, Found, Pace},
-        history::History,
+        history::{Checkpointed, History},
         messages::{Subject, describe_binding},
         ownership::{self, Evidence, Place, Relation},
         precheck::Intent,
@@ -233,6 +233,10 @@ impl Observer<'_> {
     ) -> Result<Observed, EarlyExit> {
         let began = self.clock.now();
         let history = self.client.aim(name, object, &self.state);
+        let bound = ownership::bound_place(object.get(), self.state.binding());
+        self.client.doubt_place(
+            bound.is_some_and(|bound| !self.places.iter().any(|known| known == bound)),
+        );
         let seen = self.client.observe(history).await?;
         Ok(Observed {
             seen,
@@ -315,7 +319,7 @@ impl Observer<'_> {
     ) {
         let managed = object.get();
         let seen = &observed.seen;
-        let relation = self.relation(managed, observed, place);
+        let relation = self.relation(object, observed, place);
         let stored = self.state.binding();
         let mut binding = match (relation, stored) {
             (Relation::Bound(_), Some(stored)) => stored.clone(),
@@ -333,7 +337,9 @@ impl Observer<'_> {
         }
         let formerly_assigned = binding.assigned.take();
         sighting.describe(&mut binding);
-        let reads_back = formerly_assigned.is_some() && formerly_assigned == binding.assigned;
+        let reads_back = formerly_assigned.is_some()
+            && formerly_assigned == binding.assigned
+            && !seen.may_be_echo;
         let is_in_known_place = binding
             .place
             .as_ref()
@@ -401,14 +407,21 @@ impl Observer<'_> {
         assessment.referrers = referrers.deleting;
     }
 
-    fn relation(&self, object: &Managed, observed: &Observed, place: Place) -> Relation {
+    fn relation(&self, object: &ObjectHandle, observed: &Observed, place: Place) -> Relation {
         let is_bound = self.state.binding().is_some_and(|binding| {
-            binding.name.is_some() || object.origin() == Origin::Interrupted
+            binding.name.is_some() || object.get().origin() == Origin::Interrupted
         });
+        // Only the status speaks for it, and the status is of another resource.
+        let shown = &object.status().at_provider["id"];
+        let is_another_than_shown = observed.history.origin == Origin::Untried
+            && observed.history.checkpoint == Checkpointed::No
+            && shown.as_str() != observed.seen.state.get("id").as_str();
         if observed.target != Target::Other && is_bound {
             Relation::Bound(place)
         } else if !self.policies.mutates()
-            || (observed.target != Target::Other && observed.history.has_had_resource())
+            || (observed.target != Target::Other
+                && observed.history.has_had_resource()
+                && !is_another_than_shown)
         {
             Relation::Known
         } else {

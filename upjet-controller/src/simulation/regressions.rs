@@ -13,7 +13,7 @@ use super::{
     kinds::Model,
     replica::POLL,
     stories::MOMENT,
-    user::{Action, condition},
+    user::{Action, condition, manifest},
 };
 use crate::cluster::{
     api::{ApiError, Verb},
@@ -233,4 +233,36 @@ async fn an_object_that_loses_its_annotations_keeps_the_resource_in_its_status()
             "{model:?}"
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn annotations_that_a_manifest_drops_are_put_back() {
+    let mut simulation = Simulation::created(Model::Logical).await;
+    let annotations =
+        |object: Option<serde_json::Value>| object.unwrap()["metadata"]["annotations"].take();
+    simulation.annotate(json!({annotation::ALLOW_REPLACEMENT: null}));
+    simulation.run_for(MOMENT).await;
+    let before = annotations(simulation.object());
+    simulation.edit(Verb::Merge(json!({"metadata": {"annotations": null}})));
+    simulation.run_for(MOMENT).await;
+    assert_eq!(annotations(simulation.object()), before);
+    assert_eq!((simulation.check_end(), simulation.creates()), (Ok(()), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_of_an_object_is_not_told_to_take_over_its_resource() {
+    let mut simulation = Simulation::created(Model::Assigned).await;
+    let mut copy = manifest(Model::Assigned, "copy", "another-size");
+    copy["metadata"]["annotations"] =
+        simulation.object().unwrap()["metadata"]["annotations"].take();
+    let objects = simulation.user.objects.clone();
+    simulation.send(&objects, "copy", Verb::Create(copy));
+    simulation.run_for(MOMENT).await;
+    let copy = simulation.send(&objects, "copy", Verb::Get).unwrap();
+    let message = condition(&copy, "Synced")["message"].as_str().unwrap();
+    assert!(
+        message.contains("is a copy") && !message.contains(annotation::DISTINCT),
+        "{message}"
+    );
+    assert_eq!(simulation.check_end(), Ok(()));
 }

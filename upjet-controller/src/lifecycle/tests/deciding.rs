@@ -97,6 +97,7 @@ fn a_resource_is_claimed_and_recorded_before_it_is_changed_and_anothers_never() 
         for bookkeeping in all_bookkeeping() {
             let is_behind = bookkeeping.needs_claim || bookkeeping.needs_record;
             match next_step(facts, bookkeeping) {
+                Step::Claim if decide(facts) == Decision::Finish(Verdict::PlaceUnconfirmed) => {}
                 Step::ConfirmPlace | Step::Claim | Step::Record => {
                     assert!(matches!(facts.found, Found::Resource(_)), "{facts:?}")
                 }

@@ -1,12 +1,12 @@
 use tokio::time::Instant;
-use upjet_core::managed::annotation;
+use upjet_core::{Observation, Value, managed::annotation};
 use upjet_state::Binding;
 
 use super::*;
 use crate::lifecycle::{
     binding::{for_create, name_to_find, other_name, unused_allow_create},
     deletion::{self, Referrers, Stall},
-    ownership::{Evidence, Relation, foreign},
+    ownership::{Evidence, Relation, contradictions, foreign},
     recreation::Recreations,
 };
 
@@ -71,6 +71,19 @@ fn a_conflict_is_reported_ahead_of_a_namesake() {
         if evidence.relation == Relation::FirstSeen && evidence.has_other_owner {
             assert_eq!(foreign(evidence), Some(Foreign::Conflict));
         }
+    }
+}
+
+#[test]
+fn a_resource_that_an_update_would_rename_is_a_namesake() {
+    let mount = Value::object([
+        ("id", "pki".into()),
+        ("path", "pki".into()),
+        ("note", "old".into()),
+    ]);
+    for (field, expected) in [("path", 1), ("note", 0)] {
+        let seen = Observation::found(mount.clone()).compare(field, Value::from("mine"));
+        assert_eq!(contradictions(&seen).count(), expected, "{field}");
     }
 }
 

@@ -152,6 +152,11 @@ impl Story {
                 self.set_keys(OTHER_ACCOUNT);
                 self.wait().await;
                 self.resize();
+                if self.simulation.world.one_in(2) {
+                    self.simulation.run_for(A_WHILE).await;
+                    self.apply_by_replacing();
+                    self.simulation.run_for(A_WHILE).await;
+                }
                 self.wait().await;
                 self.check_says(
                     "cannot tell whether this is still the same place",
@@ -279,15 +284,23 @@ impl Story {
         }
     }
 
-    async fn replace_manifest(&mut self) -> Result<(), Violation> {
+    fn apply_by_replacing(&self) {
         let first = self.manifest["metadata"]["annotations"].clone();
         let patch = serde_json::from_value(json!([
             {"op": "replace", "path": "/metadata/annotations", "value": first},
-            {"op": "remove", "path": "/metadata/finalizers"},
+            {"op": "add", "path": "/metadata/finalizers", "value": []},
         ]));
         self.simulation.edit(Verb::Patch(patch.expect("a patch")));
-        // Nothing is left to say that a create has replaced the pinned name.
-        if self.is_pinned() {
+    }
+
+    async fn replace_manifest(&mut self) -> Result<(), Violation> {
+        self.apply_by_replacing();
+        if self.simulation.world.one_in(2) {
+            // The controller has seen what the object had before.
+            self.simulation.run_for(A_WHILE).await;
+        } else if self.is_pinned() {
+            // Nothing is left to say that a create has replaced the pinned name.
+            self.simulation.restart();
             self.follow_advice_on_name().await?;
             self.manifest["metadata"]["annotations"] = json!({});
         }
