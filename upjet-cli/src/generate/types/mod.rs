@@ -141,7 +141,7 @@ pub mod {module} {{
 ",
         doc = doc_comment(&kind.schema.block().description, 0),
         type_name = kind.type_name(),
-        settings = json_literal(&serde_json::to_value(&kind.settings)?, 12),
+        settings = json_literal(&serde_json::to_value(stated_settings(kind))?, 12),
         cluster_group = catalog.group(kind, Scope::Cluster),
         namespaced_group = catalog.group(kind, Scope::Namespaced),
         version = kind.version,
@@ -150,4 +150,17 @@ pub mod {module} {{
         plural = kind.plural,
         structs = structs.finish(),
     ))
+}
+
+/// The kind's settings, without those that follow from its type's name.
+fn stated_settings(kind: &Kind) -> upjet::Settings {
+    let implied = upjet::Settings::new().with_plugin_defaults(kind.type_name());
+    let mut settings = kind.settings.clone();
+    if settings.logical == implied.logical {
+        settings.logical = None;
+    }
+    if settings.creation_grace == implied.creation_grace {
+        settings.creation_grace = None;
+    }
+    settings
 }
