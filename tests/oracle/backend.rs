@@ -31,7 +31,8 @@ impl Backend {
         }
     }
 
-    /// Whether a second user of the plugin can update its resources, which is how they are made to drift.
+    /// Whether a second user of the plugin can update its resources, which is how they are made to
+    /// drift.
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self, Self::Aws(_) | Self::Postgres(_))
     }

@@ -1,6 +1,7 @@
 //! The controller's verdict on a resource equals OpenTofu's plan.
 //!
-//! Each trial makes one resource with either tool, disturbs both in the same way, and compares what they would do.
+//! Each trial makes one resource with either tool, disturbs both in the same way, and compares what
+//! they would do.
 
 #![cfg(feature = "plugin")]
 
@@ -23,7 +24,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Verdict {
     Nothing,
     Create,
-    /// With the fields that change. Those that merely become unknown count only if there are no others.
+    /// With the fields that change. Those that merely become unknown count only if there are no
+    /// others.
     Update(BTreeSet<String>),
     /// With the fields that force it.
     Replace(BTreeSet<String>),

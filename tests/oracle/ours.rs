@@ -145,7 +145,8 @@ impl<'a> Ours<'a> {
 }
 
 impl Cluster<'_> {
-    /// Applies the object, with the `initial` arguments in `initProvider`, and returns it once it is reconciled.
+    /// Applies the object, with the `initial` arguments in `initProvider`, and returns it once it
+    /// is reconciled.
     async fn apply(
         &self,
         config: &Config,

@@ -78,7 +78,8 @@ impl Workspace {
             format!("registry.terraform.io/hashicorp/{plugin}"),
         );
         let binary = upjet_testkit::plugin(backend.group(), plugin).await?;
-        // An override needs no `init` and no checksum of a large binary. Without `direct`, no registry is ever asked.
+        // An override needs no `init` and no checksum of a large binary. Without `direct`, no
+        // registry is ever asked.
         let installation = format!(
             "provider_installation {{\n dev_overrides {{ {source:?} = {:?} }}\n filesystem_mirror {{ path = {:?} }}\n}}\n",
             binary.parent().ok_or("the plugin is in no directory")?,

@@ -10,7 +10,8 @@ use upjet_core::managed::{Policies, Spec};
 
 /// How a provider runs. Parse it from the command line, or start from `Options::default()`.
 ///
-/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe names for yours.
+/// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe
+/// names for yours.
 #[derive(Clone, Debug, Parser)]
 #[non_exhaustive]
 pub struct Options {
@@ -47,7 +48,8 @@ pub struct Options {
     #[arg(long, default_value_t = 256, value_parser = positive_count(), value_name = "N")]
     pub max_concurrent_operations: usize,
 
-    /// How long a shutdown waits for running operations before it interrupts them and saves what they return
+    /// How long a shutdown waits for running operations before it interrupts them and saves what
+    /// they return
     #[arg(long, default_value = "1h", value_parser = positive_duration, value_name = "DURATION")]
     pub shutdown_grace: Duration,
 
@@ -100,11 +102,13 @@ pub struct Options {
     )]
     pub webhook_port: u16,
 
-    /// The https:// URL of the webhook server, for --install-crds outside the cluster [default: the provider's Service]
+    /// The https:// URL of the webhook server, for --install-crds outside the cluster [default: the
+    /// provider's Service]
     #[arg(long, value_name = "URL")]
     pub webhook_url: Option<String>,
 
-    /// The folder with the webhook server's tls.crt and tls.key; empty turns webhooks off [default: /tls/server]
+    /// The folder with the webhook server's tls.crt and tls.key; empty turns webhooks off [default:
+    /// /tls/server]
     #[arg(long, env = "CERTS_DIR", value_name = "DIR")]
     pub certs_dir: Option<String>,
 
@@ -120,8 +124,8 @@ pub struct Options {
     pub(crate) go: GoFlags,
 }
 
-// The other flags of a Go provider, so that its Deployment starts this one unchanged. A doc comment here would become
-// the program's description.
+// The other flags of a Go provider, so that its Deployment starts this one unchanged. A doc comment
+// here would become the program's description.
 #[derive(Clone, Debug, Args)]
 pub(crate) struct GoFlags {
     #[arg(long, hide = true)]
@@ -190,7 +194,8 @@ impl Options {
         self.leader_election && !self.go.no_leader_election
     }
 
-    /// The policies of `spec`. With the feature off, any but the default are refused and `initProvider` is dropped.
+    /// The policies of `spec`. With the feature off, any but the default are refused and
+    /// `initProvider` is dropped.
     pub(crate) fn policies_of(&self, spec: &mut Spec) -> upjet_core::Result<Policies> {
         if !self.honours_policies() {
             spec.init_provider = serde_json::Value::Null;
@@ -212,7 +217,8 @@ impl Options {
         self.enable_management_policies && !self.go.no_enable_management_policies
     }
 
-    /// Whether `--skip-default-tags` was passed, for a provider that honors it. One that does not ask gets a warning.
+    /// Whether `--skip-default-tags` was passed, for a provider that honors it. One that does not
+    /// ask gets a warning.
     ///
     /// The flag is hidden from `--help`. Its clap ID, for showing it, is `skip_default_tags`.
     pub fn take_skip_default_tags(&mut self) -> bool {

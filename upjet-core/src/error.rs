@@ -17,7 +17,8 @@ pub struct Diagnostic {
     pub path: Path,
 }
 
-/// Why a call failed. The text ends up in the object's `Synced` condition, with known secrets removed.
+/// Why a call failed. The text ends up in the object's `Synced` condition, with known secrets
+/// removed.
 ///
 /// Any standard error converts with `?`, and for that reason this type is not one itself.
 ///

@@ -8,8 +8,7 @@ use std::{
 use async_trait::async_trait;
 use upjet_core::{
     Change, Desired, Digest, Error, ExternalClient, Hooks, Instance, Kind, Naming, Observation,
-    Outcome, Path, Purpose, Result, Schema, Session, Stored, Value, layout::Input,
-    managed::annotation,
+    Outcome, Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
 };
 use upjet_state::{Cached, StateCache};
 
@@ -22,7 +21,7 @@ use crate::{
     recall::Recall,
     redaction,
     resource::{Resource, keeps_whole_state},
-    unread::{self, Corrections, DeletionEdits},
+    unread::{self, Corrector, DeletionEdits},
 };
 
 /// A plan can depend on the time, so even one for unchanged inputs is made again this often.
@@ -255,7 +254,16 @@ impl NoForkClient {
             return Ok(Observation::absent());
         }
         if self.resource.is_imported || self.resource.incomplete {
-            Box::pin(self.correct_unread(desired, &wanted, &before.state)).await?;
+            let corrector = Corrector {
+                kind: &self.kind,
+                hooks: &self.hooks,
+                session: &*self.session,
+                facts: &self.facts,
+                desired,
+                wanted: &wanted,
+                resource: &mut self.resource,
+            };
+            Box::pin(corrector.correct(&before.state)).await?;
         }
         // A cache entry, and the plan that it remembers, hold only for an unchanged state.
         let cached = if self.resource.instance == before {
@@ -377,70 +385,6 @@ impl NoForkClient {
             && self.session.upgrades_partial_state()
     }
 
-    /// Puts right the arguments that a Read does not return. `before` is the state that was read with.
-    async fn correct_unread(
-        &mut self,
-        desired: &Desired,
-        wanted: &Wanted,
-        before: &Value,
-    ) -> Result<()> {
-        let manages = desired.purpose == Purpose::Manage;
-        if self.resource.is_imported {
-            let guesses =
-                unread::importer_guesses(&self.probe(desired), before, &wanted.config).await;
-            self.correct(
-                guesses
-                    .iter()
-                    .map(|name| (name.clone(), Value::Null))
-                    .collect(),
-            );
-            if manages && !guesses.is_empty() {
-                // If this plan fails, so does the comparison, which reports it.
-                let defaults = unread::defaults(&self.planner(), wanted, guesses).await;
-                self.correct(defaults.unwrap_or_default());
-            }
-        }
-        if manages && self.resource.incomplete && !self.kind.logical {
-            let unconfirmed =
-                unread::unconfirmed_arguments(&self.probe(desired), &wanted.config).await;
-            if unconfirmed.is_empty() {
-                return Ok(());
-            }
-            let state = self.resource.state();
-            let mut former: Corrections = unconfirmed
-                .iter()
-                .map(|name| (name.clone(), state.get(name).clone()))
-                .collect();
-            self.correct(
-                unconfirmed
-                    .into_iter()
-                    .map(|name| (name, Value::Null))
-                    .collect(),
-            );
-            // An argument that only a create can set was set by this one, or the resource would not exist.
-            let planned = self
-                .planner()
-                .plan_update(wanted.config.clone(), &[])
-                .await?;
-            let forcing = self.planner().forcing_paths(&planned);
-            former.retain(|(name, _)| {
-                forcing
-                    .iter()
-                    .any(|path| path.starts_with(&Path::attribute(name)))
-            });
-            self.correct(former);
-        }
-        Ok(())
-    }
-
-    fn correct(&mut self, corrections: Corrections) {
-        let state = &mut self.resource.instance.state;
-        for (name, value) in corrections {
-            state.insert(name, value);
-        }
-        self.kind.schema.block().complete(state);
-    }
-
     /// Learns what is not known yet about the type, from this resource.
     async fn learn(&self, desired: &Desired, wanted: &Wanted) {
         let probe = self.probe(desired);
@@ -467,7 +411,7 @@ impl NoForkClient {
     async fn destroy_as_edited(&mut self, desired: &Desired) -> Result<()> {
         let edits = self.deletion_edits.take().unwrap_or_default();
         let prior = self.resource.state().clone();
-        self.correct(edits.local);
+        unread::apply(&self.kind, &mut self.resource, edits.local);
         match (self.destroy().await, edits.update) {
             (Err(refusal), Some(planned)) if desired.may_update && !refusal.is_uncertain() => {
                 let applied = self
@@ -493,8 +437,8 @@ impl NoForkClient {
         }
     }
 
-    /// What to report when a Read returns the resource with an empty ID. That is no proof that it is
-    /// gone, and the ID must not be lost.
+    /// What to report when a Read returns the resource with an empty ID. That is no proof that it
+    /// is gone, and the ID must not be lost.
     fn without_id(&self, desired: &Desired) -> Result<Observation> {
         if self.resource.record.is_none() || desired.allows_create {
             return Ok(Observation::absent());
@@ -504,7 +448,8 @@ impl NoForkClient {
         seen.external_name = Some(name.clone());
         seen.incomplete = true;
         seen.error = Some(Error::new(format!(
-            "the provider returned an empty ID for {name}. If that resource is gone, annotate this object with {}: \"true\"",
+            "the provider returned an empty ID for {name}. If that resource is gone, annotate this \
+             object with {}: \"true\"",
             annotation::ALLOW_CREATE
         )));
         describe(

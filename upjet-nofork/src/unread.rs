@@ -1,13 +1,13 @@
 //! Arguments that a Read does not return. The state holds whatever was last put there, which is not
 //! always true of the resource. Each function here corrects the state for one such case.
 
-use upjet_core::{Desired, Path, Pattern, Purpose, Result, Value};
+use upjet_core::{Desired, Hooks, Kind, Path, Pattern, Purpose, Result, Session, Value};
 
 use crate::{
     config::Wanted,
     planner::{Planned, Planner},
-    probe::{Probe, is_blank},
-    resource::spec_fingerprints,
+    probe::{Probe, TypeFacts, is_blank},
+    resource::{Resource, spec_fingerprints},
 };
 
 /// New values for top-level fields of the state.
@@ -23,13 +23,101 @@ pub(crate) struct DeletionEdits {
     pub update: Option<Planned>,
 }
 
+/// Puts right a state that has just been read, and that came from an importer or a failed create.
+pub(crate) struct Corrector<'a> {
+    pub kind: &'a Kind,
+    pub hooks: &'a Hooks,
+    pub session: &'a dyn Session,
+    pub facts: &'a TypeFacts,
+    pub desired: &'a Desired,
+    pub wanted: &'a Wanted,
+    pub resource: &'a mut Resource,
+}
+
+impl Corrector<'_> {
+    /// `before` is the state that the Read was given.
+    pub(crate) async fn correct(mut self, before: &Value) -> Result<()> {
+        let manages = self.desired.purpose == Purpose::Manage;
+        if self.resource.is_imported {
+            let guesses = importer_guesses(&self.probe(), before, &self.wanted.config).await;
+            self.clear(&guesses);
+            if manages && !guesses.is_empty() {
+                // If this plan fails, so does the comparison, which reports it.
+                let defaults = defaults(&self.planner(), self.wanted, guesses).await;
+                apply(self.kind, self.resource, defaults.unwrap_or_default());
+            }
+        }
+        if manages && self.resource.incomplete && !self.kind.logical {
+            self.forget_unconfirmed().await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the next update send the arguments that a failed create may not have sent.
+    async fn forget_unconfirmed(&mut self) -> Result<()> {
+        let unconfirmed = unconfirmed_arguments(&self.probe(), &self.wanted.config).await;
+        if unconfirmed.is_empty() {
+            return Ok(());
+        }
+        let mut former = self.clear(&unconfirmed);
+        // An argument that only a create can set was set by this one, or there would be no
+        // resource.
+        let planned = self
+            .planner()
+            .plan_update(self.wanted.config.clone(), &[])
+            .await?;
+        let forcing = self.planner().forcing_paths(&planned);
+        former.retain(|(name, _)| {
+            let field = Path::attribute(name);
+            forcing.iter().any(|path| path.starts_with(&field))
+        });
+        apply(self.kind, self.resource, former);
+        Ok(())
+    }
+
+    /// Sets `fields` to null, and returns what they were.
+    fn clear(&mut self, fields: &[String]) -> Corrections {
+        let state = self.resource.state();
+        let former = fields
+            .iter()
+            .map(|name| (name.clone(), state.get(name).clone()))
+            .collect();
+        let nulls = fields.iter().map(|name| (name.clone(), Value::Null));
+        apply(self.kind, self.resource, nulls.collect());
+        former
+    }
+
+    fn probe(&self) -> Probe<'_> {
+        Probe {
+            kind: self.kind,
+            session: self.session,
+            facts: self.facts,
+            desired: self.desired,
+            instance: &self.resource.instance,
+        }
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            kind: self.kind,
+            hooks: self.hooks,
+            session: self.session,
+            resource: self.resource,
+        }
+    }
+}
+
+pub(crate) fn apply(kind: &Kind, resource: &mut Resource, corrections: Corrections) {
+    let state = &mut resource.instance.state;
+    for (name, value) in corrections {
+        state.insert(name, value);
+    }
+    kind.schema.block().complete(state);
+}
+
 /// The optional arguments that the importer set in `stub`, and that neither the spec nor a Read
 /// says anything about. An importer's `skip_final_snapshot = true` is no observation.
-pub(crate) async fn importer_guesses(
-    probe: &Probe<'_>,
-    stub: &Value,
-    config: &Value,
-) -> Vec<String> {
+async fn importer_guesses(probe: &Probe<'_>, stub: &Value, config: &Value) -> Vec<String> {
     let state = &probe.instance.state;
     let fields = probe.kind.schema.block().fields.iter();
     let mut guesses: Vec<String> = fields
@@ -56,7 +144,7 @@ pub(crate) async fn importer_guesses(
 
 /// The provider's defaults for `fields`, which are null in the state. With those in place, the
 /// fields cause no update.
-pub(crate) async fn defaults(
+async fn defaults(
     planner: &Planner<'_>,
     wanted: &Wanted,
     fields: Vec<String>,
@@ -69,7 +157,7 @@ pub(crate) async fn defaults(
 
 /// The arguments of a half-made resource that no Read confirms. The create may have failed before
 /// it sent them.
-pub(crate) async fn unconfirmed_arguments(probe: &Probe<'_>, config: &Value) -> Vec<String> {
+async fn unconfirmed_arguments(probe: &Probe<'_>, config: &Value) -> Vec<String> {
     let state = &probe.instance.state;
     let names = config.entries().into_iter().flatten().map(|(name, _)| name);
     let is_candidate = |name: &&String| {

@@ -1,4 +1,5 @@
-//! The versioned wrapper around stored state, in the `upjet.rs/state` annotation and in the state Secret.
+//! The versioned wrapper around stored state, in the `upjet.rs/state` annotation and in the state
+//! Secret.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -49,7 +50,8 @@ pub enum FormatError {
     Damaged,
     /// A later release wrote it.
     #[error(
-        "has format version {0}, but this release reads only version {FORMAT_VERSION}; upgrade the provider"
+        "has format version {0}, but this release reads only version {FORMAT_VERSION}; upgrade the \
+         provider"
     )]
     Newer(u64),
 }

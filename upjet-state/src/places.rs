@@ -154,7 +154,8 @@ impl PlaceLedger {
     }
 }
 
-/// The ID of the place that `block` names in plain settings. An empty block names the process's own.
+/// The ID of the place that `block` names in plain settings. An empty block names the process's
+/// own.
 pub fn named_place(block: &Json) -> Option<String> {
     let all = leaves(block);
     let is_among = |path: &str, names: &[&str]| {

@@ -30,7 +30,8 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    /// `namespace` is the provider's own. With `trusts_tenants`, a namespaced ProviderConfig may set anything.
+    /// `namespace` is the provider's own. With `trusts_tenants`, a namespaced ProviderConfig may
+    /// set anything.
     pub(crate) fn new(
         api: Arc<dyn Api>,
         kinds: &Arc<Kinds>,

@@ -128,7 +128,8 @@ impl Store {
         let is_better = move |(other, other_uid): &&(Claim, Uid)| {
             (other.rank, &**other_uid) < (claim.rank, uid)
         };
-        // Equal claims are in the order of their ranks, so the search ends at the first that is no better.
+        // Equal claims are in the order of their ranks, so the search ends at the first that is no
+        // better.
         let equal = move |arguments: Option<Digest>| {
             from(arguments)
                 .take_while(move |(other, _)| other.arguments == arguments)
@@ -155,7 +156,8 @@ impl Store {
             .filter_map(|(_, uid)| self.entries.get_key_value(uid))
     }
 
-    /// Whether the deletion of `entry` waits for that of the object `uid`, directly or through others.
+    /// Whether the deletion of `entry` waits for that of the object `uid`, directly or through
+    /// others.
     pub(super) fn deletion_waits_for(&self, entry: &Entry, uid: &str) -> bool {
         let mut visited = HashSet::new();
         let mut open = vec![entry];

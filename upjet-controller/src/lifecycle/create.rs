@@ -1,7 +1,7 @@
 //! "May I create?" Every rule that keeps one object from making two resources is here.
 //!
-//! The other half of that guarantee is the write that `reconcile::create_intent` makes before a create,
-//! which fails if these rules were applied to a stale object.
+//! The other half of that guarantee is the write that `reconcile::create_intent` makes before a
+//! create, which fails if these rules were applied to a stale object.
 
 use std::time::Duration;
 

@@ -12,7 +12,8 @@
 //! | What is the next step? | [`decide`], from the [`facts`] |
 //! | What must be stored? | [`record`], [`late_init`], [`connection`] |
 //! | Do updates and creates help? | [`update_loop`], [`recreation`] |
-//! | What is the user told? | [`report`], in the words of [`conditions`], [`messages`], [`stops`] and [`letting_go`] |
+//! | What is the user told? | [`report`], in the words of [`conditions`] and [`messages`] |
+//! | Why has it stopped, and what is let go? | [`stops`], [`letting_go`] |
 //! | When is the next reconcile? | [`requeue`] |
 //! | What do references resolve to? | [`references`] |
 

@@ -98,8 +98,8 @@ pub(crate) fn will_need_secret(kind: &Kind, desired: &Desired, stores_records: b
     has_secret_output || (stores_records && has_secret_input)
 }
 
-/// Whether a manifest has taken the place of `former`, as with `kubectl replace`. That drops more of
-/// ours than the state annotation, which someone who only wants the stored state gone does not.
+/// Whether a manifest has taken the place of `former`, as with `kubectl replace`. That drops more
+/// of ours than the state annotation, which someone who only wants the stored state gone does not.
 pub(crate) fn was_replaced(former: &Managed, object: &Managed) -> bool {
     let has_lost = |name| former.annotation(name).is_some() && object.annotation(name).is_none();
     has_lost(annotation::STATE)

@@ -371,7 +371,8 @@ fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
     }
     if !is_ready(target.kind, other, &status) {
         let text = format!(
-            "referenced field was empty (referenced resource may not yet be ready): {name} is not ready"
+            "referenced field was empty (referenced resource may not yet be ready): {name} is not \
+             ready"
         );
         return Err(Problem::Unready(text, other.metadata.uid.as_str().into()));
     }

@@ -159,11 +159,14 @@ impl<'a> Report<'a> {
         last_failure: Option<Stage>,
         stored: &Status,
     ) {
-        let is_retry = last_failure == Some(Stage::Operation(operation))
+        let stage = Stage::Operation(operation);
+        // This is all that a restart or a hand-over leaves of a synchronous kind's failure.
+        let synced = ConditionType::Synced.of(stored);
+        let shows_failure = synced.is_some_and(|synced| synced.message.starts_with(stage.prefix()));
+        let is_retry = last_failure == Some(stage)
             || (last_failure == Some(Stage::UpdateLoop) && operation == Operation::Update)
             || Reason::AsyncFailure(operation).is_in(stored)
-            // All that a restart or a hand-over leaves of a synchronous kind's failure.
-            || ConditionType::Synced.of(stored).is_some_and(|synced| synced.message.starts_with(Stage::Operation(operation).prefix()));
+            || shows_failure;
         if !(is_retry && Reason::ReconcileError.is_in(stored)) {
             self.set(Reason::ReconcileSuccess);
         }

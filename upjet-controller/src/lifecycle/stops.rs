@@ -151,22 +151,23 @@ fn conflict(subject: Subject) -> String {
         .is_some_and(|owner| share_a_token(object, owner))
     {
         return format!(
-            "conflict: the external resource is already managed by {owner}, of which this object is \
-             a copy, so it neither updates nor deletes {}. Delete this object, and apply it again \
-             without the crossplane.io/external-* and {} annotations",
+            "conflict: the external resource is already managed by {owner}, of which this object \
+             is a copy, so it neither updates nor deletes {}. Delete this object, and apply it \
+             again without the crossplane.io/external-* and {} annotations",
             subject.found(),
             annotation::STATE
         );
     }
     let overwritten = if subject.binding.is_some_and(|binding| binding.created) {
-        " Its own create may have overwritten the resource, so check the values that cannot be read back."
+        " Its own create may have overwritten the resource, so check the values that cannot be \
+         read back."
     } else {
         ""
     };
     format!(
         "conflict: the external resource is already managed by {owner}, so this object neither \
-         updates nor deletes {}.{overwritten} Delete this object, or make it name another resource. If the two \
-         are different resources, run: {}",
+         updates nor deletes {}.{overwritten} Delete this object, or make it name another \
+         resource. If the two are different resources, run: {}",
         subject.found(),
         annotate(subject, annotation::DISTINCT, "true")
     )
@@ -186,9 +187,9 @@ fn namesake(subject: Subject) -> String {
             .map(|path| layout.manifest_path(path).to_string()),
     );
     format!(
-        "{} exists and is not adopted, because it differs in {}, which no update should change: {}. It \
-         is probably someone else's, so choose another name. If it is meant for this object, make \
-         the spec say what is observed, or run: {}",
+        "{} exists and is not adopted, because it differs in {}, which no update should change: \
+         {}. It is probably someone else's, so choose another name. If it is meant for this \
+         object, make the spec say what is observed, or run: {}",
         subject.found(),
         field_names(subject.kind, paths.into_iter()),
         subject.differences(),

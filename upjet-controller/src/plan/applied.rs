@@ -1,8 +1,10 @@
-//! What an object would be after an apply, worked out here because even a dry run needs the right to write.
+//! What an object would be after an apply, worked out here because even a dry run needs the right
+//! to write.
 
 use serde_json::{Value as Json, json};
 
-/// `live` without what earlier applies set and `manifest` no longer does, and with `manifest` merged in.
+/// `live` without what earlier applies set and `manifest` no longer does, and with `manifest`
+/// merged in.
 ///
 /// What the controller wrote, such as resolved references and late-initialized values, stays.
 pub(super) fn after_apply(mut live: Json, manifest: &Json) -> Json {

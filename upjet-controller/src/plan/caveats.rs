@@ -36,7 +36,8 @@ pub(super) fn of(kind: &Kind, namespace: Option<&str>, spec: &Json) -> Vec<Strin
 }
 
 impl Search<'_> {
-    /// `initial` is what `initProvider` has in the same place. Another API version may have fields that `layout` lacks.
+    /// `initial` is what `initProvider` has in the same place. Another API version may have fields
+    /// that `layout` lacks.
     fn object(&mut self, layout: Option<&Layout>, object: &Json, initial: &Json, path: &str) {
         for (name, json) in object.as_object().into_iter().flatten() {
             let path = format!("{path}.{name}");
@@ -64,7 +65,8 @@ impl Search<'_> {
         if is_zero(json) && !initial.is_null() && !is_zero(initial) {
             self.note(
                 path,
-                "Go upjet uses initProvider's value in place of this zero value; this one would be enforced",
+                "Go upjet uses initProvider's value in place of this zero value; this one would be \
+                 enforced",
             );
         }
         match (json, form) {

@@ -70,7 +70,8 @@ pub(super) async fn import(
     let kind = &served.catalog.kinds[position];
     if kind.logical && kind.layout.has_secrets {
         return Err(Error::new(format!(
-            "{type_name} cannot be imported: its import ID is its secret, which an external name must never be"
+            "{type_name} cannot be imported: its import ID is its secret, which an external name \
+             must never be"
         )));
     }
     // People expect to see all that is set, and not only what would otherwise change.
@@ -147,7 +148,8 @@ async fn read_by_id(
         let state = &instance.state;
         let plain_name = upjet_nofork::external_name(kind, &hooks, &desired, state)?;
         let mut arguments = essential_arguments(kind, &hooks, state);
-        // In an ID such as `vpc-1@eu-west-1`, the rest says where the resource is. That belongs in the spec.
+        // In an ID such as `vpc-1@eu-west-1`, the rest says where the resource is. That belongs in
+        // the spec.
         let mut rest = id.replacen(&plain_name, "", 1);
         for name in object.kind().locator_fields.iter() {
             if let Some(value) = state

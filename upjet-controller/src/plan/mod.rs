@@ -201,8 +201,8 @@ fn unchecked_kinds(kinds: &Kinds, not_served: &BTreeSet<KindId>) -> Result<Vec<P
     }
     match previews.first() {
         Some(first) if previews.len() == kinds.catalog().kinds.len() => Err(Error::new(format!(
-            "the cluster serves none of this provider's kinds, such as {}; compare `rootGroup`, and \
-             each kind's `group` and `version`, with the installed CRDs",
+            "the cluster serves none of this provider's kinds, such as {}; compare `rootGroup`, \
+             and each kind's `group` and `version`, with the installed CRDs",
             first.object
         ))),
         _ => Ok(previews),

@@ -1,6 +1,7 @@
 //! Finds text that YAML took for a number or a boolean. This is pure.
 //!
-//! The API server refuses such a manifest. A plan would convert it, and show the mode `0644` as `"420"`.
+//! The API server refuses such a manifest. A plan would convert it, and show the mode `0644` as
+//! `"420"`.
 
 use serde_json::Value as Json;
 use upjet_core::{

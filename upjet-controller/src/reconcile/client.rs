@@ -71,7 +71,8 @@ impl<'a> Client<'a> {
         self.desired.late_init = wanted;
     }
 
-    /// Sets whether the credentials may lead to another place than the one that the object is bound in.
+    /// Sets whether the credentials may lead to another place than the one that the object is bound
+    /// in.
     pub(super) fn doubt_place(&mut self, is_in_doubt: bool) {
         self.desired.place_is_in_doubt = is_in_doubt;
     }
@@ -84,8 +85,8 @@ impl<'a> Client<'a> {
         self.desired.late_init = false;
     }
 
-    /// Makes the calls that follow be about the resource with this external name. Returns the object's
-    /// history as it bears on that resource.
+    /// Makes the calls that follow be about the resource with this external name. Returns the
+    /// object's history as it bears on that resource.
     pub(super) fn aim(
         &mut self,
         name: Option<&str>,
@@ -200,8 +201,8 @@ impl Calls<'_> {
     }
 }
 
-/// Fills in the parts of `desired` that depend on the resource's name, or that our own writes to the
-/// object can change.
+/// Fills in the parts of `desired` that depend on the resource's name, or that our own writes to
+/// the object can change.
 fn describe_object(
     desired: &mut Desired,
     name: Option<&str>,

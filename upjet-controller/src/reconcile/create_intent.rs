@@ -16,8 +16,8 @@ pub(super) struct CreateRecorded {
     pub began: Timestamp,
 }
 
-/// Announces a create, which is to be bound as `binding` says. A stale object makes this fail, so it
-/// never causes a second one.
+/// Announces a create, which is to be bound as `binding` says. A stale object makes this fail, so
+/// it never causes a second one.
 ///
 /// `unsent` is set for as long as the annotation may be stored without the create being sent.
 pub(super) async fn record(

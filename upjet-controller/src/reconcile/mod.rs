@@ -6,7 +6,8 @@
 //! | [`inputs`] | what the object asks for |
 //! | [`state_store`] | the stored state |
 //! | [`client`], [`observer`] | the calls to the backend |
-//! | [`steps`] | the loop, with [`claim`], [`binder`], [`create_intent`] and [`results`] for its writes |
+//! | [`steps`] | the loop, with [`operation`] for its calls |
+//! | [`claim`], [`binder`], [`create_intent`], [`recorder`], [`results`] | the loop's writes |
 //! | [`connection_secret`], [`reporter`] | what the user gets to see |
 
 mod binder;

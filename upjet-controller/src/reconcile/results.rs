@@ -69,7 +69,8 @@ impl ResultWriter<'_, '_> {
             Ok(Attempt::Abandoned) => {
                 let name = result.external_name.as_deref().unwrap_or("unnamed");
                 let message = format!(
-                    "another create began while this operation ran; its resource ({name}) may now be unmanaged"
+                    "another create began while this operation ran; its resource ({name}) may now \
+                     be unmanaged"
                 );
                 *unsaved = None;
                 self.events
@@ -105,7 +106,8 @@ impl ResultWriter<'_, '_> {
             let external_name = result.external_name.as_deref();
             match error {
                 WriteError::Stale if attempts <= QUICK_RETRIES => continue,
-                // The reconcile that waits here holds a worker, and would not see a pause or a deletion.
+                // The reconcile that waits here holds a worker, and would not see a pause or a
+                // deletion.
                 _ if age == Age::LeftOver => return Err(error),
                 WriteError::Forbidden(_) if forbidden < FORBIDDEN_RETRIES => forbidden += 1,
                 _ if error.is_permanent() => {

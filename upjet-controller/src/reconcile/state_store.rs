@@ -157,7 +157,8 @@ impl<'a> StateStore<'a> {
         Ok(())
     }
 
-    /// A create has been announced under `envelope`, which discards the former resource's checkpoint.
+    /// A create has been announced under `envelope`, which discards the former resource's
+    /// checkpoint.
     pub(super) fn announced(&mut self, envelope: Envelope) {
         self.loaded = Loaded {
             envelope: Some(envelope),

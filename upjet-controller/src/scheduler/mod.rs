@@ -24,7 +24,8 @@ pub(crate) use self::{
 };
 use crate::keys::{KindId, LaneId, Topic, Trigger, Uid};
 
-/// A change that concerns more objects than this, such as rotated credentials, queues them as polls.
+/// A change that concerns more objects than this, such as rotated credentials, queues them as
+/// polls.
 const MAX_URGENT_DEPENDANTS: usize = 32;
 
 pub(crate) struct Scheduler {

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use super::share::Share;
 use crate::scheduler::Ownership;
 
-/// The deadline is checked on every use, so it holds even if the task that renews the Lease never gets to run.
+/// The deadline is checked on every use, so it holds even if the task that renews the Lease never
+/// gets to run.
 #[derive(Default)]
 pub(crate) struct Assignment(RwLock<Option<Grant>>);
 

@@ -13,12 +13,14 @@ pub(super) struct Timing {
     pub duration: Duration,
 }
 
-/// When each Lease expires. Clocks differ between machines, so that counts from when we first saw its last renewal.
+/// When each Lease expires. Clocks differ between machines, so that counts from when we first saw
+/// its last renewal.
 #[derive(Default)]
 pub(super) struct Expiries(HashMap<String, (Option<String>, Instant)>);
 
 impl Timing {
-    /// How long after it began a renewal a replica may start work. The rest is the margin for clocks that run apart.
+    /// How long after it began a renewal a replica may start work. The rest is the margin for
+    /// clocks that run apart.
     pub(super) fn renew_deadline(self) -> Duration {
         self.duration * 5 / 6
     }
@@ -86,7 +88,8 @@ pub(super) fn holder(lease: &Lease) -> Option<&str> {
         .filter(|holder| !holder.is_empty())
 }
 
-/// `lease`, taken or renewed by `identity`. It keeps its resource version, so writing it is a compare-and-swap.
+/// `lease`, taken or renewed by `identity`. It keeps its resource version, so writing it is a
+/// compare-and-swap.
 pub(super) fn held_by(mut lease: Lease, identity: &str, timing: Timing, now: Timestamp) -> Lease {
     let taken = holder(&lease) != Some(identity);
     let spec = lease.spec.get_or_insert_default();

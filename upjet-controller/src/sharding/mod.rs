@@ -82,7 +82,8 @@ impl Elector {
         }
     }
 
-    /// Takes and renews Leases until `drained`, which comes after the shutdown, and then gives them up.
+    /// Takes and renews Leases until `drained`, which comes after the shutdown, and then gives them
+    /// up.
     pub(crate) async fn run(mut self, drained: CancellationToken) {
         drained.run_until_cancelled(self.renew_for_ever()).await;
         if let Err(error) = bounded(self.timing, self.release()).await {
@@ -204,7 +205,8 @@ impl Elector {
         Ok((share, Pace::Now))
     }
 
-    /// The Leases of sharded replicas. An expired one counts until we have deleted it, which its renewal prevents.
+    /// The Leases of sharded replicas. An expired one counts until we have deleted it, which its
+    /// renewal prevents.
     async fn live_shards(&mut self) -> Result<BTreeMap<String, Lease>, ApiError> {
         let asked = Instant::now();
         let leases = self.shards().await?;
@@ -230,7 +232,8 @@ impl Elector {
         if sharding {
             self.delete(&self.shard_lease, None).await?;
         }
-        // A replica that joins after the list below renews this Lease, so that only one of the two writes succeeds.
+        // A replica that joins after the list below renews this Lease, so that only one of the two
+        // writes succeeds.
         let held = self
             .api
             .get_opt(&self.provider_lease)
@@ -287,7 +290,8 @@ impl Elector {
             .items)
     }
 
-    /// Fails if the Lease has changed since it was read, so a request that is repeated or comes late does no harm.
+    /// Fails if the Lease has changed since it was read, so a request that is repeated or comes
+    /// late does no harm.
     async fn write(&self, lease: Lease) -> Result<(), ApiError> {
         match lease.metadata.resource_version {
             Some(_) => {

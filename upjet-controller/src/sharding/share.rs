@@ -1,8 +1,8 @@
 //! Which objects a replica may work on, given what every replica has published. This is pure.
 //!
-//! A replica's Lease carries its claim: the objects that it may touch. It works on an object only while its own
-//! published claim covers it and no other does. Each publishes before it reads, so of two that claim one object, at
-//! least one sees the other.
+//! A replica's Lease carries its claim: the objects that it may touch. It works on an object only
+//! while its own published claim covers it and no other does. Each publishes before it reads, so of
+//! two that claim one object, at least one sees the other.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +45,8 @@ pub(super) struct Share {
 }
 
 impl Ring {
-    /// The replicas that want work: `replica` unless it is leaving, and those of `others` that are not.
+    /// The replicas that want work: `replica` unless it is leaving, and those of `others` that are
+    /// not.
     pub(super) fn of(replica: &str, leaving: bool, others: &[(String, Claim)]) -> Self {
         let staying = others
             .iter()
@@ -158,7 +159,8 @@ fn key(uid: &str) -> u64 {
     hash(0, uid)
 }
 
-/// FNV-1a, then SplitMix64's finalizer. Replicas of different releases must agree on it, so it can never change.
+/// FNV-1a, then SplitMix64's finalizer. Replicas of different releases must agree on it, so it can
+/// never change.
 fn hash(seed: u64, text: &str) -> u64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     let hash = text.bytes().fold(seed ^ 0xcbf2_9ce4_8422_2325, step);

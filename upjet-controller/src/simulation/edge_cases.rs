@@ -28,7 +28,8 @@ use crate::{
     scheduler::{Next, Subscriptions},
 };
 
-/// A client of an author's own. Only its create knows the token, and an update changes nothing but the ID.
+/// A client of an author's own. Only its create knows the token, and an update changes nothing but
+/// the ID.
 #[derive(Clone)]
 struct Quirky(Arc<World>);
 

@@ -112,7 +112,8 @@ impl State {
 }
 
 impl Simulation {
-    /// What is wrong with the world, given that faults have stopped and the controller has fallen silent.
+    /// What is wrong with the world, given that faults have stopped and the controller has fallen
+    /// silent.
     pub(super) fn check_end(&self) -> Result<(), Violation> {
         let model = self.world.model;
         let world = self.world.state();
@@ -122,7 +123,8 @@ impl Simulation {
             // Without its state, a logical resource is gone.
             let leaked = cloud.alive().next().is_some() && !model.is_logical() && !cloud.late_apply;
             ensure(!leaked, Violation::Leaked)?;
-            // A former owner, or the object before a restore, can write one that is not provably this object's.
+            // A former owner, or the object before a restore, can write one that is not provably
+            // this object's.
             let excused = world
                 .struck
                 .iter()

@@ -1,4 +1,5 @@
-//! Single stories with no random faults: stored state, panics, costs, slow operations and rare races.
+//! Single stories with no random faults: stored state, panics, costs, slow operations and rare
+//! races.
 
 use std::time::Duration;
 

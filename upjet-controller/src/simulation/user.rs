@@ -1,4 +1,5 @@
-//! The person who owns the object: edits it, deletes it, restores it, and does what its conditions say.
+//! The person who owns the object: edits it, deletes it, restores it, and does what its conditions
+//! say.
 
 use std::collections::VecDeque;
 
@@ -202,7 +203,8 @@ impl Simulation {
             && adopted
             && !self.user.deleted
         {
-            // Nobody knows what an interrupted create asked for, so an edit since then passes for drift.
+            // Nobody knows what an interrupted create asked for, so an edit since then passes for
+            // drift.
             world.cloud.wanted_zone.clone_from(&zone);
             json!({"spec": {"forProvider": {"zone": zone}}})
         } else {

@@ -46,7 +46,8 @@ async fn nearly_every_aws_resource_type_has_a_crd_that_the_api_server_accepts() 
     assert!(total > 1500 && refused.len() * 100 <= total);
 }
 
-/// The scopes differ in the same few ways for every kind, so the types, and the sampled ones, take turns.
+/// The scopes differ in the same few ways for every kind, so the types, and the sampled ones, take
+/// turns.
 fn crd(catalog: &Catalog, kind: &Kind, index: usize) -> Result<Json, CrdError> {
     managed_crd(catalog, kind, Scope::ALL[(index + index / SAMPLE_STEP) % 2])
 }

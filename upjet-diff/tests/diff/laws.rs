@@ -27,7 +27,8 @@ fn plan(block: &Block, prior: &Value, config: &Value) -> Value {
     proposed_state(block, prior, &config)
 }
 
-/// Chooses each null computed attribute, as a provider would. In a set, sets inside are left alone: they pair exactly.
+/// Chooses each null computed attribute, as a provider would. In a set, sets inside are left alone:
+/// they pair exactly.
 fn fill(choose: &mut dyn FnMut(&Type) -> Value, block: &Block, value: &mut Value, in_set: bool) {
     let Value::Object(members) = value else {
         return;

@@ -7,7 +7,8 @@ use upjet_core::Result;
 use upjet_terraform::find;
 use upjet_testkit::{Group, plugin_dir};
 
-/// A mirror with a binary for each `host/namespace/type/version`, and a newest version for another platform only.
+/// A mirror with a binary for each `host/namespace/type/version`, and a newest version for another
+/// platform only.
 async fn mirror(packages: &[&str]) -> Result<TempDir> {
     let real = find(&plugin_dir(Group::Base).await?, "hashicorp/random", None)?;
     let platform = real.parent().unwrap().file_name().unwrap();

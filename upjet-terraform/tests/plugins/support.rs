@@ -33,7 +33,8 @@ pub(crate) fn empty() -> Arc<Credentials> {
 
 /// Writes an executable shell script.
 pub(crate) fn script(path: &Path, body: &str) -> Result<PathBuf> {
-    // A file that we had open for writing could be busy in another test's forked child, so `cp` makes the real one.
+    // A file that we had open for writing could be busy in another test's forked child, so `cp`
+    // makes the real one.
     let draft = path.with_extension("draft");
     fs::write(&draft, format!("#!/bin/sh\n{body}\n"))?;
     fs::set_permissions(&draft, fs::Permissions::from_mode(0o755))?;

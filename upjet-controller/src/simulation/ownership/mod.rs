@@ -1,5 +1,6 @@
-//! Seeded stories of day two: keys, names and manifests change under an object, among resources that
-//! are not its own. It must never harm one of those, make a second one, or let its own go unsaid.
+//! Seeded stories of day two: keys, names and manifests change under an object, among resources
+//! that are not its own. It must never harm one of those, make a second one, or let its own go
+//! unsaid.
 
 mod accounts;
 mod story;
