@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use upjet_e2e::{Result, name, until};
-use upjet_testkit::condition;
 
 use crate::provider;
 
@@ -41,7 +40,8 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
         let mut sleep = rig.manifest(
             "time/Sleep",
             how,
-            json!({"forProvider": {"destroyDuration": "8s"}}),
+            // Only an object that keeps its resource does not wait for the other finalizers.
+            json!({"forProvider": {"createDuration": "1ms"}, "deletionPolicy": "Orphan"}),
         );
         sleep["metadata"]["annotations"] = json!({PAUSED: "true"});
         cluster.apply_value(&sleep).await?;
@@ -55,14 +55,11 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
         );
 
         let mark = cluster.mark();
+        rig.annotate(&sleep, PAUSED, json!("true")).await?;
         cluster.delete(&sleep).await?;
-        cluster
-            .wait_until(&sleep, "the delete", |it| {
-                condition(it, "Ready")["reason"] == "Deleting"
-            })
-            .await?;
-        // This moves ours up the list while the resource is being deleted.
+        // This moves ours up the list.
         cluster.patch(&sleep, finalizers([THEIRS[1], OURS])).await?;
+        rig.annotate(&sleep, PAUSED, Value::Null).await?;
         let left = cluster.wait_until(&sleep, "ours to go", |it| {
             !it["metadata"]["finalizers"].to_string().contains(OURS)
         });
