@@ -293,7 +293,15 @@ async fn lost_state_is_reported_never_regenerated_and_blocks_neither_repair_nor_
     }
     rig.resume().await?;
     for password in &all {
-        rig.failure(password, "the stored state is lost").await?;
+        if name(password).starts_with("noannotation") {
+            // It finds the Secret that it wrote.
+            let is_back = |it: &Value| annotation(it, STATE) == annotation(password, STATE);
+            rig.cluster
+                .wait_until(password, "its annotation", is_back)
+                .await?;
+        } else {
+            rig.failure(password, "the stored state is lost").await?;
+        }
     }
     assert_eq!(published(&rig, &all).await?, original);
 
