@@ -101,6 +101,8 @@ impl From<&str> for PluginSource {
 fn plugin_options(options: &Options) -> PluginOptions {
     PluginOptions::default()
         .max_processes(options.max_plugins)
+        .max_age(options.plugin_max_age)
+        .log(options.plugin_log)
         .memory_limit(options.plugin_memory_limit_mib.saturating_mul(1 << 20))
         .pass_env(&options.plugin_env)
         // A process that stopped between two polls would be started again for each.

@@ -32,6 +32,9 @@ pub(super) struct Target {
     /// An environment variable to pass on to the plugin; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     plugin_env: Vec<String>,
+    /// Show the plugin's own log from this level up: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL")]
+    plugin_log: Option<tracing::level_filters::LevelFilter>,
 }
 
 impl Target {
@@ -50,6 +53,7 @@ impl Target {
         options.namespace = self.namespace.or(options.namespace);
         options.trust_namespaced_configs |= self.trust_namespaced_configs;
         options.plugin_env.extend(self.plugin_env);
+        options.plugin_log = self.plugin_log.unwrap_or(options.plugin_log);
         init_logging(&options);
         // This installs the panic hook, which keeps a secret in a hook's panic off stderr.
         upjet_controller::prepare_process();

@@ -57,12 +57,13 @@ impl Controller {
             clock,
             deletion_settling,
         } = environment;
+        let kinds = Arc::new(Kinds::new(served));
         let limits = Limits {
+            has_rounds: kinds.providers().iter().any(|it| it.has_costly_sessions()),
             rate: options.max_reconcile_rate.max(1),
             workers: options.max_concurrent_reconciles.max(1),
             operations: options.max_concurrent_operations.max(1),
         };
-        let kinds = Arc::new(Kinds::new(served));
         let scheduler = Arc::new(Scheduler::new(limits, options.poll, replica));
         let trusts_tenants = options.trust_namespaced_configs;
         let cluster = Arc::new(Cluster::new(

@@ -22,6 +22,11 @@ pub(crate) struct Topic(Digest);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct LaneId(Digest);
 
+/// The objects of a lane that get a fair share of it together: those of one namespace, or of one
+/// cluster-scoped kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct GroupId(Digest);
+
 /// A digest of the parts of an object whose change calls for a reconcile. The status is not
 /// among them, and the finalizers of others only are once a deletion waits for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,6 +79,12 @@ impl Topic {
 impl LaneId {
     pub(crate) fn of(provider_config: impl Hash) -> Self {
         Self(Digest::of(provider_config))
+    }
+}
+
+impl GroupId {
+    pub(crate) fn of(kind: KindId, namespace: Option<&str>) -> Self {
+        Self(Digest::of(namespace.ok_or(kind)))
     }
 }
 

@@ -6,6 +6,7 @@ use clap::{
     Arg, ArgAction, Args, Parser, ValueEnum,
     builder::{BoolishValueParser, RangedU64ValueParser},
 };
+use tracing::level_filters::LevelFilter;
 use upjet_core::managed::{Policies, Spec};
 
 /// How a provider runs. Parse it from the command line, or start from `Options::default()`.
@@ -76,6 +77,15 @@ pub struct Options {
     /// Plugin processes that run at once; each serves one provider config
     #[arg(long, default_value_t = 16, value_parser = positive_count(), value_name = "N")]
     pub max_plugins: usize,
+
+    /// How long a plugin process takes new calls. Keep it below the lifetime of the plugin's login
+    #[arg(long, default_value = "10m", value_parser = positive_duration, value_name = "DURATION")]
+    pub plugin_max_age: Duration,
+
+    /// Show the plugin's own log from this level up: off, error, warn, info, debug or trace. Known
+    /// secrets are removed, but it can hold others
+    #[arg(long, default_value = "off", value_name = "LEVEL")]
+    pub plugin_log: LevelFilter,
 
     /// Replace a plugin process whose memory has grown by this many MiB
     #[arg(long, default_value_t = 256, value_name = "MIB")]

@@ -37,6 +37,38 @@ pub struct Error {
     diagnostics: Vec<Diagnostic>,
     effect: Effect,
     retry: Retry,
+    may_be_stale: bool,
+}
+
+/// Something that a provider advises against or wants known, and that fails nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it says, and about which field.
+    pub diagnostic: Diagnostic,
+    /// It is about the provider config, and not about the resource.
+    pub is_about_config: bool,
+}
+
+impl Warning {
+    /// A warning about the resource's field at `path`.
+    pub fn at(path: Path, message: impl fmt::Display) -> Self {
+        Self {
+            diagnostic: Diagnostic {
+                message: message.to_string(),
+                path,
+            },
+            is_about_config: false,
+        }
+    }
+
+    /// A warning about the provider config.
+    pub fn about_config(message: impl fmt::Display) -> Self {
+        Self {
+            is_about_config: true,
+            ..Self::at(Path::default(), message)
+        }
+    }
 }
 
 /// What is known of the failed call's effect. When two errors are joined, the later variant wins.
@@ -74,6 +106,7 @@ impl Error {
             }],
             effect: Effect::Unstated,
             retry: Retry::Backoff,
+            may_be_stale: false,
         }
     }
 
@@ -127,12 +160,26 @@ impl Error {
         self.retry
     }
 
+    /// Says that the cause may be the session itself, such as a login that has expired, so that a
+    /// [renewed](crate::Session::renew) one may succeed.
+    #[must_use]
+    pub fn of_stale_session(mut self) -> Self {
+        self.may_be_stale = true;
+        self
+    }
+
+    /// Whether the error is marked [`of_stale_session`](Self::of_stale_session).
+    pub fn may_be_of_stale_session(&self) -> bool {
+        self.may_be_stale
+    }
+
     /// Both errors as one. It claims no more about the effect than either, and waits the longer.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
         self.diagnostics.extend(other.diagnostics);
         self.effect = self.effect.max(other.effect);
         self.retry = self.retry.max(other.retry);
+        self.may_be_stale |= other.may_be_stale;
         self
     }
 

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
-use crate::{Change, ConnectionDetails, Credentials, Error, Managed, Path, Result, Value, json};
+use crate::{
+    Change, ConnectionDetails, Credentials, Error, Managed, Path, Result, Value, Warning, json,
+};
 
 /// Makes a client for one reconcile of one object.
 #[async_trait]
@@ -46,6 +48,17 @@ pub trait ExternalClient: Send + Sync {
 
     /// Deletes the resource.
     async fn delete(&mut self, desired: &Desired) -> Result<()>;
+
+    /// Hears that `observe` or `prepare_create` failed. Returning true says that the client has
+    /// made a fresh start, as by logging in again, and has that call tried once more.
+    fn renew(&mut self, _failure: &Error) -> bool {
+        false
+    }
+
+    /// The warnings since this was last asked. Each becomes an event, once, and a note in `plan`.
+    fn take_warnings(&mut self) -> Vec<Warning> {
+        Vec::new()
+    }
 }
 
 /// What an object asks for, with references and Secrets resolved.

@@ -29,7 +29,7 @@ pub use self::{
     },
     config::{ConfigRules, ConfigSpec, CustomConfig, TenantKeys},
     digest::Digest,
-    error::{Diagnostic, Error, Result, Retry},
+    error::{Diagnostic, Error, Result, Retry, Warning},
     external::{
         Checkpoint, Connecter, Desired, ExternalClient, Observation, Origin, Outcome, Purpose,
         Replacement, Search, Stored,
@@ -45,7 +45,9 @@ pub use self::{
         template::{Template, TemplateError},
         versions,
     },
-    provider::{Applied, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session},
+    provider::{
+        Applied, Caller, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session,
+    },
     terraform::{
         change::Change,
         json, msgpack,

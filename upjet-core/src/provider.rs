@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use crate::{Block, Credentials, Error, Path, Result, Schema, Value};
+use crate::{Block, Credentials, Digest, Error, Kind, Path, Result, Schema, Value, Warning};
 
 /// A source of resource types: a Terraform plugin, or native resources.
 #[async_trait]
@@ -19,6 +19,22 @@ pub trait Provider: Send + Sync {
     /// The provider as configured by `credentials`. This is called on every reconcile, so it must
     /// be cheap when they are unchanged. Whatever serves the session stays alive while it is held.
     async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>>;
+
+    /// Like [`configure`](Self::configure), for the calls of one reconcile of `caller`. It lets a
+    /// provider keep an object that does harm apart from the others.
+    async fn configure_for(
+        &self,
+        credentials: &Arc<Credentials>,
+        _caller: Caller,
+    ) -> Result<Arc<dyn Session>> {
+        self.configure(credentials).await
+    }
+
+    /// Whether serving a provider config costs much even when it has nothing to do. The polls of a
+    /// small config then come together, so that it can rest in between.
+    fn has_costly_sessions(&self) -> bool {
+        false
+    }
 
     /// Tells that `credentials` were rotated or deleted, so that what serves them can go once its
     /// sessions end. They may still be passed to [`configure`](Self::configure) later.
@@ -97,6 +113,46 @@ pub trait Session: Send + Sync {
             "there is no data source {}",
             schema.name()
         )))
+    }
+
+    /// Hears of a failure that is about to be shown. Returns true if the calls that follow go to a
+    /// fresh session, in which case the work is tried once more.
+    fn renew(&self, _failure: &Error) -> bool {
+        false
+    }
+
+    /// Why the resource with this last known state may have vanished with the session that made it.
+    /// A new one would go the same way, so none is made.
+    fn why_short_lived(&self, _schema: &Schema, _state: &Value) -> Option<String> {
+        None
+    }
+
+    /// The warnings that calls have returned since this was last asked.
+    fn take_warnings(&self) -> Vec<Warning> {
+        Vec::new()
+    }
+}
+
+/// The object that a session's calls are about.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Caller {
+    /// Its kind.
+    pub kind: Arc<Kind>,
+    /// The same for as long as the object exists.
+    pub object: Digest,
+    /// Changes when the user edits or deletes it, or asks for a reconcile.
+    pub version: Digest,
+}
+
+impl Caller {
+    /// The given `version` of an `object` of this kind.
+    pub fn new(kind: Arc<Kind>, object: Digest, version: Digest) -> Self {
+        Self {
+            kind,
+            object,
+            version,
+        }
     }
 }
 

@@ -68,6 +68,7 @@ fn config(catalog: &Catalog, scope: Scope) -> Json {
         ("status", status.described("The config's state.")),
     ]);
     let columns = vec![
+        column("READY", ".status.conditions[?(@.type=='Ready')].status"),
         age_column(),
         column("SECRET-NAME", ".spec.credentials.secretRef.name").with("priority", 1),
     ];

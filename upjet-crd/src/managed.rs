@@ -143,8 +143,13 @@ fn schema(kind: &Kind, layout: &Layout, scope: Scope) -> Json {
     } else {
         "Reads"
     };
+    let notice = if kind.schema.block().deprecated {
+        "Deprecated. "
+    } else {
+        ""
+    };
     let about = format!(
-        "{verb} one {}. {}",
+        "{verb} one {}. {notice}{}",
         kind.type_name(),
         kind.schema.block().description.trim()
     );

@@ -28,7 +28,7 @@ pub(crate) fn cluster_rules(catalog: &Catalog) -> Vec<PolicyRule> {
             SECRETS,
             &["get", "list", "watch", "create", "patch", "delete"],
         ),
-        rule(EVENTS, &["create", "patch"]),
+        rule(EVENTS, &["get", "create", "patch"]),
     ];
     rules.extend(group_rules(
         &reconciled,

@@ -8,7 +8,8 @@ use std::{
 use async_trait::async_trait;
 use upjet_core::{
     Change, Desired, Digest, Error, ExternalClient, Hooks, Instance, Kind, Naming, Observation,
-    Outcome, Purpose, Result, Schema, Session, Stored, Value, layout::Input, managed::annotation,
+    Outcome, Purpose, Result, Schema, Session, Stored, Value, Warning, layout::Input,
+    managed::annotation,
 };
 use upjet_state::{Cached, StateCache};
 
@@ -42,6 +43,8 @@ pub(crate) struct NoForkClient {
     planned: Option<Planned>,
     /// What the last observation found that a deletion must honour.
     deletion_edits: Option<Box<DeletionEdits>>,
+    /// Those that were taken from the session before it answered a probe.
+    warnings: Vec<Warning>,
 }
 
 #[async_trait]
@@ -62,11 +65,13 @@ impl ExternalClient for NoForkClient {
             {
                 imagined.state.insert("id", "not-created-yet");
             }
+            self.warnings.extend(self.session.take_warnings());
             let probe = Probe {
                 instance: &imagined,
                 ..self.probe(desired)
             };
             Box::pin(probe.learn_forcing_arguments(&planned.config)).await;
+            self.drop_warnings_of_probes();
         }
         self.planned = Some(planned);
         Ok(())
@@ -195,6 +200,15 @@ impl ExternalClient for NoForkClient {
         self.resource.instance = Instance::default();
         self.cache_state(desired, None)
     }
+
+    fn renew(&mut self, failure: &Error) -> bool {
+        self.session.renew(failure)
+    }
+
+    fn take_warnings(&mut self) -> Vec<Warning> {
+        self.warnings.extend(self.session.take_warnings());
+        std::mem::take(&mut self.warnings)
+    }
 }
 
 impl NoForkClient {
@@ -216,6 +230,7 @@ impl NoForkClient {
             resource: Resource::default(),
             planned: None,
             deletion_edits: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -250,6 +265,7 @@ impl NoForkClient {
         }
         let before = std::mem::replace(&mut self.resource.instance, fresh);
         if self.resource.state().is_null() {
+            self.check_worth_recreating(desired, &before.state)?;
             self.cache.remove(&desired.object.metadata.uid);
             return Ok(Observation::absent());
         }
@@ -284,7 +300,9 @@ impl NoForkClient {
             self.resource.incomplete = false;
         }
         if manages && !self.kind.logical {
+            self.warnings.extend(self.session.take_warnings());
             self.learn(desired, &wanted).await;
+            self.drop_warnings_of_probes();
         }
         if desired.purpose == Purpose::Delete {
             Box::pin(self.find_deletion_edits(desired, &wanted)).await?;
@@ -356,7 +374,16 @@ impl NoForkClient {
     ) -> Option<CleanPlan> {
         let now = tokio::time::Instant::now().into_std();
         let credentials = desired.credentials.digest();
-        let inputs = Digest::of((&wanted.config, &wanted.held, desired.purpose, credentials));
+        let request = desired
+            .object
+            .annotation(annotation::RECONCILE_REQUESTED_AT);
+        let inputs = Digest::of((
+            &wanted.config,
+            &wanted.held,
+            desired.purpose,
+            credentials,
+            request,
+        ));
         let late_init = desired.late_init && !self.resource.incomplete;
         // A renewal comes due with time alone, and must not be late.
         let may_renew = desired.object.is_marked(annotation::ALLOW_REPLACEMENT);
@@ -394,6 +421,12 @@ impl NoForkClient {
         if !keeps_whole_state(&self.kind) && self.facts.has_unknown_fields(self.resource.state()) {
             Box::pin(probe.learn_rebuilt_fields()).await;
         }
+    }
+
+    /// A probe's state is made up, so its warnings are not about this resource.
+    fn drop_warnings_of_probes(&mut self) {
+        let warnings = self.session.take_warnings().into_iter();
+        self.warnings.extend(warnings.filter(|it| it.is_about_config));
     }
 
     async fn find_deletion_edits(&mut self, desired: &Desired, wanted: &Wanted) -> Result<()> {
@@ -435,6 +468,23 @@ impl NoForkClient {
             }
             (destroyed, _) => destroyed,
         }
+    }
+
+    /// Fails if the resource, whose `last` state this is, may have vanished with the login that made
+    /// it, as its successor would.
+    fn check_worth_recreating(&self, desired: &Desired, last: &Value) -> Result<()> {
+        let would_recreate = self.resource.record.is_some() && desired.purpose == Purpose::Manage;
+        if !would_recreate || desired.allows_create {
+            return Ok(());
+        }
+        let Some(why) = self.session.why_short_lived(&self.kind.schema, last) else {
+            return Ok(());
+        };
+        Err(Error::new(format!(
+            "the resource is gone, and no new one is made: {why}. To make one anyway, annotate \
+             this object with {}: \"true\"",
+            annotation::ALLOW_CREATE
+        )))
     }
 
     /// What to report when a Read returns the resource with an empty ID. That is no proof that it

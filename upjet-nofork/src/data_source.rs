@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use upjet_core::{
-    Desired, Error, ExternalClient, Hooks, Kind, Observation, Outcome, Result, Session,
+    Desired, Error, ExternalClient, Hooks, Kind, Observation, Outcome, Result, Session, Warning,
 };
 
 use crate::{config::Wanted, describe::describe, naming};
@@ -42,6 +42,14 @@ impl ExternalClient for DataSourceClient {
 
     async fn delete(&mut self, _: &Desired) -> Result<()> {
         Err(read_only())
+    }
+
+    fn renew(&mut self, failure: &Error) -> bool {
+        self.session.renew(failure)
+    }
+
+    fn take_warnings(&mut self) -> Vec<Warning> {
+        self.session.take_warnings()
     }
 }
 

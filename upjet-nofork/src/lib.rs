@@ -26,7 +26,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use upjet_core::{
-    Connecter, Credentials, Desired, ExternalClient, Kind, Mode, Provider, Result, Schema,
+    Caller, Connecter, Credentials, Desired, Digest, ExternalClient, Kind, Managed, Mode, Provider,
+    Result, Schema, managed::annotation,
 };
 use upjet_state::StateCache;
 
@@ -66,7 +67,11 @@ impl Connecter for NoForkConnecter {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
         let kind = self.kind.clone();
         let hooks = kind.hooks.for_config(&desired.credentials).await?;
-        let session = self.provider.configure(&desired.credentials).await?;
+        let caller = caller(&kind, &desired.object);
+        let session = self
+            .provider
+            .configure_for(&desired.credentials, caller)
+            .await?;
         if kind.mode == Mode::DataSource {
             return Ok(Box::new(DataSourceClient {
                 kind,
@@ -93,4 +98,10 @@ impl Connecter for NoForkConnecter {
     fn retire(&self, credentials: &Credentials) {
         self.kind.hooks.retire(credentials);
     }
+}
+
+fn caller(kind: &Arc<Kind>, object: &Managed) -> Caller {
+    let request = object.annotation(annotation::RECONCILE_REQUESTED_AT);
+    let version = Digest::of((object.metadata.generation, request));
+    Caller::new(kind.clone(), Digest::of(&object.metadata.uid), version)
 }

@@ -119,6 +119,14 @@ impl ExternalClient for OwnClient {
         let request = self.request(desired)?;
         self.inner.delete(&request.desired).await
     }
+
+    fn renew(&mut self, failure: &Error) -> bool {
+        self.inner.renew(failure)
+    }
+
+    fn take_warnings(&mut self) -> Vec<upjet_core::Warning> {
+        self.inner.take_warnings()
+    }
 }
 
 impl Request {

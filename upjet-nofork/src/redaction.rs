@@ -1,6 +1,6 @@
 //! Takes known secrets out of text that came from a provider.
 
-use upjet_core::{Desired, Error, Kind, Redactor, Value};
+use upjet_core::{Desired, Error, Kind, Redactor, Value, Warning};
 
 /// The secrets that one object's provider knows, and could quote.
 pub struct Redaction(Redactor);
@@ -21,6 +21,12 @@ impl Redaction {
     /// `text` without the secrets.
     pub fn text(&self, text: &str) -> String {
         self.0.redact(text)
+    }
+
+    /// `warning` without the secrets.
+    pub fn warning(&self, mut warning: Warning) -> Warning {
+        warning.diagnostic.message = self.text(&warning.diagnostic.message);
+        warning
     }
 
     /// `error` without the secrets.

@@ -42,6 +42,8 @@ pub(crate) struct Connection {
     abandoned: CancellationToken,
     applies: AtomicUsize,
     interrupted: AtomicBool,
+    /// We have ended a process that did nothing wrong.
+    dismissed: AtomicBool,
 }
 
 /// Counts one running Apply.
@@ -72,6 +74,7 @@ impl Connection {
             abandoned,
             applies: 0.into(),
             interrupted: false.into(),
+            dismissed: false.into(),
         })
     }
 
@@ -88,7 +91,17 @@ impl Connection {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        !self.sender.is_closed()
+        !self.sender.is_closed() && !self.process().is_some_and(Process::has_ended)
+    }
+
+    /// Whether the process has died, or hung and was killed.
+    pub(crate) fn has_crashed(&self) -> bool {
+        !self.is_open() && !self.dismissed.load(Ordering::Relaxed)
+    }
+
+    /// Notes that the end of the process, which is about to come, is no crash.
+    pub(crate) fn dismiss(&self) {
+        self.dismissed.store(true, Ordering::Relaxed);
     }
 
     pub(crate) async fn lost(&self) {
@@ -173,7 +186,7 @@ impl Connection {
         };
         // Calls on a lost connection are not cancelled. They end by themselves, and the response
         // to one may already be in the receive buffer.
-        if self.is_open() {
+        if !self.sender.is_closed() {
             self.abandoned.cancel();
         }
         ending
@@ -208,6 +221,9 @@ impl Connection {
             _ => None,
         };
         Error::new(match ending {
+            _ if broken && self.dismissed.load(Ordering::Relaxed) => {
+                "the plugin was stopped before it answered".to_owned()
+            }
             Some(ending) => format!("the plugin {ending}"),
             None if broken => format!("lost the connection to the plugin: {}", status.message()),
             None => format!(

@@ -1,29 +1,60 @@
 //! A plugin's diagnostics and attribute paths, in our terms.
 
-use upjet_core::{Error, Path, Result, Step, Type};
+use upjet_core::{Error, Path, Result, Step, Type, Warning};
 
 use crate::wire::{AttributePath, Diagnostic, PathStep};
 
 const WARNING: i32 = 2;
+
+/// How backends say that we ask too much. A diagnostic has no code, so its words must do.
+const THROTTLING: [&str; 9] = [
+    "code: 429",
+    "error 429",
+    "rate exceeded",
+    "rate limit",
+    "ratelimit",
+    "requestlimitexceeded",
+    "slowdown",
+    "throttl",
+    "too many requests",
+];
 
 /// Fails with every diagnostic that is not a warning. Their paths refer to a value of type `ty`.
 pub(crate) fn check(ty: &Type, diagnostics: Vec<Diagnostic>) -> Result<()> {
     let errors = diagnostics
         .into_iter()
         .filter(|diagnostic| diagnostic.severity != WARNING)
-        .map(|diagnostic| to_error(ty, diagnostic));
+        .map(|diagnostic| {
+            let (at, message) = explain(ty, diagnostic);
+            Error::at(at, message)
+        });
     match errors.reduce(Error::and) {
         Some(error) => Err(error),
         None => Ok(()),
     }
 }
 
-fn to_error(ty: &Type, diagnostic: Diagnostic) -> Error {
+/// The warnings among `diagnostics`.
+pub(crate) fn warnings(ty: &Type, diagnostics: &[Diagnostic]) -> impl Iterator<Item = Warning> {
+    let warnings = diagnostics.iter().filter(|it| it.severity == WARNING);
+    warnings.map(move |diagnostic| {
+        let (at, message) = explain(ty, diagnostic.clone());
+        Warning::at(at, message)
+    })
+}
+
+/// Whether the backend refused because of our rate. A new login would only add to it.
+pub(crate) fn is_throttling(error: &Error) -> bool {
+    let text = error.to_string().to_lowercase();
+    THROTTLING.iter().any(|words| text.contains(words))
+}
+
+fn explain(ty: &Type, diagnostic: Diagnostic) -> (Path, String) {
     // Line breaks are kept, so that the redactor still recognises a secret that spans lines.
     let mut parts = vec![diagnostic.summary.trim(), diagnostic.detail.trim()];
     parts.retain(|part| !part.is_empty());
     let at = diagnostic.attribute.map(|attribute| path(ty, attribute));
-    Error::at(at.unwrap_or_default(), parts.join(": "))
+    (at.unwrap_or_default(), parts.join(": "))
 }
 
 /// The part of `path` that can be followed in a value of type `ty`.

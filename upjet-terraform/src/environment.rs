@@ -31,6 +31,24 @@ const ALWAYS_PASSED: &[&str] = &[
     "https_proxy",
     "no_proxy",
 ];
+/// How the big clouds and Kubernetes give a pod its identity. Without them, a plugin would fall
+/// back on that of the node.
+const POD_IDENTITY: &[&str] = &[
+    "ALIBABA_CLOUD_*",
+    "ALICLOUD_*",
+    "ARM_*",
+    "AWS_*",
+    "AZURE_*",
+    "CLOUDSDK_*",
+    "GCE_METADATA_*",
+    "GOOGLE_*",
+    "IDENTITY_ENDPOINT",
+    "IDENTITY_HEADER",
+    "KUBERNETES_SERVICE_HOST",
+    "KUBERNETES_SERVICE_PORT",
+    "MSI_ENDPOINT",
+    "MSI_SECRET",
+];
 /// A socket's path can be 107 bytes long. Our directory and the plugin's file name take up to 31.
 const LONGEST_TEMP_DIR: usize = 70;
 
@@ -54,43 +72,89 @@ pub(crate) fn private_dir() -> Result<TempDir> {
     })
 }
 
-/// The whole environment of a plugin process. `ours` is the environment of this process.
-pub(crate) fn variables(
-    binary: &Path,
-    dir: &Path,
-    certificate: &str,
-    options: &PluginOptions,
-    ours: impl Iterator<Item = (OsString, OsString)>,
-) -> BTreeMap<OsString, OsString> {
-    let pair = |(name, value): (&str, &OsStr)| (name.into(), value.to_owned());
-    let provider_log = format!("TF_LOG_PROVIDER_{}", provider_name(binary));
-    let defaults = [
-        ("PATH", "/usr/local/bin:/usr/bin:/bin".as_ref()),
-        ("HOME", dir.as_os_str()),
-        ("TF_LOG_SDK", "off".as_ref()),
-        (&provider_log, "off".as_ref()),
-    ];
-    let protocol = [
-        ("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE.as_ref()),
-        ("PLUGIN_PROTOCOL_VERSIONS", "5,6".as_ref()),
-        ("PLUGIN_UNIX_SOCKET_DIR", dir.as_os_str()),
-        ("PLUGIN_CLIENT_CERT", certificate.as_ref()),
-    ];
-    let mut variables = BTreeMap::from(defaults.map(pair));
-    variables.extend(
-        ours.filter(|(name, _)| name.to_str().is_some_and(|name| is_passed(name, options))),
-    );
-    variables.extend(options.env.iter().cloned());
-    variables.extend(protocol.map(pair));
-    variables
+/// What decides the environment of one process, apart from its directory.
+#[derive(Clone, Copy)]
+pub(crate) struct Environment<'a> {
+    pub(crate) options: &'a PluginOptions,
+    pub(crate) has_pod_identity: bool,
+    pub(crate) tuning: Tuning,
 }
 
-fn is_passed(name: &str, options: &PluginOptions) -> bool {
-    let matches = |pattern: &String| match pattern.strip_suffix('*') {
-        Some(prefix) => name.starts_with(prefix),
-        None => pattern == name,
+/// What the plugin's Go runtime should save. `docs/performance.md` has the figures.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tuning {
+    /// A small plugin has little to gain.
+    Nothing,
+    /// For a large plugin that soon ends: it collects garbage rarely, and on no second core.
+    Cpu,
+    /// For a large plugin that stays: most of its heap is schemas, and never becomes garbage.
+    Memory,
+}
+
+impl Tuning {
+    fn variables(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Nothing => &[],
+            Self::Cpu => &[("GOGC", "200"), ("GOMAXPROCS", "1")],
+            Self::Memory => &[("GOGC", "25")],
+        }
+    }
+}
+
+impl Environment<'_> {
+    /// The whole environment. `ours` is that of this process.
+    pub(crate) fn variables(
+        self,
+        binary: &Path,
+        dir: &Path,
+        certificate: &str,
+        ours: impl Iterator<Item = (OsString, OsString)>,
+    ) -> BTreeMap<OsString, OsString> {
+        let pair = |(name, value): (&str, &OsStr)| (name.into(), value.to_owned());
+        let provider_log = format!("TF_LOG_PROVIDER_{}", provider_name(binary));
+        let level = self.options.log.to_string();
+        let defaults = [
+            ("PATH", "/usr/local/bin:/usr/bin:/bin".as_ref()),
+            ("HOME", dir.as_os_str()),
+            ("TF_LOG_SDK", level.as_ref()),
+            (&provider_log, level.as_ref()),
+        ];
+        let protocol = [
+            ("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE.as_ref()),
+            ("PLUGIN_PROTOCOL_VERSIONS", "5,6".as_ref()),
+            ("PLUGIN_UNIX_SOCKET_DIR", dir.as_os_str()),
+            ("PLUGIN_CLIENT_CERT", certificate.as_ref()),
+        ];
+        let mut variables = BTreeMap::from(defaults.map(pair));
+        let tuning = self.tuning.variables().iter();
+        variables.extend(tuning.map(|(name, value)| (name.into(), value.into())));
+        variables.extend(ours.filter(|(name, _)| name.to_str().is_some_and(|it| self.passes(it))));
+        variables.extend(self.options.env.iter().cloned());
+        variables.extend(protocol.map(pair));
+        variables
+    }
+
+    fn passes(self, name: &str) -> bool {
+        let matches = |pattern: &str| match pattern.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => pattern == name,
+        };
+        ALWAYS_PASSED.contains(&name)
+            || self.options.passed_env.iter().any(|it| matches(it))
+            || (self.has_pod_identity && POD_IDENTITY.iter().any(|it| matches(it)))
+    }
+}
+
+/// The values of those of `variables` whose names say that they are secret.
+pub(crate) fn secrets(variables: &BTreeMap<OsString, OsString>) -> impl Iterator<Item = &str> {
+    let is_secret = |name: &str| {
+        let words = ["CREDENTIALS", "HEADER", "KEY", "PASS", "SECRET", "TOKEN"];
+        words.iter().any(|word| name.contains(word))
     };
-    ALWAYS_PASSED.contains(&name) || options.passed_env.iter().any(matches)
+    let secrets = variables
+        .iter()
+        .filter(move |(name, _)| name.to_str().is_some_and(is_secret));
+    secrets.filter_map(|(_, value)| value.to_str())
 }
 
 /// `GOOGLE_BETA` for `terraform-provider-google-beta_v7.0.0`.

@@ -1,8 +1,8 @@
 //! Long-lived Terraform provider plugins for upjet.
 //!
 //! A [`Plugin`] serves an unmodified provider binary, over plugin protocol 5 or 6, as an
-//! [`upjet_core::Provider`]. It keeps one supervised process for each distinct provider
-//! configuration. It needs Linux.
+//! [`upjet_core::Provider`]. It starts a supervised process for each provider configuration
+//! that has work, and replaces it when it grows old or fails. It needs Linux.
 //!
 //! ```no_run
 //! # use upjet_core::{Provider, Selection};
@@ -14,21 +14,27 @@
 //! # Ok(()) }
 //! ```
 
+mod call;
 mod connection;
+mod container;
 mod diagnostics;
 mod environment;
 mod handshake;
 mod launcher;
+mod log;
 mod mirror;
 mod options;
 mod plugin;
 mod pool;
 mod process;
 mod procfs;
+mod router;
 mod schema;
+mod sensitive;
 mod session;
 mod stderr;
 mod tls;
+mod vault;
 mod watchdog;
 mod wire;
 

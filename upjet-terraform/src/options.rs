@@ -2,15 +2,21 @@
 
 use std::{ffi::OsString, fmt, time::Duration};
 
+use tracing::level_filters::LevelFilter;
+
 /// Limits and environment of a [`Plugin`](crate::Plugin)'s processes.
 #[derive(Clone)]
 pub struct PluginOptions {
     pub(crate) max_processes: usize,
+    pub(crate) max_age: Duration,
     pub(crate) drain_patience: Duration,
+    pub(crate) linger: Duration,
     pub(crate) idle_timeout: Duration,
     pub(crate) start_timeout: Duration,
     pub(crate) hang_timeout: Duration,
     pub(crate) memory_limit: u64,
+    pub(crate) total_memory: Option<u64>,
+    pub(crate) log: LevelFilter,
     pub(crate) passed_env: Vec<String>,
     pub(crate) env: Vec<(OsString, OsString)>,
 }
@@ -19,11 +25,15 @@ impl Default for PluginOptions {
     fn default() -> Self {
         Self {
             max_processes: 16,
+            max_age: Duration::from_mins(10),
             drain_patience: Duration::from_secs(10),
+            linger: Duration::from_secs(2),
             idle_timeout: Duration::from_secs(30 * 60),
             start_timeout: Duration::from_secs(120),
             hang_timeout: Duration::from_secs(30),
             memory_limit: 256 << 20,
+            total_memory: None,
+            log: LevelFilter::OFF,
             passed_env: Vec::new(),
             env: Vec::new(),
         }
@@ -42,6 +52,14 @@ impl PluginOptions {
         }
     }
 
+    /// How long a process takes new calls. Providers log in once, and a login expires.
+    ///
+    /// The default is 10 minutes.
+    #[must_use]
+    pub fn max_age(self, max_age: Duration) -> Self {
+        Self { max_age, ..self }
+    }
+
     /// How long a process that is finishing its calls keeps others waiting for its place.
     ///
     /// After that it no longer counts towards [`max_processes`](Self::max_processes). At most
@@ -54,9 +72,16 @@ impl PluginOptions {
         }
     }
 
-    /// How long an unused process is kept. Keep it above the poll interval.
+    /// How long an unused process is kept when there are several configurations.
     ///
-    /// The default is 30 minutes.
+    /// The one that was used last stays 5 times as long, and one whose configuration is often
+    /// needed 30 times. The default is 2 seconds.
+    #[must_use]
+    pub fn linger(self, linger: Duration) -> Self {
+        Self { linger, ..self }
+    }
+
+    /// The longest that an unused process is kept. The default is 30 minutes.
     #[must_use]
     pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
         Self {
@@ -92,6 +117,28 @@ impl PluginOptions {
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self {
             memory_limit: bytes,
+            ..self
+        }
+    }
+
+    /// How many bytes this process and its plugins may take together. Starts wait for room.
+    ///
+    /// The default is the container's memory limit, if it has one.
+    #[must_use]
+    pub fn total_memory(self, bytes: u64) -> Self {
+        Self {
+            total_memory: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Passes the plugin's own log on to ours from this level up, without the secrets that we know.
+    ///
+    /// The default is off.
+    #[must_use]
+    pub fn log(self, level: impl Into<LevelFilter>) -> Self {
+        Self {
+            log: level.into(),
             ..self
         }
     }

@@ -3,16 +3,17 @@
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use upjet_core::{Credentials, Provider, ProviderSchema, Result, Selection, Session};
+use upjet_core::{Caller, Credentials, Provider, ProviderSchema, Result, Selection, Session};
 
 use crate::{
     AddressError, PluginOptions,
     handshake::Handshake,
     launcher::{Launcher, Origin},
     pool::Pool,
+    router::Router,
 };
 
-/// A Terraform provider plugin, with one supervised process for each distinct configuration.
+/// A Terraform provider plugin, with a supervised process for each configuration that has work.
 ///
 /// Processes start on first use, on the caller's Tokio runtime. After the plugin is dropped, each
 /// process ends when its last session does.
@@ -42,6 +43,14 @@ pub struct PluginStats {
     pub crashes: u64,
     /// Processes that were replaced because their memory grew.
     pub recycled: u64,
+    /// Processes that were replaced because of their age.
+    pub expired: u64,
+    /// Processes that were replaced because a call failed in them.
+    pub renewed: u64,
+    /// Objects whose calls run apart, because they were running when a process crashed.
+    pub suspects: u64,
+    /// Whether starts are waiting because there is no memory for another process.
+    pub is_short_of_memory: bool,
 }
 
 impl Plugin {
@@ -91,7 +100,19 @@ impl Provider for Plugin {
     }
 
     async fn configure(&self, credentials: &Arc<Credentials>) -> Result<Arc<dyn Session>> {
-        Ok(self.pool.session(credentials).await?)
+        Ok(Router::open(&self.pool, credentials, None).await?)
+    }
+
+    async fn configure_for(
+        &self,
+        credentials: &Arc<Credentials>,
+        caller: Caller,
+    ) -> Result<Arc<dyn Session>> {
+        Ok(Router::open(&self.pool, credentials, Some(caller)).await?)
+    }
+
+    fn has_costly_sessions(&self) -> bool {
+        true
     }
 
     fn retire(&self, credentials: &Credentials) {
@@ -108,6 +129,10 @@ impl Provider for Plugin {
             ("plugin_failed_starts_total", stats.failed_starts),
             ("plugin_crashes_total", stats.crashes),
             ("plugin_recycled_total", stats.recycled),
+            ("plugin_expired_total", stats.expired),
+            ("plugin_renewed_total", stats.renewed),
+            ("plugin_suspects", stats.suspects),
+            ("plugin_short_of_memory", stats.is_short_of_memory.into()),
         ]
     }
 

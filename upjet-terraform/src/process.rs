@@ -24,10 +24,15 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use upjet_core::{Error, Result};
 
-use crate::{PluginOptions, environment, handshake::Handshake, stderr::StderrSummary};
+use crate::{
+    environment::{self, Environment},
+    handshake::Handshake,
+    log::Log,
+    stderr::{Panic, StderrSummary},
+};
 
 /// A longer line is read in pieces.
-const LONGEST_LINE: u64 = 16 * 1024;
+const LONGEST_LINE: u64 = 256 * 1024;
 /// How long a process that should be ending is waited for.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 
@@ -35,6 +40,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(5);
 pub(crate) struct Process {
     pid: u32,
     summary: Arc<Mutex<StderrSummary>>,
+    log: Option<Arc<Log>>,
     kill: CancellationToken,
     ending: watch::Receiver<Option<String>>,
 }
@@ -45,13 +51,18 @@ impl Process {
     pub(crate) async fn start(
         binary: &Path,
         certificate: &str,
-        options: &PluginOptions,
+        environment: Environment<'_>,
+        log: Option<Log>,
     ) -> Result<(Self, Handshake)> {
         let dir = environment::private_dir()?;
         // A bare name would be searched for on PATH.
         let mut command = Command::new(path::absolute(binary)?);
-        let variables =
-            environment::variables(binary, dir.path(), certificate, options, env::vars_os());
+        let variables = environment.variables(binary, dir.path(), certificate, env::vars_os());
+        if let Some(log) = &log {
+            for secret in environment::secrets(&variables) {
+                log.hide(&secret.into());
+            }
+        }
         command.env_clear().envs(variables);
         command
             .stdin(Stdio::null())
@@ -64,24 +75,25 @@ impl Process {
                 _ => error.into(),
             })?;
         let stdout = child.stdout.take().expect("stdout is piped");
-        let process = Self::supervise(child, dir);
+        let process = Self::supervise(child, dir, log.map(Arc::new));
         let handshake = process.read_handshake(stdout).await?;
         Ok((process, handshake))
     }
 
-    fn supervise(mut child: Child, dir: TempDir) -> Self {
+    fn supervise(mut child: Child, dir: TempDir, log: Option<Arc<Log>>) -> Self {
         let (announce, ending) = watch::channel(None);
         let pid = child.id().expect("the child has not been waited for");
         let process = Self {
             pid,
             summary: Arc::default(),
+            log: log.clone(),
             kill: CancellationToken::new(),
             ending,
         };
         let summary = process.summary.clone();
         let kill = process.kill.clone();
         let stderr = child.stderr.take().expect("stderr is piped");
-        let reader = tokio::spawn(read_stderr(stderr, summary.clone()));
+        let reader = tokio::spawn(read_stderr(stderr, summary.clone(), log));
         let group = ProcessGroup(pid);
         tokio::spawn(async move {
             kill.run_until_cancelled(child.wait()).await;
@@ -116,6 +128,20 @@ impl Process {
 
     pub(crate) fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// Its own log, if that is turned on.
+    pub(crate) fn log(&self) -> Option<&Log> {
+        self.log.as_deref()
+    }
+
+    /// The panic that it has printed, if any.
+    pub(crate) fn panic(&self) -> Option<Panic> {
+        self.summary.lock().panic().cloned()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ending.borrow().is_some()
     }
 
     /// Stops keeping the text of its stderr. Call this before sending it any secret.
@@ -156,10 +182,21 @@ impl Drop for ProcessGroup {
     }
 }
 
-async fn read_stderr(stderr: ChildStderr, summary: Arc<Mutex<StderrSummary>>) {
+async fn read_stderr(
+    stderr: ChildStderr,
+    summary: Arc<Mutex<StderrSummary>>,
+    log: Option<Arc<Log>>,
+) {
     let mut stderr = BufReader::new(stderr);
+    let mut begins_line = true;
     while let Some(line) = next_line(&mut stderr).await {
         summary.lock().record(&line);
+        // A secret that is cut in two would not be recognised.
+        let ends_line = line.ends_with('\n');
+        if let Some(log) = log.as_ref().filter(|_| begins_line && ends_line) {
+            log.record(&line);
+        }
+        begins_line = ends_line;
     }
 }
 

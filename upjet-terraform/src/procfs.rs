@@ -4,10 +4,19 @@ use std::{fs, path::Path};
 
 /// The resident memory that the process shares with no other (`RssAnon`), in bytes.
 pub(crate) fn private_memory(pid: u32) -> Option<u64> {
+    status_bytes(pid, "RssAnon:")
+}
+
+/// The resident pages of its binary (`RssFile`), which all processes of a plugin share.
+pub(crate) fn shared_memory(pid: u32) -> Option<u64> {
+    status_bytes(pid, "RssFile:")
+}
+
+fn status_bytes(pid: u32, label: &str) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status
         .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"))?
+        .find_map(|line| line.strip_prefix(label))?
         .split_whitespace()
         .next()?;
     Some(kib.parse::<u64>().ok()? * 1024)

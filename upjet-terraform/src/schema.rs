@@ -135,18 +135,23 @@ impl Decoder {
             .block_types
             .into_iter()
             .map(|nested| inner.nested_block(nested));
-        let mut decoded = Block::new().describe(block.description);
+        let description = describe(&block.deprecation_message, block.description);
+        let mut decoded = Block::new().describe(description);
+        decoded.deprecated = block.deprecated;
         decoded.fields = attributes.chain(blocks).collect::<Result<_>>()?;
         Ok(decoded)
     }
 
     fn attribute(self, encoded: Bytes) -> Result<(String, Field)> {
         let attribute = wire::Attribute::decode(encoded.clone())?;
-        let (nested, write_only) = match self.protocol {
-            Protocol::V5 => (None, wire::AttributeV5::decode(encoded)?.write_only),
+        let (nested, write_only, deprecation) = match self.protocol {
+            Protocol::V5 => {
+                let rest = wire::AttributeV5::decode(encoded)?;
+                (None, rest.write_only, rest.deprecation_message)
+            }
             Protocol::V6 => {
                 let rest = wire::AttributeV6::decode(encoded)?;
-                (rest.nested_type, rest.write_only)
+                (rest.nested_type, rest.write_only, rest.deprecation_message)
             }
         };
         let shape = match nested {
@@ -162,7 +167,8 @@ impl Decoder {
                 .map_err(Error::from),
         };
         let shape = shape.map_err(|error| error.under(Step::Attribute(attribute.name.clone())))?;
-        let mut field = Field::optional(shape).describe(attribute.description);
+        let mut field =
+            Field::optional(shape).describe(describe(&deprecation, attribute.description));
         field.required = attribute.required;
         field.optional = attribute.optional;
         field.computed = attribute.computed;
@@ -174,7 +180,7 @@ impl Decoder {
 
     fn nested_block(self, nested: wire::NestedBlock) -> Result<(String, Field)> {
         let block = nested.block.unwrap_or_default();
-        let description = block.description.clone();
+        let description = describe(&block.deprecation_message, block.description.clone());
         let deprecated = block.deprecated;
         let body = self
             .nested(nested.nesting, block)
@@ -200,4 +206,15 @@ impl Decoder {
         };
         Ok(Nested::new(nesting, self.block(block)?))
     }
+}
+
+/// `description`, after what the provider says to use instead, unless it says that already.
+fn describe(deprecation: &str, description: String) -> String {
+    let deprecation = deprecation.trim().trim_end_matches('.');
+    if description.contains(deprecation) {
+        return description;
+    }
+    format!("{deprecation}. {description}")
+        .trim_end()
+        .to_owned()
 }

@@ -1,16 +1,20 @@
-//! Calls about resources, to a configured plugin.
+//! Calls about resources, to one configured process.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
-use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 use upjet_core::{
-    Applied, Error, Identity, Instance, Plan, Result, Schema, Session, Value, json, msgpack,
+    Applied, Error, Identity, Instance, Plan, Result, Schema, Value, Warning, json, msgpack,
 };
 
 use crate::{
     connection::Connection,
-    diagnostics::{self, check},
+    diagnostics,
     schema::Profile,
     wire::{self, DynamicValue, IdentityData, Method},
 };
@@ -21,25 +25,54 @@ pub(crate) const CAPABILITIES: Option<wire::ClientCapabilities> = Some(wire::Cli
 
 /// The right to call one process, shared by all its callers.
 pub(crate) struct PluginSession {
+    /// Its member of the pool.
+    pub(crate) member: u64,
     pub(crate) connection: Arc<Connection>,
     pub(crate) profile: Arc<Profile>,
+    pub(crate) began: Instant,
+    /// When it is due to be replaced.
+    pub(crate) deadline: Instant,
+    /// Even those who hold it should make their next call elsewhere.
+    pub(crate) is_replaced: AtomicBool,
+    /// A Read, Plan or Apply has succeeded in it.
+    pub(crate) has_worked: AtomicBool,
     /// Lets the process end when the last holder is done.
     pub(crate) _release: DropGuard,
 }
 
-#[async_trait]
-impl Session for PluginSession {
-    async fn validate(&self, schema: &Schema, config: &Value) -> Result<()> {
+/// A session, and where to put the warnings that it gives one caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Calls<'a> {
+    pub(crate) session: &'a PluginSession,
+    pub(crate) warnings: &'a Mutex<Vec<Warning>>,
+}
+
+impl PluginSession {
+    /// Whether one who holds it may make another call without asking the pool.
+    pub(crate) fn is_current(&self) -> bool {
+        !self.is_replaced.load(Ordering::Relaxed)
+            && self.connection.is_open()
+            && Instant::now() < self.deadline
+    }
+}
+
+// These are the calls of [`upjet_core::Session`], which says what they mean.
+impl Calls<'_> {
+    pub(crate) async fn validate(&self, schema: &Schema, config: &Value) -> Result<()> {
         let request = wire::ValidateRequest {
             type_name: schema.name().into(),
             config: pack(schema, config)?,
             client_capabilities: CAPABILITIES,
         };
-        let reply: wire::Diagnostics = self.connection.call(Method::VALIDATE, request).await?;
-        check(schema.ty(), reply.diagnostics)
+        let reply: wire::Diagnostics = self
+            .session
+            .connection
+            .call(Method::VALIDATE, request)
+            .await?;
+        self.check(schema, reply.diagnostics)
     }
 
-    async fn upgrade_state(
+    pub(crate) async fn upgrade_state(
         &self,
         schema: &Schema,
         version: i64,
@@ -61,12 +94,16 @@ impl Session for PluginSession {
             version,
             raw_state,
         };
-        let reply: wire::UpgradeResponse = self.connection.call(Method::UPGRADE, request).await?;
-        check(schema.ty(), reply.diagnostics)?;
+        let reply: wire::UpgradeResponse = self
+            .session
+            .connection
+            .call(Method::UPGRADE, request)
+            .await?;
+        self.check(schema, reply.diagnostics)?;
         unpack(schema, reply.upgraded_state)
     }
 
-    async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance> {
+    pub(crate) async fn read(&self, schema: &Schema, current: &Instance) -> Result<Instance> {
         let request = wire::ReadRequest {
             type_name: schema.name().into(),
             current_state: pack(schema, &current.state)?,
@@ -74,19 +111,19 @@ impl Session for PluginSession {
             client_capabilities: CAPABILITIES,
             current_identity: self.identity(schema, current),
         };
-        let reply: wire::ReadResponse = self.connection.call(Method::READ, request).await?;
-        check(schema.ty(), reply.diagnostics)?;
+        let reply: wire::ReadResponse = self.session.connection.call(Method::READ, request).await?;
+        self.check_work(schema, reply.diagnostics)?;
         self.instance(schema, reply.new_state, reply.private, reply.new_identity)
     }
 
-    async fn plan(
+    pub(crate) async fn plan(
         &self,
         schema: &Schema,
         prior: &Instance,
         proposed: &Value,
         config: &Value,
     ) -> Result<Plan> {
-        if config.is_null() && !self.profile.capabilities.plan_destroy {
+        if config.is_null() && !self.session.profile.capabilities.plan_destroy {
             let mut planned = Instance::default();
             planned.private.clone_from(&prior.private);
             planned.identity.clone_from(&prior.identity);
@@ -101,8 +138,8 @@ impl Session for PluginSession {
             client_capabilities: CAPABILITIES,
             prior_identity: self.identity(schema, prior),
         };
-        let reply: wire::PlanResponse = self.connection.call(Method::PLAN, request).await?;
-        check(schema.ty(), reply.diagnostics)?;
+        let reply: wire::PlanResponse = self.session.connection.call(Method::PLAN, request).await?;
+        self.check_work(schema, reply.diagnostics)?;
         let paths = reply
             .requires_replace
             .into_iter()
@@ -116,7 +153,7 @@ impl Session for PluginSession {
         Ok(Plan::new(planned, paths.collect()))
     }
 
-    async fn apply(
+    pub(crate) async fn apply(
         &self,
         schema: &Schema,
         prior: &Value,
@@ -132,7 +169,7 @@ impl Session for PluginSession {
                 planned_private: planned.private.clone(),
                 planned_identity: self.identity(schema, planned),
             };
-            self.connection.apply(request).await
+            self.session.connection.apply(request).await
         };
         match reply.await {
             Ok(reply) => self.applied(schema, reply),
@@ -140,14 +177,18 @@ impl Session for PluginSession {
         }
     }
 
-    async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {
+    pub(crate) async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {
         let request = wire::ImportRequest {
             type_name: schema.name().into(),
             id: id.into(),
             client_capabilities: CAPABILITIES,
         };
-        let reply: wire::ImportResponse = self.connection.call(Method::IMPORT, request).await?;
-        check(schema.ty(), reply.diagnostics)?;
+        let reply: wire::ImportResponse = self
+            .session
+            .connection
+            .call(Method::IMPORT, request)
+            .await?;
+        self.check_work(schema, reply.diagnostics)?;
         // An importer may add related resources of other types.
         let imported = reply
             .imported_resources
@@ -158,7 +199,7 @@ impl Session for PluginSession {
         self.instance(schema, imported.state, imported.private, imported.identity)
     }
 
-    async fn read_data_source(&self, schema: &Schema, config: &Value) -> Result<Value> {
+    pub(crate) async fn read_data_source(&self, schema: &Schema, config: &Value) -> Result<Value> {
         let request = || {
             pack(schema, config).map(|config| wire::DataRequest {
                 type_name: schema.name().into(),
@@ -166,22 +207,44 @@ impl Session for PluginSession {
             })
         };
         let reply: wire::Diagnostics = self
+            .session
             .connection
             .call(Method::VALIDATE_DATA, request()?)
             .await?;
-        check(schema.ty(), reply.diagnostics)?;
-        let reply: wire::DataResponse = self.connection.call(Method::READ_DATA, request()?).await?;
-        check(schema.ty(), reply.diagnostics)?;
+        self.check(schema, reply.diagnostics)?;
+        let reply: wire::DataResponse = self
+            .session
+            .connection
+            .call(Method::READ_DATA, request()?)
+            .await?;
+        self.check_work(schema, reply.diagnostics)?;
         unpack(schema, reply.state)
     }
-}
 
-impl PluginSession {
+    /// Keeps the warnings among `diagnostics`, and fails with the others.
+    fn check(&self, schema: &Schema, diagnostics: Vec<wire::Diagnostic>) -> Result<()> {
+        let warnings = diagnostics::warnings(schema.ty(), &diagnostics);
+        self.warnings.lock().extend(warnings);
+        diagnostics::check(schema.ty(), diagnostics)
+    }
+
+    /// Like [`check`](Self::check), for a call that may need the backend.
+    fn check_work(&self, schema: &Schema, diagnostics: Vec<wire::Diagnostic>) -> Result<()> {
+        match self.check(schema, diagnostics) {
+            Ok(()) => {
+                self.session.has_worked.store(true, Ordering::Relaxed);
+                Ok(())
+            }
+            Err(error) if diagnostics::is_throttling(&error) => Err(error),
+            Err(error) => Err(error.of_stale_session()),
+        }
+    }
+
     /// The identity to send. One from another version of the identity schema is left out, and the
     /// next Read returns a fresh one.
     fn identity(&self, schema: &Schema, instance: &Instance) -> Option<IdentityData> {
         let identity = instance.identity.as_ref()?;
-        if identity.version != self.profile.identity_version(schema) {
+        if identity.version != self.session.profile.identity_version(schema) {
             return None;
         }
         let data = DynamicValue {
@@ -207,13 +270,13 @@ impl PluginSession {
         let packed = packed.filter(|packed| !matches!(packed[..], [] | [MSGPACK_NIL]));
         let mut instance = Instance::new(unpack(schema, state)?);
         instance.private = private;
-        instance.identity =
-            packed.map(|packed| Identity::new(self.profile.identity_version(schema), packed));
+        instance.identity = packed
+            .map(|packed| Identity::new(self.session.profile.identity_version(schema), packed));
         Ok(instance)
     }
 
     fn applied(&self, schema: &Schema, reply: wire::ApplyResponse) -> Applied {
-        let error = check(schema.ty(), reply.diagnostics).err();
+        let error = self.check_work(schema, reply.diagnostics).err();
         let instance = match reply.new_state {
             None if error.is_some() => Ok(Instance::default()),
             state => self.instance(schema, state, reply.private, reply.new_identity),
@@ -221,7 +284,9 @@ impl PluginSession {
         match instance {
             // After a Stop, a null state does not prove that nothing was created: the cloud may
             // have carried out a request that the plugin stopped waiting for.
-            Ok(instance) if instance.state.is_null() && self.connection.was_interrupted() => {
+            Ok(instance)
+                if instance.state.is_null() && self.session.connection.was_interrupted() =>
+            {
                 Applied::new(instance, error.map(Error::uncertain))
             }
             Ok(instance) => Applied::new(instance, error),

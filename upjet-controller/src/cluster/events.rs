@@ -8,6 +8,7 @@ use k8s_openapi::{
 };
 use kube::core::ApiResource;
 use serde_json::json;
+use upjet_state::stable_digest;
 
 use super::api::{Api, Request, Verb};
 use crate::{
@@ -42,6 +43,25 @@ impl Events {
 
     /// Events are advice, so a failure to record one is only logged.
     pub(crate) async fn emit(&self, subject: EventSubject, event: Event) {
+        let microsecond = self.clock.now().as_microsecond();
+        let name = subject.event_name(&format!("{microsecond:x}{:04x}", fastrand::u16(..)));
+        self.create(name, subject, event).await;
+    }
+
+    /// Records a provider's warning, unless the cluster still has the event from before a restart.
+    pub(crate) async fn warn_once(&self, subject: EventSubject, message: String) {
+        let uid = subject.object.uid.as_deref().unwrap_or_default();
+        let name = subject.event_name(&stable_digest([uid, &message]));
+        let get = Request::new(Verb::Get, &self.resource, Some(subject.namespace()), &name);
+        if self.api.send(get).await.is_err() {
+            tracing::warn!(reason = "ProviderWarning", "{message}");
+            let event = Event::warning("ProviderWarning", message);
+            self.create(name, subject, event).await;
+        }
+    }
+
+    async fn create(&self, name: String, subject: EventSubject, event: Event) {
+        let namespace = subject.namespace().to_owned();
         let EventSubject {
             object,
             component,
@@ -51,10 +71,6 @@ impl Events {
             annotations.insert(CHANGED_FIELDS.into(), fields);
         }
         let now = self.clock.now();
-        let stem = object.name.as_deref().unwrap_or_default();
-        let stem = stem[..stem.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-        let name = format!("{stem}.{:x}{:04x}", now.as_microsecond(), fastrand::u16(..));
-        let namespace = object.namespace.clone().unwrap_or_else(|| "default".into());
         let body = json!(v1::Event {
             metadata: ObjectMeta {
                 name: Some(name.clone()),
@@ -87,5 +103,17 @@ impl Events {
         if let Err(error) = self.api.send(request).await {
             tracing::debug!(%error, reason = event.reason, "cannot record an event");
         }
+    }
+}
+
+impl EventSubject {
+    fn namespace(&self) -> &str {
+        self.object.namespace.as_deref().unwrap_or("default")
+    }
+
+    fn event_name(&self, suffix: &str) -> String {
+        let stem = self.object.name.as_deref().unwrap_or_default();
+        let stem = stem[..stem.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        format!("{stem}.{suffix}")
     }
 }

@@ -41,9 +41,15 @@ impl Cluster {
         trusts_tenants: bool,
     ) -> Self {
         let secrets = Arc::new(Secrets::new(api.clone(), scheduler.clone()));
+        let configs = ProviderConfigs::new(kinds.clone(), scheduler.clone(), trusts_tenants);
         Self {
-            objects: Objects::new(kinds.clone(), scheduler.clone(), secrets.clone()),
-            configs: ProviderConfigs::new(kinds.clone(), scheduler.clone(), trusts_tenants),
+            objects: Objects::new(
+                kinds.clone(),
+                scheduler.clone(),
+                secrets.clone(),
+                configs.rechecks.clone(),
+            ),
+            configs,
             places: Places::new(
                 api.clone(),
                 scheduler.clone(),

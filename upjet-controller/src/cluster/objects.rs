@@ -10,16 +10,17 @@ use upjet_core::{
 
 use super::{
     api::revision,
-    provider_configs::ConfigKey,
+    provider_configs::{ConfigKey, Rechecks},
     secrets::Secrets,
     store::{Entry, Store},
 };
 use crate::{
-    keys::{KindId, LaneId, Topic, Trigger, Uid},
+    keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid},
     kinds::Kinds,
     lifecycle::{
         binding,
         conditions::ConditionType,
+        config_health::{self, Tally, Testimony},
         conflict::Claim,
         deletion::{Referrers, will_delete_resource},
         record,
@@ -33,6 +34,7 @@ pub(crate) struct Objects {
     kinds: Arc<Kinds>,
     scheduler: Arc<Scheduler>,
     secrets: Arc<Secrets>,
+    rechecks: Arc<Rechecks>,
 }
 
 /// Where a version of an object came from.
@@ -45,12 +47,18 @@ pub(crate) enum Source {
 }
 
 impl Objects {
-    pub(super) fn new(kinds: Arc<Kinds>, scheduler: Arc<Scheduler>, secrets: Arc<Secrets>) -> Self {
+    pub(super) fn new(
+        kinds: Arc<Kinds>,
+        scheduler: Arc<Scheduler>,
+        secrets: Arc<Secrets>,
+        rechecks: Arc<Rechecks>,
+    ) -> Self {
         Self {
             store: Mutex::default(),
             kinds,
             scheduler,
             secrets,
+            rechecks,
         }
     }
 
@@ -143,6 +151,31 @@ impl Objects {
             .count()
     }
 
+    /// What the objects of this provider config say about it.
+    pub(crate) fn tally(&self, key: &ConfigKey) -> Tally {
+        self.store.lock().tally(LaneId::of(key))
+    }
+
+    /// Why objects say that this provider config fails: `current` if one still says so, so that the
+    /// answer does not change for nothing.
+    pub(crate) fn complaint(&self, key: &ConfigKey, current: &str) -> String {
+        let lane = LaneId::of(key);
+        let objects: Vec<_> = {
+            let store = self.store.lock();
+            let entries = store.entries().map(|(_, entry)| entry);
+            let failing = entries.filter(|it| it.lane == lane && it.testimony == Testimony::Fails);
+            failing.map(|entry| entry.object.clone()).collect()
+        };
+        let mut complaint = String::new();
+        for object in objects {
+            complaint = config_health::complaint(&object);
+            if complaint == current {
+                break;
+            }
+        }
+        complaint
+    }
+
     /// Stores a version of an object, unless a later one is known. Returns its UID if the caller
     /// must queue it.
     pub(crate) fn put(&self, kind: KindId, object: Arc<Managed>, source: Source) -> Option<Uid> {
@@ -164,9 +197,20 @@ impl Objects {
                 entry.claim = known.claim;
             }
         }
+        let known = store.get(&object.metadata.uid);
+        let has_news = entry.testimony == Testimony::Fails
+            || known.is_none_or(|known| (known.lane, known.testimony) != (lane, entry.testimony));
         let (uid, old) = store.put(entry);
-        let is_due = self.scheduler.track(&uid, kind, lane, Trigger::of(&object));
+        let group = GroupId::of(kind, object.metadata.namespace.as_deref());
+        let is_due = self
+            .scheduler
+            .track(&uid, kind, (lane, group), Trigger::of(&object));
         drop(store);
+        if has_news {
+            let versions = old.iter().chain([&object]);
+            self.rechecks
+                .add(versions.filter_map(|it| ConfigKey::of(it)));
+        }
         self.wake_referrers(kind, &uid, old.as_deref(), &object);
         is_due.then_some(uid)
     }
@@ -178,6 +222,7 @@ impl Objects {
         };
         self.scheduler.untrack(&uid, self);
         drop(store);
+        self.rechecks.add(ConfigKey::of(&entry.object));
         let namespace = entry.object.metadata.namespace.as_deref();
         self.scheduler
             .publish(Topic::any_object(entry.kind, namespace), None);
@@ -227,6 +272,7 @@ impl Objects {
                 .as_ref()
                 .map(LaneId::of)
                 .unwrap_or_default(),
+            testimony: Testimony::of(&object),
             claim: if is_logical {
                 None
             } else {

@@ -10,6 +10,7 @@ use upjet_core::{Digest, Managed};
 use crate::{
     keys::{KindId, LaneId, Topic, Uid},
     lifecycle::{
+        config_health::{Tally, Testimony},
         conflict::{Claim, Rank},
         deletion::will_delete_resource,
         references::Targets,
@@ -28,6 +29,7 @@ pub(super) struct Store {
     referrers: BTreeSet<(Topic, Uid)>,
     /// The object whose readiness each one's references wait for.
     awaited: HashMap<Uid, Uid>,
+    tallies: HashMap<LaneId, Tally>,
 }
 
 pub(super) struct Entry {
@@ -37,6 +39,8 @@ pub(super) struct Entry {
     pub before_replace: Option<Arc<Managed>>,
     /// Its provider config.
     pub lane: LaneId,
+    /// What its conditions say about that config.
+    pub testimony: Testimony,
     pub claim: Option<Claim>,
     /// The place that its resource can be a witness of, as it has server-assigned values.
     pub witness_of: Option<Topic>,
@@ -73,6 +77,10 @@ impl Store {
         self.entries.iter()
     }
 
+    pub(super) fn tally(&self, lane: LaneId) -> Tally {
+        self.tallies.get(&lane).copied().unwrap_or_default()
+    }
+
     /// Stores an object. Returns its UID and the version that it replaces.
     pub(super) fn put(&mut self, entry: Entry) -> (Uid, Option<Arc<Managed>>) {
         let (uid, old) = match self
@@ -93,6 +101,10 @@ impl Store {
             .extend(entry.claim.map(|claim| (claim, uid.clone())));
         self.referrers
             .extend(entry.targets.iter().map(|target| (*target, uid.clone())));
+        self.tallies
+            .entry(entry.lane)
+            .or_default()
+            .add(entry.testimony);
         self.entries.insert(uid.clone(), entry);
         (uid, old)
     }
@@ -196,6 +208,12 @@ impl Store {
     }
 
     fn unindex(&mut self, uid: &Uid, entry: &Entry) {
+        if let Some(tally) = self.tallies.get_mut(&entry.lane) {
+            tally.remove(entry.testimony);
+            if *tally == Tally::default() {
+                self.tallies.remove(&entry.lane);
+            }
+        }
         if let Some(claim) = entry.claim {
             self.claims.remove(&(claim, uid.clone()));
         }

@@ -1,7 +1,8 @@
 //! How messages speak of fields, values and resources.
 
 use upjet_core::{
-    Change, Desired, Kind, Managed, Observation, Path, Value, layout::Input, managed::Status,
+    Change, Desired, Kind, Managed, Observation, Path, Value, Warning, layout::Input,
+    managed::Status,
 };
 use upjet_nofork::redaction;
 use upjet_state::Binding;
@@ -134,6 +135,20 @@ pub(crate) fn field_name(kind: &Kind, path: &Path) -> String {
         "spec.forProvider"
     };
     format!("{section}.{}", kind.layout.manifest_path(path))
+}
+
+/// A provider's warning on one line, with its field as manifests spell it.
+pub(crate) fn warning_text(kind: &Kind, warning: &Warning) -> String {
+    let diagnostic = &warning.diagnostic;
+    let words: Vec<_> = diagnostic.message.split_whitespace().collect();
+    if diagnostic.path.is_empty() {
+        return words.join(" ");
+    }
+    format!(
+        "{}: {}",
+        field_name(kind, &diagnostic.path),
+        words.join(" ")
+    )
 }
 
 pub(crate) fn field_names<'p>(kind: &Kind, paths: impl Iterator<Item = &'p Path>) -> String {

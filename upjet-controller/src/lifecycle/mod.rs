@@ -19,6 +19,7 @@
 
 pub(crate) mod binding;
 pub(crate) mod conditions;
+pub(crate) mod config_health;
 pub(crate) mod conflict;
 pub(crate) mod connection;
 pub(crate) mod create;
@@ -41,3 +42,4 @@ pub(crate) mod stops;
 #[cfg(test)]
 mod tests;
 pub(crate) mod update_loop;
+pub(crate) mod warnings;

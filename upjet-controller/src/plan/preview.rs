@@ -19,7 +19,7 @@ use crate::{
         decide::{Decision, Verdict, decide},
         facts::{Done, Found},
         late_init::LateInitRun,
-        messages::{describe_binding, field_name, field_names, qualified_name},
+        messages::{describe_binding, field_name, field_names, qualified_name, warning_text},
         ownership,
         precheck::Precheck,
         stops,
@@ -225,6 +225,10 @@ impl<'a> DryRun<'a> {
             preview.fields = arguments(kind, &desired.for_provider, &desired.init_provider);
         } else {
             preview.fields = differences(kind, observer.client.desired(), &observed.seen);
+        }
+        for warning in observer.client.take_warnings() {
+            let text = warning_text(kind, &warning);
+            preview.notes.push(format!("warning: {text}"));
         }
         let Decision::Finish(verdict) = decision else {
             return Ok(());

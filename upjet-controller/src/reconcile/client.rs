@@ -6,7 +6,8 @@ use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use upjet_core::{
-    Desired, Error, ExternalClient, Kind, Mode, Observation, Origin, Outcome, Result, Stored, Value,
+    Desired, Error, ExternalClient, Kind, Mode, Observation, Origin, Outcome, Result, Stored,
+    Value, Warning,
 };
 use upjet_nofork::redaction;
 
@@ -32,6 +33,8 @@ pub(crate) struct Client<'a> {
     inner: Box<dyn ExternalClient>,
     desired: Desired,
     calls: Calls<'a>,
+    /// What its calls have warned of, redacted.
+    warnings: Vec<Warning>,
 }
 
 /// What makes a call safe.
@@ -58,7 +61,12 @@ impl<'a> Client<'a> {
             inner,
             desired,
             calls,
+            warnings: Vec::new(),
         })
+    }
+
+    pub(crate) fn take_warnings(&mut self) -> Vec<Warning> {
+        std::mem::take(&mut self.warnings)
     }
 
     /// What the client was last told.
@@ -96,17 +104,33 @@ impl<'a> Client<'a> {
         describe_object(&mut self.desired, name, object, state)
     }
 
-    /// `history` is what [`aim`](Self::aim) returned.
+    /// `history` is what [`aim`](Self::aim) returned. A failure is tried once more if the client
+    /// can make a fresh start.
     pub(super) async fn observe(&mut self, history: History) -> Result<Observation, EarlyExit> {
-        let Self {
-            inner,
-            desired,
-            calls,
-        } = self;
-        let _timer = calls.metrics.time(&calls.kind.labels, Call::Read);
+        let mut is_retry = false;
+        loop {
+            let seen = self.observe_once(history).await;
+            let failure = match &seen {
+                Ok(seen) => seen.error.as_ref(),
+                Err(exit) => exit.error(),
+            };
+            if !failure.is_some_and(|failure| self.inner.renew(failure)) || is_retry {
+                return seen;
+            }
+            is_retry = true;
+        }
+    }
+
+    async fn observe_once(&mut self, history: History) -> Result<Observation, EarlyExit> {
+        let calls = self.calls;
+        let timer = calls.metrics.time(&calls.kind.labels, Call::Read);
+        let observing = self.inner.observe(&self.desired);
         let mut seen = calls
-            .bounded(Stage::Observe, desired, inner.observe(desired))
+            .bounded(Stage::Observe, &self.desired, observing)
             .await?;
+        drop(timer);
+        self.collect_warnings(&seen.state);
+        let desired = &self.desired;
         let Some(error) = seen.error.take() else {
             return Ok(seen);
         };
@@ -128,14 +152,35 @@ impl<'a> Client<'a> {
 
     /// Follows an observation that found nothing.
     pub(super) async fn prepare_create(&mut self) -> Result<(), EarlyExit> {
-        let Self {
-            inner,
-            desired,
-            calls,
-        } = self;
-        calls
-            .bounded(Stage::Observe, desired, inner.prepare_create(desired))
-            .await
+        let mut is_retry = false;
+        loop {
+            let preparing = self.inner.prepare_create(&self.desired);
+            let prepared = self
+                .calls
+                .bounded(Stage::Observe, &self.desired, preparing)
+                .await;
+            self.collect_warnings(&Value::Null);
+            let failure = prepared.as_ref().err().and_then(EarlyExit::error);
+            if !failure.is_some_and(|failure| self.inner.renew(failure)) || is_retry {
+                return prepared;
+            }
+            is_retry = true;
+        }
+    }
+
+    /// Takes the client's warnings, which may quote the secrets in `state`.
+    fn collect_warnings(&mut self, state: &Value) {
+        let warnings = self.inner.take_warnings();
+        if warnings.is_empty() {
+            return;
+        }
+        let redaction = redaction::of(&self.calls.kind.kind, &self.desired, state);
+        for warning in warnings {
+            let warning = redaction.warning(warning);
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
     }
 
     /// Runs an operation to its end, however long that takes. Never drop the future.
@@ -148,12 +193,8 @@ impl<'a> Client<'a> {
         let name =
             binding::name_to_find(self.calls.kind.traits.naming, object.get(), state.binding());
         self.aim(name, object, state);
-        let Self {
-            inner,
-            desired,
-            calls,
-        } = self;
         async move {
+            let (inner, desired, calls) = (&mut self.inner, &self.desired, self.calls);
             let _timer = calls
                 .metrics
                 .time(&calls.kind.labels, Call::Operation(operation));
@@ -170,6 +211,7 @@ impl<'a> Client<'a> {
             outcome.error = outcome
                 .error
                 .map(|error| redact(&calls.kind.kind, desired, &error));
+            self.collect_warnings(&outcome.state);
             outcome
         }
     }

@@ -42,6 +42,16 @@ pub(crate) enum WriteError {
     Unavailable(String),
 }
 
+impl EarlyExit {
+    /// The error, if this is a failure.
+    pub(crate) fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Failed(failure) => Some(&failure.error),
+            _ => None,
+        }
+    }
+}
+
 impl WriteError {
     /// Whether repeating the write at once is pointless.
     pub(crate) fn is_permanent(&self) -> bool {

@@ -32,7 +32,7 @@ use futures::FutureExt;
 use serde_json::json;
 use tracing::Instrument;
 use upjet_core::{
-    Credentials, Error,
+    Credentials, Error, Warning,
     managed::{Policies, Spec, annotation},
 };
 use upjet_state::OperationTracker;
@@ -58,6 +58,7 @@ use crate::{
         conditions::{Event, Stage},
         facts::Done,
         late_init::{self, LateInitRun},
+        messages::warning_text,
         ownership,
         precheck::Precheck,
         record,
@@ -65,7 +66,7 @@ use crate::{
         requeue::{Requeue, poll_interval},
     },
     options::Options,
-    scheduler::{Finished, Memory, Progress, Scheduler, Subscriptions},
+    scheduler::{Cause, Finished, Memory, Progress, Scheduler, Subscriptions, Wait},
 };
 
 /// The wait after a panic of our own, which is a bug that a quick retry will not cure.
@@ -271,17 +272,17 @@ impl Reconciler {
             Subscriptions::new(self.scheduler.dependants(), uid.clone(), earlier_topics);
         let unhandled = object.handled();
         let reconcile = self.reconcile_measured(uid, object, &subscriptions, &mut memory);
-        let (handled, delay) = AssertUnwindSafe(reconcile)
+        let (handled, wait) = AssertUnwindSafe(reconcile)
             .catch_unwind()
             .await
-            .unwrap_or((unhandled, Some(PANIC_RETRY)));
+            .unwrap_or((unhandled, Some(Wait::exactly(PANIC_RETRY))));
         let (topics, unused) = subscriptions.finish();
         memory.topics = topics;
         self.cluster.secrets.evict(&unused);
         Finished {
             memory,
             handled,
-            delay,
+            wait,
         }
     }
 
@@ -292,7 +293,7 @@ impl Reconciler {
         mut object: ObjectHandle<'a>,
         subscriptions: &'a Subscriptions<'a>,
         memory: &'a mut Memory,
-    ) -> (Trigger, Option<Duration>) {
+    ) -> (Trigger, Option<Wait>) {
         let kind = object.kind();
         let poll = poll_interval(object.get(), self.options.poll);
         let metrics = self.metrics.of_kind(&kind.labels);
@@ -349,10 +350,13 @@ impl Reconciler {
         } else {
             0
         };
-        (
-            object.handled(),
-            requeue.delay(memory.backoffs, poll, fastrand::f64()),
-        )
+        let delay = requeue.delay(memory.backoffs, poll, fastrand::f64());
+        let cause = match requeue {
+            Requeue::Poll => Cause::Poll(poll),
+            Requeue::Backoff if ended.has_failed => Cause::Failure(poll),
+            _ => Cause::Other,
+        };
+        (object.handled(), delay.map(|delay| Wait { delay, cause }))
     }
 }
 
@@ -432,7 +436,27 @@ impl Reconcile<'_, '_> {
             scheduler: &reconciler.scheduler,
             operations: &reconciler.operations,
         };
-        steps.run().await
+        let outcome = steps.run().await;
+        let warnings = steps.observer.client.take_warnings();
+        if !warnings.is_empty() {
+            let config = steps.config.clone();
+            drop(steps);
+            Box::pin(self.pass_on(warnings, &config)).await;
+        }
+        outcome
+    }
+
+    /// Makes an event of each of the provider's warnings that is new.
+    async fn pass_on(&mut self, warnings: Vec<Warning>, config: &ConfigKey) {
+        let cluster = &self.reconciler.cluster;
+        for warning in warnings {
+            let message = warning_text(&self.object.kind().kind, &warning);
+            if !warning.is_about_config {
+                self.reporter.warn(self.object, message).await;
+            } else if let Some(subject) = cluster.configs.first_warning(config, &message) {
+                cluster.events.warn_once(subject, message).await;
+            }
+        }
     }
 
     /// Resolves the references and selectors in `spec`, and saves the result in the object.

@@ -111,22 +111,32 @@ impl Reporter<'_> {
         if event.is_warning {
             tracing::warn!(reason = event.reason, "{}", event.message);
         }
-        let resource = &object.kind().resource;
-        let metadata = &object.get().metadata;
-        let external_name = object.get().external_name().unwrap_or_default();
-        let subject = EventSubject {
-            object: ObjectReference {
-                api_version: Some(resource.api_version.clone()),
-                kind: Some(resource.kind.clone()),
-                namespace: metadata.namespace.clone(),
-                name: Some(metadata.name.clone()),
-                uid: Some(metadata.uid.clone()),
-                ..ObjectReference::default()
-            },
-            component: format!("managed/{}, kind={}", resource.api_version, resource.kind)
-                .to_lowercase(),
-            annotations: [("external-name".into(), external_name.into())].into(),
-        };
-        self.events.emit(subject, event).await;
+        self.events.emit(subject_of(object), event).await;
+    }
+
+    /// Passes on a provider's warning about the object, if it is new.
+    pub(super) async fn warn(&mut self, object: &ObjectHandle<'_>, message: String) {
+        if self.earlier.warnings.is_first(&message) {
+            self.events.warn_once(subject_of(object), message).await;
+        }
+    }
+}
+
+fn subject_of(object: &ObjectHandle) -> EventSubject {
+    let resource = &object.kind().resource;
+    let metadata = &object.get().metadata;
+    let external_name = object.get().external_name().unwrap_or_default();
+    EventSubject {
+        object: ObjectReference {
+            api_version: Some(resource.api_version.clone()),
+            kind: Some(resource.kind.clone()),
+            namespace: metadata.namespace.clone(),
+            name: Some(metadata.name.clone()),
+            uid: Some(metadata.uid.clone()),
+            ..ObjectReference::default()
+        },
+        component: format!("managed/{}, kind={}", resource.api_version, resource.kind)
+            .to_lowercase(),
+        annotations: [("external-name".into(), external_name.into())].into(),
     }
 }

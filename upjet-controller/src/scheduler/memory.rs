@@ -12,6 +12,7 @@ use crate::{
     lifecycle::{
         conditions::Stage, create::CreationGrace, deletion::Stall, late_init::LateInitRun,
         record::UnsavedResult, recreation::Recreations, update_loop::UpdateLoopDetector,
+        warnings::Warned,
     },
 };
 
@@ -53,6 +54,7 @@ pub(crate) struct Reported {
     /// The status that was last written, together with how the API server stored it.
     pub status: Digest,
     pub notices: Box<[Digest]>,
+    pub warnings: Warned,
     /// The stage at which the last reconcile failed, if it did.
     pub failed_stage: Option<Stage>,
 }

@@ -4,9 +4,11 @@
 //! or the cached Secrets.
 
 mod dependencies;
+mod fair_queue;
 mod lane;
 mod memory;
 mod ownership;
+mod rounds;
 mod schedule;
 
 use std::time::Duration;
@@ -22,7 +24,7 @@ pub(crate) use self::{
     ownership::{Ownership, OwnsAll, Replica},
     schedule::Next,
 };
-use crate::keys::{KindId, LaneId, Topic, Trigger, Uid};
+use crate::keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid};
 
 /// A change that concerns more objects than this, such as rotated credentials, queues them as
 /// polls.
@@ -58,7 +60,33 @@ pub(crate) struct Finished {
     pub memory: Box<Memory>,
     /// The trigger of the version that was reconciled. Any other means that it changed meanwhile.
     pub handled: Trigger,
-    pub delay: Option<Duration>,
+    pub wait: Option<Wait>,
+}
+
+/// The time until an object's next reconcile.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait {
+    pub delay: Duration,
+    pub cause: Cause,
+}
+
+/// Why an object waits. In a lane that has rounds, it may then wait for its round instead.
+#[derive(Clone, Copy)]
+pub(crate) enum Cause {
+    /// For its next poll, which comes at this interval.
+    Poll(Duration),
+    /// To retry after a failure, at the latest after this poll interval.
+    Failure(Duration),
+    Other,
+}
+
+impl Wait {
+    pub(crate) fn exactly(delay: Duration) -> Self {
+        Self {
+            delay,
+            cause: Cause::Other,
+        }
+    }
 }
 
 /// Drops all that the process holds for an object outside the scheduler. It is called with the
@@ -88,7 +116,13 @@ impl Scheduler {
 
     /// Takes in the latest version of an object. Returns whether the caller must queue it: it is
     /// ours, and new or changed. A running reconcile notices the change by itself when it ends.
-    pub(crate) fn track(&self, uid: &Uid, kind: KindId, lane: LaneId, trigger: Trigger) -> bool {
+    pub(crate) fn track(
+        &self,
+        uid: &Uid,
+        kind: KindId,
+        lane: (LaneId, GroupId),
+        trigger: Trigger,
+    ) -> bool {
         let is_due = self.edit(|schedule| {
             let mut earlier = None;
             if let Some(tracked) = schedule.payload(uid) {
@@ -205,26 +239,25 @@ impl Scheduler {
                 return;
             };
             let interruption = tracked.interruption.take();
-            let mut delay = None;
+            let mut wait = None;
             match finished {
                 Some(finished) if interruption.is_none() => {
                     tracked.memory = Some(finished.memory);
                     let has_changed = tracked.trigger != finished.handled;
-                    delay = if has_changed {
-                        Some(Duration::ZERO)
+                    wait = if has_changed {
+                        Some(Wait::exactly(Duration::ZERO))
                     } else {
-                        finished.delay
+                        finished.wait
                     };
                 }
                 Some(finished) => rest.forget(tracked.kind, uid, *finished.memory),
                 None => tracked.forget(uid, rest),
             }
-            match (interruption, delay) {
+            match (interruption, wait) {
                 (Some(Interruption::Gone), _) => schedule.remove(uid),
-                (Some(Interruption::Moved), _) | (_, Some(Duration::ZERO)) => {
-                    schedule.wake(uid, Priority::Urgent)
-                }
-                (None, Some(delay)) => schedule.wake_after(uid, Instant::now(), delay),
+                (Some(Interruption::Moved), _) => schedule.wake(uid, Priority::Urgent),
+                (None, Some(wait)) if wait.delay.is_zero() => schedule.wake(uid, Priority::Urgent),
+                (None, Some(wait)) => schedule.wake_after(uid, Instant::now(), wait),
                 (None, None) => {}
             }
         });

@@ -2,7 +2,7 @@
 //!
 //! Each provider config has a lane with its own rate and concurrency, and lanes take turns, so a
 //! slow or throttled account holds up no other. Within a lane, new and changed objects go before
-//! polls.
+//! polls, and namespaces take turns.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -11,8 +11,12 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::lane::{Lane, Limits, Priority};
-use crate::keys::{LaneId, Uid};
+use super::{
+    Cause, Wait,
+    lane::{Lane, Limits, Priority, Worker},
+    rounds,
+};
+use crate::keys::{GroupId, LaneId, Uid};
 
 /// Bounds memory and connections when there are very many lanes.
 const MAX_WORKERS: usize = 512;
@@ -24,10 +28,13 @@ const MAX_SLACK_MS: u128 = 1024;
 pub(super) struct Schedule<T> {
     limits: Limits,
     items: HashMap<Uid, Item<T>>,
+    running: HashMap<Uid, Running>,
     timers: BTreeSet<(Instant, Uid)>,
     /// Waits are rounded up to multiples of a step, counted from this time.
     epoch: Option<Instant>,
     lanes: HashMap<LaneId, Lane>,
+    /// How many of them have objects.
+    lanes_in_use: u32,
     /// The lanes with queued work, in the order of their turns.
     turns: VecDeque<LaneId>,
     workers: usize,
@@ -35,6 +42,7 @@ pub(super) struct Schedule<T> {
 
 struct Item<T> {
     lane: LaneId,
+    group: GroupId,
     state: State,
     payload: T,
 }
@@ -44,16 +52,14 @@ enum State {
     Idle,
     Waiting(Instant),
     Queued(Priority),
-    Running(Running),
+    Running,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 struct Running {
     /// The lane that it counts against, even if the object has moved to another since.
     lane: LaneId,
-    priority: Priority,
-    /// It has given its worker back, and counts as an operation.
-    is_detached: bool,
+    /// `None` once it has given its worker back, and counts as an operation.
+    worker: Option<Worker>,
     /// The object was woken meanwhile, with this priority.
     woken: Option<Priority>,
 }
@@ -71,28 +77,43 @@ impl<T> Schedule<T> {
         Self {
             limits,
             items: HashMap::new(),
+            running: HashMap::new(),
             timers: BTreeSet::new(),
             epoch: None,
             lanes: HashMap::new(),
+            lanes_in_use: 0,
             turns: VecDeque::new(),
             workers: 0,
         }
     }
 
     /// Makes an object known, with the payload that `new` gives, or moves it to another lane.
-    pub(super) fn assign(&mut self, uid: &Uid, lane: LaneId, new: impl FnOnce() -> T) {
-        let new_item = || Item {
-            lane,
-            state: State::Idle,
-            payload: new(),
+    pub(super) fn assign(
+        &mut self,
+        uid: &Uid,
+        (lane, group): (LaneId, GroupId),
+        new: impl FnOnce() -> T,
+    ) {
+        let Some(item) = self.items.get_mut(uid) else {
+            let item = Item {
+                lane,
+                group,
+                state: State::Idle,
+                payload: new(),
+            };
+            self.items.insert(uid.clone(), item);
+            return self.join(lane);
         };
-        let item = self.items.entry(uid.clone()).or_insert_with(new_item);
-        let has_moved = item.lane != lane;
-        item.lane = lane;
-        if has_moved && let State::Queued(priority) = item.state {
+        let former = std::mem::replace(&mut item.lane, lane);
+        if former == lane {
+            return;
+        }
+        if let State::Queued(priority) = item.state {
             item.state = State::Idle;
             self.wake(uid, priority);
         }
+        self.leave(former);
+        self.join(lane);
     }
 
     pub(super) fn payload(&mut self, uid: &str) -> Option<&mut T> {
@@ -104,9 +125,7 @@ impl<T> Schedule<T> {
     }
 
     pub(super) fn is_running(&self, uid: &str) -> bool {
-        self.items
-            .get(uid)
-            .is_some_and(|item| matches!(item.state, State::Running(_)))
+        self.running.contains_key(uid)
     }
 
     /// How many objects are due and wait for their turn.
@@ -120,8 +139,10 @@ impl<T> Schedule<T> {
     /// Forgets an object, unless it is running.
     pub(super) fn remove(&mut self, uid: &Uid) {
         self.cancel(uid);
-        if !self.is_running(uid) {
-            self.items.remove(uid);
+        if !self.is_running(uid)
+            && let Some(item) = self.items.remove(uid)
+        {
+            self.leave(item.lane);
         }
     }
 
@@ -131,7 +152,7 @@ impl<T> Schedule<T> {
             return;
         };
         match item.state {
-            State::Running(_) => return,
+            State::Running => return,
             State::Waiting(due) => {
                 self.timers.remove(&(due, uid.clone()));
             }
@@ -146,8 +167,10 @@ impl<T> Schedule<T> {
             return;
         };
         match &mut item.state {
-            State::Running(running) => {
-                running.woken = running.woken.max(Some(priority));
+            State::Running => {
+                if let Some(running) = self.running.get_mut(uid) {
+                    running.woken = running.woken.max(Some(priority));
+                }
                 return;
             }
             State::Queued(queued) if *queued >= priority => return,
@@ -158,17 +181,26 @@ impl<T> Schedule<T> {
         }
         item.state = State::Queued(priority);
         let lane = self.lanes.entry(item.lane).or_default();
-        lane.queue(priority).push_back(uid.clone());
+        lane.queue(priority).push(item.group, uid.clone());
         if !lane.has_turn {
             lane.has_turn = true;
             self.turns.push_back(item.lane);
         }
     }
 
-    /// Queues an idle object as a poll after `delay`, or a little later so that it goes together
-    /// with others. Waking a sleeping process costs several times as much as a poll.
-    pub(super) fn wake_after(&mut self, uid: &Uid, now: Instant, delay: Duration) {
+    /// Queues an idle object as a poll: with its lane's next round, or else after the delay or a
+    /// little later, so that it goes together with others. Waking a sleeping process costs several
+    /// times as much as a poll.
+    pub(super) fn wake_after(&mut self, uid: &Uid, now: Instant, Wait { delay, cause }: Wait) {
         let epoch = *self.epoch.get_or_insert(now);
+        let round = match (cause, self.round_number(uid)) {
+            (Cause::Poll(poll), Some(number)) => Some(epoch + rounds::next(number, poll, now - epoch)),
+            (Cause::Failure(poll), Some(_)) => self.round_of_retries(uid, now, delay, poll),
+            _ => None,
+        };
+        if let Some(due) = round {
+            return self.wake_at(uid, due);
+        }
         // Steps are powers of two, so that waits of different lengths end together too.
         let slack_ms = (delay / SLACK_SHARE).as_millis().clamp(1, MAX_SLACK_MS);
         let step_ns = (1_u128 << slack_ms.ilog2()) * 1_000_000;
@@ -180,6 +212,17 @@ impl<T> Schedule<T> {
     /// Queues an idle object as a poll, after the others that its lane got this way and at half the
     /// lane's rate. What does not fit within `horizon` starts over from now.
     pub(super) fn spread(&mut self, uid: &Uid, now: Instant, horizon: Duration) {
+        if let Some(number) = self.round_number(uid) {
+            let epoch = *self.epoch.get_or_insert(now);
+            // The kinds of one config are listed moments apart, and belong in one round.
+            let first = epoch + rounds::first(number, horizon);
+            let due = if now < epoch + horizon {
+                first.max(now)
+            } else {
+                now + rounds::first(number, horizon)
+            };
+            return self.wake_at(uid, due);
+        }
         let Some(item) = self.items.get(uid) else {
             return;
         };
@@ -212,15 +255,10 @@ impl<T> Schedule<T> {
 
     /// Frees the worker of a running reconcile, which now counts as an operation.
     pub(super) fn detach(&mut self, uid: &Uid) {
-        if let Some(item) = self.items.get_mut(uid)
-            && let State::Running(running) = &mut item.state
-            && !running.is_detached
+        if let Some(running) = self.running.get_mut(uid)
+            && let Some(worker) = running.worker.take()
         {
-            running.is_detached = true;
-            self.lanes
-                .entry(running.lane)
-                .or_default()
-                .detach(running.priority);
+            self.lanes.entry(running.lane).or_default().detach(worker);
             self.workers -= 1;
         }
     }
@@ -228,10 +266,7 @@ impl<T> Schedule<T> {
     /// Ends a reconcile, and queues the object again if it was woken meanwhile.
     pub(super) fn finish(&mut self, uid: &Uid) {
         self.detach(uid);
-        let Some(item) = self.items.get_mut(uid) else {
-            return;
-        };
-        let State::Running(running) = item.state else {
+        let Some((running, item)) = self.running.remove(uid).zip(self.items.get_mut(uid)) else {
             return;
         };
         item.state = State::Idle;
@@ -242,6 +277,52 @@ impl<T> Schedule<T> {
         if let Some(priority) = running.woken {
             self.wake(uid, priority);
         }
+    }
+
+    fn join(&mut self, id: LaneId) {
+        let lane = self.lanes.entry(id).or_default();
+        if lane.objects == 0 {
+            lane.number = self.lanes_in_use;
+            self.lanes_in_use += 1;
+        }
+        lane.objects += 1;
+    }
+
+    /// The last lane takes the number of one that empties, so that the rounds stay evenly spread.
+    fn leave(&mut self, id: LaneId) {
+        let lane = self.lanes.entry(id).or_default();
+        lane.objects -= 1;
+        if lane.objects > 0 {
+            return;
+        }
+        let freed = lane.number;
+        self.lanes_in_use -= 1;
+        let mut lanes = self.lanes.values_mut();
+        if let Some(last) = lanes.find(|it| it.objects > 0 && it.number == self.lanes_in_use) {
+            last.number = freed;
+        }
+    }
+
+    /// When the failed objects of this one's lane are retried together, if so many lanes fail that
+    /// a retry after `delay` would be too soon.
+    fn round_of_retries(&mut self, uid: &Uid, now: Instant, delay: Duration, poll: Duration) -> Option<Instant> {
+        let is_failing = |lane: &Lane| lane.next_retry.is_some_and(|due| due > now);
+        let failing = self.lanes.values().filter(|lane| is_failing(lane)).count();
+        let gap = rounds::retry_gap(failing).min(poll);
+        let lane = self.lanes.get_mut(&self.items.get(uid)?.lane)?;
+        if !is_failing(lane) {
+            lane.next_retry = Some(now + delay.max(gap));
+        }
+        lane.next_retry.filter(|_| gap > delay)
+    }
+
+    /// The number of the object's lane, if that polls in rounds.
+    fn round_number(&self, uid: &Uid) -> Option<u32> {
+        if !self.limits.has_rounds || self.lanes_in_use < 2 {
+            return None;
+        }
+        let lane = self.lanes.get(&self.items.get(uid)?.lane)?;
+        lane.is_small(self.limits).then_some(lane.number)
     }
 
     fn wake_at(&mut self, uid: &Uid, due: Instant) {
@@ -255,13 +336,6 @@ impl<T> Schedule<T> {
 
     fn take_turn(&mut self, id: LaneId, now: Instant) -> Next {
         let lane = self.lanes.entry(id).or_default();
-        for priority in [Priority::Urgent, Priority::Poll] {
-            let is_stale = |uid: &mut Uid| {
-                let item = self.items.get(uid);
-                !item.is_some_and(|item| item.lane == id && item.state == State::Queued(priority))
-            };
-            while lane.queue(priority).pop_front_if(is_stale).is_some() {}
-        }
         lane.has_turn = lane.has_work();
         if !lane.has_turn {
             return Next::Sleep(None);
@@ -270,18 +344,23 @@ impl<T> Schedule<T> {
         if let Some(until) = lane.rate_limited_until(self.limits, now) {
             return Next::Sleep(Some(until));
         }
-        let Some((uid, priority)) = lane.start(self.limits, now) else {
-            return Next::Sleep(None);
+        let is_stale = |uid: &Uid, priority| {
+            let item = self.items.get(uid);
+            !item.is_some_and(|item| item.lane == id && item.state == State::Queued(priority))
+        };
+        let Some((uid, worker)) = lane.start(self.limits, now, is_stale) else {
+            return Next::Sleep(lane.next_stuck_time(now).filter(|_| lane.has_work()));
         };
         self.workers += 1;
         if let Some(item) = self.items.get_mut(&uid) {
-            item.state = State::Running(Running {
-                lane: id,
-                priority,
-                is_detached: false,
-                woken: None,
-            });
+            item.state = State::Running;
         }
+        let running = Running {
+            lane: id,
+            worker: Some(worker),
+            woken: None,
+        };
+        self.running.insert(uid.clone(), running);
         Next::Run(uid)
     }
 }

@@ -17,5 +17,5 @@ pub(crate) fn hand_over(controller: &Controller, moved: impl Fn(&str) -> bool) {
     });
     scheduler.wake(&unsettled, Priority::Urgent);
     scheduler.spread(&settled);
-    cluster.configs.recheck(cluster.configs.keys());
+    cluster.configs.rechecks.add(cluster.configs.keys());
 }

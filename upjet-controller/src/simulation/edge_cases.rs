@@ -24,7 +24,7 @@ use crate::{
     Backend, Served,
     cluster::api::{ApiError, Verb, in_memory::WatchEvent},
     in_memory::deliver,
-    keys::{KindId, LaneId, Topic, Trigger, Uid},
+    keys::{KindId, Topic, Trigger, Uid},
     scheduler::{Next, Subscriptions},
 };
 
@@ -308,7 +308,7 @@ async fn a_selector_is_woken_only_by_what_it_could_read_from_another_object() {
     scheduler.track(
         &"other".into(),
         kind,
-        LaneId::default(),
+        Default::default(),
         Trigger::of(&cached),
     );
     for uid in [own, "other".into()] {

@@ -11,6 +11,9 @@ use crate::Digest;
 pub struct Credentials {
     block: Json,
     digest: Digest,
+    public: Json,
+    uses_pod_identity: bool,
+    was_accepted: bool,
 }
 
 /// The keys and values of a Kubernetes Secret.
@@ -26,7 +29,50 @@ impl Credentials {
         Self {
             digest: Digest::of(&block),
             block,
+            public: Json::Null,
+            uses_pod_identity: false,
+            was_accepted: false,
         }
+    }
+
+    /// Says which of the block's arguments the provider config shows in plain text.
+    #[must_use]
+    pub fn with_public(self, public: Json) -> Self {
+        Self { public, ..self }
+    }
+
+    /// Says that the provider is to act as the pod, with the identity that the platform gives it.
+    #[must_use]
+    pub fn with_pod_identity(self) -> Self {
+        Self {
+            digest: Digest::of((&self.block, "pod identity")),
+            uses_pod_identity: true,
+            ..self
+        }
+    }
+
+    /// Says that the provider config worked before this process started, and has not changed since.
+    #[must_use]
+    pub fn accepted_before(self) -> Self {
+        Self {
+            was_accepted: true,
+            ..self
+        }
+    }
+
+    /// See [`with_pod_identity`](Self::with_pod_identity).
+    pub fn uses_pod_identity(&self) -> bool {
+        self.uses_pod_identity
+    }
+
+    /// See [`accepted_before`](Self::accepted_before).
+    pub fn was_accepted(&self) -> bool {
+        self.was_accepted
+    }
+
+    /// The parts of the block that must not be shown.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        super::secret_arguments::of(&self.block, &self.public)
     }
 
     /// The provider block, secrets and all.

@@ -3,3 +3,4 @@
 pub(crate) mod credentials;
 pub mod managed;
 pub(crate) mod redactor;
+mod secret_arguments;

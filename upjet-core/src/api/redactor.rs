@@ -5,24 +5,6 @@ use serde_json::Value as Json;
 
 use crate::{Credentials, Value};
 
-/// Arguments of a provider block that are worth more in an error message than hidden. All others
-/// count as secret.
-const PUBLIC_ARGUMENTS: &[&str] = &[
-    "database",
-    "default_tags",
-    "endpoints",
-    "host",
-    "ignore_tags",
-    "location",
-    "profile",
-    "project",
-    "region",
-    "scheme",
-    "sslmode",
-    "user",
-    "username",
-    "zone",
-];
 /// Hiding anything shorter would garble messages, and tell the reader what was hidden.
 const SHORTEST_REDACTED: usize = 4;
 
@@ -35,11 +17,22 @@ impl Redactor {
     pub fn add(&mut self, secret: &str) {
         let quoted = Json::from(secret).to_string();
         let json_escaped = &quoted[1..quoted.len() - 1];
-        for form in [secret.trim(), json_escaped, &percent_encode(secret)] {
-            if form.len() >= SHORTEST_REDACTED {
-                self.0.push(SecretString::from(form));
-            }
-        }
+        let go_escaped = json_escaped
+            .replace('<', "\\u003c")
+            .replace('>', "\\u003e")
+            .replace('&', "\\u0026");
+        let in_path = percent_encode(secret);
+        let in_query = in_path.replace("%20", "+");
+        let mut forms = vec![
+            secret.trim(),
+            json_escaped,
+            &go_escaped,
+            &in_path,
+            &in_query,
+        ];
+        forms.retain(|form| form.len() >= SHORTEST_REDACTED);
+        forms.dedup();
+        self.0.extend(forms.into_iter().map(SecretString::from));
     }
 
     /// Hides every string and number in `value`.
@@ -55,28 +48,10 @@ impl Redactor {
         }
     }
 
-    /// Hides every string in a provider block, except for plain settings such as the region and
-    /// host.
+    /// Hides the secrets in a provider block, and not its addresses and other plain settings.
     pub fn add_credentials(&mut self, credentials: &Credentials) {
-        self.add_arguments(credentials.expose());
-    }
-
-    fn add_arguments(&mut self, json: &Json) {
-        match json {
-            Json::String(text) if text.parse::<bool>().is_err() => self.add(text),
-            Json::Array(items) => {
-                for item in items {
-                    self.add_arguments(item);
-                }
-            }
-            Json::Object(members) => {
-                for (name, member) in members {
-                    if !PUBLIC_ARGUMENTS.contains(&name.as_str()) {
-                        self.add_arguments(member);
-                    }
-                }
-            }
-            _ => {}
+        for secret in credentials.secrets() {
+            self.add(&secret);
         }
     }
 

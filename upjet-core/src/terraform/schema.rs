@@ -21,6 +21,8 @@ pub struct Block {
     pub fields: BTreeMap<String, Field>,
     /// What the block is for.
     pub description: String,
+    /// The provider advises against the resource type that this is the body of.
+    pub deprecated: bool,
 }
 
 /// An attribute or a nested block.

@@ -2,18 +2,25 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use upjet_core::Digest;
+use super::key::Key;
 
 /// How long a busy process serves before it must make room. Without this minimum, a crowded pool
 /// would spend its time starting processes.
 const TURN: Duration = Duration::from_secs(1);
+/// A start that has been logging in for this long holds up no other.
+const SLOW_LOGIN: Duration = Duration::from_millis(1500);
+/// How many times the usual linger the process that was used last stays, and one that is in demand.
+const LINGER_OF_LAST_USED: u32 = 5;
+const LINGER_IN_DEMAND: u32 = 30;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     /// How many processes may run.
     pub(super) places: usize,
-    /// How many more may run while they finish calls that have outlasted `patience`.
+    /// How many more may run while they only wait for a login, or finish their last calls.
     pub(super) spare: usize,
+    /// How many may be starting at once. More would only slow each other down.
+    pub(super) starts: usize,
     pub(super) patience: Duration,
 }
 
@@ -22,8 +29,14 @@ pub(super) struct Limits {
 pub(super) enum Seen {
     /// It has no process, and may not have one yet.
     BackingOff,
-    Waiting(Digest),
-    Starting,
+    /// It is doubtful if its last start failed.
+    Waiting {
+        key: Key,
+        is_doubtful: bool,
+    },
+    Starting {
+        login: Duration,
+    },
     Idle {
         unused: Duration,
     },
@@ -31,11 +44,12 @@ pub(super) enum Seen {
         served: Duration,
         applying: bool,
     },
-    /// It takes no new sessions. If it is draining only to make room, `resumable` is the
-    /// configuration that it could serve again.
+    /// It takes no new sessions. If it is draining only to make room, `resumable` is what it could
+    /// serve again.
     Draining {
         drained: Duration,
-        resumable: Option<Digest>,
+        applying: bool,
+        resumable: Option<Key>,
     },
     Stopping,
 }
@@ -46,17 +60,21 @@ pub(super) enum Move {
     Start(usize),
     Resume { waiter: usize, process: usize },
     Drain(usize),
+    Evict(usize),
 }
 
 /// How many members are in each stage.
 #[derive(Default)]
 struct Counts {
     waiting: usize,
+    /// Without those whose login is slow.
+    starting: usize,
     /// Starting, idle or busy.
     active: usize,
+    /// Those that are expected to end within the patience.
     draining: usize,
-    /// Those of `draining` that have outlasted the patience.
-    overdue: usize,
+    /// Those that are slow to log in or to drain, or that drain for good.
+    aside: usize,
     stopping: usize,
 }
 
@@ -66,14 +84,19 @@ impl Counts {
         for seen in members {
             match *seen {
                 Seen::BackingOff => {}
-                Seen::Waiting(_) => counts.waiting += 1,
-                Seen::Starting | Seen::Idle { .. } | Seen::Busy { .. } => counts.active += 1,
-                Seen::Draining { drained, .. } => {
-                    counts.draining += 1;
-                    if drained >= patience {
-                        counts.overdue += 1;
-                    }
+                Seen::Waiting { .. } => counts.waiting += 1,
+                Seen::Starting { login } if login >= SLOW_LOGIN => counts.aside += 1,
+                Seen::Starting { .. } => {
+                    counts.starting += 1;
+                    counts.active += 1;
                 }
+                Seen::Idle { .. } | Seen::Busy { .. } => counts.active += 1,
+                Seen::Draining {
+                    drained,
+                    resumable: Some(_),
+                    ..
+                } if drained < patience => counts.draining += 1,
+                Seen::Draining { .. } => counts.aside += 1,
                 Seen::Stopping => counts.stopping += 1,
             }
         }
@@ -81,15 +104,10 @@ impl Counts {
     }
 }
 
-/// The next step for `members`, which are in order of arrival. The first waiter is served first.
-pub(super) fn next_move(members: &[Seen], limits: Limits) -> Option<Move> {
-    let (waiter, key) = members
-        .iter()
-        .enumerate()
-        .find_map(|(position, seen)| match seen {
-            Seen::Waiting(key) => Some((position, *key)),
-            _ => None,
-        })?;
+/// The next step for `members`, which are in order of arrival. `has_memory` says whether another
+/// process would fit.
+pub(super) fn next_move(members: &[Seen], limits: Limits, has_memory: bool) -> Option<Move> {
+    let (is_doubtful, waiter, key) = first_waiter(members)?;
     let counts = Counts::of(members, limits.patience);
 
     let own_process = members.iter().position(
@@ -100,22 +118,91 @@ pub(super) fn next_move(members: &[Seen], limits: Limits) -> Option<Move> {
     {
         return Some(Move::Resume { waiter, process });
     }
-    let running = counts.active + counts.draining + counts.stopping;
-    let in_spare_places = counts.overdue.min(limits.spare);
-    if running - in_spare_places < limits.places {
+    if counts.starting >= limits.starts {
+        return None;
+    }
+    let running = counts.active + counts.draining + counts.aside + counts.stopping;
+    let in_spare_places = counts.aside.min(limits.spare);
+    if running - in_spare_places < limits.places && (has_memory || running == 0) {
         return Some(Move::Start(waiter));
     }
-    // Drain a process only if there are more waiters than places that are about to be free.
-    if counts.waiting > counts.stopping
-        && let Some(idle) = longest_idle(members)
-    {
+    // Make room only if there are more starts to come than places that are about to be free.
+    let wanted = counts.waiting.min(limits.starts - counts.starting);
+    if wanted <= counts.stopping {
+        return None;
+    }
+    if let Some(idle) = longest_idle(members) {
         return Some(Move::Drain(idle));
     }
-    let free_soon = counts.stopping + counts.draining - counts.overdue;
-    if counts.waiting > free_soon {
+    if is_doubtful {
+        return None;
+    }
+    if (counts.aside > limits.spare || !has_memory)
+        && let Some(stuck) = longest_stuck(members, limits.patience)
+    {
+        return Some(Move::Evict(stuck));
+    }
+    if wanted > counts.stopping + counts.draining {
         return next_to_yield(members).map(Move::Drain);
     }
     None
+}
+
+/// Whether the idle process at `position` has been unused for long enough to end, given that there
+/// are other configurations.
+pub(super) fn has_lingered(
+    members: &[Seen],
+    position: usize,
+    is_in_demand: bool,
+    linger: Duration,
+) -> bool {
+    let Seen::Idle { unused } = members[position] else {
+        return false;
+    };
+    let is_last_used = !members
+        .iter()
+        .any(|seen| matches!(seen, Seen::Idle { unused: other } if *other < unused));
+    let factor = match (is_in_demand, is_last_used) {
+        (true, _) => LINGER_IN_DEMAND,
+        (false, true) => LINGER_OF_LAST_USED,
+        (false, false) => 1,
+    };
+    unused >= linger.saturating_mul(factor)
+}
+
+/// Whether a configuration that is asked for after resting this long is in demand. It then costs
+/// less to keep its process than to start one each time.
+pub(super) fn is_in_demand(rested: Duration, linger: Duration) -> bool {
+    rested < linger.saturating_mul(LINGER_IN_DEMAND / 2)
+}
+
+/// First come, first served, but those whose last start failed come after all others.
+fn first_waiter(members: &[Seen]) -> Option<(bool, usize, Key)> {
+    let waiters = members
+        .iter()
+        .enumerate()
+        .filter_map(|(position, seen)| match *seen {
+            Seen::Waiting { key, is_doubtful } => Some((is_doubtful, position, key)),
+            _ => None,
+        });
+    waiters.min_by_key(|(is_doubtful, ..)| *is_doubtful)
+}
+
+/// The process that has longest outlasted the patience, of those that run no Apply.
+fn longest_stuck(members: &[Seen], patience: Duration) -> Option<usize> {
+    let stuck = members
+        .iter()
+        .enumerate()
+        .filter_map(|(position, seen)| match *seen {
+            Seen::Starting { login: time }
+            | Seen::Draining {
+                drained: time,
+                applying: false,
+                ..
+            } => (time >= patience.max(SLOW_LOGIN)).then_some((time, position)),
+            _ => None,
+        });
+    stuck.max().map(|(_, position)| position)
 }
 
 fn longest_idle(members: &[Seen]) -> Option<usize> {
@@ -145,108 +232,4 @@ fn next_to_yield(members: &[Seen]) -> Option<usize> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{Move::*, Seen::*, *};
-
-    #[test]
-    fn makes_room_at_the_least_cost_and_never_past_the_bound() {
-        let seconds = Duration::from_secs;
-        let key = Digest::of(1);
-        let limits = Limits {
-            places: 2,
-            spare: 1,
-            patience: seconds(10),
-        };
-        let idle = |unused| Idle {
-            unused: seconds(unused),
-        };
-        let busy = |served, applying| Busy {
-            served: seconds(served),
-            applying,
-        };
-        let draining = |drained, resumable| Draining {
-            drained: seconds(drained),
-            resumable,
-        };
-        let waiter = Waiting(key);
-        let other = Waiting(Digest::of(2));
-        for (why, members, want) in [
-            ("nobody waits", vec![idle(9), idle(9), BackingOff], None),
-            (
-                "first come, first served",
-                vec![BackingOff, Starting, waiter, other],
-                Some(Start(2)),
-            ),
-            (
-                "the longest unused goes",
-                vec![idle(1), idle(9), waiter],
-                Some(Drain(1)),
-            ),
-            (
-                "an idle one goes before a busy one",
-                vec![busy(9, false), idle(0), waiter],
-                Some(Drain(1)),
-            ),
-            (
-                "a place is about to be free",
-                vec![Stopping, idle(9), waiter],
-                None,
-            ),
-            (
-                "an idle one is quicker than a draining one",
-                vec![draining(1, None), idle(0), waiter],
-                Some(Drain(1)),
-            ),
-            (
-                "the longest served yields",
-                vec![busy(2, false), busy(9, false), waiter],
-                Some(Drain(1)),
-            ),
-            (
-                "one with an Apply yields last",
-                vec![busy(2, false), busy(9, true), waiter],
-                Some(Drain(0)),
-            ),
-            (
-                "each gets its turn",
-                vec![busy(0, false), busy(9, true), waiter],
-                None,
-            ),
-            (
-                "one drain for each waiter",
-                vec![draining(1, None), busy(9, false), waiter],
-                None,
-            ),
-            (
-                "patience is over",
-                vec![draining(10, None), busy(9, false), waiter],
-                Some(Start(2)),
-            ),
-            (
-                "no spare is left",
-                vec![
-                    draining(10, None),
-                    draining(10, None),
-                    busy(9, false),
-                    waiter,
-                ],
-                Some(Drain(2)),
-            ),
-            (
-                "its own process still runs",
-                vec![draining(1, Some(key)), Starting, waiter],
-                Some(Resume {
-                    waiter: 2,
-                    process: 0,
-                }),
-            ),
-            (
-                "but it may not overtake",
-                vec![draining(1, Some(key)), Starting, other, waiter],
-                None,
-            ),
-        ] {
-            assert_eq!(next_move(&members, limits), want, "{why}");
-        }
-    }
-}
+mod tests;

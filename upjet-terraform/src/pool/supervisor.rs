@@ -8,16 +8,31 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use upjet_core::{Credentials, Digest, Error};
+use upjet_core::{Credentials, Error, Warning};
 
-use super::{Pool, member::Member, policy::Seen};
-use crate::{connection::Connection, procfs, session::PluginSession, watchdog};
+use super::{
+    Pool, Role,
+    key::Key,
+    member::{Member, Stage},
+    policy::{self, Seen},
+};
+use crate::{
+    connection::Connection,
+    launcher::{Launch, Launched},
+    process::Process,
+    procfs,
+    session::PluginSession,
+    stderr::Panic,
+    watchdog,
+};
 
 /// How often the first waiting member rebalances the pool. This is polled, because no event marks
 /// the end of a turn or of a backoff.
 const QUEUE_INTERVAL: Duration = Duration::from_millis(50);
-/// How often a process's memory and idle time are looked at.
+/// How often a process's age, memory and idle time are looked at.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// Keeps a deadline within what the clock can hold.
+const LONGEST_AGE: Duration = Duration::from_hours(366 * 24);
 /// How long a shutdown waits for interrupted Applies to return.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
 
@@ -25,27 +40,33 @@ const INTERRUPT_GRACE: Duration = Duration::from_secs(10);
 struct Supervisor {
     pool: Arc<Pool>,
     id: u64,
-    key: Digest,
+    key: Key,
+    eviction: CancellationToken,
 }
 
-pub(super) async fn run(
+pub(super) fn run(
     pool: Arc<Pool>,
-    id: u64,
+    member: &Member,
     credentials: Arc<Credentials>,
     admitted: oneshot::Receiver<()>,
-) {
-    let supervisor = Supervisor {
-        pool,
-        id,
-        key: credentials.digest(),
-    };
-    let released = CancellationToken::new();
-    let starting = async {
-        supervisor.queue(admitted).await?;
-        supervisor.start(credentials, &released).await
-    };
-    if let Some(Some(connection)) = supervisor.pool.closing.run_until_cancelled(starting).await {
-        supervisor.serve(&connection, &released).await;
+) -> impl Future<Output = ()> + use<> {
+    let (id, key, eviction) = (member.id, member.key, member.eviction.clone());
+    async move {
+        let supervisor = Supervisor {
+            pool,
+            id,
+            key,
+            eviction,
+        };
+        let released = CancellationToken::new();
+        let starting = async {
+            supervisor.queue(admitted).await?;
+            supervisor.start(&credentials, &released).await
+        };
+        let closing = &supervisor.pool.closing;
+        if let Some(Some(connection)) = closing.run_until_cancelled(starting).await {
+            supervisor.serve(&connection, &released).await;
+        }
     }
 }
 
@@ -58,54 +79,108 @@ impl Supervisor {
             if let Ok(admission) = timeout(QUEUE_INTERVAL, &mut admitted).await {
                 return admission.ok();
             }
+            let members = &mut self.pool.state.lock().members;
             if since.elapsed() >= limit {
+                let cause = match &members.budget {
+                    Some(budget) if members.is_short_of_memory => format!(
+                        "the memory limit of {} MiB has no room for another",
+                        budget.total >> 20
+                    ),
+                    _ => "other provider configs use them all".to_owned(),
+                };
+                let error = format!("no plugin process became free within {limit:?}: {cause}");
                 // The member keeps its place in the queue for the callers' next attempt.
-                let error = format!(
-                    "no plugin process became free within {limit:?}: \
-                     other provider configs use them all"
-                );
-                self.with_member(|member| member.answer(&Err(Error::new(error))));
+                members.get(self.id)?.answer(&Err(Error::new(error)));
                 since = Instant::now();
             }
-            let mut state = self.pool.state.lock();
-            let first_waiting = state.members.iter().find(|member| member.is_waiting());
+            let first_waiting = members.all.iter().find(|member| member.is_waiting());
             if first_waiting.is_some_and(|first| first.id == self.id) {
-                state.balance();
+                members.balance();
             }
         }
     }
 
     async fn start(
         &self,
-        credentials: Arc<Credentials>,
+        credentials: &Credentials,
         released: &CancellationToken,
     ) -> Option<Arc<Connection>> {
-        self.pool.state.lock().totals.starts += 1;
-        match self.pool.launcher.launch(&credentials).await {
-            Ok((connection, profile)) => {
-                tracing::debug!(pid = connection.pid(), "plugin started");
-                let connection = Arc::new(connection);
-                let _release = released.clone().drop_guard();
-                let session = Arc::new(PluginSession {
-                    connection: connection.clone(),
-                    profile,
-                    _release,
-                });
-                self.with_member(|member| member.serve(session, Instant::now()));
-                Some(connection)
-            }
-            Err(error) => {
-                {
-                    let mut state = self.pool.state.lock();
-                    state.totals.failed_starts += 1;
-                    state
-                        .backoff
-                        .failed_start(self.key, error.clone(), Instant::now());
-                }
-                self.with_member(|member| member.answer(&Err(error)));
-                None
-            }
+        let (is_validated, is_brief) = {
+            let mut state = self.pool.state.lock();
+            state.totals.starts += 1;
+            let is_in_demand = state.members.get(self.id)?.is_in_demand;
+            let is_brief = self.key.role.is_alone() || (state.configs.are_several() && !is_in_demand);
+            let config = state.configs.get(self.key.config);
+            (config.is_some_and(|config| config.is_validated), is_brief)
+        };
+        let on_login = |warnings| self.on_login(warnings);
+        let launch = self.pool.launcher.launch(Launch {
+            credentials,
+            needs_lasting_login: self.key.role.needs_lasting_login(),
+            needs_validation: !is_validated && !credentials.was_accepted(),
+            is_brief,
+            on_login: &on_login,
+        });
+        let launched = self.eviction.run_until_cancelled(launch).await;
+        let error = match launched.filter(|_| !self.eviction.is_cancelled()) {
+            Some(Ok(launched)) => return Some(self.on_start(launched, released)),
+            Some(Err(error)) => error,
+            None => Error::new(
+                "provider config: the plugin was still logging in when other provider configs \
+                 needed its place",
+            ),
+        };
+        let mut state = self.pool.state.lock();
+        state.totals.failed_starts += 1;
+        let members = &mut state.members;
+        members
+            .backoff
+            .failed_start(self.key, error.clone(), Instant::now());
+        members.get(self.id)?.answer(&Err(error));
+        None
+    }
+
+    fn on_login(&self, warnings: Vec<Warning>) {
+        let mut state = self.pool.state.lock();
+        if let Some(config) = state.configs.get(self.key.config) {
+            config.is_validated = true;
+            config.warn(warnings);
         }
+        if let Some(member) = state.members.get(self.id)
+            && let Stage::Starting { login } = &mut member.stage
+        {
+            *login = Some(Instant::now());
+        }
+    }
+
+    fn on_start(&self, launched: Launched, released: &CancellationToken) -> Arc<Connection> {
+        let connection = Arc::new(launched.connection);
+        tracing::debug!(pid = connection.pid(), role = ?self.key.role, "plugin started");
+        let now = Instant::now();
+        let session = Arc::new(PluginSession {
+            member: self.id,
+            connection: connection.clone(),
+            profile: launched.profile,
+            began: now,
+            deadline: now + launched.max_age.min(LONGEST_AGE),
+            is_replaced: false.into(),
+            has_worked: false.into(),
+            _release: released.clone().drop_guard(),
+        });
+        let state = &mut *self.pool.state.lock();
+        if let Some(config) = state.configs.get(self.key.config) {
+            config.warn(launched.warnings);
+        }
+        let members = &mut state.members;
+        if let Some(budget) = &mut members.budget {
+            budget.note_start(connection.pid().and_then(procfs::private_memory));
+        }
+        members.backoff.started(self.key);
+        if let Some(member) = members.get(self.id) {
+            member.serve(session, now);
+        }
+        members.balance();
+        connection
     }
 
     async fn serve(&self, connection: &Connection, released: &CancellationToken) {
@@ -117,19 +192,23 @@ impl Supervisor {
                 biased;
                 () = connection.lost() => return self.on_crash(connection, "plugin died").await,
                 () = released.cancelled() => break,
+                () = self.eviction.cancelled() => break,
                 () = self.pool.closing.cancelled() => break,
                 () = &mut hung => return self.on_crash(connection, "plugin hung").await,
                 () = sleep(UPKEEP_INTERVAL) => self.upkeep(connection, baseline),
             }
         }
-        self.with_member(|member| member.stop(Instant::now()));
+        if let Some(member) = self.pool.state.lock().members.get(self.id) {
+            member.stop(Instant::now());
+        }
         interrupt_applies(connection).await;
+        connection.dismiss();
         connection.close().await;
         tracing::debug!(pid = connection.pid(), "plugin stopped");
     }
 
-    /// Retires the process if it has been idle too long, or its memory has outgrown `baseline` by
-    /// more than the limit.
+    /// Retires the process if it is too old or has been idle too long, or if its memory has
+    /// outgrown `baseline` by more than the limit.
     fn upkeep(&self, connection: &Connection, baseline: Option<u64>) {
         let options = &self.pool.launcher.options;
         let now = Instant::now();
@@ -137,55 +216,68 @@ impl Supervisor {
         let growth = memory
             .zip(baseline)
             .map_or(0, |(memory, baseline)| memory.saturating_sub(baseline));
-        let over_memory_limit = options.memory_limit > 0 && growth > options.memory_limit;
         let state = &mut *self.pool.state.lock();
-        let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) else {
+        let members = &mut state.members;
+        let Some(position) = members.all.iter().position(|it| it.id == self.id) else {
             return;
         };
-        match member.observe(&state.backoff, now) {
-            Seen::Idle { unused } if unused >= options.idle_timeout => member.retire(now),
-            Seen::Idle { .. }
-            | Seen::Busy { .. }
-            | Seen::Draining {
-                resumable: Some(_), ..
-            } if over_memory_limit => {
-                tracing::info!(
-                    pid = connection.pid(),
-                    growth_bytes = growth,
-                    "recycling a plugin process"
-                );
-                state.totals.recycled += 1;
-                member.retire(now);
-            }
-            _ => {}
+        let seen = members.observe(now);
+        let member = &mut members.all[position];
+        let is_one_of_several = state.configs.are_several() || self.key.role != Role::Shared;
+        let has_lingered = is_one_of_several
+            && policy::has_lingered(&seen, position, member.is_in_demand, options.linger);
+        let has_idled =
+            matches!(seen[position], Seen::Idle { unused } if unused >= options.idle_timeout);
+        let is_old = member.session().is_some_and(|it| now >= it.deadline);
+        let is_bloated = options.memory_limit > 0 && growth > options.memory_limit;
+        if has_lingered || has_idled {
+            member.retire(now);
+        } else if is_old && members.replace(self.id, now) {
+            state.totals.expired += 1;
+        } else if is_bloated && members.replace(self.id, now) {
+            tracing::info!(
+                pid = connection.pid(),
+                growth_bytes = growth,
+                "recycling a plugin process"
+            );
+            state.totals.recycled += 1;
         }
     }
 
     /// Records a crash, and kills the process if it still runs.
     async fn on_crash(&self, connection: &Connection, event: &str) {
         {
-            let mut state = self.pool.state.lock();
+            let now = Instant::now();
+            let state = &mut *self.pool.state.lock();
             state.totals.crashes += 1;
-            state.backoff.crashed(self.key, Instant::now());
+            if let Some(member) = state.members.get(self.id) {
+                let was_in_use = !member.is_idle();
+                member.stop(now);
+                state.members.backoff.crashed(self.key, was_in_use, now);
+            }
         }
-        self.with_member(|member| member.stop(Instant::now()));
         let ending = connection.abort().await;
-        tracing::warn!(pid = connection.pid(), ending, "{event}");
-    }
-
-    fn with_member(&self, change: impl FnOnce(&mut Member)) {
-        let mut state = self.pool.state.lock();
-        if let Some(member) = state.members.iter_mut().find(|member| member.id == self.id) {
-            change(member);
+        let panic = connection.process().and_then(Process::panic);
+        if panic.is_some()
+            && let Some(config) = self.pool.state.lock().configs.get(self.key.config)
+        {
+            config.panicked = Some(Instant::now());
         }
+        tracing::warn!(
+            pid = connection.pid(),
+            ending,
+            panic = panic.as_ref().and_then(|panic| panic.message.as_deref()),
+            frames = panic.as_ref().map(Panic::trace),
+            "{event}"
+        );
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        let mut state = self.pool.state.lock();
-        state.members.retain(|member| member.id != self.id);
-        state.balance();
+        let members = &mut self.pool.state.lock().members;
+        members.all.retain(|member| member.id != self.id);
+        members.balance();
     }
 }
 

@@ -38,7 +38,7 @@ pub(crate) struct ServerCapabilities {
     pub(crate) get_provider_schema_optional: bool,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct Diagnostic {
     #[prost(int32, tag = "1")]
     pub(crate) severity: i32,
@@ -50,14 +50,14 @@ pub(crate) struct Diagnostic {
     pub(crate) attribute: Option<AttributePath>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct AttributePath {
     #[prost(message, repeated, tag = "1")]
     pub(crate) steps: Vec<PathStep>,
 }
 
 /// A `oneof`: exactly one field is set.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(crate) struct PathStep {
     #[prost(string, optional, tag = "1")]
     pub(crate) attribute_name: Option<String>,

@@ -62,6 +62,8 @@ pub(crate) struct Block {
     pub(crate) description: String,
     #[prost(bool, tag = "6")]
     pub(crate) deprecated: bool,
+    #[prost(string, tag = "7")]
+    pub(crate) deprecation_message: String,
 }
 
 #[derive(Message)]
@@ -103,6 +105,8 @@ pub(crate) struct Attribute {
 pub(crate) struct AttributeV5 {
     #[prost(bool, tag = "10")]
     pub(crate) write_only: bool,
+    #[prost(string, tag = "11")]
+    pub(crate) deprecation_message: String,
 }
 
 #[derive(Message)]
@@ -111,6 +115,8 @@ pub(crate) struct AttributeV6 {
     pub(crate) nested_type: Option<NestedAttributes>,
     #[prost(bool, tag = "11")]
     pub(crate) write_only: bool,
+    #[prost(string, tag = "12")]
+    pub(crate) deprecation_message: String,
 }
 
 #[derive(Message)]

@@ -69,7 +69,7 @@ async fn every_field_has_the_name_number_and_type_that_plugins_declare() -> Resu
     ] {
         let binary = upjet_testkit::plugin(group, name).await?;
         let launcher = Launcher::new(Origin::Binary(binary), PluginOptions::default());
-        let connection = launcher.connect().await?;
+        let connection = launcher.connect(None, crate::environment::Tuning::Nothing).await?;
         assert_eq!(connection.protocol(), protocol);
         for &(method, request, response) in CALLS {
             let rpc = checker.describe(&connection, method).await?;

@@ -1,5 +1,6 @@
 //! `Plugin` against real provider binaries. One test binary, so that it is linked once.
 
+mod ageing;
 mod attach;
 mod mirror;
 mod pool;

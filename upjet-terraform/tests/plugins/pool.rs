@@ -16,7 +16,7 @@ use upjet_terraform::PluginOptions;
 use upjet_testkit::{TIMEOUT, eventually};
 
 use crate::support::{
-    Resource, credentials, empty, exists, interrupt, plugin, start_long_apply, wait_stats,
+    Resource, credentials, empty, exists, interrupt, plugin, refusal, start_long_apply, wait_stats,
 };
 
 /// One of any number of distinct configurations of the tls plugin.
@@ -29,7 +29,7 @@ fn tenant(number: usize) -> Arc<Credentials> {
 #[tokio::test]
 async fn callers_share_one_start_which_survives_the_first_of_them() -> Result<()> {
     let (plugin, equal) = (
-        plugin("tls", PluginOptions::default()).await?,
+        plugin("tls", PluginOptions::default().linger(TIMEOUT)).await?,
         [tenant(0), tenant(0)],
     );
     assert!(plugin.configure(&tenant(0)).now_or_never().is_none());
@@ -54,7 +54,11 @@ async fn callers_share_one_start_which_survives_the_first_of_them() -> Result<()
 
 #[tokio::test]
 async fn the_longest_unused_process_makes_room() -> Result<()> {
-    let plugin = plugin("tls", PluginOptions::default().max_processes(2)).await?;
+    let plugin = plugin(
+        "tls",
+        PluginOptions::default().max_processes(2).linger(TIMEOUT),
+    )
+    .await?;
     for number in [0, 1, 0, 2, 0] {
         plugin.configure(&tenant(number)).await?;
     }
@@ -68,7 +72,8 @@ async fn configurations_that_are_never_idle_take_turns_within_the_bound() -> Res
         "tls",
         PluginOptions::default()
             .max_processes(2)
-            .drain_patience(TIMEOUT),
+            .drain_patience(TIMEOUT)
+            .linger(TIMEOUT),
     )
     .await?;
     let schema =
@@ -117,7 +122,7 @@ async fn a_long_apply_neither_starves_others_nor_is_cut_short() -> Result<()> {
 
 #[tokio::test]
 async fn a_retired_or_dropped_plugin_stops_with_its_last_session() -> Result<()> {
-    let plugin = plugin("tls", PluginOptions::default()).await?;
+    let plugin = plugin("tls", PluginOptions::default().linger(TIMEOUT)).await?;
     let key = Resource::of(&plugin, "tls_private_key", &tenant(0)).await?;
     plugin.configure(&tenant(1)).await?;
     let [retired, kept] = plugin.stats().pids[..] else {
@@ -138,4 +143,38 @@ async fn a_retired_or_dropped_plugin_stops_with_its_last_session() -> Result<()>
         (!exists(kept)).then_some(()).ok_or("it runs")
     })
     .await?)
+}
+
+#[tokio::test]
+async fn an_idle_process_ends_soon_only_if_there_are_other_configurations() -> Result<()> {
+    let hasty = || plugin("tls", PluginOptions::default().linger(Duration::ZERO));
+    let (alone, crowded) = (hasty().await?, hasty().await?);
+    alone.configure(&tenant(0)).await?;
+    for number in [0, 1] {
+        crowded.configure(&tenant(number)).await?;
+    }
+    wait_stats(&crowded, "both end", |stats| stats.processes == 0).await?;
+    assert_eq!(alone.stats().processes, 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn without_memory_for_a_second_process_a_start_waits_and_says_so() -> Result<()> {
+    let options = PluginOptions::default()
+        .total_memory(1 << 20)
+        .start_timeout(Duration::from_secs(5));
+    let plugin = plugin("time", options).await?;
+    let apply = start_long_apply(&plugin).await?;
+    let other = credentials(Json::Null);
+    let error = refusal(&plugin, &other).await;
+    assert!(
+        error.contains("memory limit of 1 MiB has no room"),
+        "{error}"
+    );
+    assert!(plugin.stats().is_short_of_memory);
+
+    interrupt(&plugin, apply).await?;
+    plugin.configure(&other).await?;
+    assert_eq!(plugin.stats().processes, 1);
+    Ok(())
 }

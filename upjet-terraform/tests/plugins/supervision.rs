@@ -36,17 +36,9 @@ async fn a_crash_makes_only_running_applies_uncertain_and_tells_no_output() -> R
         (stats.crashes, stats.processes) == (1, 0)
     })
     .await?;
-    let unsent = clock
-        .apply(&Instance::default(), &plan, &json!({}))
-        .await?
-        .error
-        .unwrap();
-    assert!(!unsent.is_uncertain(), "{unsent}");
-
-    Resource::of(&plugin, "time_static", &empty())
-        .await?
-        .create(&json!({}))
-        .await?;
+    // A plan holds in any process.
+    let applied = clock.apply(&Instance::default(), &plan, &json!({})).await?;
+    assert_eq!(applied.error, None);
     assert_eq!(plugin.stats().starts, 2);
     Ok(())
 }

@@ -15,6 +15,7 @@ mod recovery;
 mod replicas;
 mod scale;
 mod secrets;
+mod sessions;
 mod state_upgrade;
 
 use upjet_e2e::{Program, Setup};

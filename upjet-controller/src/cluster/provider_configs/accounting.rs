@@ -1,8 +1,8 @@
-//! Keeps a provider config from being deleted while it is in use, and says how many use it.
+//! Keeps a provider config from being deleted while it is in use, and says in its status how many
+//! use it and whether it works.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::json;
 use upjet_core::managed::{Condition, Status};
 
@@ -11,14 +11,15 @@ use crate::{
     clock::Clock,
     cluster::{
         api::{Api, ApiError, Request, Verb},
-        events::{EventSubject, Events},
+        events::Events,
         objects::Objects,
     },
-    lifecycle::conditions::Event,
+    lifecycle::{conditions::Event, config_health::Health},
     scheduler::Replica,
 };
 
 const FINALIZER: &str = "in-use.crossplane.io";
+const READY: &str = "Ready";
 const IN_USE: &str = "Blocking deletion while usages still exist";
 /// The pause between rounds, which lets a wave of new users cost one write.
 const PAUSE: Duration = Duration::from_secs(2);
@@ -37,7 +38,7 @@ impl Accountant<'_> {
     /// Runs until it is dropped.
     pub(crate) async fn run(&self) {
         loop {
-            for key in self.configs.next_rechecks().await {
+            for key in self.configs.rechecks.next().await {
                 let Some(config) = self.configs.get(&key) else {
                     continue;
                 };
@@ -51,7 +52,7 @@ impl Accountant<'_> {
                     && !error.is_not_found()
                 {
                     tracing::debug!(config = %key, %error, "cannot update the provider config");
-                    self.configs.recheck([key]);
+                    self.configs.rechecks.add([key]);
                 }
             }
             tokio::time::sleep(PAUSE).await;
@@ -65,7 +66,7 @@ impl Accountant<'_> {
             // Deleting a namespace removes its usages at once, while their objects still need the
             // config. Nothing tells us when those objects go, so we keep looking.
             users = users.max(self.objects.count_users_of(key));
-            self.configs.recheck([key.clone()]);
+            self.configs.rechecks.add([key.clone()]);
         }
         let current = config.metadata.finalizers.as_deref().unwrap_or_default();
         if let Some(finalizers) = changed_finalizers(current, is_deleting, users) {
@@ -77,22 +78,24 @@ impl Accountant<'_> {
             return Ok(());
         }
 
-        let mut status: Status = serde_json::from_value(config.status.clone()).unwrap_or_default();
+        let stored = config.parsed_status();
+        let mut status = stored.clone();
+        let generation = config.metadata.generation.unwrap_or(0);
+        self.set_ready(&mut status, key, users, generation);
         let is_newly_blocked = is_deleting && !status.holds("Terminating");
         if is_newly_blocked {
-            let generation = config.metadata.generation.unwrap_or(0);
             let mut blocked =
                 Condition::new("Terminating", true, "InUse", generation, self.clock.now());
             blocked.message = IN_USE.into();
             status.set(blocked);
             self.events
                 .emit(
-                    self.subject(key, config),
+                    self.configs.subject(key, config),
                     Event::warning("UsageAccounting", IN_USE),
                 )
                 .await;
         }
-        if is_newly_blocked || config.status["users"].as_u64().unwrap_or(0) != users as u64 {
+        if status != stored || config.status["users"].as_u64().unwrap_or(0) != users as u64 {
             let status = json!({"users": users, "conditions": status.conditions});
             self.send(key, Verb::replace_status(status, None)).await?;
         }
@@ -105,20 +108,18 @@ impl Accountant<'_> {
         self.api.send(request).await.map(drop)
     }
 
-    fn subject(&self, key: &ConfigKey, config: &ProviderConfig) -> EventSubject {
-        let resource = self.configs.resource(key.kind);
-        EventSubject {
-            object: ObjectReference {
-                api_version: Some(resource.api_version.clone()),
-                kind: Some(resource.kind.clone()),
-                namespace: key.namespace.clone(),
-                name: Some(key.name.clone()),
-                uid: config.metadata.uid.clone(),
-                ..ObjectReference::default()
-            },
-            component: format!("providerconfig/{}.{}", resource.kind, resource.group)
-                .to_lowercase(),
-            annotations: BTreeMap::new(),
+    fn set_ready(&self, status: &mut Status, key: &ConfigKey, users: usize, generation: i64) {
+        let ready =
+            |holds, reason| Condition::new(READY, holds, reason, generation, self.clock.now());
+        match self.objects.tally(key).health(users) {
+            Health::Unused => status.conditions.retain(|it| it.r#type != READY),
+            Health::Works => status.set(ready(true, "Available")),
+            Health::Fails => {
+                let current = status.condition(READY).map_or("", |it| &it.message);
+                let mut failing = ready(false, "Unavailable");
+                failing.message = self.objects.complaint(key, current);
+                status.set(failing);
+            }
         }
     }
 }

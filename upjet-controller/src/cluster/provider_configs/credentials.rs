@@ -84,6 +84,7 @@ impl CredentialsResolver<'_> {
         } else {
             None
         };
+        let uses_pod_identity = matches!(source, Source::InjectedIdentity);
         let content = self.read(source).await?;
         let fields = self.custom_fields(&config.spec).await?;
         let inputs = Digest::of((
@@ -103,7 +104,15 @@ impl CredentialsResolver<'_> {
         if let Some(keys) = tenant_keys {
             check_tenant_block(keys, &block)?;
         }
-        let credentials = Arc::new(Credentials::new(block));
+        let public = config.spec["configuration"].clone();
+        let mut credentials = Credentials::new(block).with_public(public);
+        if uses_pod_identity {
+            credentials = credentials.with_pod_identity();
+        }
+        if self.configs.was_accepted(self.key) {
+            credentials = credentials.accepted_before();
+        }
+        let credentials = Arc::new(credentials);
         self.configs
             .cache_credentials(self.key, inputs, &credentials);
         Ok(credentials)

@@ -3,30 +3,37 @@
 mod accounting;
 mod credentials;
 mod key;
+mod rechecks;
 mod usage;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{api::ObjectMeta, core::ApiResource};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value as Json;
-use tokio::sync::Notify;
-use upjet_core::{ConfigRules, Credentials, Digest, Scope};
+use upjet_core::{
+    ConfigRules, Credentials, Digest, Scope,
+    managed::{ConditionStatus, Status},
+};
 
 use self::usage::UsageCounts;
 pub(crate) use self::{
     accounting::Accountant,
     credentials::CredentialsResolver,
     key::{ConfigKey, ConfigKind},
+    rechecks::Rechecks,
     usage::{Usage, usage_manifest},
 };
 use crate::{
+    cluster::events::EventSubject,
     keys::Topic,
     kinds::{Kinds, api_resource},
+    lifecycle::warnings::Warned,
     scheduler::Scheduler,
 };
 
@@ -48,24 +55,38 @@ pub(crate) struct ProviderConfigs {
     resources: [ApiResource; 3],
     usage_resources: [ApiResource; 2],
     state: Mutex<State>,
-    has_rechecks: Notify,
+    pub rechecks: Arc<Rechecks>,
 }
 
 #[derive(Default)]
 struct State {
     configs: HashMap<ConfigKey, Entry>,
     usages: UsageCounts,
-    /// The configs whose finalizer or status may be out of date.
-    rechecks: BTreeSet<ConfigKey>,
 }
 
 struct Entry {
     config: Arc<ProviderConfig>,
     /// Its credentials, with a digest of what they were made from.
     resolved: Option<(Digest, Arc<Credentials>)>,
+    /// It was ready when this process first saw it, and its spec has not changed since.
+    was_ready: bool,
+    warned: Warned,
 }
 
 impl ProviderConfig {
+    fn parsed_status(&self) -> Status {
+        Status::deserialize(&self.status).unwrap_or_default()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.parsed_status()
+            .condition("Ready")
+            .is_some_and(|ready| {
+                ready.status == ConditionStatus::True
+                    && ready.observed_generation == self.metadata.generation
+            })
+    }
+
     pub(crate) fn key(&self, kind: ConfigKind) -> ConfigKey {
         ConfigKey {
             kind,
@@ -88,7 +109,7 @@ impl ProviderConfigs {
             scheduler,
             trusts_tenants,
             state: Mutex::default(),
-            has_rechecks: Notify::new(),
+            rechecks: Arc::default(),
         }
     }
 
@@ -112,19 +133,26 @@ impl ProviderConfigs {
         let has_changed = old
             .as_ref()
             .is_none_or(|old| old.config.spec != config.spec);
-        let resolved = old.and_then(|old| old.resolved);
-        state.configs.insert(
-            key.clone(),
-            Entry {
-                config: Arc::new(config),
-                resolved,
+        let config = Arc::new(config);
+        let entry = match old {
+            Some(old) => Entry {
+                config,
+                was_ready: old.was_ready && !has_changed,
+                ..old
             },
-        );
+            None => Entry {
+                was_ready: config.is_ready(),
+                config,
+                resolved: None,
+                warned: Warned::default(),
+            },
+        };
+        state.configs.insert(key.clone(), entry);
         drop(state);
         if has_changed {
             self.scheduler.publish(Topic::provider_config(&key), None);
         }
-        self.recheck([key]);
+        self.rechecks.add([key]);
     }
 
     pub(crate) fn remove(&self, key: &ConfigKey) {
@@ -148,18 +176,41 @@ impl ProviderConfigs {
     /// Notes which config a managed resource's usage names, or that it has no usage.
     pub(crate) fn set_usage(&self, user: &str, key: Option<ConfigKey>) {
         let former = self.state.lock().usages.set(user, key.clone());
-        self.recheck(former.into_iter().chain(key));
+        self.rechecks.add(former.into_iter().chain(key));
     }
 
-    /// Has the finalizer and the status of these configs checked soon.
-    pub(crate) fn recheck(&self, keys: impl IntoIterator<Item = ConfigKey>) {
-        self.state.lock().rechecks.extend(keys);
-        self.has_rechecks.notify_one();
+    /// Notes a provider's warning about a config. Returns the subject of an event, if it is due one.
+    pub(crate) fn first_warning(&self, key: &ConfigKey, message: &str) -> Option<EventSubject> {
+        let mut state = self.state.lock();
+        let entry = state.configs.get_mut(key)?;
+        entry
+            .warned
+            .is_first(message)
+            .then(|| self.subject(key, &entry.config))
     }
 
-    async fn next_rechecks(&self) -> BTreeSet<ConfigKey> {
-        self.has_rechecks.notified().await;
-        std::mem::take(&mut self.state.lock().rechecks)
+    fn subject(&self, key: &ConfigKey, config: &ProviderConfig) -> EventSubject {
+        let resource = self.resource(key.kind);
+        EventSubject {
+            object: ObjectReference {
+                api_version: Some(resource.api_version.clone()),
+                kind: Some(resource.kind.clone()),
+                namespace: key.namespace.clone(),
+                name: Some(key.name.clone()),
+                uid: config.metadata.uid.clone(),
+                ..ObjectReference::default()
+            },
+            component: format!("providerconfig/{}.{}", resource.kind, resource.group)
+                .to_lowercase(),
+            annotations: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the credentials that are about to be made are the first of a config that worked.
+    fn was_accepted(&self, key: &ConfigKey) -> bool {
+        let state = self.state.lock();
+        let entry = state.configs.get(key);
+        entry.is_some_and(|entry| entry.was_ready && entry.resolved.is_none())
     }
 
     fn count_usages(&self, key: &ConfigKey) -> usize {

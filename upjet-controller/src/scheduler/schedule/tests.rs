@@ -1,15 +1,19 @@
+use upjet_core::Scope;
+
 use super::*;
+use crate::keys::KindId;
 
 const LIMITS: Limits = Limits {
     rate: 100,
     workers: 2,
     operations: 3,
+    has_rounds: false,
 };
 
 fn queued(limits: Limits, objects: &[(&str, &str, Priority)]) -> Schedule<()> {
     let mut schedule = Schedule::new(limits);
     for &(uid, lane, priority) in objects {
-        schedule.assign(&uid.into(), LaneId::of(lane), || ());
+        schedule.assign(&uid.into(), (LaneId::of(lane), GroupId::default()), || ());
         schedule.wake(&uid.into(), priority);
     }
     schedule
@@ -99,10 +103,11 @@ fn objects_at_rest_come_due_at_half_their_lanes_rate_and_within_the_poll() {
         rate: 2,
         workers: 99,
         operations: 99,
+        ..LIMITS
     });
     let now = Instant::now();
     for (uid, lane) in [("a", "x"), ("b", "x"), ("c", "y"), ("d", "x"), ("e", "x")] {
-        schedule.assign(&uid.into(), LaneId::of(lane), || ());
+        schedule.assign(&uid.into(), (LaneId::of(lane), GroupId::default()), || ());
         schedule.spread(&uid.into(), now, Duration::from_secs(3));
     }
     let seconds =
@@ -116,14 +121,15 @@ fn polls_come_due_together_never_early_and_hardly_late() {
         rate: 9999,
         workers: 9999,
         operations: 9999,
+        ..LIMITS
     };
     let mut schedule = Schedule::new(limits);
     let start = Instant::now();
     let poll = Duration::from_secs(60);
     let asked_at = |uid: &str| start + Duration::from_millis(10) * uid.parse().unwrap();
     for uid in (0..500).map(|number| Uid::from(number.to_string())) {
-        schedule.assign(&uid, LaneId::default(), || ());
-        schedule.wake_after(&uid, asked_at(&uid), poll);
+        schedule.assign(&uid, Default::default(), || ());
+        schedule.wake_after(&uid, asked_at(&uid), Wait::exactly(poll));
     }
     let mut now = start;
     let mut batches = Vec::new();
@@ -157,6 +163,7 @@ fn a_lane_slows_to_its_rate_after_a_burst() {
             rate: 1,
             workers: 99,
             operations: 99,
+            ..LIMITS
         },
         &objects,
     );
@@ -170,4 +177,94 @@ fn a_lane_slows_to_its_rate_after_a_burst() {
         started(&mut schedule, now + Duration::from_secs(2)).len(),
         2
     );
+}
+
+#[test]
+fn stuck_workers_hold_up_only_their_own_namespace() {
+    let mut schedule = Schedule::new(LIMITS);
+    let add = |schedule: &mut Schedule<()>, uid: &str, namespace| {
+        let group = GroupId::of(KindId::new(0, Scope::Namespaced), Some(namespace));
+        schedule.assign(&uid.into(), (LaneId::default(), group), || ());
+        schedule.wake(&uid.into(), Priority::Poll);
+    };
+    let now = Instant::now();
+    for uid in ["a", "b", "c"] {
+        add(&mut schedule, uid, "hanging");
+    }
+    assert_eq!(started(&mut schedule, now), ["a", "b"]);
+    for uid in ["x", "y", "z"] {
+        add(&mut schedule, uid, "healthy");
+    }
+    let later = now + Duration::from_secs(2);
+    assert_eq!(schedule.next(now), Next::Sleep(Some(later)));
+    assert_eq!(started(&mut schedule, later), ["x", "y"]);
+    schedule.finish(&"x".into());
+    assert_eq!(started(&mut schedule, later), ["z"]);
+}
+
+#[test]
+fn a_small_lane_polls_in_one_round_and_a_large_one_spreads_its_polls() {
+    let mut schedule = Schedule::new(Limits {
+        rate: 1,
+        workers: 99,
+        operations: 99,
+        has_rounds: true,
+    });
+    let lanes = ["aaaaa", "bb", "LLLLLL"];
+    let objects = lanes.concat();
+    let uids: Vec<Uid> = objects
+        .char_indices()
+        .map(|(index, lane)| format!("{lane}{index}").into())
+        .collect();
+    for uid in &uids {
+        schedule.assign(uid, (LaneId::of(&uid[..1]), GroupId::default()), || ());
+    }
+    let mut now = Instant::now();
+    let poll = Duration::from_secs(600);
+    for uid in &uids {
+        now += Duration::from_secs(10);
+        let wait = Wait {
+            delay: poll,
+            cause: Cause::Poll(poll),
+        };
+        schedule.wake_after(uid, now, wait);
+    }
+    let mut batches = Vec::new();
+    while let Next::Sleep(Some(until)) = schedule.next(now) {
+        now = until;
+        let batch = started(&mut schedule, now);
+        batches.push(batch.iter().map(|uid| &uid[..1]).collect::<String>());
+    }
+    assert_eq!(batches, ["bb", "aaaaa", "L", "L", "L", "L", "L", "L"]);
+}
+
+#[test]
+fn hundreds_of_failing_lanes_retry_about_as_rarely_as_they_poll() {
+    let mut schedule = Schedule::new(Limits {
+        has_rounds: true,
+        ..LIMITS
+    });
+    for uid in (0..200).map(|number| Uid::from(number.to_string())) {
+        schedule.assign(&uid, (LaneId::of(&uid), GroupId::default()), || ());
+        schedule.wake(&uid, Priority::Poll);
+    }
+    let start = Instant::now();
+    let hour = Duration::from_hours(1);
+    let wait = Wait {
+        delay: Duration::from_secs(60),
+        cause: Cause::Failure(Duration::from_secs(600)),
+    };
+    let (mut now, mut attempts) = (start, 0);
+    while now < start + hour {
+        match schedule.next(now) {
+            Next::Run(uid) => {
+                attempts += 1;
+                schedule.finish(&uid);
+                schedule.wake_after(&uid, now, wait);
+            }
+            Next::Sleep(until) => now = until.unwrap(),
+        }
+    }
+    // The backoff alone would make 12,000.
+    assert!((1200..2400).contains(&attempts), "{attempts}");
 }

@@ -1,9 +1,12 @@
 //! What a large provider costs, with the real AWS plugin: cached states, many provider configs and
 //! many kinds.
 //!
-//! AWS is moto on loopback. Name `states`, `configs` or `kinds` to run only that part.
+//! AWS is moto on loopback. Name `states`, `busy`, `configs` or `kinds` to run only that part.
 
+mod configs;
+#[path = "../support/mod.rs"]
 mod support;
+mod usage;
 
 use std::{
     path::Path,
@@ -18,17 +21,17 @@ use support::{
     aws::{self, TRUST_POLICY},
 };
 use upjet::{
-    Definition, Options, PluginSource, Provider, Settings, json,
+    Definition, Options, PluginSource, Provider, Settings,
     model::{Credentials, Selection},
 };
 use upjet_core::Digest;
 use upjet_state::{Cached, StateCache};
-use upjet_testkit::{Cluster, Group, Moto, Process, Proxy, Usage, object, plugin_dir};
+use upjet_testkit::{Cluster, Group, Moto, Process, Usage, plugin_dir};
+use usage::{cpu_with_plugins, shared_megabytes};
 
 const ROLE: &str = "aws_iam_role";
 const STATES: usize = 10_000;
 const KINDS: usize = 1000;
-const POLL: Duration = Duration::from_secs(20);
 /// A file, beside the kubeconfig, with the types that the controller is to serve if not roles.
 const TYPES: &str = "types";
 
@@ -66,10 +69,11 @@ async fn main() -> Result<ExitCode> {
     if wanted("states") {
         states(&options).await?;
     }
+    if wanted("busy") {
+        configs::one_busy(&options).await?;
+    }
     if wanted("configs") {
-        for (count, max_plugins) in [(1, 16), (10, 16), (50, 50), (50, 16)] {
-            configs(&options, count, max_plugins).await?;
-        }
+        configs::many(&options).await?;
     }
     if wanted("kinds") {
         kinds(&options).await?;
@@ -124,45 +128,6 @@ async fn states(options: &Options) -> Result {
     Ok(())
 }
 
-/// One role for each of `count` accounts.
-async fn configs(options: &Options, count: usize, max_plugins: usize) -> Result {
-    let cluster = Cluster::start().await?;
-    let moto = Moto::start().await?;
-    let proxy = Proxy::start(&moto).await?;
-    support::install(&cluster, aws::roles(), options, proxy.provider_config()).await?;
-    for name in (0..count).map(|number| format!("account{number}")) {
-        let mut config = object("aws.example.org/v1beta1", "ProviderConfig", "", &name);
-        config["spec"] =
-            json!({"credentials": {"source": "None"}, "configuration": proxy.provider_config()});
-        config["spec"]["configuration"]["secret_key"] = format!("fake-{name}").into();
-        cluster.apply_value(&config).await?;
-        let mut role = aws::role(&name);
-        role["spec"]["providerConfigRef"] = json!({"name": name});
-        cluster.apply_value(&role).await?;
-    }
-    let began = Instant::now();
-    let controller = start(&cluster, options, max_plugins)?;
-    aws::roles_up_to_date(&cluster, Duration::from_millis(250)).await?;
-    let ready = began.elapsed();
-
-    let mark = proxy.mark();
-    let before = cpu_with_plugins(&controller)?;
-    tokio::time::sleep(2 * POLL).await;
-    let polls = proxy
-        .calls_since(mark)
-        .iter()
-        .filter(|call| call.action == "GetRole")
-        .count();
-    let cpu = cpu_with_plugins(&controller)?.saturating_sub(before) / polls.max(1) as u32;
-    println!(
-        "{count} configs, --max-plugins={max_plugins}: Ready after {ready:.1?}; {:.0} MB in {} plugins and the \
-         controller; {cpu:.1?} of CPU for each of {polls} polls",
-        shared_megabytes(&controller),
-        controller.children().len(),
-    );
-    Ok(())
-}
-
 async fn kinds(options: &Options) -> Result {
     let plugin = PluginSource::from("hashicorp/aws").open(options)?;
     let all = plugin.schema(&Selection::everything()).await?.resources;
@@ -190,7 +155,7 @@ async fn kinds(options: &Options) -> Result {
         types.join("\n"),
     )?;
     let began = Instant::now();
-    let controller = start(&cluster, options, 1)?;
+    let controller = start(&cluster, options, &[])?;
     controller.wait_ready().await?;
     let started = began.elapsed();
     let cpu = cpu_with_plugins(&controller)?;
@@ -206,51 +171,9 @@ async fn kinds(options: &Options) -> Result {
     Ok(())
 }
 
-fn start(cluster: &Cluster, options: &Options, max_plugins: usize) -> Result<Process> {
-    let plugins = format!(
-        "--plugin-dir={}",
-        options.plugin_dir.as_ref().ok_or("no plugins")?.display()
-    );
-    support::controller(
-        cluster,
-        &[
-            &plugins,
-            &format!("--poll={POLL:?}"),
-            &format!("--max-plugins={max_plugins}"),
-        ],
-    )
-}
-
-/// The CPU of the controller and of all its plugins, running or ended.
-fn cpu_with_plugins(controller: &Process) -> Result<Duration> {
-    let running = controller
-        .children()
-        .into_iter()
-        .filter_map(|pid| Usage::of(pid).ok())
-        .map(|usage| usage.cpu);
-    Ok(running.sum::<Duration>()
-        + controller.usage()?.cpu
-        + support::finished_children_cpu(controller.pid())?)
-}
-
-/// Their memory, with the pages that processes share, such as the plugin's code, counted once.
-fn shared_megabytes(controller: &Process) -> f64 {
-    let proportional_kib = |pid: u32| {
-        let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-        rollup
-            .split_once("Pss:")?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse::<f64>()
-            .ok()
-    };
-    controller
-        .children()
-        .into_iter()
-        .chain([controller.pid()])
-        .filter_map(proportional_kib)
-        .sum::<f64>()
-        * 1024.0
-        / 1e6
+/// Starts a controller with the default flags, but for `flags`.
+fn start(cluster: &Cluster, options: &Options, flags: &[&str]) -> Result<Process> {
+    let dir = options.plugin_dir.as_ref().ok_or("no plugins")?;
+    let plugins = format!("--plugin-dir={}", dir.display());
+    support::controller(cluster, &[flags, &[&plugins]].concat())
 }
