@@ -17,6 +17,9 @@ const CRD_KIND: &str = "CustomResourceDefinition";
 const CRD_MANAGER: &str = "upjet.rs/crds";
 const INSTALLS_AT_ONCE: usize = 4;
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// Time for the API server to switch to a changed CRD, of which it gives no sign. A watch that began
+/// before would deliver objects without their new fields.
+const SCHEMA_SWITCH: Duration = Duration::from_secs(2);
 
 impl Definition {
     /// Runs the controller until `shutdown` is cancelled and running operations have finished.
@@ -65,10 +68,14 @@ impl Resolved {
         let mut objects = endpoint.admission(self.catalog());
         objects.extend(self.crds()?.into_iter().map(|crd| endpoint.connect(crd)));
         let installs = stream::iter(objects).map(|object| install(client.clone(), object));
-        installs
+        let generations: Vec<_> = installs
             .buffer_unordered(INSTALLS_AT_ONCE)
             .try_collect()
-            .await
+            .await?;
+        if generations.iter().any(|generation| *generation > Some(1)) {
+            tokio::time::sleep(SCHEMA_SWITCH).await;
+        }
+        Ok(())
     }
 
     async fn prepare_cluster(
@@ -85,7 +92,8 @@ impl Resolved {
     }
 }
 
-async fn install(client: Client, object: Json) -> Result<(), SetupError> {
+/// Returns the generation of what is installed.
+async fn install(client: Client, object: Json) -> Result<Option<i64>, SetupError> {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let kind = object["kind"].as_str().unwrap_or_default();
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
@@ -99,7 +107,7 @@ async fn install(client: Client, object: Json) -> Result<(), SetupError> {
     let patch = Patch::Apply(&object);
     let request = api.patch_metadata(name, &params, &patch);
     let problem = match tokio::time::timeout(INSTALL_TIMEOUT, request).await {
-        Ok(Ok(_)) => return Ok(()),
+        Ok(Ok(installed)) => return Ok(installed.metadata.generation),
         Ok(Err(kube::Error::Api(status))) => status.message,
         Ok(Err(error)) => Error::from(error).to_string(),
         Err(_) => format!("no answer in {INSTALL_TIMEOUT:?}"),

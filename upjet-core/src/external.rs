@@ -207,6 +207,9 @@ pub struct Observation {
     pub may_be_echo: bool,
     /// The resource's create never finished, so it is not ready.
     pub incomplete: bool,
+    /// The resource may be gone, and `upjet.rs/allow-create` would have it made again. The
+    /// controller ends the sentence in `error` with the command for that.
+    pub awaits_allow_create: bool,
     /// Why the resource could be read but not compared, or, with a null state, not even read.
     pub error: Option<Error>,
 }

@@ -121,6 +121,13 @@ pub trait Session: Send + Sync {
         false
     }
 
+    /// Hears that a Read has just missed a resource that was there before. Some providers say that
+    /// whenever their call fails, as after their login has expired. Returns true if the calls that
+    /// follow go to a fresh session, in which case it is read once more.
+    fn doubt_absence(&self) -> bool {
+        false
+    }
+
     /// Why the resource with this last known state may have vanished with the session that made it.
     /// A new one would go the same way, so none is made.
     fn why_short_lived(&self, _schema: &Schema, _state: &Value) -> Option<String> {

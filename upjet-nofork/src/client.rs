@@ -243,11 +243,16 @@ impl NoForkClient {
         }
 
         wanted.share_timeouts(&mut self.resource.instance.state);
-        let mut fresh = match self
-            .session
-            .read(&self.kind.schema, &self.resource.instance)
-            .await
-        {
+        let read = || {
+            self.session
+                .read(&self.kind.schema, &self.resource.instance)
+        };
+        let mut fresh = read().await;
+        let has_vanished = cached.is_some() && fresh.as_ref().is_ok_and(|it| it.state.is_null());
+        if has_vanished && self.session.doubt_absence() {
+            fresh = read().await;
+        }
+        let mut fresh = match fresh {
             Ok(fresh) => fresh,
             Err(error) if cached.is_some() => return Err(error),
             // The ID may have been a guess, so the controller judges what the error means.
@@ -265,7 +270,10 @@ impl NoForkClient {
         }
         let before = std::mem::replace(&mut self.resource.instance, fresh);
         if self.resource.state().is_null() {
-            self.check_worth_recreating(desired, &before.state)?;
+            if let Some(message) = self.why_not_to_recreate(desired, &before.state) {
+                self.resource.instance = before;
+                return self.await_allow_create(desired, message);
+            }
             self.cache.remove(&desired.object.metadata.uid);
             return Ok(Observation::absent());
         }
@@ -426,7 +434,8 @@ impl NoForkClient {
     /// A probe's state is made up, so its warnings are not about this resource.
     fn drop_warnings_of_probes(&mut self) {
         let warnings = self.session.take_warnings().into_iter();
-        self.warnings.extend(warnings.filter(|it| it.is_about_config));
+        self.warnings
+            .extend(warnings.filter(|it| it.is_about_config));
     }
 
     async fn find_deletion_edits(&mut self, desired: &Desired, wanted: &Wanted) -> Result<()> {
@@ -470,21 +479,17 @@ impl NoForkClient {
         }
     }
 
-    /// Fails if the resource, whose `last` state this is, may have vanished with the login that made
-    /// it, as its successor would.
-    fn check_worth_recreating(&self, desired: &Desired, last: &Value) -> Result<()> {
+    /// Why the resource, whose `last` state this is, may have vanished with the login that made it,
+    /// as its successor would.
+    fn why_not_to_recreate(&self, desired: &Desired, last: &Value) -> Option<String> {
         let would_recreate = self.resource.record.is_some() && desired.purpose == Purpose::Manage;
         if !would_recreate || desired.allows_create {
-            return Ok(());
+            return None;
         }
-        let Some(why) = self.session.why_short_lived(&self.kind.schema, last) else {
-            return Ok(());
-        };
-        Err(Error::new(format!(
-            "the resource is gone, and no new one is made: {why}. To make one anyway, annotate \
-             this object with {}: \"true\"",
-            annotation::ALLOW_CREATE
-        )))
+        let why = self.session.why_short_lived(&self.kind.schema, last)?;
+        Some(format!(
+            "the resource is gone, and no new one is made: {why}. To make one anyway"
+        ))
     }
 
     /// What to report when a Read returns the resource with an empty ID. That is no proof that it
@@ -494,21 +499,22 @@ impl NoForkClient {
             return Ok(Observation::absent());
         }
         let name = &self.resource.name;
+        let message =
+            format!("the provider returned an empty ID for {name}. If that resource is gone");
+        self.await_allow_create(desired, message)
+    }
+
+    /// Reports the resource as it last was but not ready, so that only a person can have it made
+    /// again.
+    fn await_allow_create(&self, desired: &Desired, message: String) -> Result<Observation> {
         let mut seen = Observation::default();
-        seen.external_name = Some(name.clone());
+        seen.external_name = Some(self.resource.name.clone());
         seen.incomplete = true;
-        seen.error = Some(Error::new(format!(
-            "the provider returned an empty ID for {name}. If that resource is gone, annotate this \
-             object with {}: \"true\"",
-            annotation::ALLOW_CREATE
-        )));
-        describe(
-            &self.kind,
-            &self.hooks,
-            desired,
-            self.resource.state().clone(),
-            seen,
-        )
+        seen.error = Some(Error::new(message));
+        seen.awaits_allow_create = true;
+        seen.may_be_echo = true;
+        let state = self.resource.state().clone();
+        describe(&self.kind, &self.hooks, desired, state, seen)
     }
 
     fn probe<'a>(&'a self, desired: &'a Desired) -> Probe<'a> {

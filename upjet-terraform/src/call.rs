@@ -74,10 +74,20 @@ impl<'a> Call<'a> {
         let of_state = |state| of_instance(Instance::new(state));
         let _hold = self.begin(look.inputs());
         let answer = match look {
-            Look::Validate(config) => calls.validate(schema, config).await.map(|()| Plan::default()),
-            Look::Upgrade(version, state) => calls.upgrade_state(schema, version, state).await.map(of_state),
+            Look::Validate(config) => calls
+                .validate(schema, config)
+                .await
+                .map(|()| Plan::default()),
+            Look::Upgrade(version, state) => calls
+                .upgrade_state(schema, version, state)
+                .await
+                .map(of_state),
             Look::Read(current) => calls.read(schema, current).await.map(of_instance),
-            Look::Plan { prior, proposed, config } => calls.plan(schema, prior, proposed, config).await,
+            Look::Plan {
+                prior,
+                proposed,
+                config,
+            } => calls.plan(schema, prior, proposed, config).await,
             Look::Import(id) => calls.import(schema, id).await.map(of_instance),
             Look::ReadData(config) => calls.read_data_source(schema, config).await.map(of_state),
         };
@@ -88,7 +98,10 @@ impl<'a> Call<'a> {
 
     pub(crate) async fn apply(self, prior: &Value, planned: &Instance, config: &Value) -> Applied {
         let _hold = self.begin([prior, config]);
-        let applied = self.calls().apply(self.schema, prior, planned, config).await;
+        let applied = self
+            .calls()
+            .apply(self.schema, prior, planned, config)
+            .await;
         self.end([prior, config], &applied.instance.state);
         applied
     }
@@ -103,14 +116,20 @@ impl<'a> Call<'a> {
 
     fn end(&self, [first, second]: [&Value; 2], output: &Value) {
         if let Some(log) = self.log() {
-            self.fields.values(output).into_iter().for_each(|it| log.hide(it));
+            self.fields
+                .values(output)
+                .into_iter()
+                .for_each(|it| log.hide(it));
         }
         let warnings = std::mem::take(&mut *self.warnings.lock());
         if warnings.is_empty() {
             return;
         }
         let mut redactor = Redactor::default();
-        for secret in [first, second, output].into_iter().flat_map(|it| self.fields.values(it)) {
+        for secret in [first, second, output]
+            .into_iter()
+            .flat_map(|it| self.fields.values(it))
+        {
             redactor.add_value(secret);
         }
         for mut warning in warnings {

@@ -95,6 +95,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn throttling_is_told_from_other_refusals() {
+        for (message, want) in [
+            ("api error Throttling: Rate exceeded", true),
+            ("URL: GET /v1/sys/mounts Code: 429. Errors:", true),
+            ("googleapi: Error 403: rateLimitExceeded", true),
+            ("Code: 403. Errors: invalid token", false),
+        ] {
+            assert_eq!(is_throttling(&Error::new(message)), want, "{message}");
+        }
+    }
+
+    #[test]
     fn a_path_is_followed_as_far_as_values_have_addresses() {
         let rule = Type::object([("tags", Type::map(Type::String))]);
         let ty = Type::object([("list", Type::list(rule.clone())), ("set", Type::set(rule))]);

@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, atomic::{AtomicBool, Ordering}},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -16,10 +19,10 @@ use crate::{
     connection::Connection,
     diagnostics::{self, check},
     environment::{Environment, Tuning},
-    procfs,
     handshake::Handshake,
     log::Log,
     process::Process,
+    procfs,
     schema::{self, Profile},
     session::{CAPABILITIES, pack},
     tls::ClientIdentity,
@@ -115,9 +118,14 @@ impl Launcher {
             (true, false) => Tuning::Memory,
         };
         let ask = async |connection: &Connection, step| {
-            let answer = self.with_timeout("answer to the configuration", send(connection, profile, &config, step));
+            let answer = self.with_timeout(
+                "answer to the configuration",
+                send(connection, profile, &config, step),
+            );
             match answer.await {
-                Ok(warnings) => Ok(Vec::from_iter(warnings.iter().map(|it| config_warning(it, &redactor)))),
+                Ok(warnings) => Ok(Vec::from_iter(
+                    warnings.iter().map(|it| config_warning(it, &redactor)),
+                )),
                 Err(error) => {
                     connection.abort().await;
                     Err(blame_config(error))
@@ -155,7 +163,8 @@ impl Launcher {
     async fn fetch_schema(&self, wanted: &Selection) -> Result<(ProviderSchema, Arc<Profile>)> {
         let connection = self.connect(None, Tuning::Nothing).await?;
         let memory = connection.pid().and_then(procfs::private_memory);
-        self.is_large.store(memory >= Some(LARGE_PLUGIN_BYTES), Ordering::Relaxed);
+        self.is_large
+            .store(memory >= Some(LARGE_PLUGIN_BYTES), Ordering::Relaxed);
         let fetched = self
             .with_timeout("schema", schema::fetch(&connection, wanted))
             .await;
@@ -166,7 +175,11 @@ impl Launcher {
     }
 
     /// A new connection to a plugin that is not configured yet, and will be by `credentials`.
-    pub(crate) async fn connect(&self, credentials: Option<&Credentials>, tuning: Tuning) -> Result<Connection> {
+    pub(crate) async fn connect(
+        &self,
+        credentials: Option<&Credentials>,
+        tuning: Tuning,
+    ) -> Result<Connection> {
         let connecting = async {
             match &self.origin {
                 Origin::Binary(binary) => spawn(binary, &self.options, credentials, tuning).await,
@@ -263,7 +276,12 @@ enum Step {
 }
 
 /// Takes one step, and returns its warnings.
-async fn send(connection: &Connection, profile: &Profile, config: &Value, step: Step) -> Result<Vec<Warning>> {
+async fn send(
+    connection: &Connection,
+    profile: &Profile,
+    config: &Value,
+    step: Step,
+) -> Result<Vec<Warning>> {
     let schema = &profile.provider;
     let diagnostics = match step {
         Step::Prepare => {

@@ -50,7 +50,9 @@ impl Router {
         credentials: &Arc<Credentials>,
         caller: Option<Caller>,
     ) -> Result<Arc<Self>> {
-        let standing = caller.as_ref().map_or(Ok(false), |it| pool.is_suspect(it, CallKind::Look));
+        let standing = caller
+            .as_ref()
+            .map_or(Ok(false), |it| pool.is_suspect(it, CallKind::Look));
         let is_suspect = standing != Ok(false);
         let router = Self {
             pool: pool.clone(),
@@ -140,7 +142,10 @@ impl Router {
         let interrupts = self.pool.interrupts();
         let is_alone = match &self.caller {
             // The error of the crash is uncertain, and this refusal is not.
-            Some(caller) => self.pool.is_suspect(caller, CallKind::Apply).map_err(Error::new)?,
+            Some(caller) => self
+                .pool
+                .is_suspect(caller, CallKind::Apply)
+                .map_err(Error::new)?,
             None => false,
         };
         let role = if is_alone {
@@ -168,15 +173,27 @@ impl Router {
         };
         // The interrupt has passed it by, and nobody would wait for its result.
         if self.pool.interrupts() != interrupts {
-            return Err(Error::new("not begun, because the provider is shutting down"));
+            return Err(Error::new(
+                "not begun, because the provider is shutting down",
+            ));
         }
         let session = applying.session().clone();
-        let applied = self.call(&session, schema).apply(prior, planned, config).await;
+        // A long Apply elsewhere must not keep the shared process from ending.
+        self.state
+            .lock()
+            .held
+            .take_if(|held| held.member != session.member);
+        let applied = self
+            .call(&session, schema)
+            .apply(prior, planned, config)
+            .await;
         drop(applying);
 
         let error = applied.error.as_ref();
         self.state.lock().conduct.has_failed |= error.is_some();
-        if let Some(error) = error.filter(|it| it.is_uncertain() && session.connection.has_crashed()) {
+        if let Some(error) =
+            error.filter(|it| it.is_uncertain() && session.connection.has_crashed())
+        {
             self.charge(&session, CallKind::Apply, is_alone, error);
             return Ok(applied);
         }
@@ -280,6 +297,11 @@ impl Session for Router {
         state.conduct.has_failed |= !is_renewed;
         state.conduct.failed_in_backend |= !is_renewed && failure.may_be_of_stale_session();
         is_renewed
+    }
+
+    fn doubt_absence(&self) -> bool {
+        let held = self.state.lock().held.clone();
+        held.is_some_and(|session| self.pool.renew(&session, self.caller.as_ref()))
     }
 
     fn why_short_lived(&self, schema: &Schema, state: &Value) -> Option<String> {

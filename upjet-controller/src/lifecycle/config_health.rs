@@ -21,7 +21,11 @@ const CONFIG_FAULTS: [&str; 5] = [
 ];
 /// How backends and Go's libraries say that a server cannot be reached or refuses the login.
 const NO_ACCESS: [&str; 24] = [
-"client.timeout", "code: 503", "deadline exceeded", "error 503", "no answer within",
+    "client.timeout",
+    "code: 503",
+    "deadline exceeded",
+    "error 503",
+    "no answer within",
     "accessdenied",
     "authentication failed",
     "authfailure",

@@ -24,6 +24,13 @@ pub(crate) fn failure(subject: Subject, verdict: Verdict) -> Option<Failure> {
         | Verdict::AwaitingExistence
         | Verdict::AwaitingAbsence
         | Verdict::DeletionWaits(DeletionWait::Settling(_)) => return None,
+        Verdict::NotCompared if subject.seen.awaits_allow_create => {
+            let error = subject.seen.error.as_ref()?;
+            (
+                Stage::Observe,
+                format!("{error}, run: {}", allow_create(subject)),
+            )
+        }
         Verdict::NotCompared => return Some(Stage::Observe.failed(subject.seen.error.clone()?)),
         Verdict::UpdateLoop(_) => (Stage::UpdateLoop, update_loop(subject)),
         Verdict::RecreationLoop(_) => (Stage::RecreationLoop, recreation_loop(subject)),

@@ -194,7 +194,9 @@ impl<T> Schedule<T> {
     pub(super) fn wake_after(&mut self, uid: &Uid, now: Instant, Wait { delay, cause }: Wait) {
         let epoch = *self.epoch.get_or_insert(now);
         let round = match (cause, self.round_number(uid)) {
-            (Cause::Poll(poll), Some(number)) => Some(epoch + rounds::next(number, poll, now - epoch)),
+            (Cause::Poll(poll), Some(number)) => {
+                Some(epoch + rounds::next(number, poll, now - epoch))
+            }
             (Cause::Failure(poll), Some(_)) => self.round_of_retries(uid, now, delay, poll),
             _ => None,
         };
@@ -305,7 +307,13 @@ impl<T> Schedule<T> {
 
     /// When the failed objects of this one's lane are retried together, if so many lanes fail that
     /// a retry after `delay` would be too soon.
-    fn round_of_retries(&mut self, uid: &Uid, now: Instant, delay: Duration, poll: Duration) -> Option<Instant> {
+    fn round_of_retries(
+        &mut self,
+        uid: &Uid,
+        now: Instant,
+        delay: Duration,
+        poll: Duration,
+    ) -> Option<Instant> {
         let is_failing = |lane: &Lane| lane.next_retry.is_some_and(|due| due > now);
         let failing = self.lanes.values().filter(|lane| is_failing(lane)).count();
         let gap = rounds::retry_gap(failing).min(poll);

@@ -210,7 +210,11 @@ mod tests {
                 json!({"assume_role": [{"external_id": "x"}]}),
                 &["x"],
             ),
-            ("digits", json!({"password": 1234, "retries": 25}), &["1234"]),
+            (
+                "digits",
+                json!({"password": 1234, "retries": 25}),
+                &["1234"],
+            ),
             ("a login", json!({"url": "https://me:pw@host/"}), &["pw"]),
             (
                 "a token as a login",

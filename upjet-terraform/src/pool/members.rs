@@ -81,7 +81,11 @@ impl Members {
         let is_finishing_applies = |other: &Member| {
             other.key == member.key && other.is_retired() && !other.applies.is_empty()
         };
-        let must_wait = || self.limits.spare == 0 || !self.has_memory() || self.all.iter().any(is_finishing_applies);
+        let must_wait = || {
+            self.limits.spare == 0
+                || !self.has_memory()
+                || self.all.iter().any(is_finishing_applies)
+        };
         if !member.applies.is_empty() && must_wait() {
             return false;
         }
@@ -156,7 +160,9 @@ impl Members {
 
     fn has_memory(&self) -> bool {
         let pids = self.running().map(|it| it.connection.as_ref()?.pid());
-        self.budget.as_ref().is_none_or(|budget| budget.has_room(pids))
+        self.budget
+            .as_ref()
+            .is_none_or(|budget| budget.has_room(pids))
     }
 
     fn check_memory(&mut self, now: Instant) {

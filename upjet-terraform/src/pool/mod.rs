@@ -261,7 +261,12 @@ impl Pool {
             return false;
         }
         let suspects = &mut self.state.lock().suspects;
-        suspects.charge((caller.object, call), caller.version, error_alone, Instant::now());
+        suspects.charge(
+            (caller.object, call),
+            caller.version,
+            error_alone,
+            Instant::now(),
+        );
         true
     }
 

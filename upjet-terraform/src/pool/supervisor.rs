@@ -109,7 +109,8 @@ impl Supervisor {
             let mut state = self.pool.state.lock();
             state.totals.starts += 1;
             let is_in_demand = state.members.get(self.id)?.is_in_demand;
-            let is_brief = self.key.role.is_alone() || (state.configs.are_several() && !is_in_demand);
+            let is_brief =
+                self.key.role.is_alone() || (state.configs.are_several() && !is_in_demand);
             let config = state.configs.get(self.key.config);
             (config.is_some_and(|config| config.is_validated), is_brief)
         };

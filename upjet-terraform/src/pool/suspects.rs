@@ -62,7 +62,12 @@ impl Suspects {
 
     /// Whether such a call of the object is suspect. While a culprit backs off, it gets its error
     /// again.
-    pub(super) fn check(&self, call: (Digest, CallKind), version: Digest, now: Instant) -> Result<bool, Error> {
+    pub(super) fn check(
+        &self,
+        call: (Digest, CallKind),
+        version: Digest,
+        now: Instant,
+    ) -> Result<bool, Error> {
         let Some(suspect) = self.0.get(&call) else {
             return Ok(false);
         };
@@ -75,7 +80,13 @@ impl Suspects {
     }
 
     /// `error_alone` is the call's error, if it had the process to itself.
-    pub(super) fn charge(&mut self, call: (Digest, CallKind), version: Digest, error_alone: Option<&Error>, now: Instant) {
+    pub(super) fn charge(
+        &mut self,
+        call: (Digest, CallKind),
+        version: Digest,
+        error_alone: Option<&Error>,
+        now: Instant,
+    ) {
         if self.0.len() == self.0.capacity() {
             self.0.retain(|_, it| now < it.charged + FORGET_AFTER);
         }
@@ -86,7 +97,13 @@ impl Suspects {
             backoff,
             error: error.clone(),
         });
-        self.0.insert(call, Suspect { charged: now, guilt });
+        self.0.insert(
+            call,
+            Suspect {
+                charged: now,
+                guilt,
+            },
+        );
     }
 
     /// Clears the calls that the object's reconcile has shown to do no harm.
@@ -148,7 +165,13 @@ mod tests {
         suspects.charge((object, CallKind::Apply), object, None, Instant::now());
         suspects.conclude(object, CLEAN);
         assert_eq!(suspects.len(), 1);
-        suspects.conclude(object, Conduct { has_applied: true, ..CLEAN });
+        suspects.conclude(
+            object,
+            Conduct {
+                has_applied: true,
+                ..CLEAN
+            },
+        );
         assert_eq!(suspects.len(), 0);
     }
 

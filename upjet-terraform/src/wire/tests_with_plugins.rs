@@ -69,7 +69,9 @@ async fn every_field_has_the_name_number_and_type_that_plugins_declare() -> Resu
     ] {
         let binary = upjet_testkit::plugin(group, name).await?;
         let launcher = Launcher::new(Origin::Binary(binary), PluginOptions::default());
-        let connection = launcher.connect(None, crate::environment::Tuning::Nothing).await?;
+        let connection = launcher
+            .connect(None, crate::environment::Tuning::Nothing)
+            .await?;
         assert_eq!(connection.protocol(), protocol);
         for &(method, request, response) in CALLS {
             let rpc = checker.describe(&connection, method).await?;
@@ -170,7 +172,15 @@ impl Checker {
             for field in &self.structs[ours] {
                 let place = format!("{ours}.{} in {message}", field.name);
                 let mut declared = self.messages[&message].iter();
-                let theirs = declared.find(|it| it.name == field.name).expect(&place);
+                let theirs = declared.find(|it| it.name == field.name);
+                // It is newer than the plugin that speaks protocol 6.
+                if theirs.is_none()
+                    && field.name == "deprecation_message"
+                    && message.contains("tfplugin6")
+                {
+                    continue;
+                }
+                let theirs = theirs.expect(&place);
                 assert_same_encoding(field, theirs, &place);
                 if field.attribute.starts_with("message") {
                     pending.push((field.rust_type, theirs.type_name.clone()));

@@ -153,7 +153,9 @@ pub(crate) async fn start_long_apply(plugin: &Plugin) -> Result<JoinHandle<Appli
             .await
     });
     tokio::task::yield_now().await;
-    sleep.validate(&config).await?;
+    // This follows it on the same connection.
+    let other = Resource::of(plugin, "time_sleep", &empty()).await?;
+    other.validate(&config).await?;
     Ok(apply)
 }
 

@@ -1,7 +1,7 @@
 //! Objects whose Read makes the plugin panic.
 
 use serde_json::{Value, json};
-use upjet_e2e::{Result, until};
+use upjet_e2e::{Result, name, until};
 use upjet_testkit::Vault;
 
 use super::{create_policy, plugin_metric, vault_provider, warnings};
@@ -45,6 +45,10 @@ async fn objects_that_panic_stop_only_themselves_and_recover() -> Result {
 
     vault.request("POST", "sys/auth/gh", &github).await?;
     for team in &teams {
+        let path = format!("auth/gh/map/teams/{}", name(team));
+        vault
+            .request("POST", &path, &json!({"value": "default"}))
+            .await?;
         rig.settled(&rig.reconcile(team).await?).await?;
     }
     until("every suspect to be cleared", || async {

@@ -43,7 +43,7 @@ async fn wait_for_expiries(rig: &Rig, count: usize) -> Result {
 
 async fn create_token(rig: &Rig) -> Result<Value> {
     let spec = json!({
-        "forProvider": {"policies": ["default"], "ttl": "24h"},
+        "forProvider": {"policies": ["reader"], "ttl": "24h"},
         "writeConnectionSecretToRef": {"name": "token"},
     });
     rig.create(&rig.namespaced("vault/Token", "token", spec))
@@ -120,6 +120,26 @@ async fn a_token_outlives_the_sessions_of_its_provider() -> Result {
 }
 
 #[tokio::test]
+async fn a_resource_is_not_taken_for_gone_because_the_login_is() -> Result {
+    let vault = Vault::start().await?;
+    let rig = vault_provider(vault.provider_config())
+        .poll("1h")
+        .start()
+        .await?;
+    let token = create_token(&rig).await?;
+    let value = published_token(&rig).await?;
+    // Within its creation grace, nothing would be made anyway.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+
+    // The plugin reports a token as gone whenever it cannot look it up.
+    assert_eq!(revoke_logins(&vault).await?, 1);
+    rig.settled(&rig.reconcile(&token).await?).await?;
+    assert_eq!(published_token(&rig).await?, value);
+    assert_eq!(warnings(&rig, &token).await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_token_that_dies_with_each_login_is_not_made_again_and_again() -> Result {
     let vault = Vault::start().await?;
     let mut block = vault.provider_config();
@@ -130,7 +150,12 @@ async fn a_token_that_dies_with_each_login_is_not_made_again_and_again() -> Resu
 
     revoke_logins(&vault).await?;
     rig.reconcile(&token).await?;
-    rig.failure(&token, "Set skip_child_token to true").await?;
+    let stop = rig.failure(&token, "Set skip_child_token to true").await?;
+    assert!(
+        stop.ends_with("--overwrite upjet.rs/allow-create=true"),
+        "{stop}"
+    );
+    rig.cluster.wait_condition(&token, "Ready", "False").await?;
     assert_eq!(published_token(&rig).await?, value);
 
     block["skip_child_token"] = true.into();
@@ -143,7 +168,7 @@ async fn a_token_that_dies_with_each_login_is_not_made_again_and_again() -> Resu
 }
 
 #[tokio::test]
-async fn a_dead_backend_costs_far_fewer_starts_than_failures() -> Result {
+async fn a_backend_that_refuses_everything_costs_far_fewer_starts_than_failures() -> Result {
     let vault = Vault::start().await?;
     let rig = vault_provider(vault.provider_config()).start().await?;
     let mut policies = Vec::new();
@@ -151,9 +176,10 @@ async fn a_dead_backend_costs_far_fewer_starts_than_failures() -> Result {
         policies.push(apply_policy(&rig, &format!("policy{number}")).await?);
     }
     rig.all_settled(&policies).await?;
-    drop(vault);
+    let root = json!({"token": vault.provider_config()["token"]});
+    vault.request("POST", "auth/token/revoke", &root).await?;
     for policy in &policies {
-        rig.failure(policy, "connection refused").await?;
+        rig.failure(policy, "Code: 403").await?;
     }
     let starts = plugin_metric(&rig, "starts_total").await?;
     rig.polls(&[&policies[0]], 4).await?;
@@ -188,7 +214,8 @@ async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> R
         "",
         name,
     );
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let note = json!({"type": "string"});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"note": note}}});
     crd["spec"] = json!({
         "group": "sessions.example.org",
         "scope": "Namespaced",
@@ -211,5 +238,33 @@ async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> R
     rig.settled(&second).await?;
     cluster.get(&latecomer).await?;
     assert_eq!(warnings(&rig, &second).await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "takes 45 minutes"]
+async fn no_condition_fails_in_45_minutes_at_the_default_settings() -> Result {
+    let vault = Vault::start().await?;
+    let rig = vault_provider(vault.provider_config())
+        .poll("10m")
+        .start()
+        .await?;
+    let mut objects = vec![create_token(&rig).await?];
+    let value = published_token(&rig).await?;
+    // Nine creates meet sessions of every age, and the polls come in between.
+    for number in 0..9 {
+        objects.push(create_policy(&rig, &format!("policy{number}")).await?);
+        tokio::time::sleep(std::time::Duration::from_secs(301)).await;
+    }
+    for object in &objects {
+        rig.settled(&rig.reconcile(object).await?).await?;
+        assert_eq!(warnings(&rig, object).await?, [""; 0]);
+    }
+    assert_eq!(published_token(&rig).await?, value);
+    vault
+        .request("POST", "auth/token/lookup", &json!({"token": value}))
+        .await?;
+    assert_eq!(plugin_metric(&rig, "renewed_total").await?, 0);
+    assert!(plugin_metric(&rig, "expired_total").await? >= 3);
     Ok(())
 }
