@@ -7,8 +7,11 @@ use std::{
 };
 
 use tokio::time::sleep;
-use upjet::{Options, json};
-use upjet_testkit::{Cluster, Moto, Process, Proxy, Signal, TIMEOUT, object};
+use upjet::{
+    Options, json,
+    kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+};
+use upjet_testkit::{Cluster, Moto, Process, Proxy, TIMEOUT, object};
 
 use crate::{
     start,
@@ -50,17 +53,20 @@ pub(crate) async fn one_busy(options: &Options) -> Result {
     let rest = accounts.rest(&controller, Duration::from_secs(40)).await?;
     let polls = rest.reads.values().flatten().count();
     println!(
-        "1 config with {BUSY_ROLES} roles: at most {:.0} MB; {:.1?} of CPU for each of {polls} polls",
+        "1 config with {BUSY_ROLES} roles: at most {:.0} MB; {:.1?} of CPU for each of \
+         {polls} polls",
         rest.peak_megabytes,
         rest.cpu / polls.max(1) as u32,
     );
     Ok(())
 }
 
-pub(crate) async fn many(options: &Options) -> Result {
+/// New configs, polled so often that their rounds take most of a core.
+pub(crate) async fn often_polled(options: &Options) -> Result {
     let accounts = Accounts::start(options).await?;
     let poll = Duration::from_mins(2);
-    let controller = accounts.add(0..100, options, &["--poll=2m"]).await?;
+    accounts.add(100, false).await?;
+    let controller = accounts.serve(options, &["--poll=2m"]).await?;
     let rest = accounts.rest(&controller, poll.mul_f64(2.1)).await?;
     let on_time = rest.reads.values().filter(|reads| is_on_time(reads, poll));
     println!(
@@ -68,10 +74,13 @@ pub(crate) async fn many(options: &Options) -> Result {
         on_time.count(),
         100 * ROLES_PER_CONFIG
     );
-    controller.signal(Signal::Term)?;
-    controller.wait(TIMEOUT).await?;
+    Ok(())
+}
 
-    let controller = accounts.add(100..200, options, &[]).await?;
+pub(crate) async fn many(options: &Options) -> Result {
+    let accounts = Accounts::start(options).await?;
+    accounts.add(200, true).await?;
+    let controller = accounts.serve(options, &[]).await?;
     let rest = accounts.rest(&controller, options.poll).await?;
     let rounds = rest.reads.values().flatten().count() / ROLES_PER_CONFIG;
     println!(
@@ -117,33 +126,50 @@ impl Accounts {
         })
     }
 
-    /// Adds these accounts, starts a controller, and waits until their roles are ready.
-    async fn add(
-        &self,
-        numbers: Range<usize>,
-        options: &Options,
-        flags: &[&str],
-    ) -> Result<Process> {
-        for account in numbers.clone().map(|number| format!("account{number}")) {
+    /// Configs that `were_ready`, as after a restart, are spared the plugin's check.
+    async fn add(&self, count: usize, were_ready: bool) -> Result {
+        for account in (0..count).map(|number| format!("account{number}")) {
             let mut block = self.proxy.provider_config();
             block["access_key"] = format!("fake-{account}").into();
             let mut config = object("aws.example.org/v1beta1", "ProviderConfig", "", &account);
             config["spec"] = json!({"credentials": {"source": "None"}, "configuration": block});
             self.cluster.apply_value(&config).await?;
+            if were_ready {
+                self.mark_ready(&account).await?;
+            }
             for number in 0..ROLES_PER_CONFIG {
                 let mut role = aws::role(&format!("{account}-{number}"));
                 role["spec"]["providerConfigRef"] = json!({"name": account});
                 self.cluster.apply_value(&role).await?;
             }
         }
+        Ok(())
+    }
+
+    async fn mark_ready(&self, name: &str) -> Result {
+        let kind = GroupVersionKind::gvk("aws.example.org", "v1beta1", "ProviderConfig");
+        let configs =
+            Api::<DynamicObject>::all_with(self.cluster.client(), &ApiResource::from_gvk(&kind));
+        let ready = json!({
+            "type": "Ready",
+            "status": "True",
+            "reason": "Available",
+            "observedGeneration": 1,
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let patch = Patch::Merge(json!({"status": {"conditions": [ready]}}));
+        configs
+            .patch_status(name, &PatchParams::default(), &patch)
+            .await?;
+        Ok(())
+    }
+
+    /// Starts a controller, and waits until the roles are ready and it has come to rest.
+    async fn serve(&self, options: &Options, flags: &[&str]) -> Result<Process> {
         let began = Instant::now();
         let controller = start(&self.cluster, options, flags)?;
         aws::roles_up_to_date(&self.cluster, Duration::from_secs(5)).await?;
-        println!(
-            "{} new configs: Ready after {:.0?}",
-            numbers.len(),
-            began.elapsed()
-        );
+        println!("all roles were Ready after {:.0?}", began.elapsed());
         // The processes of configs that were in demand stay for a minute.
         sleep(Duration::from_secs(65)).await;
         Ok(controller)

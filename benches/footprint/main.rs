@@ -1,7 +1,8 @@
 //! What a large provider costs, with the real AWS plugin: cached states, many provider configs and
 //! many kinds.
 //!
-//! AWS is moto on loopback. Name `states`, `busy`, `configs` or `kinds` to run only that part.
+//! AWS is moto on loopback. Name `states`, `busy`, `often`, `configs` or `kinds` to run only that
+//! part.
 
 mod configs;
 #[path = "../support/mod.rs"]
@@ -71,6 +72,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wanted("busy") {
         configs::one_busy(&options).await?;
+    }
+    if wanted("often") {
+        configs::often_polled(&options).await?;
     }
     if wanted("configs") {
         configs::many(&options).await?;
@@ -161,8 +165,8 @@ async fn kinds(options: &Options) -> Result {
     let cpu = cpu_with_plugins(&controller)?;
     tokio::time::sleep(Duration::from_secs(30)).await;
     println!(
-        "{KINDS} kinds ({} CRDs): serving after {started:.1?} and {cpu:.1?} of CPU; idle, the controller holds {:.0} MB, \
-         and {:.0} MB with its {} plugins",
+        "{KINDS} kinds ({} CRDs): serving after {started:.1?} and {cpu:.1?} of CPU; idle, the \
+         controller holds {:.0} MB, and {:.0} MB with its {} plugins",
         crds.len(),
         controller.usage()?.rss_bytes as f64 / 1e6,
         shared_megabytes(&controller),

@@ -17,8 +17,8 @@ const CRD_KIND: &str = "CustomResourceDefinition";
 const CRD_MANAGER: &str = "upjet.rs/crds";
 const INSTALLS_AT_ONCE: usize = 4;
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(120);
-/// Time for the API server to switch to a changed CRD, of which it gives no sign. A watch that began
-/// before would deliver objects without their new fields.
+/// Time for the API server to switch to a changed CRD, of which it gives no sign. A watch that
+/// began before would deliver objects without their new fields.
 const SCHEMA_SWITCH: Duration = Duration::from_secs(2);
 
 impl Definition {

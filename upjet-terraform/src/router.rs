@@ -124,7 +124,7 @@ impl Router {
             }
             self.charge(&session, CallKind::Look, is_alone, &error);
             if is_alone || self.caller.is_none() || attempts == MAX_ATTEMPTS {
-                // A destroy is planned within its operation, whose failure `renew` does not hear of.
+                // A destroy is planned within its operation, where `renew` hears of no failure.
                 self.state.lock().conduct.has_failed |= look.plans_destroy();
                 return Err(error);
             }

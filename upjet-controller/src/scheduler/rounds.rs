@@ -7,8 +7,8 @@ use std::time::Duration;
 
 /// Rounds that would all be due at once come this far apart: after a restart, and after failures.
 const GAP: Duration = Duration::from_secs(2);
-/// So many configs can keep their processes, and retry as often as they like.
-const CHEAP_FAILURES: usize = 16;
+/// So many configs can keep their processes, so extra rounds of theirs cost little.
+pub(super) const FEW_CONFIGS: usize = 16;
 /// The golden ratio's fractional part, in 2⁻³² units. Its multiples spread evenly over a circle,
 /// however many there are.
 const GOLDEN_STEP: u32 = 0x9E37_79B9;
@@ -22,7 +22,8 @@ pub(super) fn next(number: u32, poll: Duration, elapsed: Duration) -> Duration {
     elapsed + Duration::from_nanos_u128(poll - since_last)
 }
 
-/// How long after a restart or a hand-over the config with this `number` has its first round.
+/// How long after a restart or a hand-over the config with this `number` has an extra round, if
+/// there are few. Many would crowd the regular rounds, and have none.
 pub(super) fn first(number: u32, poll: Duration) -> Duration {
     let wait = GAP.as_nanos() * u128::from(number);
     Duration::from_nanos_u128(wait % poll.as_nanos().max(1))
@@ -31,7 +32,7 @@ pub(super) fn first(number: u32, poll: Duration) -> Duration {
 /// The least time between a config's retries while `failing` configs wait for theirs. Each retry
 /// costs a start, and a backend that is down makes them all fail.
 pub(super) fn retry_gap(failing: usize) -> Duration {
-    GAP * failing.saturating_sub(CHEAP_FAILURES) as u32
+    GAP * failing.saturating_sub(FEW_CONFIGS) as u32
 }
 
 #[cfg(test)]

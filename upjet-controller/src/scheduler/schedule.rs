@@ -218,7 +218,9 @@ impl<T> Schedule<T> {
             let epoch = *self.epoch.get_or_insert(now);
             // The kinds of one config are listed moments apart, and belong in one round.
             let first = epoch + rounds::first(number, horizon);
-            let due = if now < epoch + horizon {
+            let due = if self.lanes_in_use as usize > rounds::FEW_CONFIGS {
+                epoch + rounds::next(number, horizon, now - epoch)
+            } else if now < epoch + horizon {
                 first.max(now)
             } else {
                 now + rounds::first(number, horizon)

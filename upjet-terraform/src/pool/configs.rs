@@ -17,6 +17,7 @@ pub(super) struct Configs(HashMap<Digest, Config>);
 
 pub(super) struct Config {
     pub(super) used: Instant,
+    pub(super) quick_returns: u8,
     /// The plugin has accepted the provider block.
     pub(super) is_validated: bool,
     pub(super) renewals: Allowance,
@@ -36,6 +37,7 @@ impl Configs {
     pub(super) fn get_or_add(&mut self, digest: Digest, now: Instant) -> &mut Config {
         self.0.entry(digest).or_insert_with(|| Config {
             used: now,
+            quick_returns: 0,
             is_validated: false,
             renewals: Allowance::default(),
             panicked: None,

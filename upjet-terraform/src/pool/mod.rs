@@ -365,12 +365,16 @@ impl Pool {
         state
             .configs
             .retain(|_, config| now - config.used < options.idle_timeout);
-        state.configs.get_or_add(key.config, now);
+        let config = state.configs.get_or_add(key.config, now);
+        let rested = rested.unwrap_or(Duration::MAX);
+        config.quick_returns =
+            policy::count_quick_returns(config.quick_returns, rested, options.linger);
+        let is_in_demand = config.quick_returns >= policy::QUICK_RETURNS_IN_DEMAND;
 
         state.last_id += 1;
         let (admit, admitted) = oneshot::channel();
         let mut member = Member::new(state.last_id, key, admit);
-        member.is_in_demand = rested.is_some_and(|it| policy::is_in_demand(it, options.linger));
+        member.is_in_demand = is_in_demand;
         let answer = member.add_caller();
         let task = supervisor::run(self.clone(), &member, credentials.clone(), admitted);
         self.supervisors.spawn(task);

@@ -12,6 +12,8 @@ const SLOW_LOGIN: Duration = Duration::from_millis(1500);
 /// How many times the usual linger the process that was used last stays, and one that is in demand.
 const LINGER_OF_LAST_USED: u32 = 5;
 const LINGER_IN_DEMAND: u32 = 30;
+/// After this many, it costs less to keep a configuration's process than to start one each time.
+pub(super) const QUICK_RETURNS_IN_DEMAND: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
@@ -170,10 +172,17 @@ pub(super) fn has_lingered(
     unused >= linger.saturating_mul(factor)
 }
 
-/// Whether a configuration that is asked for after resting this long is in demand. It then costs
-/// less to keep its process than to start one each time.
-pub(super) fn is_in_demand(rested: Duration, linger: Duration) -> bool {
-    rested < linger.saturating_mul(LINGER_IN_DEMAND / 2)
+/// How many times in a row a configuration has needed a process soon after its last one, given that
+/// it has just `rested` this long. Once may be chance, as when a round follows an edit.
+pub(super) fn count_quick_returns(earlier: u8, rested: Duration, linger: Duration) -> u8 {
+    if rested < linger {
+        // Its process did not end for want of work.
+        QUICK_RETURNS_IN_DEMAND
+    } else if rested < linger.saturating_mul(LINGER_IN_DEMAND / 2) {
+        earlier.saturating_add(1)
+    } else {
+        0
+    }
 }
 
 /// First come, first served, but those whose last start failed come after all others.

@@ -70,7 +70,8 @@ impl Accountant<'_> {
         }
         let current = config.metadata.finalizers.as_deref().unwrap_or_default();
         if let Some(finalizers) = changed_finalizers(current, is_deleting, users) {
-            let metadata = json!({"resourceVersion": config.metadata.resource_version, "finalizers": finalizers});
+            let version = &config.metadata.resource_version;
+            let metadata = json!({"resourceVersion": version, "finalizers": finalizers});
             self.send(key, Verb::Merge(json!({"metadata": metadata})))
                 .await?;
         }

@@ -179,7 +179,7 @@ impl ProviderConfigs {
         self.rechecks.add(former.into_iter().chain(key));
     }
 
-    /// Notes a provider's warning about a config. Returns the subject of an event, if it is due one.
+    /// Notes a provider's warning about a config. Returns whom to tell, if it is news.
     pub(crate) fn first_warning(&self, key: &ConfigKey, message: &str) -> Option<EventSubject> {
         let mut state = self.state.lock();
         let entry = state.configs.get_mut(key)?;

@@ -203,3 +203,12 @@ fn the_last_used_process_and_one_in_demand_linger_longer() {
     assert!(!ends(&[idle(59), idle(1)], true) && ends(&[idle(60)], true));
     assert!(!ends(&[busy(99, false)], false));
 }
+
+#[test]
+fn one_quick_return_may_be_chance() {
+    let count = |earlier, rested| {
+        count_quick_returns(earlier, Duration::from_secs(rested), Duration::from_secs(2))
+    };
+    assert_eq!([count(0, 20), count(1, 20), count(2, 30)], [1, 2, 0]);
+    assert_eq!(count(0, 0), QUICK_RETURNS_IN_DEMAND, "it was replaced");
+}
