@@ -264,6 +264,16 @@ impl<T> Schedule<T> {
         {
             self.lanes.entry(running.lane).or_default().detach(worker);
             self.workers -= 1;
+            // When workers are scarce, a small lane keeps this one, so that its round is over while
+            // its plugin process is up.
+            let lane = running.lane;
+            if self.workers + 1 == MAX_WORKERS
+                && self.round_number(uid).is_some()
+                && let Some(position) = self.turns.iter().position(|it| *it == lane)
+            {
+                self.turns.remove(position);
+                self.turns.push_front(lane);
+            }
         }
     }
 

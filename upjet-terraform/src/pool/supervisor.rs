@@ -89,8 +89,9 @@ impl Supervisor {
                     _ => "other provider configs use them all".to_owned(),
                 };
                 let error = format!("no plugin process became free within {limit:?}: {cause}");
-                // The member keeps its place in the queue for the callers' next attempt.
-                members.get(self.id)?.answer(&Err(Error::new(error)));
+                // The member keeps its place in the queue, so its callers should be back at once.
+                let error = Error::new(error).retry_after(Duration::ZERO);
+                members.get(self.id)?.answer(&Err(error));
                 since = Instant::now();
             }
             let first_waiting = members.all.iter().find(|member| member.is_waiting());

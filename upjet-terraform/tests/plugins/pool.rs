@@ -11,12 +11,12 @@ use std::{
 use futures::{FutureExt, future::try_join_all};
 use serde_json::{Value as Json, json};
 use tokio::time::timeout;
-use upjet_core::{Credentials, Error, Provider, Result, Selection};
+use upjet_core::{Credentials, Error, Provider, Result, Retry, Selection};
 use upjet_terraform::PluginOptions;
 use upjet_testkit::{TIMEOUT, eventually};
 
 use crate::support::{
-    Resource, credentials, empty, exists, interrupt, plugin, refusal, start_long_apply, wait_stats,
+    Resource, credentials, empty, exists, interrupt, plugin, start_long_apply, wait_stats,
 };
 
 /// One of any number of distinct configurations of the tls plugin.
@@ -166,7 +166,13 @@ async fn without_memory_for_a_second_process_a_start_waits_and_says_so() -> Resu
     let plugin = plugin("time", options).await?;
     let apply = start_long_apply(&plugin).await?;
     let other = credentials(Json::Null);
-    let error = refusal(&plugin, &other).await;
+    let error = plugin.configure(&other).await.err().expect("it waits");
+    assert_eq!(
+        error.retry(),
+        Retry::After(Duration::ZERO),
+        "it keeps its place"
+    );
+    let error = error.to_string();
     assert!(
         error.contains("memory limit of 1 MiB has no room"),
         "{error}"

@@ -268,3 +268,24 @@ fn hundreds_of_failing_lanes_retry_about_as_rarely_as_they_poll() {
     // The backoff alone would make 12,000.
     assert!((1200..2400).contains(&attempts), "{attempts}");
 }
+
+#[test]
+fn when_workers_are_scarce_a_small_lane_keeps_its_own_until_its_round_is_over() {
+    let names: Vec<_> = (0..600)
+        .map(|lane| [format!("{lane}a"), format!("{lane}b")])
+        .collect();
+    let objects = names
+        .iter()
+        .flat_map(|uids| uids.iter().map(|uid| (&**uid, &*uids[0], Priority::Poll)));
+    let limits = Limits {
+        has_rounds: true,
+        ..LIMITS
+    };
+    let mut schedule = queued(limits, &objects.collect::<Vec<_>>());
+    let now = Instant::now();
+    assert_eq!(started(&mut schedule, now).len(), MAX_WORKERS);
+    schedule.finish(&"7a".into());
+    assert_eq!(started(&mut schedule, now), ["7b"]);
+    schedule.finish(&"7b".into());
+    assert_eq!(started(&mut schedule, now), ["512a"]);
+}
