@@ -39,6 +39,7 @@ struct State {
     /// The shared session in which a call last failed.
     failed_in: Option<Weak<PluginSession>>,
     has_renewed: bool,
+    has_told_of_config: bool,
     is_suspect: bool,
     conduct: Conduct,
 }
@@ -310,7 +311,9 @@ impl Session for Router {
 
     fn take_warnings(&self) -> Vec<Warning> {
         let mut warnings = std::mem::take(&mut *self.warnings.lock());
-        warnings.extend(self.pool.take_warnings(&self.credentials));
+        if !std::mem::replace(&mut self.state.lock().has_told_of_config, true) {
+            warnings.extend(self.pool.warnings(&self.credentials));
+        }
         warnings
     }
 }

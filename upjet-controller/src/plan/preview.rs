@@ -11,6 +11,7 @@ use upjet_core::{
 use upjet_nofork::redaction;
 
 use crate::{
+    cluster::provider_configs::ConfigKey,
     controller::Controller,
     kinds::ScopedKind,
     lifecycle::{
@@ -228,7 +229,11 @@ impl<'a> DryRun<'a> {
         }
         for warning in observer.client.take_warnings() {
             let text = warning_text(kind, &warning);
-            preview.notes.push(format!("warning: {text}"));
+            let configs = &self.controller.cluster.configs;
+            let is_new_to = |key| configs.first_warning(&key, &text).is_some();
+            if !warning.is_about_config || ConfigKey::of(self.object.get()).is_some_and(is_new_to) {
+                preview.notes.push(format!("warning: {text}"));
+            }
         }
         let Decision::Finish(verdict) = decision else {
             return Ok(());

@@ -11,6 +11,9 @@ use crate::stderr::CallKind;
 /// For how long after a panic Applies keep away from other calls.
 const WARINESS: Duration = Duration::from_hours(1);
 
+/// A plugin may word its warning anew at each start.
+const MAX_WARNINGS: usize = 16;
+
 /// The configurations that have been used lately.
 #[derive(Default)]
 pub(super) struct Configs(HashMap<Digest, Config>);
@@ -22,7 +25,7 @@ pub(super) struct Config {
     pub(super) is_validated: bool,
     pub(super) renewals: Allowance,
     pub(super) panicked: Option<Instant>,
-    /// What the plugin has said about it, and no caller has taken yet.
+    /// What the plugin has said about it.
     pub(super) warnings: Vec<Warning>,
     /// Each is held by the suspect whose turn it is to call.
     look_alone: Arc<Mutex<()>>,
@@ -60,6 +63,10 @@ impl Config {
     pub(super) fn warn(&mut self, warnings: Vec<Warning>) {
         self.warnings.retain(|old| !warnings.contains(old));
         self.warnings.extend(warnings);
+        // Go's maps have no order, and a restart must keep the same ones.
+        self.warnings
+            .sort_by(|a, b| a.diagnostic.message.cmp(&b.diagnostic.message));
+        self.warnings.truncate(MAX_WARNINGS);
     }
 
     pub(super) fn is_wary(&self, now: Instant) -> bool {

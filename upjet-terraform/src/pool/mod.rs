@@ -281,13 +281,11 @@ impl Pool {
         }
     }
 
-    /// What the plugin has said about these credentials since this was last asked.
-    pub(crate) fn take_warnings(&self, credentials: &Credentials) -> Vec<Warning> {
+    /// What the plugin has said about these credentials. Several provider configs may share them.
+    pub(crate) fn warnings(&self, credentials: &Credentials) -> Vec<Warning> {
         let mut state = self.state.lock();
         let config = state.configs.get(credentials.digest());
-        config
-            .map(|it| std::mem::take(&mut it.warnings))
-            .unwrap_or_default()
+        config.map(|it| it.warnings.clone()).unwrap_or_default()
     }
 
     /// Lets the processes of the `chosen` configurations end with their last session.

@@ -54,11 +54,20 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
             "{owners:?}"
         );
 
-        let mark = cluster.mark();
         rig.annotate(&sleep, PAUSED, json!("true")).await?;
         cluster.delete(&sleep).await?;
         // This moves ours up the list.
         cluster.patch(&sleep, finalizers([THEIRS[1], OURS])).await?;
+        // Reporting the pause races with these edits, and may take requests of its own.
+        let has_reported_pause = |it: &Value| {
+            let synced = upjet_testkit::condition(it, "Synced");
+            synced["reason"] == "ReconcilePaused"
+                && synced["observedGeneration"] == it["metadata"]["generation"]
+        };
+        cluster
+            .wait_until(&sleep, "the pause", has_reported_pause)
+            .await?;
+        let mark = cluster.mark();
         rig.annotate(&sleep, PAUSED, Value::Null).await?;
         let left = cluster.wait_until(&sleep, "ours to go", |it| {
             !it["metadata"]["finalizers"].to_string().contains(OURS)
