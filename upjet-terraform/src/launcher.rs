@@ -61,7 +61,7 @@ pub(crate) struct Launcher {
 pub(crate) struct Launch<'a> {
     pub(crate) credentials: &'a Credentials,
     pub(crate) needs_lasting_login: bool,
-    /// Whether the plugin has yet to check the block. For aws that costs eight times a start.
+    /// Whether the plugin has yet to check the block. For aws that costs six times a start.
     pub(crate) needs_validation: bool,
     /// It will probably end after a few calls.
     pub(crate) is_brief: bool,

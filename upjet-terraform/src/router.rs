@@ -13,7 +13,7 @@ use upjet_core::{
 
 use crate::{
     call::{Call, Look},
-    pool::{Conduct, Pool, Role},
+    pool::{Conduct, Pool, Role, Symptom},
     session::PluginSession,
     stderr::CallKind,
     vault,
@@ -200,7 +200,8 @@ impl Router {
         }
         self.state.lock().conduct.has_applied = true;
         if error.is_some_and(Error::may_be_of_stale_session) {
-            self.pool.renew(&session, self.caller.as_ref());
+            self.pool
+                .renew(&session, self.caller.as_ref(), Symptom::Error);
             self.state.lock().conduct.failed_in_backend = true;
         }
         Ok(applied)
@@ -289,9 +290,10 @@ impl Session for Router {
         let mut state = self.state.lock();
         let may_help = failure.may_be_of_stale_session() && !state.has_renewed;
         let is_renewed = match state.failed_in.take().filter(|_| may_help) {
-            Some(session) => session
-                .upgrade()
-                .is_none_or(|session| self.pool.renew(&session, self.caller.as_ref())),
+            Some(session) => session.upgrade().is_none_or(|session| {
+                self.pool
+                    .renew(&session, self.caller.as_ref(), Symptom::Error)
+            }),
             None => false,
         };
         state.has_renewed |= is_renewed;
@@ -302,7 +304,10 @@ impl Session for Router {
 
     fn doubt_absence(&self) -> bool {
         let held = self.state.lock().held.clone();
-        held.is_some_and(|session| self.pool.renew(&session, self.caller.as_ref()))
+        held.is_some_and(|session| {
+            self.pool
+                .renew(&session, self.caller.as_ref(), Symptom::Absence)
+        })
     }
 
     fn why_short_lived(&self, schema: &Schema, state: &Value) -> Option<String> {

@@ -40,7 +40,7 @@ use self::{
     renewals::{Failing, Failure},
     suspects::Suspects,
 };
-pub(crate) use self::{key::Role, suspects::Conduct};
+pub(crate) use self::{key::Role, renewals::Symptom, suspects::Conduct};
 use crate::{
     PluginStats, container,
     launcher::{Launcher, Origin},
@@ -220,7 +220,12 @@ impl Pool {
 
     /// Replaces the session in which a call has failed, if that is worth a start. Returns whether
     /// the next call goes to another process.
-    pub(crate) fn renew(&self, session: &PluginSession, caller: Option<&Caller>) -> bool {
+    pub(crate) fn renew(
+        &self,
+        session: &PluginSession,
+        caller: Option<&Caller>,
+        symptom: Symptom,
+    ) -> bool {
         let now = Instant::now();
         let state = &mut *self.state.lock();
         if session.is_replaced.load(Ordering::Relaxed) {
@@ -237,6 +242,7 @@ impl Pool {
             streak: state.failing.streak(caller.object, now),
             session_age: now - session.began,
             session_has_worked: session.has_worked.load(Ordering::Relaxed),
+            symptom,
         };
         if !config.renewals.covers(failure, now) || !state.members.replace(session.member, now) {
             return false;

@@ -41,6 +41,15 @@ pub(super) struct Failure {
     pub(super) streak: Option<Duration>,
     pub(super) session_age: Duration,
     pub(super) session_has_worked: bool,
+    pub(super) symptom: Symptom,
+}
+
+/// What makes a session look stale.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Symptom {
+    Error,
+    /// A resource that was there is reported as gone.
+    Absence,
 }
 
 impl Failing {
@@ -67,6 +76,8 @@ impl Allowance {
     pub(super) fn covers(&self, failure: Failure, now: Instant) -> bool {
         let owed = self.paid_until.map_or(Duration::ZERO, |until| until - now);
         match failure.streak {
+            // Believing it would replace the resource, so only the session's age limits these.
+            _ if failure.symptom == Symptom::Absence && failure.session_age >= LEAST_AGE => true,
             None => failure.session_has_worked && owed <= INTERVAL * (BURST - 1),
             // One renewal is always left for an object that has just begun to fail.
             Some(streak) => {
@@ -98,6 +109,7 @@ mod tests {
                 streak: failing.streak(object, now),
                 session_age: Duration::from_secs(second - renewals.last().unwrap_or(&0)),
                 session_has_worked: fresh_sessions_work || renewals.is_empty(),
+                symptom: Symptom::Error,
             };
             if allowance.covers(failure, now) {
                 allowance.spend(now);
@@ -106,6 +118,24 @@ mod tests {
             failing.add(object, now);
         }
         renewals
+    }
+
+    #[test]
+    fn an_absence_is_doubted_even_when_errors_have_used_up_the_allowance() {
+        let now = Instant::now();
+        let mut allowance = Allowance::default();
+        (0..BURST).for_each(|_| allowance.spend(now));
+        let covers = |symptom, session_age| {
+            let failure = Failure {
+                streak: None,
+                session_age,
+                session_has_worked: true,
+                symptom,
+            };
+            allowance.covers(failure, now)
+        };
+        assert!(covers(Symptom::Absence, LEAST_AGE));
+        assert!(!covers(Symptom::Absence, Duration::ZERO) && !covers(Symptom::Error, LEAST_AGE));
     }
 
     #[test]

@@ -141,3 +141,25 @@ async fn only_a_config_with_injected_identity_gets_the_pods_identity() -> Result
     .await?;
     rig.settled(&password).await.map(drop)
 }
+
+#[tokio::test]
+async fn each_requested_reconcile_asks_the_plugin_for_a_new_plan() -> Result {
+    let setup = provider("random", PASSWORDS).flags(&["--plugin-log=trace"]);
+    let mut rig = setup.poll("1h").start().await?;
+    let spec = json!({"forProvider": {"length": 20}});
+    let password = rig
+        .create(&rig.manifest("random/Password", "planned", spec))
+        .await?;
+    // The next controller's log has none of the create's plans.
+    rig.restart().await?;
+    for _ in 0..4 {
+        rig.reconcile(&password).await?;
+    }
+    rig.stop(Signal::Term).await?;
+    let log = rig.controller.output();
+    let is_plan =
+        |line: &&str| line.contains("Received request") && line.contains("=PlanResourceChange");
+    let plans = log.lines().filter(is_plan).count();
+    assert!(plans >= 4, "{plans} plans");
+    Ok(())
+}
