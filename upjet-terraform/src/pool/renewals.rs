@@ -89,7 +89,8 @@ impl Allowance {
 
     pub(super) fn spend(&mut self, now: Instant) {
         let from = self.paid_until.map_or(now, |until| until.max(now));
-        self.paid_until = Some(from + INTERVAL);
+        // Absences can overdraw it, and must not leave a debt that grows.
+        self.paid_until = Some((from + INTERVAL).min(now + INTERVAL * BURST));
     }
 }
 
@@ -124,7 +125,7 @@ mod tests {
     fn an_absence_is_doubted_even_when_errors_have_used_up_the_allowance() {
         let now = Instant::now();
         let mut allowance = Allowance::default();
-        (0..BURST).for_each(|_| allowance.spend(now));
+        (0..100).for_each(|_| allowance.spend(now));
         let covers = |symptom, session_age| {
             let failure = Failure {
                 streak: None,
@@ -136,6 +137,7 @@ mod tests {
         };
         assert!(covers(Symptom::Absence, LEAST_AGE));
         assert!(!covers(Symptom::Absence, Duration::ZERO) && !covers(Symptom::Error, LEAST_AGE));
+        assert_eq!(allowance.paid_until, Some(now + INTERVAL * BURST));
     }
 
     #[test]
