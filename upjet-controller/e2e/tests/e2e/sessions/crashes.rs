@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, name, until};
 use upjet_testkit::Vault;
 
-use super::{create_policy, plugin_metric, vault_provider, warnings};
+use super::{create_policy, plugin_metric, start, vault_provider, warnings};
 
 #[tokio::test]
 async fn objects_that_panic_stop_only_themselves_and_recover() -> Result {
     let vault = Vault::start().await?;
     let github = json!({"type": "github"});
     vault.request("POST", "sys/auth/gh", &github).await?;
-    let rig = vault_provider(vault.provider_config()).start().await?;
+    let rig = start(vault_provider(vault.provider_config())).await?;
     let bystander = create_policy(&rig, "bystander").await?;
     let mut teams = Vec::new();
     for name in (0..10).map(|number| format!("team{number}")) {

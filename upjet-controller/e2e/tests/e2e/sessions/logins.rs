@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, Rig, until};
 use upjet_testkit::{Cluster, Vault, object};
 
-use super::{apply_policy, create_policy, plugin_metric, vault_provider, warnings};
+use super::{apply_policy, create_policy, plugin_metric, start, vault_provider, warnings};
 use crate::provider;
 
 /// Revokes the child tokens that plugins have made for themselves. Returns how many there were.
@@ -58,10 +58,7 @@ async fn published_token(rig: &Rig) -> Result<String> {
 #[tokio::test]
 async fn nobody_notices_a_login_that_ends_early() -> Result {
     let vault = Vault::start().await?;
-    let rig = vault_provider(vault.provider_config())
-        .poll("1h")
-        .start()
-        .await?;
+    let rig = start(vault_provider(vault.provider_config()).poll("1h")).await?;
     let policy = create_policy(&rig, "kept").await?;
     for _ in 0..2 {
         assert_eq!(revoke_logins(&vault).await?, 1);
@@ -75,10 +72,7 @@ async fn nobody_notices_a_login_that_ends_early() -> Result {
 #[tokio::test]
 async fn a_create_that_meets_an_ended_login_is_retried_in_a_fresh_session() -> Result {
     let vault = Vault::start().await?;
-    let rig = vault_provider(vault.provider_config())
-        .poll("1h")
-        .start()
-        .await?;
+    let rig = start(vault_provider(vault.provider_config()).poll("1h")).await?;
     create_policy(&rig, "first").await?;
     revoke_logins(&vault).await?;
     create_policy(&rig, "second").await?;
@@ -91,7 +85,7 @@ async fn a_session_ends_before_its_login_does() -> Result {
     let vault = Vault::start().await?;
     let mut block = vault.provider_config();
     block["max_lease_ttl_seconds"] = 8.into();
-    let rig = vault_provider(block).start().await?;
+    let rig = start(vault_provider(block)).await?;
     let policy = create_policy(&rig, "polled").await?;
     wait_for_expiries(&rig, 3).await?;
     assert_eq!(warnings(&rig, &policy).await?, [""; 0]);
@@ -102,7 +96,7 @@ async fn a_session_ends_before_its_login_does() -> Result {
 async fn a_token_outlives_the_sessions_of_its_provider() -> Result {
     let vault = Vault::start().await?;
     let setup = vault_provider(vault.provider_config());
-    let rig = setup.flags(&["--plugin-max-age=1s"]).start().await?;
+    let rig = start(setup.flags(&["--plugin-max-age=1s"])).await?;
     let token = create_token(&rig).await?;
     let value = published_token(&rig).await?;
     wait_for_expiries(&rig, 3).await?;
@@ -122,10 +116,7 @@ async fn a_token_outlives_the_sessions_of_its_provider() -> Result {
 #[tokio::test]
 async fn a_resource_is_not_taken_for_gone_because_the_login_is() -> Result {
     let vault = Vault::start().await?;
-    let rig = vault_provider(vault.provider_config())
-        .poll("1h")
-        .start()
-        .await?;
+    let rig = start(vault_provider(vault.provider_config()).poll("1h")).await?;
     let token = create_token(&rig).await?;
     let value = published_token(&rig).await?;
     // Within its creation grace, nothing would be made anyway.
@@ -144,7 +135,7 @@ async fn a_token_that_dies_with_each_login_is_not_made_again_and_again() -> Resu
     let vault = Vault::start().await?;
     let mut block = vault.provider_config();
     block["skip_child_token"] = false.into();
-    let rig = vault_provider(block.clone()).poll("1h").start().await?;
+    let rig = start(vault_provider(block.clone()).poll("1h")).await?;
     let token = create_token(&rig).await?;
     let value = published_token(&rig).await?;
 
@@ -170,7 +161,7 @@ async fn a_token_that_dies_with_each_login_is_not_made_again_and_again() -> Resu
 #[tokio::test]
 async fn a_backend_that_refuses_everything_costs_far_fewer_starts_than_failures() -> Result {
     let vault = Vault::start().await?;
-    let rig = vault_provider(vault.provider_config()).start().await?;
+    let rig = start(vault_provider(vault.provider_config())).await?;
     let mut policies = Vec::new();
     for number in 0..10 {
         policies.push(apply_policy(&rig, &format!("policy{number}")).await?);
@@ -196,11 +187,7 @@ async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> R
     let cluster = Cluster::shared().await?;
     let kinds = "resources: {kubernetes_manifest: {group: core, kind: Manifest}}";
     let login = json!({"config_path": cluster.kubeconfig()});
-    let rig = provider("kubernetes", kinds)
-        .credentials(login)
-        .poll("1h")
-        .start()
-        .await?;
+    let rig = start(provider("kubernetes", kinds).credentials(login).poll("1h")).await?;
     let settings = object("v1", "ConfigMap", &rig.namespace, "settings");
     let first = rig
         .apply("core/Manifest", "first", json!({"manifest": settings}))
@@ -245,10 +232,7 @@ async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> R
 #[ignore = "takes 45 minutes"]
 async fn no_condition_fails_in_45_minutes_at_the_default_settings() -> Result {
     let vault = Vault::start().await?;
-    let rig = vault_provider(vault.provider_config())
-        .poll("10m")
-        .start()
-        .await?;
+    let rig = start(vault_provider(vault.provider_config()).poll("10m")).await?;
     let mut objects = vec![create_token(&rig).await?];
     let value = published_token(&rig).await?;
     // Nine creates meet sessions of every age, and the polls come in between.

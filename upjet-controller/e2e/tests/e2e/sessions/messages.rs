@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, Rig, message, until};
 use upjet_testkit::{Process, Signal, Vault, condition, free_port, object};
 
-use super::{apply_policy, config, vault_provider, warnings};
+use super::{apply_policy, config, start, vault_provider, warnings};
 use crate::provider;
 
 const PASSWORDS: &str = "resources: {random_password: {}}";
@@ -19,7 +19,7 @@ async fn wait_ready_is(rig: &Rig, status: &str) -> Result<Value> {
 
 #[tokio::test]
 async fn a_deprecation_is_told_once_and_in_the_plan_and_the_crd() -> Result {
-    let mut rig = provider("random", PASSWORDS).start().await?;
+    let mut rig = start(provider("random", PASSWORDS)).await?;
     let spec = json!({"forProvider": {"length": 20, "number": true}});
     let manifest = rig.manifest("random/Password", "old-style", spec);
 
@@ -67,7 +67,7 @@ async fn a_config_says_whether_it_works_and_shows_its_wrong_address() -> Result 
     let address = format!("http://127.0.0.1:{}", free_port()?);
     block["address"] = address.as_str().into();
     block["max_retries"] = 0.into();
-    let rig = vault_provider(block).start().await?;
+    let rig = start(vault_provider(block)).await?;
     let policy = apply_policy(&rig, "needs-its-config").await?;
     rig.failure(&policy, &address).await?;
     let failing = wait_ready_is(&rig, "False").await?;
@@ -94,7 +94,7 @@ async fn a_config_says_whether_it_works_and_shows_its_wrong_address() -> Result 
 #[tokio::test]
 async fn the_plugins_own_log_is_shown_without_the_secret_that_it_makes() -> Result {
     let setup = provider("random", PASSWORDS).flags(&["--plugin-log=trace"]);
-    let rig = setup.poll("1h").start().await?;
+    let rig = start(setup.poll("1h")).await?;
     let spec = json!({
         "forProvider": {"length": 20, "special": false},
         "writeConnectionSecretToRef": {"name": "logged"},
@@ -112,7 +112,7 @@ async fn the_plugins_own_log_is_shown_without_the_secret_that_it_makes() -> Resu
 #[tokio::test]
 async fn only_a_config_with_injected_identity_gets_the_pods_identity() -> Result {
     const VARIABLE: &str = "AZURE_FEDERATED_TOKEN_FILE";
-    let mut rig = provider("random", PASSWORDS).start().await?;
+    let mut rig = start(provider("random", PASSWORDS)).await?;
     rig.stop(Signal::Term).await?;
     let mut command = rig.command("run");
     command.args(&rig.flags).env(VARIABLE, "/run/identity");
@@ -145,7 +145,7 @@ async fn only_a_config_with_injected_identity_gets_the_pods_identity() -> Result
 #[tokio::test]
 async fn each_requested_reconcile_asks_the_plugin_for_a_new_plan() -> Result {
     let setup = provider("random", PASSWORDS).flags(&["--plugin-log=trace"]);
-    let mut rig = setup.poll("1h").start().await?;
+    let mut rig = start(setup.poll("1h")).await?;
     let spec = json!({"forProvider": {"length": 20}});
     let password = rig
         .create(&rig.manifest("random/Password", "planned", spec))

@@ -23,6 +23,14 @@ fn vault_provider(block: Value) -> Setup {
     provider("vault", VAULT_KINDS).credentials(block)
 }
 
+/// Also waits until the controller has seen its provider configs. An object that it saw before them
+/// would get a warning, and these tests count warnings.
+async fn start(setup: Setup) -> Result<Rig> {
+    let rig = setup.start().await?;
+    rig.quiesce().await?;
+    Ok(rig)
+}
+
 async fn create_policy(rig: &Rig, name: &str) -> Result<Value> {
     rig.settled(&apply_policy(rig, name).await?).await
 }
