@@ -91,7 +91,11 @@ fn imports_run_one_way() {
 fn decisions_neither_wait_nor_read_a_clock_nor_know_the_other_parts() {
     let modules = modules();
     let lifecycle = &modules["lifecycle"];
-    for impure in ["async fn", ".await", "Timestamp::now", "tracing::", "Mutex"] {
+    let waits = ["async fn", "async move", "async {", "async |"];
+    for impure in waits
+        .into_iter()
+        .chain(["Timestamp::now", "tracing::", "Mutex"])
+    {
         assert!(!lifecycle.contains(impure), "{impure}");
     }
     let used: Vec<_> = imports(lifecycle)
