@@ -16,12 +16,14 @@
 
 mod aws;
 mod cluster;
+mod crossplane;
 mod error;
 mod fuzz;
 mod journal;
 mod net;
 mod postgres;
 mod process;
+mod registry;
 mod scratch;
 mod tools;
 mod vault;
@@ -29,12 +31,14 @@ mod wait;
 
 pub use aws::{Call, Moto, Proxy, Rule, When};
 pub use cluster::{Cluster, Request, condition, object};
+pub use crossplane::{Crossplane, Pod};
 pub use error::{Error, Result};
 pub use fuzz::{fuzz, fuzz_text};
 pub use journal::Mark;
 pub use net::{Response, free_port, http_get};
 pub use postgres::{Postgres, Statement};
 pub use process::{Process, Signal, Usage};
+pub use registry::Registry;
 pub use tools::{Group, install, plugin, plugin_dir, program};
 pub use vault::Vault;
 pub use wait::{TIMEOUT, eventually, eventually_within};

@@ -69,12 +69,7 @@ impl Group {
     }
 
     fn prefix(self) -> Result<PathBuf> {
-        let cache = env_path("UPJET_TESTKIT_CACHE")
-            .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("upjet-testkit")))
-            .or_else(|| Some(env::home_dir()?.join(".cache/upjet-testkit")));
-        let mut cache = cache
-            .ok_or("set UPJET_TESTKIT_CACHE")
-            .cannot("find a cache directory")?;
+        let mut cache = cache()?;
         // Under root PostgreSQL runs as another user, and conda's build works only where it was
         // installed.
         if self == Self::Postgres
@@ -90,6 +85,15 @@ impl Group {
         fs::read_to_string(prefix.join(RECEIPT))
             .is_ok_and(|receipt| receipt == self.packages().join(" "))
     }
+}
+
+/// The folder that everything is installed in.
+pub(crate) fn cache() -> Result<PathBuf> {
+    env_path("UPJET_TESTKIT_CACHE")
+        .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("upjet-testkit")))
+        .or_else(|| Some(env::home_dir()?.join(".cache/upjet-testkit")))
+        .ok_or("set UPJET_TESTKIT_CACHE")
+        .cannot("find a cache directory")
 }
 
 /// The path of one of `group`'s programs.
@@ -204,7 +208,7 @@ fn install_locked(group: Group, prefix: &Path) -> Result<()> {
     scratch::write(&prefix.join(RECEIPT), packages)
 }
 
-fn lock(path: &Path) -> Result<File> {
+pub(crate) fn lock(path: &Path) -> Result<File> {
     let action = format!(
         "lock {} (UPJET_TESTKIT_CACHE chooses another directory)",
         path.display()
@@ -230,7 +234,7 @@ fn lock(path: &Path) -> Result<File> {
 
 /// Unlike `eprintln!`, this is not captured by the test harness, so a long install does not look
 /// like a hang.
-fn progress(message: &str) {
+pub(crate) fn progress(message: &str) {
     let _ = writeln!(io::stderr(), "upjet-testkit: {message}");
 }
 

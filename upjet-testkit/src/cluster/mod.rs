@@ -131,6 +131,18 @@ impl Cluster {
         self.etcd.compact().await
     }
 
+    /// Keeps a copy of etcd's data for [`restore`](Self::restore).
+    pub async fn back_up(&self) -> Result<()> {
+        self.etcd.back_up(self.dir.path()).await
+    }
+
+    /// Takes the cluster back to its last [backup](Self::back_up), resource versions included.
+    pub async fn restore(&self) -> Result<()> {
+        self.stop_api_server().await;
+        self.etcd.restore(self.dir.path()).await?;
+        self.start_api_server().await
+    }
+
     /// Turns on garbage collection and namespace deletion, unless they are on already.
     ///
     /// The collector notices a new CRD only every 30 seconds, so install yours first.

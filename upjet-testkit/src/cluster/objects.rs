@@ -106,6 +106,20 @@ impl Cluster {
         .await
     }
 
+    /// Merges `status` into the object's status, as its controller would, and returns the result.
+    pub async fn patch_status(&self, object: &Value, status: Value) -> Result<Value> {
+        let rest = self.rest();
+        let path = format!("{}/status", rest.path_of(object).await?);
+        let patch = json!({"status": status});
+        rest.send(
+            Method::PATCH,
+            &path,
+            "application/merge-patch+json",
+            Some(&patch),
+        )
+        .await
+    }
+
     /// Asks for deletion, without waiting. An object that is already gone is fine.
     pub async fn delete(&self, object: &Value) -> Result<()> {
         let rest = self.rest();

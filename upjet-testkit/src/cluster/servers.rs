@@ -3,22 +3,49 @@
 use std::{ops::ControlFlow, path::Path, process::Command};
 
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::{Cluster, access, audit};
 use crate::{
-    Group, Process, Result, TIMEOUT, error::Context, eventually, free_port, http_get, net, object,
-    program, scratch, wait::poll,
+    Group, Process, Result, Signal, TIMEOUT, error::Context, eventually, free_port, http_get, net,
+    object, program, scratch, wait::poll,
 };
 
 pub(super) struct Etcd {
     url: String,
-    _process: Process,
+    port: u16,
+    process: Mutex<Option<Process>>,
 }
 
 impl Etcd {
     pub(super) async fn start(dir: &Path) -> Result<Self> {
-        let mut command = command("etcd", dir).await?;
         let port = free_port()?;
+        Ok(Self {
+            url: format!("http://127.0.0.1:{port}"),
+            port,
+            process: Mutex::new(Some(Self::launch(dir, port).await?)),
+        })
+    }
+
+    /// Copies the data as a power cut would leave it.
+    pub(super) async fn back_up(&self, dir: &Path) -> Result<()> {
+        let process = self.process.lock().await;
+        let signal = |signal| process.iter().try_for_each(|it| it.signal(signal));
+        signal(Signal::Stop)?;
+        let copied = copy(dir, "etcd", "etcd-backup").await;
+        signal(Signal::Cont).and(copied)
+    }
+
+    pub(super) async fn restore(&self, dir: &Path) -> Result<()> {
+        let mut process = self.process.lock().await;
+        *process = None;
+        copy(dir, "etcd-backup", "etcd").await?;
+        *process = Some(Self::launch(dir, self.port).await?);
+        Ok(())
+    }
+
+    async fn launch(dir: &Path, port: u16) -> Result<Process> {
+        let mut command = command("etcd", dir).await?;
         let url = format!("http://127.0.0.1:{port}");
         command
             .args([
@@ -42,10 +69,7 @@ impl Etcd {
             http_get(&health).await?.success(&health)
         })
         .await?;
-        Ok(Self {
-            url,
-            _process: process,
-        })
+        Ok(process)
     }
 
     pub(super) async fn compact(&self) -> Result<()> {
@@ -161,6 +185,19 @@ pub(super) async fn start_controller_manager(cluster: &Cluster) -> Result<Proces
     })
     .await?;
     Ok(process)
+}
+
+/// Makes the folder `to` in `dir` a copy of `from`.
+async fn copy(dir: &Path, from: &str, to: &str) -> Result<()> {
+    let mut command = Command::new("/bin/sh");
+    command.args([
+        "-c",
+        r#"test -d "$0" && rm -rf "$1" && cp -R "$0" "$1""#,
+        from,
+        to,
+    ]);
+    command.current_dir(dir);
+    Process::run(command).await.map(drop)
 }
 
 async fn command(name: &str, dir: &Path) -> Result<Command> {
