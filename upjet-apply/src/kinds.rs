@@ -8,17 +8,18 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind},
 };
 
-use crate::{Error, Manifest, ObjectId, error::code};
+use crate::{Error, Manifest, ObjectId, error::code, status::Reports};
 
 /// One version of a kind.
 #[derive(Clone, Debug)]
 pub(crate) struct Kind {
     pub resource: ApiResource,
     pub namespaced: bool,
+    pub reports: Reports,
 }
 
 impl Kind {
-    fn new(id: &ObjectId, version: &str, plural: &str, namespaced: bool) -> Self {
+    fn new(id: &ObjectId, version: &str, plural: &str, namespaced: bool, reports: Reports) -> Self {
         let resource = ApiResource::from_gvk_with_plural(
             &GroupVersionKind::gvk(&id.group, version, &id.kind),
             plural,
@@ -26,6 +27,7 @@ impl Kind {
         Self {
             resource,
             namespaced,
+            reports,
         }
     }
 
@@ -38,16 +40,19 @@ impl Kind {
             return None;
         }
         let mut versions = spec["versions"].as_array()?.iter();
-        let is_served = versions.any(|one| one["name"] == version && one["served"] == true);
+        let served = versions.find(|one| one["name"] == version && one["served"] == true)?;
         let plural = spec["names"]["plural"].as_str()?;
-        if !is_served || *crd.id() != ObjectId::of_crd(plural, &id.group) {
+        if *crd.id() != ObjectId::of_crd(plural, &id.group) {
             return None;
         }
+        let categories = spec["names"]["categories"].as_array().into_iter().flatten();
+        let has_status = served["subresources"]["status"].is_object();
         Some(Self::new(
             id,
             version,
             plural,
             spec["scope"] == "Namespaced",
+            Reports::of(id, has_status, categories.filter_map(|it| it.as_str())),
         ))
     }
 
@@ -113,10 +118,16 @@ impl<'a> Discovery<'a> {
             };
             self.resources.insert(api_version.clone(), resources);
         }
-        let found = self.resources[&api_version]
-            .iter()
-            .find(|one| one.kind == id.kind && !one.name.contains('/'));
-        Ok(found.map(|found| Kind::new(id, version, &found.name, found.namespaced)))
+        let mut resources = self.resources[&api_version].iter();
+        let is_it = |one: &&APIResource| one.kind == id.kind && !one.name.contains('/');
+        let Some(found) = resources.clone().find(is_it) else {
+            return Ok(None);
+        };
+        let has_status = resources.any(|one| one.name.strip_suffix("/status") == Some(&found.name));
+        let categories = found.categories.iter().flatten().map(String::as_str);
+        let reports = Reports::of(id, has_status, categories);
+        let kind = Kind::new(id, version, &found.name, found.namespaced, reports);
+        Ok(Some(kind))
     }
 
     /// The kind in any served version. Deletion uses this, because a 404 from a version that is no

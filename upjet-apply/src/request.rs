@@ -171,7 +171,7 @@ fn applied(target: &Target<'_>, stored: &Value) -> WriteResult {
         uid: uid.clone(),
         generation: generation_of(stored),
     };
-    let verdict = goal.judge(&target.id, Some(stored));
+    let verdict = goal.judge(&target.id, target.kind.reports, Some(stored));
     // An object with no spec and no status needs no watch. This spares the caller the right to list
     // Secrets.
     let plain_data =

@@ -84,7 +84,7 @@ fn watches<'a>(client: &Client, group: &'a [(&ObjectId, Next)]) -> Vec<Watch<'a>
             let key = (id.group_kind(), &kind.resource.version, &id.namespace);
             watches
                 .entry(key)
-                .or_insert_with(|| Watch::new(kind.api(client, id)))
+                .or_insert_with(|| Watch::new(kind.api(client, id), kind.reports))
                 .add(id, goal);
         }
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     ObjectId,
     error::{code, describe},
-    status::{Goal, Verdict},
+    status::{Goal, Reports, Verdict},
 };
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -24,6 +24,7 @@ pub(crate) enum Update<'a> {
 
 pub(crate) struct Watch<'a> {
     api: Api<DynamicObject>,
+    reports: Reports,
     goals: BTreeMap<&'a str, (&'a ObjectId, &'a Goal)>,
     events: Option<BoxStream<'static, watcher::Result<Event<DynamicObject>>>>,
     /// What the list in progress has shown so far.
@@ -33,9 +34,10 @@ pub(crate) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub(crate) fn new(api: Api<DynamicObject>) -> Self {
+    pub(crate) fn new(api: Api<DynamicObject>, reports: Reports) -> Self {
         Self {
             api,
+            reports,
             goals: BTreeMap::new(),
             events: None,
             listed: BTreeMap::new(),
@@ -89,7 +91,10 @@ impl<'a> Watch<'a> {
 
     fn judge(&self, object: &DynamicObject, exists: bool) -> Option<(&'a ObjectId, Verdict)> {
         let &(id, goal) = self.goals.get(object.metadata.name.as_deref()?)?;
-        Some((id, goal.judge(id, exists.then(|| json!(object)).as_ref())))
+        Some((
+            id,
+            goal.judge(id, self.reports, exists.then(|| json!(object)).as_ref()),
+        ))
     }
 
     fn finish_list(&mut self) -> Update<'a> {
@@ -98,7 +103,9 @@ impl<'a> Watch<'a> {
         let all = self.goals.values().map(|&(id, goal)| {
             (
                 id,
-                listed.remove(id).unwrap_or_else(|| goal.judge(id, None)),
+                listed
+                    .remove(id)
+                    .unwrap_or_else(|| goal.judge(id, self.reports, None)),
             )
         });
         Update::Seen(all.collect())

@@ -1,11 +1,13 @@
 //! Whether an object is done, judged from the object alone.
 
 mod builtin;
+mod reports;
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
 
+pub(crate) use self::reports::Reports;
 use crate::{ObjectId, Status};
 
 /// A status and its reason.
@@ -31,6 +33,10 @@ impl Verdict {
         Self::new(Status::Pending, message)
     }
 
+    fn unseen() -> Self {
+        Self::pending("its controller has not seen it yet")
+    }
+
     pub(crate) fn failed(message: impl Into<String>) -> Self {
         Self::new(Status::Failed, message)
     }
@@ -48,7 +54,7 @@ pub(crate) enum Goal {
 }
 
 impl Goal {
-    pub(crate) fn judge(&self, id: &ObjectId, live: Option<&Value>) -> Verdict {
+    pub(crate) fn judge(&self, id: &ObjectId, reports: Reports, live: Option<&Value>) -> Verdict {
         match (self, live) {
             (Self::Ready, None) => Verdict::pending("it does not exist yet"),
             (Self::Applied { .. }, None) => Verdict::failed("it was deleted during the wait"),
@@ -58,7 +64,7 @@ impl Goal {
             (Self::Applied { generation, .. }, Some(live)) if generation_of(live) < *generation => {
                 Verdict::pending(format!("generation {generation} is not visible yet"))
             }
-            (Self::Ready | Self::Applied { .. }, Some(live)) => readiness(id, live),
+            (Self::Ready | Self::Applied { .. }, Some(live)) => readiness(id, reports, live),
             (Self::Gone { uid }, Some(live)) if uid_of(live) == uid => {
                 Verdict::pending(why_not_gone(live))
             }
@@ -80,8 +86,8 @@ pub(crate) fn generation_of(object: &Value) -> i64 {
 /// `Err` is the first reason why an object is not done.
 type Check = Result<(), Verdict>;
 
-fn readiness(id: &ObjectId, object: &Value) -> Verdict {
-    match check_ready(id, object) {
+fn readiness(id: &ObjectId, reports: Reports, object: &Value) -> Verdict {
+    match check_ready(id, object).and_then(|()| reports.check(object)) {
         Ok(()) => Verdict::done("ready"),
         Err(verdict) => verdict,
     }
@@ -100,6 +106,7 @@ fn check_generation(object: &Value, holder: &Value, what: &str) -> Check {
     let seen = holder["observedGeneration"].as_i64();
     let generation = object["metadata"]["generation"].as_i64();
     match (seen, generation) {
+        (Some(..=0), Some(1..)) => Err(Verdict::unseen()),
         (Some(seen), Some(generation)) if seen != generation => Err(Verdict::pending(format!(
             "{what} is about generation {seen}, not {generation}"
         ))),
@@ -132,9 +139,13 @@ fn by_conditions(object: &Value) -> Check {
     for condition in [stalled, reconciling, up_to_date, ready] {
         check_current(condition)?;
     }
-    pending_if(reconciling["status"] == "True", reconciling)?;
+    let check_updated = || pending_if(up_to_date["status"] == "False" && updating, up_to_date);
+    if reconciling["status"] == "True" {
+        // `UpToDate` names the fields.
+        return check_updated().and(pending_if(true, reconciling));
+    }
     fail_if(stalled["status"] == "True", stalled)?;
-    pending_if(up_to_date["status"] == "False" && updating, up_to_date)?;
+    check_updated()?;
     let managed = object["spec"].get("forProvider").is_some() || !synced.is_null();
     if ready.is_null() && !managed {
         Ok(())

@@ -85,6 +85,7 @@ fn a_managed_resource_is_done_only_when_ready_synced_and_current() {
     ] {
         let verdict = readiness(
             &id("iam.example.org", "Role"),
+            Reports::Nothing,
             &with_conditions("spec: {forProvider: {}}", conditions),
         );
         assert_eq!(verdict, Verdict::new(status, message), "{conditions}");
@@ -203,7 +204,11 @@ fn other_kinds_follow_their_own_rules() {
         ),
     ] {
         let (group, name) = kind.split_once('/').unwrap();
-        let verdict = readiness(&id(group, name), &with_conditions(yaml, conditions));
+        let verdict = readiness(
+            &id(group, name),
+            Reports::Nothing,
+            &with_conditions(yaml, conditions),
+        );
         assert_eq!(
             verdict.status, want,
             "{kind} {yaml} {conditions}: {}",
@@ -231,7 +236,8 @@ fn a_goal_is_about_one_incarnation_of_an_object() {
         (gone("one"), None, Done),
     ] {
         assert_eq!(
-            goal.judge(&id("", "ConfigMap"), live).status,
+            goal.judge(&id("", "ConfigMap"), Reports::Nothing, live)
+                .status,
             want,
             "{goal:?}"
         );

@@ -1,5 +1,6 @@
+use serde_json::json;
 use upjet_apply::{CancellationToken, Ending, Status};
-use upjet_testkit::Cluster;
+use upjet_testkit::{Cluster, object};
 
 use crate::{
     Rig, lines, maps, parse,
@@ -129,4 +130,65 @@ async fn a_wait_lists_once_and_survives_a_restart_that_loses_history() {
     rig.reconcile("c", 1, None).await;
     let report = run.await.unwrap();
     assert!(report.succeeded(), "{report:#?}");
+}
+
+/// A CRD with a status subresource, and an object of it.
+fn custom(kind: &str, categories: &[&str], status: serde_json::Value) -> (String, String) {
+    let plural = format!("{}s", kind.to_lowercase());
+    let mut crd: serde_json::Value = serde_saphyr::from_str(widget::CRD).unwrap();
+    crd["metadata"]["name"] = format!("{plural}.test.example.org").into();
+    crd["spec"]["names"] = json!({"kind": kind, "plural": plural, "categories": categories});
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] = status;
+    let object = object("test.example.org/v1", kind, "spoken", "a");
+    (crd.to_string(), object.to_string())
+}
+
+#[tokio::test]
+async fn a_custom_resource_with_a_status_is_awaited_until_its_controller_has_spoken() {
+    let rig = Rig::shared("spoken").await;
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let mut defaulted = open.clone();
+    defaulted["default"] = json!({"phase": "New"});
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    for (kind, categories, status, is_new, reports) in [
+        ("Gadget", &[][..], &open, true, vec![json!({})]),
+        (
+            "Gizmo",
+            &[],
+            &defaulted,
+            false,
+            vec![json!({"phase": "Old"})],
+        ),
+        (
+            "XStack",
+            &["composite"],
+            &open,
+            false,
+            vec![json!({"size": 1}), ready],
+        ),
+    ] {
+        let (crd, manifest) = custom(kind, categories, status.clone());
+        let run = if is_new {
+            rig.start_apply(&format!("{crd}\n---\n{manifest}"))
+        } else {
+            rig.cluster.apply(&crd).await.unwrap();
+            rig.cluster
+                .list("test.example.org/v1", kind, "spoken")
+                .await
+                .unwrap();
+            rig.start_apply(&manifest)
+        };
+        let waits = [
+            "its controller has not seen it yet",
+            "it has no Ready condition yet",
+        ];
+        for (wait, status) in waits.into_iter().zip(reports) {
+            rig.until_event(&format!("spoken/a: {wait}")).await;
+            assert!(!run.is_finished(), "{kind}");
+            rig.take_events();
+            let object = serde_json::from_str(&manifest).unwrap();
+            rig.cluster.patch_status(&object, status).await.unwrap();
+        }
+        assert!(run.await.unwrap().succeeded(), "{kind}");
+    }
 }
