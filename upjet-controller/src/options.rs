@@ -51,7 +51,8 @@ pub struct Options {
 
     /// How long a shutdown waits for running operations before it interrupts them and saves what
     /// they return
-    #[arg(long, default_value = "1h", value_parser = positive_duration, value_name = "DURATION")]
+    #[arg(long, env = "UPJET_SHUTDOWN_GRACE")]
+    #[arg(default_value = "1h", value_parser = positive_duration, value_name = "DURATION")]
     pub shutdown_grace: Duration,
 
     /// Work only while holding the provider's Lease, so that other replicas can stand by
@@ -129,6 +130,10 @@ pub struct Options {
     /// The form of log lines
     #[arg(long, value_enum, default_value_t)]
     pub log_format: LogFormat,
+
+    /// The image that `upjet package` makes sets this.
+    #[arg(long = "packaged", hide = true, env = "UPJET_PACKAGED", switch = false)]
+    pub(crate) is_packaged: bool,
 
     #[command(flatten)]
     pub(crate) go: GoFlags,

@@ -1,6 +1,6 @@
 //! Runs a controller against a cluster, from the first watch to the last plugin's exit.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use kube::Client;
@@ -17,13 +17,15 @@ use crate::{
         api::ClusterApi,
         indexes::{ConfigIndex, ObjectIndex, UsageIndex},
         provider_configs::{Accountant, ConfigKind},
-        watch as watches,
+        watch::{self as watches, Watches},
     },
     controller::{Controller, Environment},
     error::RunError,
+    faults::Faults,
     keys::KindId,
     kinds::crd_name,
     options::Options,
+    safeguards,
     scheduler::{OwnsAll, Replica},
     served::Served,
     sharding::{Assignment, Elector},
@@ -61,9 +63,7 @@ pub async fn run(
         None => Replica::new(Arc::new(OwnsAll), shutdown.child_token()),
     };
     let controller = Arc::new(Controller::new(served, options.clone(), environment));
-    let elector =
-        assignment.map(|assignment| Elector::new(controller.clone(), assignment, client.clone()));
-    let outcome = serve(&controller, elector, client).await;
+    let outcome = serve(&controller, assignment, client).await;
     join_all(
         controller
             .kinds
@@ -77,14 +77,14 @@ pub async fn run(
 
 async fn serve(
     controller: &Arc<Controller>,
-    elector: Option<Elector>,
+    assignment: Option<Arc<Assignment>>,
     client: Client,
 ) -> Result<(), RunError> {
     let shutdown = controller.scheduler.replica().shutdown();
     let health = Health::default();
     let mut background = Supervisor::default();
     start_admin(controller, &health, &mut background).await?;
-    let listing = start_watches(controller, client, &mut background);
+    let listing = start_watches(controller, &client, &health.faults, &mut background);
     tokio::select! {
         biased;
         () = shutdown.cancelled() => return Ok(()),
@@ -103,8 +103,10 @@ async fn serve(
 
     let drained = CancellationToken::new();
     let mut leases = Supervisor::default();
-    let holds_leases = elector.is_some();
-    if let Some(elector) = elector {
+    let holds_leases = assignment.is_some();
+    if let Some(assignment) = assignment {
+        let faults = health.faults.clone();
+        let elector = Elector::new(controller.clone(), assignment, client.clone(), faults);
         leases.spawn("Leases", elector.run(drained.clone()));
     }
     background.spawn(
@@ -116,6 +118,11 @@ async fn serve(
     let reconciles = TaskTracker::new();
     let dispatching = reconciles.track_future(dispatch(controller.clone(), reconciles.clone()));
     background.spawn("the queue", dispatching);
+
+    if controller.options.is_packaged {
+        let warning = safeguards::warn_of_missing(controller, client);
+        shutdown.run_until_cancelled(warning).await;
+    }
 
     let mut leases_are_kept = holds_leases;
     let died = tokio::select! {
@@ -172,7 +179,8 @@ async fn start_admin(
 /// Starts every watch. The tracker empties once they have all listed their objects.
 fn start_watches(
     controller: &Arc<Controller>,
-    client: Client,
+    client: &Client,
+    faults: &Faults,
     background: &mut Supervisor,
 ) -> TaskTracker {
     let configs = &controller.cluster.configs;
@@ -188,15 +196,16 @@ fn start_watches(
         Watched::Configs(kind) => crd_name(configs.resource(kind)),
         Watched::Usages(scope) => crd_name(configs.usage_resource(scope)),
     };
+    let watches = Watches::new(client.clone(), faults.clone(), watched.len());
     let (publish, installed) = watch::channel(None);
     let wanted = watched.iter().copied().map(crd_of).collect();
-    background.spawn("CRDs", watches::crds(client.clone(), wanted, publish));
+    background.spawn("CRDs", watches::crds(watches.clone(), wanted, publish));
 
     let listing = TaskTracker::new();
     for watched in watched {
         let watch = watched.run(
             controller.clone(),
-            client.clone(),
+            watches.clone(),
             installed.clone(),
             listing.token(),
         );
@@ -205,7 +214,11 @@ fn start_watches(
     let cluster = controller.cluster.clone();
     let token = listing.token();
     background.spawn("Secrets", async move {
-        watches::secrets(client, &cluster.secrets, token).await
+        let secrets = &cluster.secrets;
+        futures::join!(
+            secrets.compare_changes(),
+            watches::secrets(watches, secrets, token)
+        );
     });
     listing.close();
     listing
@@ -223,7 +236,7 @@ impl Watched {
     async fn run(
         self,
         controller: Arc<Controller>,
-        client: Client,
+        watches: Watches,
         installed: watch::Receiver<watches::InstalledCrds>,
         listing: TaskTrackerToken,
     ) {
@@ -233,12 +246,12 @@ impl Watched {
                 let resource = &controller.kinds.get(kind).resource;
                 let index =
                     ObjectIndex::new(&controller.cluster.objects, &controller.scheduler, kind);
-                watches::custom_resources(client, resource, index, installed, listing).await;
+                watches::custom_resources(watches, resource, index, installed, listing).await;
             }
             Self::Configs(kind) => {
                 let index = ConfigIndex(configs, kind);
                 watches::custom_resources(
-                    client,
+                    watches,
                     configs.resource(kind),
                     index,
                     installed,
@@ -249,7 +262,7 @@ impl Watched {
             Self::Usages(scope) => {
                 let index = UsageIndex(configs, scope);
                 watches::custom_resources(
-                    client,
+                    watches,
                     configs.usage_resource(scope),
                     index,
                     installed,
@@ -295,7 +308,12 @@ async fn drain(controller: &Controller, reconciles: TaskTracker) -> Result<(), R
         operations = operations(),
         "shutting down once running operations are recorded"
     );
-    if timeout(controller.options.shutdown_grace, reconciles.wait())
+    let finishing = async {
+        reconciles.wait().await;
+        controller.reconciler.save_left_over_results().await;
+    };
+    let mut finishing = pin!(finishing);
+    if timeout(controller.options.shutdown_grace, &mut finishing)
         .await
         .is_ok()
     {
@@ -313,7 +331,7 @@ async fn drain(controller: &Controller, reconciles: TaskTracker) -> Result<(), R
             .map(|provider| provider.interrupt()),
     )
     .await;
-    let drained = timeout(INTERRUPT_GRACE, reconciles.wait()).await;
+    let drained = timeout(INTERRUPT_GRACE, finishing).await;
     drained.map_err(|_| RunError::Abandoned {
         operations: operations(),
     })

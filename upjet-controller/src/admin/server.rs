@@ -20,14 +20,17 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::error::RunError;
+use crate::{error::RunError, faults::Faults};
 
 const MAX_CONNECTIONS: usize = 256;
 const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 
 /// How the controller stands, which the probes tell.
 #[derive(Clone, Default)]
-pub(crate) struct Health(Arc<Mutex<Phase>>);
+pub(crate) struct Health {
+    phase: Arc<Mutex<Phase>>,
+    pub faults: Faults,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
@@ -54,11 +57,11 @@ struct Scraper {
 
 impl Health {
     pub(crate) fn set(&self, phase: Phase) {
-        *self.0.lock() = phase;
+        *self.phase.lock() = phase;
     }
 
     fn liveness(&self) -> (StatusCode, &'static str) {
-        match *self.0.lock() {
+        match *self.phase.lock() {
             Phase::Failed => (
                 StatusCode::INTERNAL_SERVER_ERROR,
                 "a background task has died",
@@ -67,13 +70,15 @@ impl Health {
         }
     }
 
-    fn readiness(&self) -> (StatusCode, &'static str) {
-        match *self.0.lock() {
-            Phase::Serving => (StatusCode::OK, "ok"),
-            Phase::Listing => (StatusCode::SERVICE_UNAVAILABLE, "listing objects"),
-            Phase::ShuttingDown | Phase::Failed => {
-                (StatusCode::SERVICE_UNAVAILABLE, "shutting down")
-            }
+    fn readiness(&self) -> (StatusCode, String) {
+        let obstacle = match *self.phase.lock() {
+            Phase::Serving => self.faults.summary(),
+            Phase::Listing => Some("listing objects".into()),
+            Phase::ShuttingDown | Phase::Failed => Some("shutting down".into()),
+        };
+        match obstacle {
+            None => (StatusCode::OK, "ok".into()),
+            Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, obstacle),
         }
     }
 }

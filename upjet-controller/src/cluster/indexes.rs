@@ -187,6 +187,7 @@ impl Index for UsageIndex<'_> {
     }
 
     fn apply(&mut self, usage: Usage, _: Arrival) {
+        self.0.warn_if_unserved(&usage);
         self.0.set_usage(usage.user(), usage.config());
     }
 
@@ -207,10 +208,12 @@ impl Index for SecretIndex<'_> {
         self.0.present()
     }
 
-    fn apply(&mut self, secret: Self::Item, _: Arrival) {
+    fn apply(&mut self, secret: Self::Item, arrival: Arrival) {
         self.0.announce(
-            self.key(&secret),
+            &secret.namespace().unwrap_or_default(),
+            &secret.name_any(),
             &secret.resource_version().unwrap_or_default(),
+            arrival != Arrival::Watched,
         );
     }
 
@@ -223,6 +226,6 @@ impl Index for SecretIndex<'_> {
     }
 
     fn list_ended(&mut self) {
-        self.0.set_watching(true);
+        self.0.listed();
     }
 }

@@ -13,7 +13,7 @@ use k8s_openapi::{ByteString, api::core::v1, apimachinery::pkg::apis::meta::v1::
 use kube::core::ApiResource;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 use upjet_core::SecretData;
 
 use super::api::{Api, ApiError, Request, Verb, revision};
@@ -40,6 +40,7 @@ pub(crate) struct Secrets {
     api: Arc<dyn Api>,
     scheduler: Arc<Scheduler>,
     state: Mutex<State>,
+    has_changes: Notify,
 }
 
 #[derive(Default)]
@@ -49,6 +50,9 @@ struct State {
     is_watching: bool,
     /// When a Secret was last known to be creatable in each namespace.
     writable: HashMap<String, Instant>,
+    /// Each Secret that someone has written, by namespace and name, as it was before. It is `None`
+    /// unless [`Secrets::compare_changes`] runs.
+    changes: Option<HashMap<(String, String), Arc<Secret>>>,
 }
 
 #[derive(Default)]
@@ -77,6 +81,7 @@ impl Secrets {
             api,
             scheduler,
             state: Mutex::default(),
+            has_changes: Notify::new(),
         }
     }
 
@@ -196,18 +201,64 @@ impl Secrets {
         }
     }
 
-    /// The watch saw this Secret written or deleted.
-    pub(super) fn announce(&self, topic: Topic, resource_version: &str) {
+    /// The watch saw this Secret written or deleted, or with `is_listed` found it in a list.
+    pub(super) fn announce(&self, namespace: &str, name: &str, version: &str, is_listed: bool) {
+        let topic = Topic::secret(namespace, name);
         let mut state = self.state.lock();
         let Some(slot) = state.slots.get_mut(&topic) else {
             return;
         };
-        slot.announced = slot.announced.max(revision(resource_version));
+        // After etcd is restored, a list can show an earlier version than ours.
+        if is_listed && revision(version) < slot.known {
+            (slot.known, slot.announced) = (0, 0);
+        }
+        slot.announced = slot.announced.max(revision(version));
         let is_news = slot.announced > slot.known || slot.announced == u64::MAX;
-        if is_news && !slot.is_writing {
-            slot.content = Content::Unknown;
-            drop(state);
-            self.scheduler.publish(topic, None);
+        if !is_news || slot.is_writing {
+            return;
+        }
+        match (std::mem::take(&mut slot.content), &mut state.changes) {
+            (Content::Present(former), Some(changes)) => {
+                changes
+                    .entry((namespace.into(), name.into()))
+                    .or_insert(former);
+                self.has_changes.notify_one();
+            }
+            _ => {
+                drop(state);
+                self.scheduler.publish(topic, None);
+            }
+        }
+    }
+
+    /// While this runs, a write to a Secret wakes its users only if it changed something that they
+    /// read. Tools stamp their annotations on credentials that thousands of objects use.
+    pub(crate) async fn compare_changes(&self) {
+        loop {
+            let changes = self.state.lock().changes.replace(HashMap::new());
+            for ((namespace, name), former) in changes.into_iter().flatten() {
+                let topic = Topic::secret(&namespace, &name);
+                if !self.scheduler.dependants().has_any(topic) {
+                    continue;
+                }
+                let now = self.send(Verb::Get, &namespace, &name).await;
+                if !now.is_ok_and(|now| now.reads_as(&former)) {
+                    self.scheduler.publish(topic, None);
+                }
+            }
+            self.has_changes.notified().await;
+        }
+    }
+
+    /// A list has ended, and from now on the watch tells every change.
+    pub(super) fn listed(&self) {
+        let mut state = self.state.lock();
+        state.is_watching = true;
+        // Versions may have gone back, and the list has not mentioned these.
+        for slot in state.slots.values_mut() {
+            if matches!(slot.content, Content::Absent) {
+                (slot.known, slot.announced) = (0, 0);
+            }
         }
     }
 
@@ -225,6 +276,7 @@ impl Secrets {
     pub(super) fn invalidate(&self, topic: Topic) {
         if let Some(slot) = self.state.lock().slots.get_mut(&topic) {
             slot.content = Content::Unknown;
+            (slot.known, slot.announced) = (0, 0);
         }
         self.scheduler.publish(topic, None);
     }
@@ -278,6 +330,15 @@ impl Secrets {
         let mut state = self.state.lock();
         let is_watching = state.is_watching;
         edit(state.slots.entry(topic).or_default(), is_watching)
+    }
+}
+
+impl Secret {
+    fn reads_as(&self, other: &Self) -> bool {
+        self.data.expose_all().eq(other.data.expose_all())
+            && self.r#type == other.r#type
+            && self.owners == other.owners
+            && self.annotations == other.annotations
     }
 }
 

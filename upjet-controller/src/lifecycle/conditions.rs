@@ -16,6 +16,8 @@ pub(crate) enum ConditionType {
     Synced,
     UpToDate,
     LastAsyncOperation,
+    /// For kstatus, which would call any object done that is ready.
+    Reconciling,
     Test,
 }
 
@@ -91,6 +93,7 @@ impl ConditionType {
             Self::Synced => "Synced",
             Self::UpToDate => "UpToDate",
             Self::LastAsyncOperation => "LastAsyncOperation",
+            Self::Reconciling => "Reconciling",
             Self::Test => "Test",
         }
     }

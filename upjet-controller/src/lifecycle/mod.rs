@@ -16,8 +16,12 @@
 //! | Why has it stopped, and what is let go? | [`stops`], [`letting_go`] |
 //! | When is the next reconcile? | [`requeue`] |
 //! | What do references resolve to? | [`references`] |
+//! | What holds when another owner overwrites the spec? | [`references`], [`adopted`] |
+//! | Is it the same failure as before? | [`cause`] |
 
+pub(crate) mod adopted;
 pub(crate) mod binding;
+pub(crate) mod cause;
 pub(crate) mod conditions;
 pub(crate) mod config_health;
 pub(crate) mod conflict;

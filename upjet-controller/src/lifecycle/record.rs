@@ -119,6 +119,7 @@ pub(crate) fn after_replace(former: &Managed, object: &Managed) -> Annotations {
         annotation::STATE,
         annotation::LATE_INITIALIZED,
         annotation::REPLACING,
+        annotation::RESOLVED,
     ] {
         if let (Some(value), None) = (former.annotation(name), object.annotation(name)) {
             annotations.set(name, value);

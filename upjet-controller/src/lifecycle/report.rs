@@ -10,6 +10,7 @@ use upjet_core::{
 };
 
 use super::{
+    cause,
     conditions::{ConditionType, Event, Failure, Operation, Reason, Stage},
     decide::Verdict,
     messages::{MAX_MESSAGE_BYTES, Subject, field_name, shorten},
@@ -25,6 +26,8 @@ pub(crate) struct Report<'a> {
     conditions: Vec<(ConditionType, Option<(Reason, String)>)>,
     handled_request: Option<String>,
     failed_stage: Option<Stage>,
+    /// A create has begun for the object.
+    is_new: bool,
     /// Events about what was done.
     pub events: Vec<Event>,
     /// Events about how things stand. Each is emitted once for as long as it keeps being true.
@@ -32,13 +35,14 @@ pub(crate) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(crate) fn new(kind: &'a Kind) -> Self {
+    pub(crate) fn new(kind: &'a Kind, object: &Managed) -> Self {
         Self {
             kind,
             at_provider: None,
             conditions: Vec::new(),
             handled_request: None,
             failed_stage: None,
+            is_new: object.annotation(annotation::CREATE_PENDING).is_some(),
             events: Vec::new(),
             notices: Vec::new(),
         }
@@ -63,9 +67,19 @@ impl<'a> Report<'a> {
             };
             let (_, holds, reason) = reason.parts();
             let mut condition = Condition::new(name, holds, reason, generation, now);
-            condition.message.clone_from(message);
+            let earlier = condition_type.of(stored).filter(|earlier| {
+                earlier.reason == reason
+                    && earlier.observed_generation == Some(generation)
+                    && earlier.message != *message
+                    && *condition_type != ConditionType::UpToDate
+                    && cause::of(&earlier.message) == cause::of(message)
+            });
+            condition
+                .message
+                .clone_from(earlier.map_or(message, |earlier| &earlier.message));
             status.set(condition);
         }
+        complete_for_kstatus(&mut status, self.is_new, generation, now);
         status.observed_generation = Some(generation);
         let request = self
             .handled_request
@@ -169,6 +183,12 @@ impl<'a> Report<'a> {
             || shows_failure;
         if !(is_retry && Reason::ReconcileError.is_in(stored)) {
             self.set(Reason::ReconcileSuccess);
+        } else if Reason::UpdateFailed.is_in(stored) {
+            for (_, change) in &mut self.conditions {
+                if let Some((reason @ Reason::UpdateRequested, _)) = change {
+                    *reason = Reason::UpdateFailed;
+                }
+            }
         }
     }
 
@@ -294,6 +314,37 @@ impl<'a> Report<'a> {
             Some((_, earlier)) => *earlier = change,
             None => self.conditions.push((condition_type, change)),
         }
+    }
+}
+
+/// kstatus, which Flux uses, reads only `Ready` and `Reconciling`, and calls an object done if
+/// neither says otherwise.
+fn complete_for_kstatus(status: &mut Status, is_new: bool, generation: i64, now: Timestamp) {
+    if ConditionType::Ready.of(status).is_none() {
+        // Only `Creating` keeps the late initialization of a new resource due.
+        let reason = if is_new {
+            Reason::Creating
+        } else {
+            Reason::Unavailable
+        };
+        let (ready, holds, reason) = reason.parts();
+        status.set(Condition::new(ready.name(), holds, reason, generation, now));
+    }
+    let name = ConditionType::Reconciling.name();
+    let unfinished = [
+        Reason::ReconcileError,
+        Reason::UpdateRequested,
+        Reason::UpdateFailed,
+    ];
+    let unfinished = unfinished.into_iter().find(|reason| reason.is_in(status));
+    match unfinished.filter(|_| ConditionType::Ready.holds(status)) {
+        Some(reason) => {
+            let (source, _, reason) = reason.parts();
+            let mut condition = Condition::new(name, true, reason, generation, now);
+            condition.message = format!("the {} condition says why", source.name());
+            status.set(condition);
+        }
+        None => status.conditions.retain(|it| it.r#type != name),
     }
 }
 

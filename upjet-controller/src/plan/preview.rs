@@ -15,6 +15,7 @@ use crate::{
     controller::Controller,
     kinds::ScopedKind,
     lifecycle::{
+        adopted::{Adopted, Missing},
         conditions::{Event, Stage},
         create::CreationGrace,
         decide::{Decision, Verdict, decide},
@@ -185,6 +186,9 @@ impl<'a> DryRun<'a> {
             if !self.resolve_references(&mut prechecked.spec, preview) {
                 return Ok(());
             }
+            Adopted::of(self.object.get())
+                .map_err(|error| Stage::Initialize.failed(error))?
+                .restore(&mut prechecked.spec.for_provider, Missing::Removed);
         }
         let mut observer = self.connect(&prechecked, notices).await?;
         let mut observed = observer.observe(&self.object).await?;

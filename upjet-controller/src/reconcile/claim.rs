@@ -1,6 +1,8 @@
 //! The finalizer and the provider config's usage, which keep an object and its config from going
 //! before the resource does.
 
+use std::time::Duration;
+
 use upjet_core::{Error, Origin};
 
 use super::{
@@ -16,6 +18,9 @@ use crate::{
     },
     lifecycle::{conditions::Stage, history::Finalizer, requeue::Requeue},
 };
+
+/// A 404 can come from a proxy. If the object is gone, the watch says so before this wait is over.
+const SEEMS_GONE: EarlyExit = EarlyExit::Waiting(Duration::from_secs(5));
 
 pub(super) fn is_claimed(cluster: &Cluster, object: &ObjectHandle, config: &ConfigKey) -> bool {
     object.has_finalizer() && has_usage(cluster, object, config)
@@ -63,7 +68,7 @@ pub(super) async fn release(
     object.ensure_current()?;
     if object.get().origin() == Origin::Interrupted {
         match object.refresh().await {
-            Err(WriteError::Gone(_)) => return Err(EarlyExit::Gone),
+            Err(WriteError::Gone(_)) => return Err(SEEMS_GONE),
             refreshed => refreshed?,
         }
         object.ensure_current()?;
@@ -74,7 +79,8 @@ pub(super) async fn release(
     match object.remove_finalizer().await {
         // Another field manager had come to share the finalizer, so our apply left it.
         Ok(()) if Finalizer::of(object.get()) == Finalizer::Updated => return Ok(Requeue::Backoff),
-        Ok(()) | Err(WriteError::Gone(_)) => {}
+        Ok(()) => {}
+        Err(WriteError::Gone(_)) => return Err(SEEMS_GONE),
         Err(error) => return Err(error.into()),
     }
     if cluster.configs.usage(object.uid()).is_some() {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`object`] | the only copy of the object, and every write to it |
 //! | [`inputs`] | what the object asks for |
+//! | [`learnt`] | resolved references and adopted values in its spec |
 //! | [`state_store`] | the stored state |
 //! | [`client`], [`observer`] | the calls to the backend |
 //! | [`steps`] | the loop, with [`operation`] for its calls |
@@ -17,6 +18,7 @@ mod connection_secret;
 mod create_intent;
 pub(crate) mod exit;
 pub(crate) mod inputs;
+mod learnt;
 pub(crate) mod object;
 pub(crate) mod observer;
 mod operation;
@@ -28,8 +30,7 @@ mod steps;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::FutureExt;
-use serde_json::json;
+use futures::{FutureExt, future::join_all};
 use tracing::Instrument;
 use upjet_core::{
     Credentials, Error, Warning,
@@ -40,11 +41,12 @@ use upjet_state::OperationTracker;
 use self::{
     client::{Calls, Client},
     connection_secret::ConnectionSecret,
-    exit::EarlyExit,
+    exit::{EarlyExit, WriteError},
     inputs::{InputReader, Prechecked},
     object::ObjectHandle,
     observer::Observer,
     reporter::Reporter,
+    results::{Age, ResultWriter},
     state_store::StateStore,
     steps::Steps,
 };
@@ -61,7 +63,7 @@ use crate::{
         messages::warning_text,
         ownership,
         precheck::Precheck,
-        record,
+        record::UnsavedResult,
         report::Report,
         requeue::{Requeue, poll_interval},
     },
@@ -73,8 +75,6 @@ use crate::{
 const PANIC_RETRY: Duration = Duration::from_secs(60);
 /// Time for the watch to deliver the version that a write conflicted with.
 const CATCH_UP: Duration = Duration::from_millis(250);
-/// The field manager of resolved references, as in Go providers.
-const REFERENCE_MANAGER: &str = "managed.crossplane.io/api-simple-reference-resolver";
 
 /// Reconciles the objects that the scheduler hands out.
 pub(crate) struct Reconciler {
@@ -170,6 +170,34 @@ impl Reconciler {
             _ => None,
         };
         self.scheduler.finish(&uid, finished, &self.cluster.objects);
+    }
+
+    /// Makes a last attempt at the results that only this process has, once no reconcile runs.
+    pub(crate) async fn save_left_over_results(&self) {
+        let results = self.scheduler.take_unsaved().into_iter();
+        join_all(results.map(|(uid, result)| self.save_left_over(uid, result))).await;
+    }
+
+    async fn save_left_over(&self, uid: Uid, result: Box<UnsavedResult>) {
+        let Some((kind, object)) = self.cluster.objects.get(&uid) else {
+            return;
+        };
+        let spec = object.spec().unwrap_or_default();
+        let mut object = ObjectHandle::new(self.kinds.get(kind), &self.cluster, object);
+        let subscriptions = Subscriptions::new(self.scheduler.dependants(), uid, Box::default());
+        let secrets = &self.cluster.secrets;
+        let mut writer = ResultWriter {
+            state: &self.state_store(&object, &subscriptions),
+            connection_secret: &ConnectionSecret::new(secrets, &subscriptions, &object, &spec),
+            object: &mut object,
+            replica: self.scheduler.replica(),
+            events: &mut Vec::new(),
+        };
+        if let Err(exit) = writer.save(&mut Some(result), Age::Fresh).await {
+            let object_name = &object.get().metadata.name;
+            let error = exit.error().map(ToString::to_string);
+            tracing::error!(object_name, error, "a result is lost with this process");
+        }
     }
 
     /// Gathers the inputs of an object whose references are resolved in `spec`, and makes a client.
@@ -304,13 +332,14 @@ impl Reconciler {
             poll,
             self.clock.now(),
         );
+        let report = Report::new(&kind.kind, object.get());
         let mut reconcile = Reconcile {
             reconciler: self,
             uid,
             object: &mut object,
             subscriptions,
             reporter: Reporter {
-                report: Report::new(&kind.kind),
+                report,
                 earlier: &mut memory.reported,
                 has_operated: false,
                 events: &self.cluster.events,
@@ -390,8 +419,7 @@ impl Reconcile<'_, '_> {
         if self.object.get().annotation(annotation::STATE).is_none()
             && let Some(former) = cluster.objects.before_replace(self.uid)
         {
-            let lost = record::after_replace(&former, self.object.get());
-            Box::pin(self.object.annotate(&lost)).await?;
+            Box::pin(learnt::undo_replace(self.object, &former, &mut spec)).await?;
         }
         if self.progress.unsent_create.is_some() {
             Box::pin(create_intent::withdraw_unsent(
@@ -404,9 +432,16 @@ impl Reconcile<'_, '_> {
         if !self.object.get().is_deleting() {
             kind.check_parked(self.object.get())
                 .map_err(|error| Stage::Connect.failed(error))?;
-            if kind.layout.has_references {
-                Box::pin(self.resolve_references(&mut spec)).await?;
-            }
+        }
+        if learnt::concerns(self.object) {
+            let objects = &cluster.objects;
+            Box::pin(learnt::complete(
+                self.object,
+                &mut spec,
+                objects,
+                self.subscriptions,
+            ))
+            .await?;
         }
 
         let context = ConnectContext {
@@ -459,32 +494,6 @@ impl Reconcile<'_, '_> {
         }
     }
 
-    /// Resolves the references and selectors in `spec`, and saves the result in the object.
-    async fn resolve_references(&mut self, spec: &mut Spec) -> Result<(), EarlyExit> {
-        let objects = &self.reconciler.cluster.objects;
-        let resolution = objects.resolve_references(
-            self.object.kind().id,
-            self.object.get(),
-            spec,
-            self.subscriptions,
-        );
-        if resolution.changed {
-            let mut patch = json!({"spec": {"forProvider": spec.for_provider}});
-            if !spec.init_provider.is_null() {
-                patch["spec"]["initProvider"] = spec.init_provider.clone();
-            }
-            self.object.patch(REFERENCE_MANAGER, patch).await?;
-        }
-        if resolution.errors.is_empty() {
-            return Ok(());
-        }
-        let error = Error::new(format!(
-            "cannot resolve references: {}",
-            resolution.errors.join("; ")
-        ));
-        Err(Stage::Resolve.failed(error).into())
-    }
-
     /// Writes the status and the events for `outcome`, and says when to come back.
     async fn report(&mut self, outcome: Result<Requeue, EarlyExit>) -> Requeue {
         let requeue = match outcome {
@@ -505,6 +514,8 @@ impl Reconcile<'_, '_> {
         };
         match self.reporter.send_final(self.object).await {
             Ok(()) => requeue,
+            // If the object is indeed gone, the watch says so and ends this wait.
+            Err(WriteError::Gone(_)) => Requeue::Backoff,
             Err(error) => {
                 tracing::warn!(%error, "cannot write the status");
                 Requeue::Backoff

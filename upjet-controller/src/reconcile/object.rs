@@ -116,6 +116,11 @@ impl<'a> ObjectHandle<'a> {
         }
     }
 
+    /// Whether the watch has seen the object deleted.
+    pub(super) fn is_gone(&self) -> bool {
+        self.cache.get(self.uid()).is_none()
+    }
+
     /// Reads the object from the API server.
     pub(super) async fn refresh(&mut self) -> Result<(), WriteError> {
         self.send(Verb::Get, MANAGER).await

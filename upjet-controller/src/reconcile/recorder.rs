@@ -1,12 +1,12 @@
 //! Stores what an observation found out: the binding, the name, the checkpoint and late values.
 
-use serde_json::json;
 use upjet_core::{Error, Observation, Path, Value, managed::annotation};
 use upjet_state::Binding;
 
 use super::{
     binder,
     exit::EarlyExit,
+    learnt,
     object::{ObjectHandle, annotations_patch},
     observer::{Observed, Observer, Target},
 };
@@ -124,20 +124,13 @@ impl Recorder<'_, '_> {
         annotations: &Annotations,
         late_values: &[(Path, Value)],
     ) -> Result<(), EarlyExit> {
-        let mut patch = annotations_patch(annotations);
-        if !late_values.is_empty() {
-            let spec = self.object.get().spec();
-            let mut for_provider = spec
-                .map_err(|error| Stage::Initialize.failed(error))?
-                .for_provider;
-            let layout = &self.object.kind().kind.layout;
-            for (path, value) in late_values {
-                layout.put_in_spec(&mut for_provider, path, value);
-            }
-            patch["spec"] = json!({"forProvider": for_provider});
+        let patch = if !late_values.is_empty() {
+            learnt::late_init_patch(self.object, annotations.clone(), late_values)?
         } else if annotations.are_on(self.object.get()) {
             return Ok(());
-        }
+        } else {
+            annotations_patch(annotations)
+        };
         Ok(self.object.patch(MANAGER, patch).await?)
     }
 }

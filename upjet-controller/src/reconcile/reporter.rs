@@ -8,6 +8,7 @@ use crate::{
     clock::Clock,
     cluster::events::{EventSubject, Events},
     lifecycle::{
+        cause,
         conditions::{Event, Stage},
         report::Report,
     },
@@ -35,6 +36,7 @@ impl Reporter<'_> {
         let written = self.write_status(object).await;
         if let Err(error) = &written
             && error.is_permanent()
+            && !matches!(error, WriteError::Gone(_))
         {
             // What was observed is the likely cause, so the conditions may get through without it.
             self.report.withdraw_observation();
@@ -46,13 +48,14 @@ impl Reporter<'_> {
         self.earlier.failed_stage = self.report.failed_stage();
 
         let notices = std::mem::take(&mut self.report.notices);
+        let digest = |notice: &Event| Digest::of((notice.reason, cause::of(&notice.message)));
         let known = std::mem::replace(
             &mut self.earlier.notices,
-            notices.iter().map(Digest::of).collect(),
+            notices.iter().map(digest).collect(),
         );
         let new = notices
             .into_iter()
-            .filter(|notice| !known.contains(&Digest::of(notice)));
+            .filter(|notice| !known.contains(&digest(notice)));
         self.report.events.extend(new);
         self.emit_events(object).await;
         written
@@ -101,7 +104,6 @@ impl Reporter<'_> {
                 Err(WriteError::Stale) if attempts < STATUS_ATTEMPTS => {
                     Box::pin(object.refresh()).await?
                 }
-                Err(WriteError::Gone(_)) => return Ok(()),
                 Err(error) => return Err(error),
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::time::Instant;
 use upjet_core::{ConnectionDetails, Error, Value, managed::annotation};
 
 use super::{
@@ -20,13 +21,16 @@ use crate::{
 };
 
 const RECORD_RETRY: ExponentialBuilder = ExponentialBuilder::new()
-    .with_max_delay(Duration::from_secs(5))
+    .with_max_delay(Duration::from_secs(2))
     .without_max_times();
 /// The waits add up to 15 seconds.
 const PUBLISH_RETRY: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
-/// How often a fresh result may be forbidden before that counts. A starting API server forbids
-/// everything until it has loaded its roles.
-const FORBIDDEN_RETRIES: u32 = 5;
+/// How long a fresh result may be refused before the object reports that, and later reconciles try
+/// again. A starting API server forbids everything until it has loaded its roles.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(17);
+/// The same during a shutdown, when no reconcile follows. It has an end because the next replica
+/// waits for our Lease.
+const LAST_PATIENCE: Duration = Duration::from_secs(120);
 /// A conflict is retried this often without a wait.
 const QUICK_RETRIES: u32 = 3;
 
@@ -94,44 +98,65 @@ impl ResultWriter<'_, '_> {
     ) -> Result<Attempt, WriteError> {
         let mut delays = RECORD_RETRY.build();
         let mut attempts = 0;
-        let mut forbidden = 0;
+        let mut refused_since = None;
+        let mut last_logged = String::new();
         while result.has_record() {
+            self.object.follow_watch();
             // A replica that has lost the object may have slept through another's work on it.
             let may_be_stale = attempts > 0 || !self.replica.owns(self.object.uid());
             attempts += 1;
-            let error = match self.try_write_record(result, may_be_stale).await {
-                Err(error) => error,
-                done => return done,
+            let read = if may_be_stale {
+                self.object.refresh().await
+            } else {
+                Ok(())
             };
-            let external_name = result.external_name.as_deref();
-            match error {
+            let can_read = read.is_ok();
+            let error = match read {
+                Ok(()) => match self.try_write_record(result).await {
+                    Err(error) => error,
+                    done => return done,
+                },
+                Err(error) => error,
+            };
+            let is_final = match error {
                 WriteError::Stale if attempts <= QUICK_RETRIES => continue,
                 // The reconcile that waits here holds a worker, and would not see a pause or a
                 // deletion.
                 _ if age == Age::LeftOver => return Err(error),
-                WriteError::Forbidden(_) if forbidden < FORBIDDEN_RETRIES => forbidden += 1,
-                _ if error.is_permanent() => {
-                    tracing::error!(%error, external_name, "cannot record the result of an operation");
-                    return Err(error);
+                // Crossplane takes all of a pod's rights away at an upgrade, and may give them back.
+                // Without them we could not even report a failure.
+                WriteError::Forbidden(_) if !can_read => false,
+                WriteError::Gone(_) if self.object.is_gone() => true,
+                WriteError::Forbidden(_) | WriteError::Gone(_) => {
+                    refused_since.get_or_insert_with(Instant::now).elapsed() >= self.patience()
                 }
-                _ => {
-                    tracing::warn!(%error, external_name, "cannot record the result of an operation yet")
-                }
+                _ => error.is_permanent(),
+            };
+            let external_name = result.external_name.as_deref();
+            if is_final {
+                tracing::error!(%error, external_name, "cannot record the result of an operation");
+                return Err(error);
+            }
+            if std::mem::replace(&mut last_logged, error.to_string()) != last_logged {
+                tracing::warn!(%error, external_name, "cannot record the result of an operation yet");
             }
             tokio::time::sleep(delays.next().unwrap_or_default()).await;
         }
         Ok(Attempt::Stored)
     }
 
+    fn patience(&self) -> Duration {
+        if self.replica.shutdown().is_cancelled() {
+            LAST_PATIENCE
+        } else {
+            REFUSAL_PATIENCE
+        }
+    }
+
     async fn try_write_record(
         &mut self,
         result: &mut UnsavedResult,
-        may_be_stale: bool,
     ) -> Result<Attempt, WriteError> {
-        self.object.follow_watch();
-        if may_be_stale {
-            self.object.refresh().await?;
-        }
         if has_another_token(self.object.get(), &result.envelope) {
             return Ok(Attempt::Abandoned);
         }

@@ -24,7 +24,10 @@ pub(crate) use self::{
     ownership::{Ownership, OwnsAll, Replica},
     schedule::Next,
 };
-use crate::keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid};
+use crate::{
+    keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid},
+    lifecycle::record::UnsavedResult,
+};
 
 /// A change that concerns more objects than this, such as rotated credentials, queues them as
 /// polls.
@@ -223,6 +226,17 @@ impl Scheduler {
             .payload(uid)
             .and_then(|tracked| tracked.memory.take());
         memory.unwrap_or_default()
+    }
+
+    /// Takes out the results that reconciles failed to store, for a last attempt.
+    pub(crate) fn take_unsaved(&self) -> Vec<(Uid, Box<UnsavedResult>)> {
+        let mut schedule = self.schedule.lock();
+        let uids: Vec<Uid> = schedule.uids().cloned().collect();
+        let take = |uid: Uid| {
+            let memory = schedule.payload(&uid)?.memory.as_mut()?;
+            Some((uid, memory.progress.unsaved.take()?))
+        };
+        uids.into_iter().filter_map(take).collect()
     }
 
     /// Frees the worker of a running reconcile that is about to wait for an operation.

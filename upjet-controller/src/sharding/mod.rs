@@ -25,7 +25,7 @@ use self::{
     lease::{Expiries, Timing},
     share::{Claim, Ring, Share},
 };
-use crate::{cluster::api::ApiError, controller::Controller};
+use crate::{cluster::api::ApiError, controller::Controller, faults::Faults};
 
 /// The holder of the provider's Lease while its replicas shard.
 const SHARDS: &str = "upjet.rs/shards";
@@ -47,6 +47,7 @@ pub(crate) struct Elector {
     shard_expiries: Expiries,
     /// The last thing said about why this replica is not working, which is not repeated.
     obstacle: String,
+    faults: Faults,
 }
 
 /// When the next round is due.
@@ -60,6 +61,7 @@ impl Elector {
         controller: Arc<Controller>,
         assignment: Arc<Assignment>,
         client: kube::Client,
+        faults: Faults,
     ) -> Self {
         let provider_lease = provider_lease(&controller.kinds.catalog().name);
         let token = format!("{:016x}", fastrand::u64(..));
@@ -77,6 +79,7 @@ impl Elector {
             provider_expiry: Expiries::default(),
             shard_expiries: Expiries::default(),
             obstacle: String::new(),
+            faults,
             controller,
             assignment,
         }
@@ -98,8 +101,13 @@ impl Elector {
             let leaving = shutdown.is_cancelled();
             match bounded(self.timing, self.round(leaving)).await {
                 Ok(Pace::Now) => continue,
-                Ok(Pace::Usual) => {}
+                Ok(Pace::Usual) => self.faults.clear("Lease"),
                 Err(error) => {
+                    // Two replicas that ask for a free Lease at once are no fault.
+                    if !error.is_conflict() {
+                        let fault = format!("cannot take or renew the Lease: {error}");
+                        self.faults.set("Lease", fault);
+                    }
                     if self.note_obstacle(&error.to_string()) {
                         tracing::warn!(%error, namespace = self.controller.namespace, "cannot take or renew the Lease");
                     }

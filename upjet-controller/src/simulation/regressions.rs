@@ -189,7 +189,11 @@ async fn rotated_secrets_are_seen_while_their_watch_is_failing() {
             .body(kube::client::Body::from(body))
     });
     let watching = watch::secrets(
-        kube::Client::new(refusing, "default"),
+        watch::Watches::new(
+            kube::Client::new(refusing, "default"),
+            Default::default(),
+            1,
+        ),
         &simulation.replicas[0].controller.cluster.secrets,
         TaskTracker::new().token(),
     );

@@ -6,6 +6,7 @@
 mod binding;
 mod drift;
 mod fleet;
+mod gitops;
 mod go_takeover;
 mod lifecycle;
 mod managed_resources;

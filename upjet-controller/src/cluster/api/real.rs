@@ -26,6 +26,13 @@ impl Api for ClusterApi {
         }
         let request = build(request).map_err(|error| ApiError::NotSent(error.to_string()))?;
         match tokio::time::timeout(DEADLINE, self.0.request_text(request)).await {
+            // A proxy on the way can say 404 too, and that is no word on the object.
+            Ok(Err(kube::Error::Api(status)))
+                if status.code == 404 && status.reason != "NotFound" =>
+            {
+                let message = format!("404 from no API server: {}", status.message);
+                Err(ApiError::status(502, message))
+            }
             Ok(reply) => Ok(reply?),
             Err(_) => Err(ApiError::NoReply(
                 "the API server did not answer within 30s".into(),

@@ -48,9 +48,7 @@ impl Accountant<'_> {
                 {
                     continue;
                 }
-                if let Err(error) = self.account(&key, &config).await
-                    && !error.is_not_found()
-                {
+                if let Err(error) = self.account(&key, &config).await {
                     tracing::debug!(config = %key, %error, "cannot update the provider config");
                     self.configs.rechecks.add([key]);
                 }
@@ -96,9 +94,14 @@ impl Accountant<'_> {
                 )
                 .await;
         }
-        if status != stored || config.status["users"].as_u64().unwrap_or(0) != users as u64 {
-            let status = json!({"users": users, "conditions": status.conditions});
-            self.send(key, Verb::replace_status(status, None)).await?;
+        // To Argo CD a count alone is healthy, and an empty list of conditions is not.
+        let has_empty_list = config.status["conditions"] == json!([]);
+        if status != stored || config.status["users"] != users || has_empty_list {
+            let mut json = json!({"users": users});
+            if !status.conditions.is_empty() {
+                json["conditions"] = json!(status.conditions);
+            }
+            self.send(key, Verb::replace_status(json, None)).await?;
         }
         Ok(())
     }

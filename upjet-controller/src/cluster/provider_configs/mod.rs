@@ -7,7 +7,7 @@ mod rechecks;
 mod usage;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -62,6 +62,8 @@ pub(crate) struct ProviderConfigs {
 struct State {
     configs: HashMap<ConfigKey, Entry>,
     usages: UsageCounts,
+    /// The group and kind of each object that a usage has named.
+    used_kinds: HashSet<Digest>,
 }
 
 struct Entry {
@@ -177,6 +179,28 @@ impl ProviderConfigs {
     pub(crate) fn set_usage(&self, user: &str, key: Option<ConfigKey>) {
         let former = self.state.lock().usages.set(user, key.clone());
         self.rechecks.add(former.into_iter().chain(key));
+    }
+
+    /// Says once for each kind that it has objects and is not served, as when it was dropped from
+    /// the provider's definition. We may have no right to list it, but its usages show it.
+    pub(crate) fn warn_if_unserved(&self, usage: &Usage) {
+        let user = &usage.resource_ref;
+        let Some((group, _)) = user.api_version.split_once('/') else {
+            return;
+        };
+        let kind = Digest::of((group, &user.kind));
+        if usage.config().is_none() || !self.state.lock().used_kinds.insert(kind) {
+            return;
+        }
+        let mut served = self.kinds.iter().map(|kind| &kind.resource);
+        if !served.any(|it| it.group == group && it.kind == user.kind) {
+            tracing::warn!(
+                example = user.name,
+                "{}.{group} has objects and is not served here; unless another provider serves it, \
+                 nobody manages or deletes their resources",
+                user.kind
+            );
+        }
     }
 
     /// Notes a provider's warning about a config. Returns whom to tell, if it is news.

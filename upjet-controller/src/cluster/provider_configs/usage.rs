@@ -16,6 +16,17 @@ pub(crate) struct Usage {
     metadata: UsageMetadata,
     #[serde(default)]
     provider_config_ref: ConfigRef,
+    #[serde(default)]
+    pub(super) resource_ref: ResourceRef,
+}
+
+/// The managed resource of a usage.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ResourceRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
 }
 
 #[derive(Deserialize)]

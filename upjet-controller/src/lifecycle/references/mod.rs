@@ -1,16 +1,22 @@
 //! What the references and selectors in a spec resolve to.
 
-use std::collections::{BTreeMap, HashSet};
+mod held;
+mod pointer;
+mod values;
 
-use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Catalog, Kind, Managed, Mode, json,
+    Catalog, Kind, Managed,
     layout::{Form, Input, Layout, Link, Member},
-    managed::{Spec, Status},
+    managed::Spec,
 };
 
-use super::{binding::bound_name, conditions::ConditionType};
+pub(crate) use self::held::HeldReferences;
+use self::{
+    held::HeldReference,
+    pointer::Pointer,
+    values::{extract, fit},
+};
 use crate::keys::{KindId, Topic, Uid};
 
 /// The objects that can be referred to.
@@ -24,8 +30,10 @@ pub(crate) trait Targets {
 
 #[derive(Default)]
 pub(crate) struct Resolution {
-    /// The spec now holds something that it did not.
+    /// The spec now holds something that is new, and must be stored.
     pub changed: bool,
+    /// What the object is to remember, in case another owner takes it out of the spec.
+    pub held: HeldReferences,
     pub errors: Vec<String>,
     /// What could change the result.
     pub topics: Vec<Topic>,
@@ -38,25 +46,18 @@ pub(crate) struct Resolver<'a, T> {
     targets: &'a T,
     kind: KindId,
     object: &'a Managed,
+    /// What the object remembers.
+    held: HeldReferences,
     resolution: Resolution,
 }
 
-/// A reference or a selector.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Pointer {
-    name: String,
-    namespace: Option<String>,
-    match_labels: BTreeMap<String, String>,
-    match_controller_ref: bool,
-    policy: Policy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Policy {
-    resolution: String,
-    resolve: String,
+/// Where a field is in the spec.
+struct Position {
+    /// Such as `forProvider.route[2].gatewayId`.
+    path: String,
+    /// The same without indices and keys, so that it stays when items move.
+    field: String,
+    is_in_list: bool,
 }
 
 /// Where a field's values come from.
@@ -78,8 +79,8 @@ enum Problem {
 struct Resolved {
     /// For each target, its values.
     values: Vec<Vec<Json>>,
-    /// References to the targets, if a selector chose them.
-    chosen: Vec<Json>,
+    /// The names of the targets.
+    targets: Vec<String>,
 }
 
 impl<'a, T: Targets> Resolver<'a, T> {
@@ -94,6 +95,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
             targets,
             kind,
             object,
+            held: HeldReferences::of(object),
             resolution: Resolution::default(),
         }
     }
@@ -102,17 +104,26 @@ impl<'a, T: Targets> Resolver<'a, T> {
     /// choose.
     pub(crate) fn resolve(mut self, spec: &mut Spec) -> Resolution {
         let kind = self.catalog.kinds[self.kind.position()].in_scope(self.kind.scope);
-        self.resolve_object(&kind.layout, &mut spec.for_provider, "spec.forProvider");
-        self.resolve_object(&kind.layout, &mut spec.init_provider, "spec.initProvider");
+        for (name, section) in [
+            ("forProvider", &mut spec.for_provider),
+            ("initProvider", &mut spec.init_provider),
+        ] {
+            let position = Position {
+                path: name.into(),
+                field: name.into(),
+                is_in_list: false,
+            };
+            self.resolve_object(&kind.layout, section, &position);
+        }
         self.resolution
     }
 
-    fn resolve_object(&mut self, layout: &'a Layout, object: &mut Json, path: &str) {
+    fn resolve_object(&mut self, layout: &'a Layout, object: &mut Json, position: &Position) {
         for member in &layout.members {
             if let Input::Reference(link) = &member.input {
-                if let Err(problem) = self.resolve_field(member, link, object) {
-                    self.resolution
-                        .note(&format!("{path}.{}", member.name), problem);
+                let position = position.member(&member.name);
+                if let Err(problem) = self.resolve_field(member, link, object, &position) {
+                    self.resolution.note(&position.path, problem);
                 }
             } else if member
                 .form
@@ -120,25 +131,25 @@ impl<'a, T: Targets> Resolver<'a, T> {
                 .is_some_and(|inner| inner.has_references)
                 && let Some(inner) = object.get_mut(&member.name)
             {
-                self.resolve_inside(&member.form, inner, &format!("{path}.{}", member.name));
+                self.resolve_inside(&member.form, inner, &position.member(&member.name));
             }
         }
     }
 
-    fn resolve_inside(&mut self, form: &'a Form, json: &mut Json, path: &str) {
+    fn resolve_inside(&mut self, form: &'a Form, json: &mut Json, position: &Position) {
         match (form, json) {
             (Form::List(form) | Form::Set(form), Json::Array(items)) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.resolve_inside(form, item, &format!("{path}[{index}]"));
+                    self.resolve_inside(form, item, &position.item(index));
                 }
             }
             (Form::Map(form), Json::Object(entries)) => {
                 for (key, entry) in entries {
-                    self.resolve_inside(form, entry, &format!("{path}[{key:?}]"));
+                    self.resolve_inside(form, entry, &position.entry(key));
                 }
             }
             (Form::Object(layout) | Form::Singleton { layout, .. }, json) => {
-                self.resolve_object(layout, json, path);
+                self.resolve_object(layout, json, position);
             }
             _ => {}
         }
@@ -149,69 +160,124 @@ impl<'a, T: Targets> Resolver<'a, T> {
         member: &Member,
         link: &'a Link,
         object: &mut Json,
+        position: &Position,
     ) -> Result<(), Problem> {
         let references = Pointer::all_in(&object[&link.ref_field])?;
         let selector = Pointer::all_in(&object[&link.selector_field])?.pop();
-        let current = &object[&member.name];
-        let is_set = !(current.is_null() || *current == "" || *current == json!([]));
+        if selector.is_none() && references.is_empty() {
+            return Ok(());
+        }
         let always = match &selector {
             Some(selector) => selector.is_always(),
             None => references.iter().any(Pointer::is_always),
         };
-        if (is_set && !always) || (selector.is_none() && references.is_empty()) {
+        let digest = selector.as_ref().map(Pointer::digest);
+        let selector = selector.filter(|_| always || references.is_empty());
+        let current = &object[&member.name];
+        let is_set = !(current.is_null() || *current == "" || *current == json!([]));
+        // An apply takes out only what is in a list, or what its manifest sets to something else.
+        // A field that is simply absent was never resolved, or someone removed it on purpose.
+        let is_contested = position.is_in_list || !current.is_null();
+        let held = match (&selector, &digest) {
+            _ if !is_contested => None,
+            (Some(_), Some(digest)) => self.held.chosen_by(&position.field, digest),
+            _ => self.held.named_by(&position.field, &references),
+        };
+        let held = held.cloned();
+        if is_set && !always {
+            self.resolution.held.extend(held);
             return Ok(());
         }
+        let Some(target) = self.target_of(link)? else {
+            return Ok(());
+        };
+
+        let is_chosen = selector.is_some();
+        let found = match &selector {
+            Some(selector) => {
+                let earlier = held.as_ref().filter(|_| !always);
+                self.select(selector, &target, link.many, earlier)
+            }
+            None => self.follow_all(&references, &target, is_set || held.is_some()),
+        };
+        let learnt = match (found, held.clone()) {
+            (Ok(Resolved { values, targets }), _) => HeldReference {
+                field: position.field.clone(),
+                selector: digest,
+                targets,
+                value: one_or_all(fit(&member.form, values), link.many),
+            },
+            // A target that is not ready for a while changes nothing.
+            (Err(Problem::Unready(..)), Some(held)) => held,
+            (Err(Problem::Unready(..)), None) if is_set => return Ok(()),
+            // It lasts as a value in the spec would.
+            (Err(Problem::Unavailable(_)), Some(held)) if !always => held,
+            (Err(problem), held) => {
+                self.resolution.held.extend(held);
+                return match selector {
+                    Some(selector) => selector.tolerate(Err::<(), _>(problem)).map(drop),
+                    None => Err(problem),
+                };
+            }
+        };
+        if learnt.value.is_null() {
+            return Ok(());
+        }
+        let mut has_changed = fill(object, &member.name, learnt.value.clone());
+        if is_chosen {
+            let chosen = self.references_to(&learnt.targets, link.many);
+            has_changed |= fill(object, &link.ref_field, chosen);
+        }
+        // What we have stored once is not stored again, or we would fight with whoever took it out.
+        self.resolution.changed |= has_changed && held.as_ref() != Some(&learnt);
+        if is_contested && (has_changed || held.is_some()) {
+            self.resolution.held.extend([learnt]);
+        }
+        Ok(())
+    }
+
+    fn target_of(&self, link: &'a Link) -> Result<Option<Target<'a>>, Problem> {
         if let Some(kind) = &link.target.unserved {
             return Err(Problem::Invalid(format!(
                 "it refers to a {kind}, which this provider does not serve"
             )));
         }
-        let Some(position) = self.catalog.target(&link.target) else {
-            return Ok(());
-        };
-        let target = Target {
+        Ok(self.catalog.target(&link.target).map(|position| Target {
             id: KindId::new(position, self.kind.scope),
             kind: self.catalog.kinds[position].in_scope(self.kind.scope),
             attribute: link.target.attribute.as_deref(),
-        };
-
-        let resolved = match selector {
-            Some(selector) if always || references.is_empty() => {
-                selector.tolerate(self.select(&selector, &target, link.many))?
-            }
-            _ => Some(self.follow_all(&references, &target)?),
-        };
-        if let Some(Resolved { values, chosen }) = resolved {
-            self.fill(object, &member.name, fit(&member.form, values), link.many);
-            self.fill(object, &link.ref_field, chosen, link.many);
-        }
-        Ok(())
+        }))
     }
 
-    /// Puts `items` in the field `name`, as a list if it takes `many`. No items leave it as it is.
-    fn fill(&mut self, object: &mut Json, name: &str, mut items: Vec<Json>, many: bool) {
-        let value = if many && !items.is_empty() {
-            Some(Json::Array(items))
-        } else {
-            items.pop()
+    /// What a selector's choice of the targets with these `names` puts in the reference field.
+    fn references_to(&self, names: &[String], many: bool) -> Json {
+        let reference = |name| match &self.object.metadata.namespace {
+            Some(namespace) => json!({"name": name, "namespace": namespace}),
+            None => json!({"name": name}),
         };
-        if let Some(value) = value
-            && object[name] != value
-        {
-            object[name] = value;
-            self.resolution.changed = true;
-        }
+        one_or_all(names.iter().map(reference).collect(), many)
     }
 
-    fn follow_all(&mut self, references: &[Pointer], target: &Target) -> Result<Resolved, Problem> {
+    /// With `has_value`, even an optional target that is not ready is a problem, or its item would
+    /// drop out of the list for that time.
+    fn follow_all(
+        &mut self,
+        references: &[Pointer],
+        target: &Target,
+        has_value: bool,
+    ) -> Result<Resolved, Problem> {
         let mut values = Vec::new();
         for reference in references {
-            values.extend(reference.tolerate(self.follow(reference, target))?);
+            match self.follow(reference, target) {
+                Err(problem @ Problem::Unready(..)) if has_value => return Err(problem),
+                Err(problem @ Problem::Unavailable(_)) if has_value && !reference.is_always() => {
+                    return Err(problem);
+                }
+                found => values.extend(reference.tolerate(found)?),
+            }
         }
-        Ok(Resolved {
-            values,
-            chosen: Vec::new(),
-        })
+        let targets = references.iter().map(|it| it.name.clone()).collect();
+        Ok(Resolved { values, targets })
     }
 
     fn follow(&mut self, reference: &Pointer, target: &Target) -> Result<Vec<Json>, Problem> {
@@ -228,32 +294,39 @@ impl<'a, T: Targets> Resolver<'a, T> {
         }
     }
 
+    /// The `earlier` choice stands for as long as all of its targets match.
     fn select(
         &mut self,
         selector: &Pointer,
         target: &Target,
         many: bool,
+        earlier: Option<&HeldReference>,
     ) -> Result<Resolved, Problem> {
         let namespace = self.namespace_of(selector)?;
         self.resolution
             .topics
             .push(Topic::any_object(target.id, namespace));
-        let candidates = self.targets.in_namespace(target.id, namespace);
-        let matches = candidates.filter(|other| selector.selects(self.object, other));
+        let is_match = |other: &&Managed| selector.selects(self.object, other);
+        let still_matching = |name: &String| {
+            let other = self.targets.named(target.id, namespace, name);
+            other.filter(is_match)
+        };
+        let standing = earlier.and_then(|it| it.targets.iter().map(still_matching).collect());
+        let chosen: Vec<&Managed> = standing.unwrap_or_else(|| {
+            let candidates = self.targets.in_namespace(target.id, namespace);
+            let limit = if many { usize::MAX } else { 1 };
+            candidates.filter(is_match).take(limit).collect()
+        });
         let mut found = Vec::new();
-        for other in matches.take(if many { usize::MAX } else { 1 }) {
-            let mut reference = json!({"name": other.metadata.name});
-            if let Some(namespace) = namespace {
-                reference["namespace"] = namespace.into();
-            }
-            found.push((extract(other, target)?, reference));
+        for other in chosen {
+            found.push((extract(other, target)?, other.metadata.name.clone()));
         }
         if found.is_empty() {
             return Err(Problem::Unavailable("no resources matched selector".into()));
         }
         found.sort_by_cached_key(|(values, _)| json!(values).to_string());
-        let (values, chosen) = found.into_iter().unzip();
-        Ok(Resolved { values, chosen })
+        let (values, targets) = found.into_iter().unzip();
+        Ok(Resolved { values, targets })
     }
 
     fn namespace_of(&self, pointer: &Pointer) -> Result<Option<&'a str>, Problem> {
@@ -267,6 +340,32 @@ impl<'a, T: Targets> Resolver<'a, T> {
     }
 }
 
+impl Position {
+    fn member(&self, name: &str) -> Self {
+        Self {
+            path: format!("{}.{name}", self.path),
+            field: format!("{}.{name}", self.field),
+            is_in_list: self.is_in_list,
+        }
+    }
+
+    fn item(&self, index: usize) -> Self {
+        Self {
+            path: format!("{}[{index}]", self.path),
+            field: self.field.clone(),
+            is_in_list: true,
+        }
+    }
+
+    fn entry(&self, key: &str) -> Self {
+        Self {
+            path: format!("{}[{key:?}]", self.path),
+            field: self.field.clone(),
+            is_in_list: self.is_in_list,
+        }
+    }
+}
+
 impl Resolution {
     fn note(&mut self, path: &str, problem: Problem) {
         if let Problem::Unready(_, target) = &problem {
@@ -274,48 +373,27 @@ impl Resolution {
         }
         let (Problem::Unavailable(text) | Problem::Unready(text, _) | Problem::Invalid(text)) =
             problem;
-        self.errors.push(format!("{path}: {text}"));
+        self.errors.push(format!("spec.{path}: {text}"));
     }
 }
 
-impl Pointer {
-    /// The pointers in a field that holds one, a list of them, or nothing.
-    fn all_in(field: &Json) -> Result<Vec<Self>, Problem> {
-        let items = one_or_many(field).iter().filter(|item| !item.is_null());
-        let pointers: Result<_, _> = items.map(Self::deserialize).collect();
-        pointers.map_err(|error| Problem::Invalid(error.to_string()))
-    }
-
-    /// Whether this selector, in `object`, matches `other`.
-    fn selects(&self, object: &Managed, other: &Managed) -> bool {
-        let own = &object.metadata;
-        let theirs = &other.metadata;
-        let has_same_controller = own.controller.is_some() && own.controller == theirs.controller;
-        self.match_labels
-            .iter()
-            .all(|(label, value)| theirs.labels.get(label) == Some(value))
-            && (has_same_controller || !self.match_controller_ref)
-            && theirs.uid != own.uid
-            && !other.is_deleting()
-    }
-
-    fn is_always(&self) -> bool {
-        self.policy.resolve == "Always"
-    }
-
-    fn tolerate<T>(&self, result: Result<T, Problem>) -> Result<Option<T>, Problem> {
-        match result {
-            Err(Problem::Unavailable(_) | Problem::Unready(..))
-                if self.policy.resolution == "Optional" =>
-            {
-                Ok(None)
-            }
-            other => other.map(Some),
-        }
+/// `items` as the value of a field that takes `many` or one; null if there are none.
+fn one_or_all(mut items: Vec<Json>, many: bool) -> Json {
+    if many && !items.is_empty() {
+        Json::Array(items)
+    } else {
+        items.pop().unwrap_or_default()
     }
 }
 
-/// The objects that the references in the spec of `object` name.
+/// Sets the field `name`, and returns whether that changed it.
+fn fill(object: &mut Json, name: &str, value: Json) -> bool {
+    let is_change = object[name] != value;
+    object[name] = value;
+    is_change
+}
+
+/// The objects that the references in the spec of `object` name, or have chosen.
 pub(crate) fn named_targets(catalog: &Catalog, kind: KindId, object: &Managed) -> Vec<Topic> {
     let layout = &catalog.kinds[kind.position()].in_scope(kind.scope).layout;
     if !layout.has_references {
@@ -326,16 +404,17 @@ pub(crate) fn named_targets(catalog: &Catalog, kind: KindId, object: &Managed) -
     };
     let namespace = object.metadata.namespace.as_deref();
     let mut topics = Vec::new();
+    let mut note = |link: &Link, name: &str| {
+        if let Some(position) = catalog.target(&link.target) {
+            let target = KindId::new(position, kind.scope);
+            topics.push(Topic::object(target, namespace, name));
+        }
+    };
     for section in [&spec.for_provider, &spec.init_provider] {
-        visit_references(layout, section, &mut |link, name| {
-            if let Some(position) = catalog.target(&link.target) {
-                topics.push(Topic::object(
-                    KindId::new(position, kind.scope),
-                    namespace,
-                    name,
-                ));
-            }
-        });
+        visit_references(layout, section, &mut note);
+    }
+    for (link, name) in HeldReferences::of(object).targets(layout) {
+        note(link, name);
     }
     topics
 }
@@ -357,84 +436,6 @@ fn visit_references(layout: &Layout, object: &Json, visit: &mut dyn FnMut(&Link,
                 visit_references(inner, item, visit);
             }
         }
-    }
-}
-
-/// The target's value; several if its attribute is a list.
-fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Problem> {
-    let status = other.status();
-    let name = format!("{} {:?}", target.kind.name, other.metadata.name);
-    if other.is_deleting() {
-        return Err(Problem::Unavailable(format!(
-            "cannot get referenced resource: {name} is being deleted"
-        )));
-    }
-    if !is_ready(target.kind, other, &status) {
-        let text = format!(
-            "referenced field was empty (referenced resource may not yet be ready): {name} is not \
-             ready"
-        );
-        return Err(Problem::Unready(text, other.metadata.uid.as_str().into()));
-    }
-    let mut values = match target.attribute {
-        Some(attribute) => values_at(&target.kind.layout, &status.at_provider, attribute),
-        None => bound_name(other).map(Json::from).into_iter().collect(),
-    };
-    values.retain(|value| !value.is_null() && *value != "");
-    let attribute = target.attribute.unwrap_or("external name");
-    if values.is_empty() {
-        Err(Problem::Unavailable(format!(
-            "referenced field was empty: {name} has no {attribute}"
-        )))
-    } else {
-        Ok(values)
-    }
-}
-
-/// A data source's last answer is no good once its query has changed, or has stopped giving one.
-fn is_ready(kind: &Kind, object: &Managed, status: &Status) -> bool {
-    let is_answered = ConditionType::Synced.holds(status)
-        && status.observed_generation == Some(object.metadata.generation);
-    ConditionType::Ready.holds(status) && (kind.mode != Mode::DataSource || is_answered)
-}
-
-/// The targets' values as items of the field's own type, without the duplicates that a set refuses.
-fn fit(form: &Form, values: Vec<Vec<Json>>) -> Vec<Json> {
-    let (item_form, limit) = match form {
-        Form::List(item) | Form::Set(item) => (&**item, usize::MAX),
-        single => (single, 1),
-    };
-    let mut seen = HashSet::new();
-    let mut items = Vec::new();
-    for mut value in values.into_iter().flatten().take(limit) {
-        if let Form::Leaf(ty) = item_form
-            && let Ok(converted) = json::from_plain(ty, &value)
-        {
-            value = json::to_plain(&converted);
-        }
-        if seen.insert(value.to_string()) {
-            items.push(value);
-        }
-    }
-    items
-}
-
-/// The values at a dotted Terraform name in `atProvider`, through any lists on the way.
-fn values_at(layout: &Layout, object: &Json, dotted: &str) -> Vec<Json> {
-    let (first, rest) = match dotted.split_once('.') {
-        Some((first, rest)) => (first, Some(rest)),
-        None => (dotted, None),
-    };
-    let Some(member) = layout.get(first) else {
-        return Vec::new();
-    };
-    let items = one_or_many(&object[&member.name]);
-    match rest.zip(member.form.layout()) {
-        Some((rest, inner)) => items
-            .iter()
-            .flat_map(|item| values_at(inner, item, rest))
-            .collect(),
-        None => items.to_vec(),
     }
 }
 

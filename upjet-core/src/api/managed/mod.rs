@@ -49,6 +49,10 @@ pub mod annotation {
     pub const REPLACING: &str = "upjet.rs/replacing";
     /// Present once late initialization has run.
     pub const LATE_INITIALIZED: &str = "upjet.rs/late-initialized";
+    /// The late-initialized values that another owner of the spec could take out of it.
+    pub const ADOPTED: &str = "upjet.rs/adopted";
+    /// The resolved references that another owner of the spec could take out of it.
+    pub const RESOLVED: &str = "upjet.rs/resolved";
     /// The stored state, or the token of the Secret that holds it.
     pub const STATE: &str = "upjet.rs/state";
 }

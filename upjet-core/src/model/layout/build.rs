@@ -137,6 +137,36 @@ fn reshape(form: Form, shape: Option<Held>) -> Option<Form> {
     })
 }
 
+/// Kubernetes needs every item to set each of its keys, to a scalar.
+fn check_merge_keys(form: &Form, keys: &[String]) -> Result<(), String> {
+    for (position, key) in keys.iter().enumerate() {
+        let items = match form {
+            Form::List(item) | Form::Set(item) => match &**item {
+                Form::Object(layout) => Some(layout),
+                _ => None,
+            },
+            _ => None,
+        };
+        let items = items.ok_or("only a list or set of objects has them")?;
+        let member = items
+            .get(key)
+            .ok_or_else(|| format!("its items have no field `{key}`"))?;
+        let is_scalar = matches!(
+            member.form,
+            Form::Leaf(Type::String | Type::Number | Type::Bool)
+        );
+        if !is_scalar || member.input != Input::Plain || member.identifier {
+            return Err(format!(
+                "`{key}` must be a string, number or boolean argument, and no secret or reference"
+            ));
+        }
+        if keys[..position].contains(key) {
+            return Err(format!("`{key}` is there twice"));
+        }
+    }
+    Ok(())
+}
+
 /// The reference fields beside the field `name`, under their default names unless `target` has
 /// others.
 fn link(name: &str, target: &Reference, many: bool) -> Link {
@@ -238,6 +268,8 @@ impl Builder<'_> {
             }
             None => Input::Plain,
         };
+        check_merge_keys(&form, &overrides.merge_keys)
+            .map_err(|problem| format!("fields.{dotted}.mergeKeys: {problem}"))?;
         Ok(Member {
             terraform_name: terraform_name.to_owned(),
             name,
@@ -245,6 +277,7 @@ impl Builder<'_> {
             input,
             required: in_spec && (field.required || overrides.required),
             identifier: overrides.identifier,
+            merge_keys: overrides.merge_keys,
             sensitive,
             unobserved: matches!(overrides.appears, Some(Appears::Spec | Appears::Nowhere)),
             deprecated: field.deprecated,

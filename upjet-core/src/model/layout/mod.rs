@@ -47,6 +47,8 @@ pub struct Member {
     /// It is part of the resource's ID, so it is absent from `initProvider` and needed even to
     /// observe.
     pub identifier: bool,
+    /// For a list of objects, the Terraform names of the fields that tell its items apart.
+    pub merge_keys: Vec<String>,
     /// It is a secret, and absent from the status.
     pub sensitive: bool,
     /// The author keeps it out of the status.

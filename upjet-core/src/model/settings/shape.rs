@@ -30,6 +30,10 @@ pub struct FieldSettings {
     /// A spec must set it, although the provider does not require it.
     #[serde(skip_serializing_if = "is_default")]
     pub required: bool,
+    /// For a list of objects, the fields that tell its items apart. Server-side apply then merges
+    /// the items one by one, and does not replace the list.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merge_keys: Vec<String>,
 }
 
 /// How manifests hold a list or set of objects.
@@ -81,6 +85,14 @@ impl Settings {
     #[must_use]
     pub fn field_name(mut self, field: &str, name: &str) -> Self {
         self.fields.entry(field.into()).or_default().name = Some(name.into());
+        self
+    }
+
+    /// Has server-side apply merge the items of the list `field`, which these `keys` tell apart.
+    #[must_use]
+    pub fn merge_keys<'a>(mut self, field: &str, keys: impl IntoIterator<Item = &'a str>) -> Self {
+        let keys = keys.into_iter().map(str::to_owned).collect();
+        self.fields.entry(field.into()).or_default().merge_keys = keys;
         self
     }
 
