@@ -70,6 +70,9 @@ struct Task {
     /// Print the RBAC and Deployment that run this image in --namespace, and exit
     #[arg(long, value_name = "IMAGE")]
     print_deployment: Option<String>,
+    /// Print the DeploymentRuntimeConfig and RBAC that make upgrades safe under Crossplane, and exit
+    #[arg(long)]
+    print_runtime_config: bool,
     /// Print the package.yaml that `upjet package` takes, and exit
     #[arg(long)]
     print_package: bool,
@@ -144,6 +147,8 @@ impl Definition {
             resolved.migrate(client).await
         } else if task.print_package {
             print(&resolved.package_yaml()?)
+        } else if task.print_runtime_config {
+            print(&yaml::to_string(&installation.runtime_config())?)
         } else if let Some(image) = task.print_deployment {
             print(&yaml::to_string(&installation.manifests(&image))?)
         } else {

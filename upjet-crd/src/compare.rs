@@ -162,10 +162,15 @@ impl Report<'_> {
                 "the list becomes a set, which refuses duplicates".into(),
             );
         }
+        let keys = "x-kubernetes-list-map-keys";
+        if !new[keys].is_null() && new[keys] != old[keys] {
+            self.add(place, format!("items must differ in {}", new[keys]));
+        }
         if keeps_unknown_fields(old) && !keeps_unknown_fields(new) {
             self.add(place, "it no longer takes any field".into());
         }
-        if old["default"] != new["default"] {
+        // No manifest sets the status.
+        if old["default"] != new["default"] && !place.ends_with(" .status") {
             self.add(
                 place,
                 format!(

@@ -1,4 +1,4 @@
-//! The manifests that run a provider without Crossplane.
+//! The manifests that run a provider, with or without Crossplane.
 
 use std::collections::BTreeMap;
 
@@ -98,6 +98,32 @@ impl<'a> Installation<'a> {
             manifests.extend(self.endpoint().admission(self.catalog));
         }
         manifests
+    }
+
+    /// What makes upgrades safe under Crossplane: a `DeploymentRuntimeConfig` that gives the pod
+    /// time to stop and a ServiceAccount with a fixed name, and that account's own rights.
+    pub fn runtime_config(&self) -> Vec<Json> {
+        let pod = pod::runtime_spec(self.has_webhooks());
+        let config = json!({
+            "apiVersion": "pkg.crossplane.io/v1beta1",
+            "kind": "DeploymentRuntimeConfig",
+            "metadata": self.cluster_metadata(),
+            "spec": {
+                "serviceAccountTemplate": {"metadata": {"name": self.name()}},
+                "deploymentTemplate": {"spec": {"selector": {}, "template": {"spec": pod}}},
+            },
+        });
+        let cluster_role = ClusterRole {
+            rules: Some(rbac::lasting_rules(self.catalog)),
+            ..self.cluster_role()
+        };
+        vec![
+            to_json(cluster_role),
+            to_json(self.cluster_role_binding()),
+            to_json(self.role()),
+            to_json(self.role_binding()),
+            config,
+        ]
     }
 
     fn has_webhooks(&self) -> bool {

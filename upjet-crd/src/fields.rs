@@ -42,7 +42,7 @@ impl Fields {
         let plain = || {
             (
                 member.name.as_str(),
-                self.form(&member.form).described(&description(member)),
+                self.value(member).described(&description(member)),
             )
         };
         match (self.section, &member.input) {
@@ -58,6 +58,24 @@ impl Fields {
                 .collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// What is observed need not be unique, so only a spec has merge keys.
+    fn value(self, member: &Member) -> Json {
+        let mut schema = self.form(&member.form);
+        let items = member.form.layout();
+        let keys = member.merge_keys.iter();
+        let keys: Vec<_> = keys
+            .filter_map(|key| Some(items?.get(key)?.name.as_str()))
+            .collect();
+        // Another API version may hold the list as its only item.
+        if keys.is_empty() || self.section == Section::AtProvider || schema["type"] != "array" {
+            return schema;
+        }
+        schema["items"] = schema["items"].take().requiring(keys.iter().copied());
+        schema
+            .with("x-kubernetes-list-type", "map")
+            .with("x-kubernetes-list-map-keys", keys)
     }
 
     fn form(self, form: &Form) -> Json {

@@ -28,6 +28,7 @@ pub use self::{
     deployment::Installation,
     managed::{CrdError, managed_crd},
     package::package_objects,
+    pod::IMAGE_ENVIRONMENT,
     rbac::crossplane_rules,
     webhooks::{DEFAULT_NAMESPACE, Endpoint},
 };

@@ -137,7 +137,9 @@ fn schema(kind: &Kind, layout: &Layout, scope: Scope) -> Json {
             "observedGeneration",
             int64("The generation that the status describes."),
         ),
-    ]);
+    ])
+    // Argo CD and Flux call an object without a status healthy, before any controller has seen it.
+    .with("default", json!({"observedGeneration": 0}));
     let verb = if kind.mode == Mode::Resource {
         "Manages"
     } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{
-        Capabilities, Container, ContainerPort, EmptyDirVolumeSource, HTTPGetAction,
+        Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, HTTPGetAction,
         PodSecurityContext, PodSpec, Probe, ResourceRequirements, SeccompProfile,
         SecretVolumeSource, SecurityContext, Volume, VolumeMount,
     },
@@ -18,9 +18,18 @@ const PROBES_PORT: i32 = 8081;
 const CERTS_DIR: &str = "/tls/server";
 /// The user that Crossplane runs providers as, so that one image works with and without Crossplane.
 const USER: i64 = 2000;
-/// Longer than the default `--shutdown-grace`, because a create that is killed loses the ID of its
+/// Longer than the `--shutdown-grace`, because a create that is killed loses the ID of its
 /// resource. An idle controller exits at once.
 const GRACE_SECONDS: i64 = 65 * 60;
+
+/// The environment of an image that is also a package. Crossplane runs it with no arguments and
+/// kills it 30 seconds after asking it to stop, so operations are interrupted in time to store the
+/// IDs that they have.
+pub const IMAGE_ENVIRONMENT: [&str; 3] = [
+    "LEADER_ELECTION=true",
+    "UPJET_PACKAGED=true",
+    "UPJET_SHUTDOWN_GRACE=24s",
+];
 
 /// The annotations that tell Prometheus where the metrics are.
 pub(crate) fn scrape_annotations() -> BTreeMap<String, String> {
@@ -65,6 +74,41 @@ pub(crate) fn spec(
     }
 }
 
+/// What a `DeploymentRuntimeConfig` changes in the pod that Crossplane makes.
+pub(crate) fn runtime_spec(has_webhooks: bool) -> PodSpec {
+    let mut container = long_running_container("package-runtime");
+    container.ports = Some(vec![port("probes", PROBES_PORT)]);
+    // Crossplane's Service leads only to ready pods, and listing can need the conversion webhook.
+    container.readiness_probe.take_if(|_| has_webhooks);
+    PodSpec {
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        containers: vec![container],
+        ..Default::default()
+    }
+}
+
+/// A probed container that uses the pod's long grace period.
+fn long_running_container(name: &str) -> Container {
+    let grace = EnvVar {
+        name: "UPJET_SHUTDOWN_GRACE".into(),
+        value: Some("1h".into()),
+        ..Default::default()
+    };
+    Container {
+        name: name.into(),
+        env: Some(vec![grace]),
+        // A large plugin takes a while to hand over its schemas.
+        startup_probe: Some(Probe {
+            period_seconds: Some(2),
+            failure_threshold: Some(150),
+            ..probe("/healthz")
+        }),
+        liveness_probe: Some(probe("/healthz")),
+        readiness_probe: Some(probe("/readyz")),
+        ..Default::default()
+    }
+}
+
 fn container(image: &str, namespace: &str, has_webhooks: bool) -> Container {
     let mut ports = vec![port("metrics", METRICS_PORT), port("probes", PROBES_PORT)];
     // Plugins put their sockets in /tmp.
@@ -81,7 +125,6 @@ fn container(image: &str, namespace: &str, has_webhooks: bool) -> Container {
         ("memory".into(), Quantity("128Mi".into())),
     ]);
     Container {
-        name: "provider".into(),
         image: Some(image.into()),
         // Even one replica overlaps with its successor during a rollout or an eviction.
         args: Some(vec![
@@ -89,21 +132,13 @@ fn container(image: &str, namespace: &str, has_webhooks: bool) -> Container {
             format!("--namespace={namespace}"),
         ]),
         ports: Some(ports),
-        // A large plugin takes a while to hand over its schemas.
-        startup_probe: Some(Probe {
-            period_seconds: Some(2),
-            failure_threshold: Some(150),
-            ..probe("/healthz")
-        }),
-        liveness_probe: Some(probe("/healthz")),
-        readiness_probe: Some(probe("/readyz")),
         resources: Some(ResourceRequirements {
             requests: Some(requests),
             ..Default::default()
         }),
         security_context: Some(container_security()),
         volume_mounts: Some(mounts),
-        ..Default::default()
+        ..long_running_container("provider")
     }
 }
 

@@ -22,14 +22,7 @@ const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");
 pub(crate) fn cluster_rules(catalog: &Catalog) -> Vec<PolicyRule> {
     let reconciled = by_group(reconciled_names(catalog));
     let usages = by_group(usage_names(catalog));
-    let mut rules = vec![
-        rule(CRDS, &["list", "watch"]),
-        rule(
-            SECRETS,
-            &["get", "list", "watch", "create", "patch", "delete"],
-        ),
-        rule(EVENTS, &["get", "create", "patch"]),
-    ];
+    let mut rules = common_rules();
     rules.extend(group_rules(
         &reconciled,
         &[""],
@@ -44,6 +37,31 @@ pub(crate) fn cluster_rules(catalog: &Catalog) -> Vec<PolicyRule> {
         &["list", "watch", "create", "patch", "delete"],
     ));
     rules
+}
+
+/// What a packaged provider needs to finish its work once Crossplane has taken its role away. The
+/// rules name no kinds, so that they also hold for those of the next version.
+pub(crate) fn lasting_rules(catalog: &Catalog) -> Vec<PolicyRule> {
+    let groups = by_group(reconciled_names(catalog)).into_keys().collect();
+    let mut rules = common_rules();
+    rules.push(PolicyRule {
+        api_groups: Some(groups),
+        resources: Some(strings(&["*"])),
+        verbs: strings(&["get", "list", "watch", "create", "update", "patch"]),
+        ..Default::default()
+    });
+    rules
+}
+
+fn common_rules() -> Vec<PolicyRule> {
+    vec![
+        rule(CRDS, &["list", "watch"]),
+        rule(
+            SECRETS,
+            &["get", "list", "watch", "create", "patch", "delete"],
+        ),
+        rule(EVENTS, &["get", "create", "patch"]),
+    ]
 }
 
 /// The least that it needs in its own namespace.

@@ -3,6 +3,7 @@
 mod compare;
 mod crds;
 mod deployment;
+mod runtime_config;
 mod types;
 
 use upjet::{Result, program};
@@ -13,6 +14,8 @@ pub(crate) enum Command {
     Crds(crds::Arguments),
     /// Print the ServiceAccount, RBAC and Deployment that run the provider
     Deployment(deployment::Arguments),
+    /// Print the DeploymentRuntimeConfig and RBAC that make upgrades safe under Crossplane
+    RuntimeConfig(runtime_config::Arguments),
     /// Print Rust types for every kind, to use with kube::Api or in a compiled provider
     Types(types::Arguments),
     /// Print the JSON Schema of provider.yaml, for editors
@@ -23,6 +26,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
     match command {
         Command::Crds(arguments) => crds::run(arguments).await,
         Command::Deployment(arguments) => deployment::run(arguments).await,
+        Command::RuntimeConfig(arguments) => runtime_config::run(arguments).await,
         Command::Types(arguments) => types::run(arguments).await,
         Command::Schema => Ok(program::print(include_str!("../../provider.schema.json"))?),
     }

@@ -17,6 +17,8 @@ use super::blob::{Archive, Blob, Layer, file_error};
 /// Marks the layer with `package.yaml`, so that Crossplane fetches no other.
 const XPKG: &str = "io.crossplane.xpkg";
 
+pub(super) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+
 /// What a package is built on.
 #[derive(Default)]
 pub(super) struct Base {
@@ -100,10 +102,21 @@ pub(super) struct Image {
     pub(super) package: Layer,
 }
 
+/// The two small blobs that make an image of its layers.
+pub(super) struct Description {
+    pub(super) config: Blob,
+    pub(super) manifest: Blob,
+}
+
 impl Image {
-    pub(super) fn write(&self, writer: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn describe(&self) -> io::Result<Description> {
         let config = Blob::json(&self.config())?;
         let manifest = Blob::json(&self.manifest(&config))?;
+        Ok(Description { config, manifest })
+    }
+
+    pub(super) fn write(&self, writer: &mut dyn Write) -> io::Result<()> {
+        let Description { config, manifest } = self.describe()?;
         let index =
             json!({"schemaVersion": 2, "manifests": [manifest.descriptor("manifest.v1+json")]});
         let layers = || self.layers().map(|layer| &layer.blob);
@@ -124,7 +137,7 @@ impl Image {
         })
     }
 
-    fn layers(&self) -> impl Iterator<Item = &Layer> {
+    pub(super) fn layers(&self) -> impl Iterator<Item = &Layer> {
         self.base
             .layers
             .iter()
@@ -134,12 +147,14 @@ impl Image {
 
     fn config(&self) -> Json {
         let diff_ids: Vec<_> = self.layers().map(|layer| &layer.diff_id).collect();
+        let inherited = self.base.environment.iter().map(String::as_str);
+        let environment: Vec<_> = inherited.chain(upjet_crd::IMAGE_ENVIRONMENT).collect();
         json!({
             "architecture": self.architecture,
             "os": "linux",
             "config": {
                 "Entrypoint": self.entrypoint,
-                "Env": self.base.environment,
+                "Env": environment,
                 "User": "2000:2000",
                 // Docker's format has no annotations. Crossplane's CLI restores them from labels.
                 "Labels": {format!("{XPKG}:{}", self.package.blob.digest): "base"},
@@ -155,7 +170,7 @@ impl Image {
         }
         json!({
             "schemaVersion": 2,
-            "mediaType": "application/vnd.oci.image.manifest.v1+json",
+            "mediaType": MANIFEST_TYPE,
             "config": config.descriptor("config.v1+json"),
             "layers": layers,
         })

@@ -2,6 +2,9 @@
 
 mod blob;
 mod image;
+mod login;
+mod push;
+mod tag;
 
 use std::{
     env,
@@ -11,11 +14,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use upjet::{Definition, Error, Json, Options, Result, json, yaml};
+use upjet::{Definition, Error, Json, Options, Result, json, program, yaml};
 
 use self::{
     blob::{Archive, Layer, file_error},
     image::{Base, Image},
+    push::Registry,
+    tag::Tag,
 };
 use crate::config::Plugins;
 
@@ -32,8 +37,12 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     plugins: Plugins,
     /// The file to write, such as provider.xpkg
-    #[arg(long, short, value_name = "FILE")]
-    output: PathBuf,
+    #[arg(long, short, value_name = "FILE", required_unless_present = "push")]
+    output: Option<PathBuf>,
+    /// Push the package to this tag, such as registry.example.org/provider-aws:v0.1.0, with
+    /// Docker's credentials
+    #[arg(long, value_name = "TAG")]
+    push: Option<Tag>,
     /// Replace that file if it exists
     #[arg(long)]
     force: bool,
@@ -61,13 +70,17 @@ struct Content {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let output = &arguments.output;
-    if !arguments.force && output.symlink_metadata().is_ok() {
+    if let Some(output) = &arguments.output
+        && !arguments.force
+        && output.symlink_metadata().is_ok()
+    {
         return Err(Error::new(format!(
             "{} exists; pass --force to replace it",
             output.display()
         )));
     }
+    // Building takes a while, so a registry that refuses us is found out first.
+    let registry = arguments.push.map(Registry::log_in).transpose()?;
     let base = match &arguments.base {
         Some(path) => Base::read(path)?,
         None => Base::default(),
@@ -96,7 +109,12 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         runtime: [controller].into_iter().chain(content.layers).collect(),
         package: Layer::build(|archive| archive.text("package.yaml", &content.package_yaml))?,
     };
-    save(&image, output, arguments.force).map_err(|error| file_error(output, error))?;
+    if let Some(output) = &arguments.output {
+        save(&image, output, arguments.force).map_err(|error| file_error(output, error))?;
+    }
+    if let Some(registry) = registry {
+        program::print(&format!("{}\n", registry.push(&image)?))?;
+    }
     if arguments.base.is_none() {
         eprintln!("warning: without --base the image has no C library and no CA certificates");
     }

@@ -2,6 +2,7 @@
 
 mod package;
 mod permissions;
+mod push;
 mod upgrade;
 
 use std::{
