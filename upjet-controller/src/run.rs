@@ -309,8 +309,11 @@ async fn drain(controller: &Controller, reconciles: TaskTracker) -> Result<(), R
         "shutting down once running operations are recorded"
     );
     let finishing = async {
-        reconciles.wait().await;
-        controller.reconciler.save_left_over_results().await;
+        let save = || controller.reconciler.save_left_over_results();
+        futures::join!(save(), async {
+            reconciles.wait().await;
+            save().await;
+        });
     };
     let mut finishing = pin!(finishing);
     if timeout(controller.options.shutdown_grace, &mut finishing)

@@ -66,6 +66,9 @@ fn has_written_status(object: &Value) -> bool {
         return false;
     };
     let managers = object["metadata"]["managedFields"].as_array();
-    status.is_empty()
+    let is_config = object["kind"]
+        .as_str()
+        .is_some_and(|kind| kind.ends_with("ProviderConfig"));
+    (status.is_empty() && is_config)
         || managers.is_none_or(|all| all.iter().any(|one| one["subresource"] == "status"))
 }

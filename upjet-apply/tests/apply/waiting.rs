@@ -151,7 +151,7 @@ async fn a_custom_resource_with_a_status_is_awaited_until_its_controller_has_spo
     defaulted["default"] = json!({"phase": "New"});
     let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
     for (kind, categories, status, is_new, reports) in [
-        ("Gadget", &[][..], &open, true, vec![json!({})]),
+        ("ProviderConfig", &[][..], &open, true, vec![json!({})]),
         (
             "Gizmo",
             &[],

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use upjet_e2e::Result;
+use upjet_e2e::{Result, until};
 use upjet_testkit::{Group, Moto, Pod, Proxy, plugin};
 
 use crate::{Project, UPJET};
@@ -75,7 +75,8 @@ impl Aws {
         let pod = self.project.pod(image).await?;
         let block = self.proxy.provider_config();
         self.project.configure("example.org", &block).await?;
-        pod.process().wait_for_output("took the Lease").await?;
+        let is_leader = || async { Ok(pod.process().metric("upjet_active").await? == 1.0) };
+        until("the pod to lead", is_leader).await?;
         Ok(pod)
     }
 

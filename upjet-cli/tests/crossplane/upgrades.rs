@@ -29,7 +29,7 @@ async fn assert_recorded(aws: &Aws, vpc: &Value) -> Result {
 }
 
 async fn told_to_stop(pod: &Pod) -> Result {
-    Ok(pod.process().wait_for_output("shutting down once").await?)
+    until("SIGTERM", || async { Ok(pod.is_stopping()) }).await
 }
 
 /// Waits until Crossplane has taken the role of the pod's revision away.
@@ -127,7 +127,8 @@ async fn a_rolled_pod_works_alone_and_saves_an_id_before_it_is_killed() -> Resul
     project.runtime_config("stamp", stamped("second")).await?;
     told_to_stop(&old).await?;
     let new = project.pod(old.image()).await?;
-    new.process().wait_for_output("standing by").await?;
+    new.process().wait_ready().await?;
+    assert_eq!(new.process().metric("upjet_active").await?, 0.0);
     creating.release();
     assert!(
         old.process().wait(TIMEOUT).await?.success(),

@@ -13,6 +13,9 @@ use super::record::Annotations;
 /// A value outside a list is at risk only from a replace, and is not worth more room than this.
 const MAX_LOOSE_BYTES: usize = 16 << 10;
 
+/// All of an object's annotations share 256 KiB. Past this, a list is not kept whole.
+const MAX_GIVEN_BYTES: usize = 32 << 10;
+
 /// What late initialization added to `spec.forProvider`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -92,6 +95,9 @@ impl Adopted {
         }
         let mut given = without(filled, &added);
         keep_way_to(&mut given, &added);
+        if given.to_string().len() > MAX_GIVEN_BYTES {
+            forget_other_items(&mut given, &added);
+        }
         Self { given, added }
     }
 }
@@ -160,6 +166,25 @@ fn keep_way_to(given: &mut Json, added: &Json) {
     }
 }
 
+/// Puts null in place of the list items that gained nothing. They only help to tell the rest apart.
+fn forget_other_items(given: &mut Json, added: &Json) {
+    match given {
+        Json::Object(members) => {
+            for (name, member) in members {
+                forget_other_items(member, &added[name]);
+            }
+        }
+        Json::Array(items) => {
+            for (at, item) in items.iter_mut().enumerate() {
+                if added[at].is_null() {
+                    *item = Json::Null;
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Lays `added` over `current`, which was `given` when it gained them. Returns what still holds.
 fn restore(current: &mut Json, given: &Json, added: &Json, missing: Missing) -> Json {
     match (current, given) {
@@ -176,6 +201,11 @@ fn restore(current: &mut Json, given: &Json, added: &Json, missing: Missing) -> 
             let held = match (current.get_mut(name), given.get(name)) {
                 (Some(member), Some(given)) => restore(member, given, value, missing),
                 (Some(member), None) if member == value => value.clone(),
+                // The owner's empty block went from `given` together with all that it gained.
+                (Some(member), None) if is_hollow(member) && contains(value, member) => {
+                    member.clone_from(value);
+                    value.clone()
+                }
                 (None, None) if missing == Missing::Overwritten => {
                     current.insert(name.clone(), value.clone());
                     value.clone()
@@ -200,7 +230,9 @@ fn origins(items: &[Json], given: &[Json]) -> Vec<Option<usize>> {
     };
 
     let mut origins = vec![None; items.len()];
-    let mut unclaimed: Vec<usize> = (0..given.len()).collect();
+    let mut unclaimed: Vec<usize> = (0..given.len())
+        .filter(|&at| !given[at].is_null())
+        .collect();
     let mut claim = |choose: &dyn Fn(usize, &[Option<usize>]) -> Option<usize>| {
         unclaimed.retain(|&from| match choose(from, &origins) {
             Some(at) => origins[at].replace(from).is_some(),
@@ -226,6 +258,15 @@ fn origins(items: &[Json], given: &[Json]) -> Vec<Option<usize>> {
     // To a provider, another item in the same place is an edit.
     claim(&|from, origins| (has_same_length && is_free(from, origins)).then_some(from));
     origins
+}
+
+/// Whether `json` is a block, or a list of them, in which nothing is set.
+fn is_hollow(json: &Json) -> bool {
+    match json {
+        Json::Object(members) => members.values().all(is_hollow),
+        Json::Array(items) => items.iter().all(is_hollow),
+        _ => false,
+    }
 }
 
 /// Whether `json` is `part`, but for more members in its objects.
@@ -333,6 +374,36 @@ mod tests {
             reordered["a"]["b"][0]["c"],
             json!([{"k": 2, "block": {"on": true}}, {"k": 1}])
         );
+    }
+
+    #[test]
+    fn an_empty_block_gets_its_values_back() {
+        for given in [
+            json!({"r": [{"k": 1, "b": {}}]}),
+            json!({"r": [{"b": {}}]}),
+            json!({"r": [{}]}),
+        ] {
+            let mut filled = given.clone();
+            let adopted =
+                Adopted::default().extend(&mut filled, |it| it["r"][0]["b"]["on"] = true.into());
+            let mut applied = given.clone();
+            assert_eq!(adopted.restore(&mut applied, Missing::Removed), adopted);
+            assert_eq!(applied, filled, "{given}");
+        }
+    }
+
+    #[test]
+    fn of_a_large_list_only_the_items_with_values_are_kept() {
+        let rules: Vec<_> = (0..2000)
+            .map(|at| json!({"port": at, "text": "x".repeat(200)}))
+            .collect();
+        let given = json!({"rule": rules});
+        let adopted =
+            Adopted::default().extend(&mut given.clone(), |it| it["rule"][7]["note"] = 1.into());
+        assert!(serde_json::to_string(&adopted).unwrap().len() < MAX_GIVEN_BYTES);
+        let mut shorter = json!({"rule": rules[1..]});
+        adopted.restore(&mut shorter, Missing::Removed);
+        assert_eq!(shorter["rule"][6]["note"], 1);
     }
 
     #[test]

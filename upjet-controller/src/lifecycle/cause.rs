@@ -26,10 +26,12 @@ const PASSING: [&str; 8] = [
 ];
 
 /// A digest of `message` that is the same for each attempt that fails in the same way.
-pub(crate) fn of(message: &str) -> Digest {
+/// `external_name` is the object's, which may look like the ID of a request.
+pub(crate) fn of(message: &str, external_name: Option<&str>) -> Digest {
     static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&PASSING.join("|")).expect("the patterns are valid"));
-    Digest::of(PATTERN.replace_all(message, "*"))
+    let named = external_name.filter(|name| message.contains(name));
+    Digest::of((PATTERN.replace_all(message, "*"), named))
 }
 
 #[cfg(test)]
@@ -81,8 +83,9 @@ mod tests {
             ),
             ("dial tcp 10.0.0.2:@", ["443", "8443"], false),
         ] {
-            let cause = |part| of(&template.replace('@', part));
+            let cause = |part| of(&template.replace('@', part), None);
             assert_eq!(cause(first) == cause(second), is_same, "{template}");
         }
+        assert_ne!(of(uuids[0], Some(uuids[1])), of(uuids[1], Some(uuids[1])));
     }
 }

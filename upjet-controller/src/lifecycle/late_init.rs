@@ -35,7 +35,8 @@ pub(crate) fn is_due(
     if object.annotation(annotation::LATE_INITIALIZED).is_none() {
         return true;
     }
-    let is_creating = ConditionType::Ready.of(status).is_none() || Reason::Creating.is_in(status);
+    let was_never_observed = !ConditionType::Ready.holds(status) && status.at_provider.is_null();
+    let is_creating = was_never_observed || Reason::Creating.is_in(status);
     run == LateInitRun::NotSeen
         && is_creating
         && is_marked_by_create(kind, policies)

@@ -26,8 +26,6 @@ pub(crate) struct Report<'a> {
     conditions: Vec<(ConditionType, Option<(Reason, String)>)>,
     handled_request: Option<String>,
     failed_stage: Option<Stage>,
-    /// A create has begun for the object.
-    is_new: bool,
     /// Events about what was done.
     pub events: Vec<Event>,
     /// Events about how things stand. Each is emitted once for as long as it keeps being true.
@@ -35,14 +33,13 @@ pub(crate) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(crate) fn new(kind: &'a Kind, object: &Managed) -> Self {
+    pub(crate) fn new(kind: &'a Kind) -> Self {
         Self {
             kind,
             at_provider: None,
             conditions: Vec::new(),
             handled_request: None,
             failed_stage: None,
-            is_new: object.annotation(annotation::CREATE_PENDING).is_some(),
             events: Vec::new(),
             notices: Vec::new(),
         }
@@ -51,10 +48,12 @@ impl<'a> Report<'a> {
     /// `stored` with this report's changes, or `None` if they change nothing.
     pub(crate) fn status(
         &self,
+        object: &Managed,
         stored: &Status,
         generation: i64,
         now: Timestamp,
     ) -> Option<Status> {
+        let cause_of = |message: &str| cause::of(message, object.external_name());
         let mut status = Status::default();
         status.conditions.clone_from(&stored.conditions);
         for (condition_type, change) in &self.conditions {
@@ -72,14 +71,14 @@ impl<'a> Report<'a> {
                     && earlier.observed_generation == Some(generation)
                     && earlier.message != *message
                     && *condition_type != ConditionType::UpToDate
-                    && cause::of(&earlier.message) == cause::of(message)
+                    && cause_of(&earlier.message) == cause_of(message)
             });
             condition
                 .message
                 .clone_from(earlier.map_or(message, |earlier| &earlier.message));
             status.set(condition);
         }
-        complete_for_kstatus(&mut status, self.is_new, generation, now);
+        complete_for_kstatus(&mut status, object, generation, now);
         status.observed_generation = Some(generation);
         let request = self
             .handled_request
@@ -319,10 +318,9 @@ impl<'a> Report<'a> {
 
 /// kstatus, which Flux uses, reads only `Ready` and `Reconciling`, and calls an object done if
 /// neither says otherwise.
-fn complete_for_kstatus(status: &mut Status, is_new: bool, generation: i64, now: Timestamp) {
+fn complete_for_kstatus(status: &mut Status, object: &Managed, generation: i64, now: Timestamp) {
     if ConditionType::Ready.of(status).is_none() {
-        // Only `Creating` keeps the late initialization of a new resource due.
-        let reason = if is_new {
+        let reason = if object.origin() == Origin::Interrupted {
             Reason::Creating
         } else {
             Reason::Unavailable

@@ -14,7 +14,7 @@ pub(crate) struct Warned(Box<[Digest]>);
 impl Warned {
     /// Notes `message`, and returns whether it is due an event.
     pub(crate) fn is_first(&mut self, message: &str) -> bool {
-        let digest = cause::of(message);
+        let digest = cause::of(message, None);
         let is_first = !self.0.contains(&digest) && self.0.len() < MAX_WARNINGS;
         if is_first {
             self.0 = [&self.0[..], &[digest]].concat().into();

@@ -172,7 +172,7 @@ impl Reconciler {
         self.scheduler.finish(&uid, finished, &self.cluster.objects);
     }
 
-    /// Makes a last attempt at the results that only this process has, once no reconcile runs.
+    /// Makes a last attempt at the results that only this process has, and no reconcile.
     pub(crate) async fn save_left_over_results(&self) {
         let results = self.scheduler.take_unsaved().into_iter();
         join_all(results.map(|(uid, result)| self.save_left_over(uid, result))).await;
@@ -332,14 +332,13 @@ impl Reconciler {
             poll,
             self.clock.now(),
         );
-        let report = Report::new(&kind.kind, object.get());
         let mut reconcile = Reconcile {
             reconciler: self,
             uid,
             object: &mut object,
             subscriptions,
             reporter: Reporter {
-                report,
+                report: Report::new(&kind.kind),
                 earlier: &mut memory.reported,
                 has_operated: false,
                 events: &self.cluster.events,

@@ -48,7 +48,8 @@ impl Reporter<'_> {
         self.earlier.failed_stage = self.report.failed_stage();
 
         let notices = std::mem::take(&mut self.report.notices);
-        let digest = |notice: &Event| Digest::of((notice.reason, cause::of(&notice.message)));
+        let name = object.get().external_name();
+        let digest = |notice: &Event| Digest::of((notice.reason, cause::of(&notice.message, name)));
         let known = std::mem::replace(
             &mut self.earlier.notices,
             notices.iter().map(digest).collect(),
@@ -84,10 +85,12 @@ impl Reporter<'_> {
             if object.ensure_current().is_err() && !has_news {
                 return Ok(());
             }
-            let Some(status) =
-                self.report
-                    .status(object.status(), object.generation(), self.clock.now())
-            else {
+            let Some(status) = self.report.status(
+                object.get(),
+                object.status(),
+                object.generation(),
+                self.clock.now(),
+            ) else {
                 return Ok(());
             };
             // The API server may store less than we send, say when the CRD lacks a field.

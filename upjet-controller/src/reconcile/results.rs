@@ -123,10 +123,10 @@ impl ResultWriter<'_, '_> {
                 // The reconcile that waits here holds a worker, and would not see a pause or a
                 // deletion.
                 _ if age == Age::LeftOver => return Err(error),
+                _ if self.object.is_gone() => true,
                 // Crossplane takes all of a pod's rights away at an upgrade, and may give them back.
                 // Without them we could not even report a failure.
                 WriteError::Forbidden(_) if !can_read => false,
-                WriteError::Gone(_) if self.object.is_gone() => true,
                 WriteError::Forbidden(_) | WriteError::Gone(_) => {
                     refused_since.get_or_insert_with(Instant::now).elapsed() >= self.patience()
                 }

@@ -245,7 +245,8 @@ impl<K: Watchable> Follower<'_, K> {
         let events = answered(ANSWER_TIMEOUT, self.api.watch(&params, version)).await?;
         let mut events = pin!(events);
         self.watches.faults.clear(self.what);
-        let deadline = Instant::now() + Duration::from_secs(term.into()) + ANSWER_TIMEOUT;
+        let end = Instant::now() + Duration::from_secs(term.into());
+        let deadline = end + ANSWER_TIMEOUT;
         while !(has_long_term && self.has_objects) {
             let next = tokio::select! {
                 next = timeout_at(deadline, events.next()) => next,
@@ -258,7 +259,11 @@ impl<K: Watchable> Follower<'_, K> {
                 self.watches.alarm.send_replace(());
                 return Err(Stop::Silent("the watch has fallen silent"));
             };
-            let Some(event) = next else { break };
+            let Some(event) = next else {
+                // A server that shuts down ends its watches early, and without an error.
+                self.is_in_doubt = Instant::now() + Duration::from_secs(3) < end;
+                break;
+            };
             let (version, event) = match event.map_err(|error| Stop::Failed(error.into()))? {
                 WatchEvent::Added(item) | WatchEvent::Modified(item) => {
                     (item.resource_version(), Event::Apply(item))

@@ -67,10 +67,17 @@ impl HeldReferences {
         held.find(|it| it.selector.as_deref() == Some(selector) && it.field == field)
     }
 
-    pub(super) fn named_by(&self, field: &str, references: &[Pointer]) -> Option<&HeldReference> {
+    /// Items with different selectors can have chosen the same targets, and each keeps its own.
+    pub(super) fn named_by(
+        &self,
+        field: &str,
+        references: &[Pointer],
+        selector: Option<&str>,
+    ) -> Option<&HeldReference> {
         let names = || references.iter().map(|reference| &reference.name);
-        let mut held = self.0.iter();
-        held.find(|it| it.targets.iter().eq(names()) && it.field == field)
+        let held = self.0.iter();
+        held.filter(|it| it.targets.iter().eq(names()) && it.field == field)
+            .max_by_key(|it| it.selector.as_deref() == selector)
     }
 
     /// The name of each target, with the link in `layout` that leads to it.

@@ -181,7 +181,9 @@ impl<'a, T: Targets> Resolver<'a, T> {
         let held = match (&selector, &digest) {
             _ if !is_contested => None,
             (Some(_), Some(digest)) => self.held.chosen_by(&position.field, digest),
-            _ => self.held.named_by(&position.field, &references),
+            _ => self
+                .held
+                .named_by(&position.field, &references, digest.as_deref()),
         };
         let held = held.cloned();
         if is_set && !always {
@@ -200,7 +202,10 @@ impl<'a, T: Targets> Resolver<'a, T> {
             }
             None => self.follow_all(&references, &target, is_set || held.is_some()),
         };
+        let is_optional = selector.as_ref().is_some_and(Pointer::is_optional);
         let learnt = match (found, held.clone()) {
+            // Optional targets are all gone, which leaves a value as it is.
+            (Ok(Resolved { values, .. }), Some(held)) if values.is_empty() => held,
             (Ok(Resolved { values, targets }), _) => HeldReference {
                 field: position.field.clone(),
                 selector: digest,
@@ -211,7 +216,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
             (Err(Problem::Unready(..)), Some(held)) => held,
             (Err(Problem::Unready(..)), None) if is_set => return Ok(()),
             // It lasts as a value in the spec would.
-            (Err(Problem::Unavailable(_)), Some(held)) if !always => held,
+            (Err(Problem::Unavailable(_)), Some(held)) if !always || is_optional => held,
             (Err(problem), held) => {
                 self.resolution.held.extend(held);
                 return match selector {
@@ -294,7 +299,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
         }
     }
 
-    /// The `earlier` choice stands for as long as all of its targets match.
+    /// The `earlier` choice stands for as long as all of its targets exist.
     fn select(
         &mut self,
         selector: &Pointer,
@@ -307,11 +312,8 @@ impl<'a, T: Targets> Resolver<'a, T> {
             .topics
             .push(Topic::any_object(target.id, namespace));
         let is_match = |other: &&Managed| selector.selects(self.object, other);
-        let still_matching = |name: &String| {
-            let other = self.targets.named(target.id, namespace, name);
-            other.filter(is_match)
-        };
-        let standing = earlier.and_then(|it| it.targets.iter().map(still_matching).collect());
+        let named = |name: &String| self.targets.named(target.id, namespace, name);
+        let standing = earlier.and_then(|it| it.targets.iter().map(named).collect());
         let chosen: Vec<&Managed> = standing.unwrap_or_else(|| {
             let candidates = self.targets.in_namespace(target.id, namespace);
             let limit = if many { usize::MAX } else { 1 };

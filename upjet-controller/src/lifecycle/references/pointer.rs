@@ -64,13 +64,13 @@ impl Pointer {
         self.policy.resolve == "Always"
     }
 
+    pub(super) fn is_optional(&self) -> bool {
+        self.policy.resolution == "Optional"
+    }
+
     pub(super) fn tolerate<T>(&self, result: Result<T, Problem>) -> Result<Option<T>, Problem> {
         match result {
-            Err(Problem::Unavailable(_) | Problem::Unready(..))
-                if self.policy.resolution == "Optional" =>
-            {
-                Ok(None)
-            }
+            Err(Problem::Unavailable(_) | Problem::Unready(..)) if self.is_optional() => Ok(None),
             other => other.map(Some),
         }
     }

@@ -177,6 +177,27 @@ async fn a_choice_inside_a_list_holds_without_a_fight_or_a_flap() -> Result {
     assert_apply_changes_nothing(&mut rig, &manifest).await?;
     assert_eq!(live_names(&rig).await?[0].as_array().map(Vec::len), Some(2));
 
+    // Two selectors with one choice each keep theirs, also once the target is gone.
+    rig.annotate(&first, "crossplane.io/paused", Value::Null)
+        .await?;
+    rig.cluster
+        .patch(
+            &first,
+            json!({"metadata": {"labels": {"a": "1", "b": "1"}}}),
+        )
+        .await?;
+    let by = |label: &str, policy: &Value| {
+        let mut rule = rule("configmaps");
+        rule["resourceNamesSelector"] = json!({"matchLabels": {label: "1"}, "policy": policy});
+        rule
+    };
+    let once = json!({"resolution": "Required"});
+    manifest["spec"]["forProvider"]["rule"] =
+        json!([by("a", &once), by("b", &once), by("a", &policy)]);
+    rig.reconcile(&rig.create(&manifest).await?).await?;
+    rig.remove(&first).await?;
+    assert_apply_changes_nothing(&mut rig, &manifest).await?;
+
     manifest["spec"]["forProvider"]["rule"] = json!([rule("configmaps")]);
     assert_eq!(
         annotation(&rig.create(&manifest).await?, "upjet.rs/resolved"),

@@ -69,9 +69,11 @@ async fn a_result_that_was_put_off_gets_a_last_attempt_at_a_shutdown() -> Result
         .start()
         .await?;
     let (sleep, binding) = lose_rights_in_mid_create(&rig, &["get", "list", "watch"]).await?;
-    rig.controller
-        .wait_for_output("CannotUpdateManagedResource")
-        .await?;
+    let errors = || rig.controller.metric("upjet_reconcile_errors_total");
+    until("the reconcile to give up", || async {
+        Ok(errors().await? > 0.0)
+    })
+    .await?;
     rig.begin_shutdown().await?;
     assert_recorded_before_the_exit(&rig, &sleep, &binding).await
 }
