@@ -139,7 +139,8 @@ fn custom(kind: &str, categories: &[&str], status: serde_json::Value) -> (String
     crd["metadata"]["name"] = format!("{plural}.test.example.org").into();
     crd["spec"]["names"] = json!({"kind": kind, "plural": plural, "categories": categories});
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] = status;
-    let object = object("test.example.org/v1", kind, "spoken", "a");
+    let mut object = object("test.example.org/v1", kind, "spoken", "a");
+    object["spec"] = json!({"size": 1});
     (crd.to_string(), object.to_string())
 }
 
