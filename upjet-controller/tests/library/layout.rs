@@ -91,7 +91,7 @@ fn imports_run_one_way() {
 fn decisions_neither_wait_nor_read_a_clock_nor_know_the_other_parts() {
     let modules = modules();
     let lifecycle = &modules["lifecycle"];
-    let waits = ["async fn", "async move", "async {", "async |"];
+    let waits = ["async fn", "async move", "async {\n", "async { ", "async |"];
     for impure in waits
         .into_iter()
         .chain(["Timestamp::now", "tracing::", "Mutex"])

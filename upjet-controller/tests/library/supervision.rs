@@ -34,7 +34,7 @@ async fn answer(request: http::Request<Body>) -> Result<http::Response<Body>, In
     let (code, body) = match (is_for_things, uri.contains("watch=true")) {
         (true, false) => (200, list(json!([thing])).to_string()),
         (true, true) => {
-            tokio::time::sleep(Duration::from_secs(100)).await;
+            tokio::time::sleep(Duration::from_secs(5)).await;
             // As from a real server, the type comes first.
             (200, format!(r#"{{"type":"DELETED","object":{thing}}}"#))
         }
