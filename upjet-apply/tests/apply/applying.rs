@@ -5,7 +5,8 @@ use crate::{Rig, lines, maps, parse, widget};
 
 /// A Namespace, a CRD and an object that needs both, in the worst order.
 fn from_scratch(name: &str) -> String {
-    let crd = widget::crd_without_status().replace("test.example.org", &format!("{name}.example.org"));
+    let crd =
+        crd_without_status().replace("test.example.org", &format!("{name}.example.org"));
     format!(
         "{{apiVersion: {name}.example.org/v1, kind: Widget, metadata: {{name: a, namespace: {name}-new}}}}\n---\n{crd}\
          ---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}-new}}}}\n"
@@ -134,7 +135,7 @@ async fn an_exported_object_is_applied_over_another_managers_fields() {
 #[tokio::test]
 async fn deletion_keeps_settings_and_crds_until_the_resources_are_gone() {
     let rig = Rig::shared("removal").await;
-    let crd = widget::crd_without_status().replace("test.example.org", "removal.example.org");
+    let crd = crd_without_status().replace("test.example.org", "removal.example.org");
     let held = json!({"apiVersion": "removal.example.org/v1", "kind": "Widget",
         "metadata": {"name": "a", "namespace": "removal", "finalizers": ["example.org/hold"]}});
     let yaml = format!("{crd}{}---\n{held}", maps("credentials"));
@@ -160,4 +161,9 @@ async fn deletion_keeps_settings_and_crds_until_the_resources_are_gone() {
         rig.applier.delete(&manifests).await.unwrap().succeeded(),
         "deleting twice is fine"
     );
+}
+
+/// The CRD of a kind that no controller reports on.
+fn crd_without_status() -> String {
+    widget::CRD.replace("subresources: {status: {}}", "subresources: {}")
 }

@@ -9,11 +9,6 @@ use upjet_testkit::{Cluster, object};
 
 pub(crate) const CRD: &str = include_str!("../fixtures/widget-crd.yaml");
 
-/// The CRD of a kind that no controller reports on.
-pub(crate) fn crd_without_status() -> String {
-    CRD.replace("subresources: {status: {}}", "subresources: {}")
-}
-
 /// One YAML document.
 pub(crate) fn widget(namespace: &str, name: &str, size: u32) -> String {
     let mut widget = object("test.example.org/v1", "Widget", namespace, name);
