@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use upjet::{Block, ConfigSpec, Error, Json, Result, Settings, json};
 
-use crate::{fields, keys};
+use crate::{fields, keys, partition::Partition};
 
 /// Stands for every service until the plugin's list of them is at hand.
 const EVERY_SERVICE: &str = "*";
+/// A ClusterAuth's token ends with the role session that signed it, and the SDK's 15 minutes would
+/// cut it short. Every role allows an hour.
+const ROLE_SESSION: &str = "1h";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -173,29 +176,23 @@ impl Role {
             .collect();
         Ok(json!({
             "role_arn": role, "external_id": self.external_id, "tags": tags,
-            "transitive_tag_keys": self.transitive_tag_keys,
+            "transitive_tag_keys": self.transitive_tag_keys, "duration": ROLE_SESSION,
         }))
     }
 }
 
 impl Endpoint {
-    /// The region for global services and for STS. A regional resource names its own.
+    /// The region for global services. A regional resource names its own.
     fn home_region(&self) -> Result<&'static str> {
-        Ok(match self.partition_id.as_deref().unwrap_or("aws") {
-            "aws" => "us-east-1",
-            "aws-cn" => "cn-northwest-1",
-            "aws-eusc" => "eusc-de-east-1",
-            "aws-iso" => "us-iso-east-1",
-            "aws-iso-b" => "us-isob-east-1",
-            "aws-iso-e" => "eu-isoe-west-1",
-            "aws-iso-f" => "us-isof-south-1",
-            "aws-us-gov" => "us-gov-west-1",
-            other => {
-                return Err(Error::new(format!(
-                    "endpoint.partitionId: {other:?} is no partition of AWS"
-                )));
-            }
-        })
+        let Some(id) = &self.partition_id else {
+            return Ok(Partition::STANDARD.home_region);
+        };
+        let unknown = || {
+            Error::new(format!(
+                "endpoint.partitionId: {id:?} is no partition of AWS"
+            ))
+        };
+        Ok(Partition::named(id).ok_or_else(unknown)?.home_region)
     }
 
     fn by_service(&self) -> Result<Option<BTreeMap<&str, &str>>> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use upjet::{
-    Definition, SetupError,
+    SetupError,
     program::{self, Invocation},
 };
 
@@ -13,8 +13,14 @@ use upjet::{
 #[command(mut_arg("skip_default_tags", |flag| {
     flag.hide(false).global(true).help("Do not tag resources with their object's name")
 }))]
+// The plugin is opened before a command runs, so it needs what follows the command too.
+#[command(
+    mut_arg("plugin_dir", |flag| flag.global(true)),
+    mut_arg("plugin_env", |flag| flag.global(true)),
+    mut_arg("plugin_log", |flag| flag.global(true))
+)]
 struct Arguments {
-    /// The kinds to serve, as `upjet init --from-crds` prints them
+    /// The kinds to serve, as `upjet init` prints them
     #[arg(
         long,
         value_name = "FILE",
@@ -34,9 +40,7 @@ async fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<(), SetupError> {
     let mut invocation = arguments.invocation;
     let options = &mut invocation.options;
-    let identity = provider_aws::IDENTITY_VARIABLES.map(String::from);
-    options.plugin_env.extend(identity);
-    let mut definition = provider_aws::with_configs(Definition::from_file(arguments.config)?);
+    let mut definition = provider_aws::from_file(&arguments.config, options)?;
     if !options.take_skip_default_tags() {
         definition = provider_aws::with_default_tags(definition);
     }

@@ -1,41 +1,20 @@
-//! The program, started as its image starts it, with the real plugin, an API server and moto.
+//! The program's flags and commands, and its provider configs.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use tempfile::TempDir;
 use upjet::{Json, Result, json, yaml};
-use upjet_testkit::{Cluster, Group, Moto, Process, Proxy, Signal, TIMEOUT, When, object, plugin};
+use upjet_testkit::{
+    Cluster, Group, Moto, Process, Proxy, Signal, TIMEOUT, When, object, plugin, plugin_dir,
+};
+
+use crate::{program, settings};
 
 const ROLES: [&str; 3] = [
     "arn:aws:iam::123456789012:role/first",
     "arn:aws:iam::123456789012:role/second",
     "arn:aws:iam::123456789012:role/third",
 ];
-
-/// A folder with a `provider.yaml` that names its plugin by path, as a packed one does.
-fn settings(plugin: &Path, resources: Json) -> Result<TempDir> {
-    let dir = TempDir::new()?;
-    let terraform = json!({"path": plugin});
-    let definition = json!({
-        "name": "provider-aws",
-        "rootGroup": "aws.example.org",
-        "terraform": terraform,
-        "resources": resources,
-    });
-    fs::write(dir.path().join("provider.yaml"), definition.to_string())?;
-    Ok(dir)
-}
-
-fn program(settings: &TempDir, flags: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_provider-aws"));
-    command
-        .arg(format!(
-            "--config={}",
-            settings.path().join("provider.yaml").display()
-        ))
-        .args(flags.split(' '));
-    command
-}
 
 async fn documents(settings: &TempDir, flags: &str) -> Result<Vec<Json>> {
     let file = settings.path().join("printed.yaml");
@@ -181,11 +160,21 @@ async fn it_imports_plans_and_checks_with_its_own_configs_and_tags() -> Result<(
     let proxy = Proxy::start(Moto::shared().await?).await?;
     let roles = json!({"aws_iam_role": {"externalName": {"argument": "name"}}});
     let settings = settings(&plugin(Group::Aws, "aws").await?, roles)?;
+    // With this file, only a command's own --plugin-dir leads to the plugin.
+    let mut by_source: Vec<Json> = yaml::read(&settings.path().join("provider.yaml"), 1)?;
+    by_source[0]["terraform"] = json!({"source": "hashicorp/aws"});
+    fs::write(
+        settings.path().join("by-source.yaml"),
+        by_source[0].to_string(),
+    )?;
+    let plugins = plugin_dir(Group::Aws).await?;
     let run = |arguments: &str| -> Result<(Option<i32>, String)> {
         let output = Command::new(env!("CARGO_BIN_EXE_provider-aws"))
             .current_dir(settings.path())
             .args(arguments.split(' '))
-            .args(["--config", "provider.yaml", "--kubeconfig"])
+            .arg("--plugin-dir")
+            .arg(&plugins)
+            .args(["--config", "by-source.yaml", "--kubeconfig"])
             .arg(cluster.kubeconfig())
             .output()?;
         let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
