@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Deserialize;
+use upjet_core::ConfigMapping;
 
 use super::{Definition, PluginSource};
 use crate::{Settings, SetupError, TenantKeys, yaml};
@@ -25,6 +26,7 @@ struct File {
     name: String,
     root_group: String,
     terraform: Terraform,
+    provider_config: Option<ConfigMapping>,
     tenant_config: Option<TenantKeys>,
     resources: Option<Kinds>,
     data_sources: Option<Kinds>,
@@ -92,6 +94,7 @@ impl Definition {
             .into_source(path)
             .map_err(|problem| fail(format!("terraform: {problem}")))?;
         let mut definition = Self::new(file.name, file.root_group).plugin(plugin);
+        definition.config.mapping = file.provider_config.unwrap_or_default();
         definition.config.tenants = file.tenant_config;
         for (type_name, settings) in file.resources.into_iter().flatten() {
             definition = definition.resource_named(&type_name, settings.unwrap_or_default());

@@ -107,6 +107,8 @@ impl Definition {
         }
         let mut catalog = Catalog::new(&self.name, &self.root_group, kinds)?;
         catalog.config = self.config;
+        let bound = catalog.config.mapping.bind(&schemas.provider);
+        bound.map_err(|problem| DefinitionError::new("providerConfig", problem))?;
         if let Some(custom) = &mut catalog.config.custom {
             *custom = Arc::new(custom.for_provider(&schemas.provider));
         }

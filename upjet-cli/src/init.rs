@@ -15,7 +15,10 @@ use upjet::{
 };
 use upjet_core::{Catalog, Hooks, Kind, Mode, Scope};
 
-use crate::{config::Plugins, from_crds};
+use crate::{
+    config::Plugins,
+    takeover::{self, Origin, Plugin},
+};
 
 const ADVICE: &str = "\
 # Delete the types that you do not need: each one costs two CRDs and two watches.
@@ -30,9 +33,15 @@ pub(crate) struct Arguments {
     /// The root of the API groups [default: the CRDs' own, or NAME.example.org]
     #[arg(long, value_name = "DOMAIN")]
     root_group: Option<String>,
+    /// Serve the kinds of the Go upjet provider whose checkout is in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "from_crds")]
+    from_source: Option<PathBuf>,
     /// Serve the CRDs of a Go upjet provider in this folder, as they are installed
     #[arg(long, value_name = "DIR")]
     from_crds: Option<PathBuf>,
+    /// With --from-crds, confirm references by the objects in this cluster
+    #[arg(long, value_name = "FILE", requires = "from_crds")]
+    kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     plugins: Plugins,
 }
@@ -59,21 +68,49 @@ struct Namer {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let plugin =
-        PluginSource::from(arguments.source.as_str()).open(&arguments.plugins.options())?;
+    let options = arguments.plugins.options();
+    let mirrored = |version: Option<String>| match version {
+        Some(version) => PluginSource::pinned(&arguments.source, version),
+        None => PluginSource::from(arguments.source.as_str()),
+    };
+    let mut version = arguments
+        .from_source
+        .as_deref()
+        .and_then(takeover::pinned_version);
+    let is_missing =
+        |version: &mut String| mirrored(Some(version.clone())).locate(&options).is_err();
+    if let Some(missing) = version.take_if(is_missing) {
+        eprintln!(
+            "warning: the Go provider is built on version {} of the plugin, which is not in --plugin-dir; \
+             the newest there is used",
+            missing.escape_debug()
+        );
+    }
+    let plugin = mirrored(version.clone()).open(&options)?;
     let schemas = plugin.schema(&Selection::everything()).await;
     plugin.shutdown().await;
     let schemas = schemas?;
-    if let Some(folder) = &arguments.from_crds {
-        return from_crds::print(
-            folder,
-            &arguments.source,
-            arguments.root_group,
-            &schemas.resources,
-        );
-    }
-    let text = render(arguments.source, arguments.root_group, &schemas)?;
-    Ok(program::print(&text)?)
+    let origin = match (
+        &arguments.from_source,
+        &arguments.from_crds,
+        &arguments.kubeconfig,
+    ) {
+        (Some(folder), ..) => Origin::Source(folder),
+        (_, Some(folder), None) => Origin::Crds(folder, None),
+        (_, Some(folder), Some(path)) => {
+            Origin::Crds(folder, Some(upjet_controller::connect(Some(path)).await?))
+        }
+        (None, None, _) => {
+            let text = render(arguments.source, arguments.root_group, &schemas)?;
+            return Ok(program::print(&text)?);
+        }
+    };
+    let plugin = Plugin {
+        source: arguments.source,
+        version,
+        schemas,
+    };
+    takeover::print(origin, &plugin, arguments.root_group).await
 }
 
 fn render(source: String, root_group: Option<String>, schemas: &ProviderSchema) -> Result<String> {

@@ -2,7 +2,6 @@
 
 mod apply;
 mod config;
-mod from_crds;
 mod generate;
 mod init;
 mod migrate;
@@ -10,6 +9,7 @@ mod new;
 mod package;
 mod preview;
 mod run;
+mod takeover;
 
 use std::process::ExitCode;
 

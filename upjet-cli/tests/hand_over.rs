@@ -28,10 +28,11 @@ fn start_go(cluster: &Cluster) -> Result<Process> {
     Ok(Process::spawn(command)?)
 }
 
-/// What `upjet init` makes of the Go provider's CRDs.
+/// What `upjet init` makes of the Go provider's source.
 fn inferred_definition() -> Result<Vec<u8>> {
     let mut init = Command::new(env!("CARGO_BIN_EXE_upjet"));
-    init.args("init --source upjet/peer --plugin-dir plugins --from-crds crds".split(' '));
+    init.args("init --source upjet/peer --plugin-dir plugins --from-source".split(' '));
+    init.arg(in_repository("benches/peer"));
     let output = init.current_dir(in_repository("target/peer")).output()?;
     assert!(
         output.status.success(),

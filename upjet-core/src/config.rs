@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use crate::{Block, DefinitionError, Mode, Result, Settings, json, layout::Layout};
+use crate::{Block, ConfigMapping, DefinitionError, Mode, Result, Settings, json, layout::Layout};
 
 /// What a provider's configs hold, and who may write them.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct ConfigRules {
     pub tenants: Option<TenantKeys>,
     /// The author's own fields.
     pub custom: Option<Arc<CustomConfig>>,
+    /// What a `provider.yaml` maps. It counts only without `custom`.
+    pub mapping: ConfigMapping,
 }
 
 /// The arguments of the provider block that a namespaced ProviderConfig may and must set.

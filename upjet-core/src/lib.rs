@@ -12,6 +12,7 @@
 
 mod api;
 mod config;
+mod config_mapping;
 mod digest;
 mod error;
 mod external;
@@ -59,3 +60,4 @@ pub use self::{
     },
     terraformed::{Lookup, Terraformed},
 };
+pub use config_mapping::{ArgumentSource, ConfigMapping, STANDARD_SOURCES};

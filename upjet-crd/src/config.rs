@@ -1,7 +1,9 @@
 //! The CRDs of provider configs and their usages.
 
-use serde_json::Value as Json;
-use upjet_core::{Catalog, Scope};
+use std::collections::BTreeSet;
+
+use serde_json::{Value as Json, json};
+use upjet_core::{Catalog, ConfigMapping, STANDARD_SOURCES, Scope, Shape, Type};
 
 use crate::{
     common,
@@ -109,20 +111,44 @@ fn config_spec(catalog: &Catalog, scope: Scope) -> Json {
         }
     };
     if spec["properties"]["credentials"].is_null() {
-        spec["properties"]["credentials"] = credentials();
+        let mapping = &catalog.config.mapping;
+        spec["properties"]["credentials"] = credentials(mapping);
+        if catalog.config.custom.is_none() {
+            add_mapped_fields(&mut spec, mapping, scope);
+            required.retain(|_| mapping.credentials_secret_field.is_none());
+        }
     }
     spec.requiring(required)
         .described("How the provider is configured.")
 }
 
-fn credentials() -> Json {
-    let sources = [
-        "None",
-        "Secret",
-        "InjectedIdentity",
-        "Environment",
-        "Filesystem",
-    ];
+fn add_mapped_fields(spec: &mut Json, mapping: &ConfigMapping, scope: Scope) {
+    if let Some(field) = &mapping.credentials_secret_field {
+        let about = "Short for credentials with the source Secret.";
+        spec["properties"][field] = common::secret_key(scope).described(about);
+    }
+    for (name, source) in &mapping.arguments {
+        let Some((field, argument)) = source.spec_field().zip(mapping.argument(name)) else {
+            continue;
+        };
+        let schema = match &argument.shape {
+            _ if source.secret_field.is_some() => common::secret_key(scope),
+            Shape::Value(Type::String) => typed("string"),
+            Shape::Value(Type::Number) => typed("number"),
+            Shape::Value(Type::Bool) => typed("boolean"),
+            _ => json!({"x-kubernetes-preserve-unknown-fields": true}),
+        };
+        let place = field.split('.').fold(&mut *spec, |object, name| {
+            object["type"] = "object".into();
+            &mut object["properties"][name]
+        });
+        *place = schema.described(&format!("Sets the provider's {name}."));
+    }
+}
+
+fn credentials(mapping: &ConfigMapping) -> Json {
+    let own: BTreeSet<_> = mapping.own_sources().collect();
+    let sources: Vec<_> = STANDARD_SOURCES.into_iter().chain(own).collect();
     object([
         (
             "source",

@@ -50,7 +50,15 @@ impl Fields {
             (Section::InitProvider, _) if member.identifier => Vec::new(),
             (_, Input::Plain) => vec![plain()],
             (_, Input::Secret { field, selects }) => {
-                vec![(field, self.secret(*selects).described(&description(member)))]
+                let secret = self.secret(*selects).described(&description(member));
+                let about = format!("Generates the value that {field} names, if it is missing.");
+                let switch = member.generate_when.as_deref();
+                let switch = switch.filter(|_| self.section == Section::ForProvider);
+                let switch = switch.map(|name| (name, typed("boolean").described(&about)));
+                [(field.as_str(), secret)]
+                    .into_iter()
+                    .chain(switch)
+                    .collect()
             }
             (_, Input::Reference(link)) => [plain()]
                 .into_iter()

@@ -405,8 +405,16 @@ impl NoForkClient {
             let compared = Box::pin(planner.compare_set_fields(wanted, late_init, seen)).await;
             seen.error = compared.err();
         } else {
-            match Box::pin(planner.compare(desired, wanted, late_init, seen)).await {
-                Ok(planned) => self.planned = Some(planned),
+            let comparing = async {
+                let (wanted, left_out) = planner.accepted(desired, wanted).await?;
+                let planned = planner.compare(desired, &wanted, late_init, seen).await?;
+                Result::Ok((planned, left_out))
+            };
+            match Box::pin(comparing).await {
+                Ok((planned, left_out)) => {
+                    self.planned = Some(planned);
+                    self.resource.left_out = left_out;
+                }
                 Err(error) => seen.error = Some(error),
             }
         }

@@ -12,6 +12,7 @@ mod config;
 mod data_source;
 mod describe;
 pub mod expression;
+mod leftovers;
 mod naming;
 mod own_client;
 mod planner;

@@ -16,7 +16,7 @@ impl Variables<'_> {
     pub(crate) fn get(&self, variable: &str) -> Option<String> {
         let metadata = &self.desired.object.metadata;
         match variable.split_once('.') {
-            None => self.name.map(str::to_owned),
+            None if variable == "external_name" => self.name.map(str::to_owned),
             Some(("metadata", "name")) => Some(metadata.name.clone()),
             Some(("metadata", "namespace")) => Some(metadata.namespace.clone().unwrap_or_default()),
             Some(("metadata", "uid")) => Some(metadata.uid.clone()),

@@ -10,6 +10,7 @@ use upjet_core::{
 
 use crate::{
     config::Wanted,
+    leftovers::Past,
     resource::{Resource, spec_fingerprints},
 };
 
@@ -48,8 +49,23 @@ impl Planner<'_> {
         })
     }
 
-    /// Plans the way to `config`, in which the `held` fields keep their observed values.
-    pub(crate) async fn plan_update(&self, mut config: Value, held: &[Pattern]) -> Result<Planned> {
+    /// Plans the way to `config`, in which the `held` fields keep their observed values. So do
+    /// those whose change the author's hook drops, or another update would carry it along.
+    pub(crate) async fn plan_update(&self, config: Value, held: &[Pattern]) -> Result<Planned> {
+        let (planned, dropped) = self.plan_as_given(config.clone(), held).await?;
+        if dropped.is_empty() || planned.changes.is_empty() {
+            return Ok(planned);
+        }
+        let held = [held, &dropped].concat();
+        Ok(Box::pin(self.plan_as_given(config, &held)).await?.0)
+    }
+
+    /// Also returns the arguments whose change the author's hook has dropped.
+    async fn plan_as_given(
+        &self,
+        mut config: Value,
+        held: &[Pattern],
+    ) -> Result<(Planned, Vec<Pattern>)> {
         let schema = &self.kind.schema;
         let block = schema.block();
         let prior = self.resource.state();
@@ -66,18 +82,61 @@ impl Planner<'_> {
         let mut changes = upjet_diff::changes(block, prior, &plan.planned.state);
         upjet_diff::filter(block, &mut changes, &config, held);
         let count = changes.len();
+        let is_argument = |path: &Path| {
+            let mut members = self.kind.layout.members_along(path);
+            members.all(|member| member.input != Input::None)
+        };
+        let asked = changes
+            .iter()
+            .filter(|it| it.to.is_known() && is_argument(&it.path));
+        let mut dropped: BTreeSet<_> = asked.map(|change| change.path.clone()).collect();
         self.hooks.custom_diff(&mut changes, prior, &config)?;
+        for change in &changes {
+            dropped.remove(&change.path);
+        }
         if changes.len() < count {
             upjet_diff::drop_consequences(block, &mut changes, &config);
         }
-        Ok(Planned {
+        let planned = Planned {
             plan,
             config,
             changes,
-        })
+        };
+        Ok((planned, dropped.into_iter().map(Pattern::from).collect()))
     }
 
-    /// Puts in `seen` what an update would change, and returns the plan of that update.
+    /// `wanted` as the provider accepts it, without the leftovers of Go upjet, and their names.
+    pub(crate) async fn accepted(
+        &self,
+        desired: &Desired,
+        wanted: &Wanted,
+    ) -> Result<(Wanted, BTreeSet<String>)> {
+        let past = Past {
+            spec: &spec_fingerprints(self.kind, desired),
+            applied: self.resource.applied(),
+            left_out: &self.resource.left_out,
+        };
+        let unset = past.unset_collections(&desired.object, &wanted.config);
+        let mut left_out: BTreeSet<_> = unset.iter().map(Path::to_string).collect();
+        let mut config = wanted.config.clone();
+        for path in &unset {
+            config.put(path, Value::Null);
+        }
+        while let Err(refusal) = self.validated(config.clone()).await {
+            let block = self.kind.schema.block();
+            let redundant =
+                past.redundant_argument(block, &config, self.resource.state(), &refusal);
+            let name = redundant.ok_or(refusal)?;
+            config.insert(name, Value::Null);
+            left_out.insert(name.into());
+        }
+        let held = wanted.held.iter().cloned();
+        let held = held.chain(unset.into_iter().map(Pattern::from)).collect();
+        Ok((Wanted { config, held }, left_out))
+    }
+
+    /// Puts in `seen` what an update would change, and returns the plan of that update. `wanted`
+    /// must be [accepted](Self::accepted).
     pub(crate) async fn compare(
         &self,
         desired: &Desired,
@@ -91,7 +150,6 @@ impl Planner<'_> {
         } else {
             &wanted.held
         };
-        self.validated(wanted.config.clone()).await?;
         let planned = self.plan_update(wanted.config.clone(), held).await?;
         let spec = spec_fingerprints(self.kind, desired);
         let applied = self.resource.applied();

@@ -1,5 +1,7 @@
 //! What a client knows of its resource, and the part of that which must be stored.
 
+use std::collections::BTreeSet;
+
 use upjet_core::{Checkpoint, Desired, Instance, Kind, Origin, Result, Stored, Value, json};
 use upjet_state::{Fingerprints, Record};
 
@@ -21,6 +23,8 @@ pub(crate) struct Resource {
     pub is_stand_in: bool,
     /// `instance` came from the provider's importer.
     pub is_imported: bool,
+    /// The [leftovers](crate::leftovers) of its spec.
+    pub left_out: BTreeSet<String>,
 }
 
 impl Resource {
@@ -40,6 +44,7 @@ impl Resource {
                 Some(record) => record.incomplete,
                 None => desired.origin == Origin::Interrupted,
             },
+            left_out: record.iter().flat_map(|it| it.left_out.clone()).collect(),
             record,
             is_stand_in: false,
             is_imported: false,
@@ -67,6 +72,7 @@ impl Resource {
         let state = self.state();
         let mut record = Record::new(&self.name, kind.schema.version(), &self.instance);
         record.incomplete = self.incomplete;
+        record.left_out.clone_from(&self.left_out);
         record.applied = if matches_spec {
             Some(spec_fingerprints(kind, desired))
         } else {

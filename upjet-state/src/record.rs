@@ -1,5 +1,7 @@
 //! What is stored about a Terraform resource.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -32,6 +34,9 @@ pub struct Record {
     /// The create never finished.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// The fields of the spec that the provider does not get, as Go upjet did not mean them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out: BTreeSet<String>,
     /// The whole state as Terraform's JSON, if it is kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<Json>,

@@ -12,6 +12,7 @@ const INLINE: &str = include_str!("fixtures/v1/inline.json");
 const POINTER: &str = include_str!("fixtures/v1/pointer.json");
 const SECRET: &str = include_str!("fixtures/v1/secret.json");
 const BOUND: &str = include_str!("fixtures/v1/bound.json");
+const LEFT_OUT: &str = include_str!("fixtures/v1/left-out.json");
 const PLACES: &str = include_str!("fixtures/v1/places.json");
 
 fn envelope(text: &str) -> Envelope {
@@ -43,6 +44,13 @@ fn an_annotation_opens_whole() {
 }
 
 #[test]
+fn the_fields_that_are_left_out_open_whole() {
+    let expected = ["ingress".into(), "subnets".into()];
+    assert_eq!(record(LEFT_OUT).left_out, expected.into());
+    assert!(record(INLINE).left_out.is_empty());
+}
+
+#[test]
 fn a_secret_opens_whole_under_its_annotations_token() {
     assert!(matches!(envelope(RESERVED).storage(), Storage::Reserved));
     assert!(matches!(envelope(POINTER).storage(), Storage::Secret));
@@ -65,7 +73,7 @@ fn what_is_written_today_is_the_fixture_byte_for_byte() {
     let reserved = envelope(RESERVED);
     assert_eq!(reserved.to_json(), RESERVED.trim_end());
     assert_eq!(reserved.pointing_to_secret().to_json(), POINTER.trim_end());
-    for fixture in [INLINE, SECRET] {
+    for fixture in [INLINE, SECRET, LEFT_OUT] {
         assert_eq!(
             reserved
                 .holding(&to_raw_value(&record(fixture)).unwrap())

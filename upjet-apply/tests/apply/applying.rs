@@ -5,8 +5,7 @@ use crate::{Rig, lines, maps, parse, widget};
 
 /// A Namespace, a CRD and an object that needs both, in the worst order.
 fn from_scratch(name: &str) -> String {
-    let crd =
-        crd_without_status().replace("test.example.org", &format!("{name}.example.org"));
+    let crd = crd_without_status().replace("test.example.org", &format!("{name}.example.org"));
     format!(
         "{{apiVersion: {name}.example.org/v1, kind: Widget, metadata: {{name: a, namespace: {name}-new}}}}\n---\n{crd}\
          ---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}-new}}}}\n"

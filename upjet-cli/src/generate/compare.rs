@@ -6,7 +6,7 @@ use upjet::{Error, Json, Result, program, yaml};
 use upjet_core::Catalog;
 use upjet_crd::{each_crd, incompatibilities};
 
-use crate::from_crds::FILE_LIMIT_MIB;
+use crate::takeover::FILE_LIMIT_MIB;
 
 /// Prints each change that breaks what the CRDs at `earlier` allowed, and fails if there is one.
 pub(super) fn run(catalog: &Catalog, earlier: &Path) -> Result<()> {

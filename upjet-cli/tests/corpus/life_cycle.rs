@@ -72,7 +72,11 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     )
     .await?;
     running::configure(cluster, &upstream.catalog.root_group, &proxy).await?;
-    let provider = Running::start(&upstream.definition, &options)?;
+    let start_provider = || {
+        let definition = upstream::provider(&upstream.definition, &options)?;
+        Running::start(definition, &options)
+    };
+    let provider = start_provider()?;
 
     let mut objects = Vec::new();
     for manifest in &manifests {
@@ -100,7 +104,7 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
     let theirs = proxy.mark();
     provider.polls(&objects, 2).await?;
     provider.stop().await?;
-    let provider = Running::start(&upstream.definition, &options)?;
+    let provider = start_provider()?;
     provider.polls(&objects, 2).await?;
     assert!(
         proxy.calls_since(theirs).len() >= 3 * objects.len(),
@@ -115,7 +119,7 @@ async fn upstreams_examples_are_created_left_alone_and_deleted() -> Result {
             .patch(object, json!({"metadata": {"annotations": {STATE: null}}}))
             .await?;
     }
-    let provider = Running::start(&upstream.definition, &options)?;
+    let provider = start_provider()?;
     all(cluster, &objects, "adopted", |it| {
         is_settled(it) && it["metadata"]["annotations"][STATE].is_string()
     })

@@ -1,4 +1,4 @@
-//! `upjet init --from-crds` and the example AWS provider, against the real plugin.
+//! `upjet init` on Go providers, and the example AWS provider, against the real plugin.
 //!
 //! Most tests need a checkout of provider-upjet-aws, whose path they take from
 //! `UPJET_UPSTREAM_AWS`. They run only with `--include-ignored`.
@@ -6,10 +6,10 @@
 mod examples;
 mod life_cycle;
 mod own_crds;
-
 mod running;
 mod shapes;
 mod upstream;
+mod whole;
 
 use upjet_core::Mode;
 
@@ -34,22 +34,11 @@ async fn kinds_map_to_their_types() -> Result {
             .find(|kind| kind.group == row[0] && kind.name == row[1]);
         match kind.map(|kind| (kind.mode, kind.type_name())) {
             Some(found) if found == (Mode::Resource, row[2]) => right += 1,
-            Some((_, wrong)) => {
-                assert!(
-                    upstream
-                        .report
-                        .contains(&format!("the type {wrong} may be wrong")),
-                    "{row:?} is {wrong}"
-                );
-            }
+            Some((_, wrong)) => panic!("{row:?} is {wrong}"),
             None => println!("not mapped: {row:?}"),
         }
     }
-    let doubts = upstream.report.matches("may be wrong").count();
-    println!(
-        "{right} of {} kinds have the right type; {doubts} carry a warning",
-        rows.len()
-    );
+    println!("{right} of {} kinds have the right type", rows.len());
     assert!(right > 0 && right * 100 >= rows.len() * 99);
     Ok(())
 }

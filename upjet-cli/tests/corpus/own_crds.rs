@@ -69,7 +69,9 @@ async fn a_resource_of_uncertain_identity_is_not_created_while_it_may_exist() ->
     std::fs::write(dir.path().join("crds.yaml"), &crds)?;
     cluster.apply(&crds).await?;
     running::configure(cluster, "own.example.org", &proxy).await?;
-    let provider = Running::start(&upstream::init(dir.path()).await?.0, &options)?;
+    // Without the example's table of external names, which would make them certain.
+    let inferred = Definition::from_yaml(&upstream::init("--from-crds", dir.path()).await?)?;
+    let provider = Running::start(provider_aws::with_configs(inferred), &options)?;
 
     signs_of_an_earlier_resource_stop_a_create(cluster, &proxy).await?;
     a_refused_read_stops_a_create_and_a_malformed_id_does_not(cluster, &proxy).await?;

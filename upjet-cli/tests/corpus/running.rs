@@ -16,8 +16,7 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn start(definition: &str, options: &Options) -> Result<Self> {
-        let definition = provider_aws::with_configs(Definition::from_yaml(definition)?);
+    pub(crate) fn start(definition: Definition, options: &Options) -> Result<Self> {
         let definition = provider_aws::with_default_tags(definition);
         let metrics = format!("127.0.0.1:{}", free_port()?);
         let metrics_url = format!("http://{metrics}/metrics");

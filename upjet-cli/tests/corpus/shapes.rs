@@ -108,6 +108,13 @@ fn difference(
     })
 }
 
+/// The comments above the settings of a type.
+fn notes_on(definition: &str, type_name: &str) -> String {
+    let above = definition.split(&format!("\n  {type_name}:")).next();
+    let lines = above.unwrap_or_default().lines().rev();
+    lines.take_while(|line| line.contains("# Check:")).collect()
+}
+
 #[tokio::test]
 #[ignore = "needs a checkout of provider-upjet-aws in UPJET_UPSTREAM_AWS"]
 async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result {
@@ -122,12 +129,7 @@ async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result
             .iter()
             .find(|crd| crd["metadata"]["name"] == *name)
             .ok_or(format!("no {name}"))?;
-        let prefix = format!("check: {}.{}.", kind.plural, kind.group);
-        let notes: String = upstream
-            .report
-            .lines()
-            .filter(|line| line.starts_with(&prefix))
-            .collect();
+        let notes = notes_on(&upstream.definition, kind.type_name());
         for key in ["group", "scope", "names"] {
             assert_eq!(ours["spec"][key], theirs["spec"][key], "{name}");
         }

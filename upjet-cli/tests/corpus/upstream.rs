@@ -20,8 +20,6 @@ pub(crate) struct Upstream {
     pub crds: Vec<Json>,
     /// The `provider.yaml`.
     pub definition: String,
-    /// What `init` wrote on stderr.
-    pub report: String,
     pub catalog: Catalog,
 }
 
@@ -36,10 +34,13 @@ pub(crate) async fn get() -> Result<&'static Upstream> {
 
 async fn load(path: PathBuf) -> Result<Upstream> {
     let folder = path.join("package/crds");
-    let (definition, report) = init(&folder).await?;
-    let resolved = provider_aws::with_configs(Definition::from_yaml(&definition)?)
-        .resolve(&options().await?)
-        .await?;
+    let definition = if path.join("apis").exists() {
+        init("--from-source", &path).await?
+    } else {
+        confirmed(&init("--from-crds", &folder).await?)
+    };
+    let options = options().await?;
+    let resolved = provider(&definition, &options)?.resolve(&options).await?;
     resolved.shutdown().await;
     let crds = files(&folder)?
         .iter()
@@ -50,21 +51,33 @@ async fn load(path: PathBuf) -> Result<Upstream> {
         path,
         crds,
         definition,
-        report,
         catalog: resolved.catalog().clone(),
     })
 }
 
-/// The stdout and stderr of `upjet init --from-crds`.
-pub(crate) async fn init(folder: &Path) -> Result<(String, String)> {
+/// `definition` after a user has confirmed every guess in it.
+fn confirmed(definition: &str) -> String {
+    let uncommented = definition.replace("\n#  ", "\n  ");
+    uncommented.replace("unconfirmed: true", "unconfirmed: false")
+}
+
+/// The example provider for the kinds of `definition`.
+pub(crate) fn provider(definition: &str, options: &Options) -> Result<Definition> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, definition)?;
+    Ok(provider_aws::from_file(file.path(), options)?)
+}
+
+/// What `upjet init` prints with `flag`, which names `folder`.
+pub(crate) async fn init(flag: &str, folder: &Path) -> Result<String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_upjet"));
     command
         .args(["init", "--source", "hashicorp/aws", "--plugin-dir"])
         .arg(plugin_dir(Group::Aws).await?);
-    let output = command.arg("--from-crds").arg(folder).output()?;
+    let output = command.arg(flag).arg(folder).output()?;
     let report = String::from_utf8(output.stderr)?;
     assert!(output.status.success(), "{report}");
-    Ok((String::from_utf8(output.stdout)?, report))
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 pub(crate) async fn options() -> Result<Options> {

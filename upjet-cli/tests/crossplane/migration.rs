@@ -94,7 +94,10 @@ async fn a_go_package_is_stopped_replaced_and_rolled_back() -> Result {
     project.write("crds/all.yaml", &list.to_string())?;
     std::os::unix::fs::symlink(peer.join("plugins"), project.dir.path().join("plugins"))?;
     let mut init = project.upjet("init --from-crds crds --source upjet/peer --plugin-dir plugins");
-    project.write("provider.yaml", &String::from_utf8(init.output()?.stdout)?)?;
+    init.arg("--kubeconfig").arg(cluster.kubeconfig());
+    let definition = String::from_utf8(init.output()?.stdout)?;
+    assert!(definition.contains("network_id") && !definition.contains("unconfirmed"));
+    project.write("provider.yaml", &definition)?;
     let report = project
         .run("check --plugin-dir plugins --detailed-exitcode")
         .await?;

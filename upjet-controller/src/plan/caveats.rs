@@ -107,7 +107,7 @@ impl Search<'_> {
     fn empty(&mut self, path: &str) {
         self.note(
             path,
-            "Go upjet takes an empty collection as unset; here it asks for no items",
+            "Go upjet takes an empty collection as unset; in an object that it never managed, it asks for no items",
         );
     }
 

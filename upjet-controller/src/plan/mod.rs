@@ -6,6 +6,7 @@ mod import;
 mod overlay;
 mod preview;
 mod quoting;
+mod unserved;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -97,6 +98,7 @@ impl Previewer {
             ));
         }
         previews.extend(unchecked);
+        previews.extend(unserved::previews(&self.client, kinds).await?);
         Ok(previews)
     }
 

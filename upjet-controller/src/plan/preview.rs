@@ -231,6 +231,9 @@ impl<'a> DryRun<'a> {
         } else {
             preview.fields = differences(kind, observer.client.desired(), &observed.seen);
         }
+        if let Found::Resource(_) = assessment.facts.found {
+            preview.add_caveats(self.lost_keys(&prechecked.spec, &observed.seen).await);
+        }
         for warning in observer.client.take_warnings() {
             let text = warning_text(kind, &warning);
             let configs = &self.controller.cluster.configs;
@@ -252,6 +255,39 @@ impl<'a> DryRun<'a> {
                 .push(failure.error.render(|path| field_name(kind, path)));
         }
         Ok(())
+    }
+
+    /// A note if the connection Secret has keys that this provider would never write again.
+    async fn lost_keys(&self, spec: &Spec, seen: &Observation) -> Vec<String> {
+        let Some(named) = &spec.write_connection_secret_to_ref else {
+            return Vec::new();
+        };
+        let namespace = self.object.namespace().unwrap_or(&named.namespace);
+        let secrets = &self.controller.cluster.secrets;
+        let secret = match secrets
+            .get(&self.subscriptions, namespace, &named.name)
+            .await
+        {
+            Ok(Some(secret)) => secret,
+            Ok(None) => return Vec::new(),
+            Err(error) => return vec![format!("cannot check the connection Secret: {error}")],
+        };
+        let declared = &self.object.kind().kind.settings.connection_details;
+        let is_kept = |key: &&str| {
+            key.starts_with("attribute.")
+                || declared.contains_key(*key)
+                || seen.connection_details.expose(key).is_some()
+        };
+        let keys = secret.data.expose_all().map(|(key, _)| key);
+        let lost: Vec<_> = keys.filter(|key| !is_kept(key)).collect();
+        if lost.is_empty() {
+            return Vec::new();
+        }
+        vec![format!(
+            "the connection Secret's {} would go stale, and be missing for a new object; \
+             give `connectionDetails`",
+            lost.join(", ")
+        )]
     }
 
     async fn connect(

@@ -22,6 +22,7 @@ mod learnt;
 pub(crate) mod object;
 pub(crate) mod observer;
 mod operation;
+mod passwords;
 mod recorder;
 mod reporter;
 mod results;
@@ -34,7 +35,7 @@ use futures::{FutureExt, future::join_all};
 use tracing::Instrument;
 use upjet_core::{
     Credentials, Error, Warning,
-    managed::{Policies, Spec, annotation},
+    managed::{Action, Policies, Spec, annotation},
 };
 use upjet_state::OperationTracker;
 
@@ -441,6 +442,15 @@ impl Reconcile<'_, '_> {
                 self.subscriptions,
             ))
             .await?;
+        }
+
+        let may_generate = kind.layout.has_secrets && policies.allow(Action::Create);
+        if may_generate && !self.object.get().is_deleting() {
+            let secrets = &cluster.secrets;
+            let generating = passwords::generate(self.object, &spec, secrets, self.subscriptions);
+            Box::pin(generating)
+                .await
+                .map_err(|error| Stage::Initialize.failed(error))?;
         }
 
         let context = ConnectContext {

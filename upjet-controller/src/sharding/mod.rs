@@ -45,6 +45,7 @@ pub(crate) struct Elector {
     shard_lease: String,
     provider_expiry: Expiries,
     shard_expiries: Expiries,
+    family_expiries: Expiries,
     /// The last thing said about why this replica is not working, which is not repeated.
     obstacle: String,
     faults: Faults,
@@ -78,6 +79,7 @@ impl Elector {
             provider_lease,
             provider_expiry: Expiries::default(),
             shard_expiries: Expiries::default(),
+            family_expiries: Expiries::default(),
             obstacle: String::new(),
             faults,
             controller,
@@ -129,6 +131,9 @@ impl Elector {
 
     async fn round(&mut self, leaving: bool) -> Result<Pace, ApiError> {
         let until = Instant::now() + self.timing.renew_deadline();
+        if self.assignment.grant().is_none() && self.family_is_at_work().await? {
+            return Ok(Pace::Usual);
+        }
         let (share, pace) = if self.controller.options.sharding {
             self.claim(leaving).await?
         } else {
@@ -137,6 +142,35 @@ impl Elector {
         let holds = self.hold_provider_lease().await?;
         self.install(holds.then_some(Grant { share, until }));
         Ok(pace)
+    }
+
+    /// Whether a pod of a Go provider family holds its Lease. Such a family has one for each API
+    /// group, under the family's name and the group's.
+    async fn family_is_at_work(&mut self) -> Result<bool, ApiError> {
+        let asked = Instant::now();
+        let mut leases = self.api.list(&ListParams::default()).await?.items;
+        let kinds = &self.controller.kinds.catalog().kinds;
+        leases.retain(|lease| {
+            let name = lease.name_any();
+            let member = name
+                .strip_prefix(&self.provider_lease)
+                .and_then(|it| it.strip_prefix('-'));
+            member.is_some_and(|it| it == "monolith" || kinds.iter().any(|kind| kind.group == it))
+        });
+        self.family_expiries.observe(&leases, Instant::now());
+        let is_held = |lease: &&Lease| !self.family_expiries.may_take(lease, "", asked);
+        let Some(held) = leases.iter().find(is_held) else {
+            return Ok(false);
+        };
+        if self.note_obstacle(&held.name_any()) {
+            let holder = lease::holder(held);
+            tracing::info!(
+                lease = held.name_any(),
+                holder,
+                "standing by for a pod of the family"
+            );
+        }
+        Ok(true)
     }
 
     /// Whether this replica holds the provider's Lease, having taken or renewed it just now.

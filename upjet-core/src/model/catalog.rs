@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{ConfigRules, DefinitionError, Kind, Mode, names::is_dns_name, settings::Reference};
+use crate::{
+    ConfigRules, DefinitionError, Kind, Mode, layout::Input, names::is_dns_name,
+    settings::Reference,
+};
 
 /// Where a kind's objects live. Every kind is served in both scopes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -142,7 +145,7 @@ impl Catalog {
                 && !target
                     .layout
                     .member(attribute)
-                    .is_some_and(|member| member.is_observed())
+                    .is_some_and(|member| member.is_observed() || member.input == Input::Plain)
             {
                 return Err(fail(&format!(
                     "the status of {} has no `{attribute}`",

@@ -176,6 +176,12 @@ pub struct Reference {
     /// The target's attribute to take; by default its external name.
     #[serde(skip_serializing_if = "is_default")]
     pub attribute: Option<String>,
+    /// What to make of that, which is `.value` in the template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub format: Option<Template>,
+    /// The attribute is a guess. An object that needs the reference fails until this is removed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
     /// The name of the `...Ref` or `...Refs` field.
     #[serde(skip_serializing_if = "is_default")]
     pub ref_field: Option<String>,

@@ -14,7 +14,9 @@ const ROOTS: [&str; 4] = ["parameters.", "setup.configuration.", "metadata.", "s
 ///
 /// The variables are `.external_name`, `.parameters.<argument>`,
 /// `.setup.configuration.<provider argument>`, `.metadata.name`, `.metadata.namespace`,
-/// `.metadata.uid` and `.state.<attribute>`. Each may be piped through `ToLower` or `ToUpper`.
+/// `.metadata.uid`, `.state.<attribute>` and, in the format of a reference, `.value`. `or .a .b` is
+/// the first that has a value. Each may be piped through `ToLower`, `ToUpper`, `TrimPrefix "text"`
+/// or `AfterLast "text"`.
 /// `{{ "text" }}` stands for that text, which is how to write two braces.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -26,13 +28,19 @@ pub struct Template {
 #[derive(Clone, PartialEq)]
 enum Part {
     Text(String),
-    Variable { name: String, case: Option<Case> },
+    Variable {
+        /// The first that has a value counts.
+        names: Vec<String>,
+        function: Option<Function>,
+    },
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Case {
-    Lower,
-    Upper,
+#[derive(Clone, PartialEq)]
+enum Function {
+    ToLower,
+    ToUpper,
+    TrimPrefix(String),
+    AfterLast(String),
 }
 
 /// Why text is not a template.
@@ -49,15 +57,25 @@ pub enum TemplateError {
     )]
     Variable(String),
     /// A variable is piped through a function that does not exist.
-    #[error("`{0}` is not a function; use ToLower or ToUpper")]
+    #[error("`{0}` is not a function; use ToLower, ToUpper, TrimPrefix or AfterLast")]
     Function(String),
 }
 
 impl Template {
     /// The variables, without their leading dot.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.choices().flatten().map(String::as_str)
+    }
+
+    /// The variables that have no other to stand in for them.
+    pub(crate) fn needed_variables(&self) -> impl Iterator<Item = &str> {
+        let needed = self.choices().filter(|choice| choice.len() == 1);
+        needed.flatten().map(String::as_str)
+    }
+
+    fn choices(&self) -> impl Iterator<Item = &[String]> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Variable { name, .. } => Some(name.as_str()),
+            Part::Variable { names, .. } => Some(&names[..]),
             Part::Text(_) => None,
         })
     }
@@ -100,7 +118,7 @@ impl Template {
         value_of: &dyn Fn(&str) -> Option<String>,
     ) -> Option<String> {
         let at = self.parts.iter().position(
-            |part| matches!(part, Part::Variable { name, .. } if name == EXTERNAL_NAME),
+            |part| matches!(part, Part::Variable { names, .. } if names == &[EXTERNAL_NAME]),
         )?;
         let mut rest = id;
         // Whether the previous part was a variable without a value, whose length is not known.
@@ -136,29 +154,55 @@ impl Part {
             Some((variable, function)) => (variable.trim(), Some(function.trim())),
             None => (action.trim(), None),
         };
-        let name = match variable.strip_prefix('.') {
-            Some(name) if is_variable(name) => name.to_owned(),
-            _ => return Err(TemplateError::Variable(variable.to_owned())),
+        let words: Vec<_> = match variable.strip_prefix("or ") {
+            Some(choices) => choices.split_whitespace().collect(),
+            None => vec![variable],
         };
-        let case = match function {
-            None => None,
-            Some("ToLower") => Some(Case::Lower),
-            Some("ToUpper") => Some(Case::Upper),
-            Some(other) => return Err(TemplateError::Function(other.to_owned())),
+        let name = |word: &str| match word.strip_prefix('.') {
+            Some(name) if is_variable(name) => Ok(name.to_owned()),
+            _ => Err(TemplateError::Variable(word.to_owned())),
         };
-        Ok(Self::Variable { name, case })
+        Ok(Self::Variable {
+            names: words.into_iter().map(name).collect::<Result<_, _>>()?,
+            function: function.map(Function::parse).transpose()?,
+        })
     }
 
     /// The part's text, or the name of the variable that has none.
     fn text(&self, value_of: &dyn Fn(&str) -> Option<String>) -> Result<String, &str> {
         match self {
             Self::Text(text) => Ok(text.clone()),
-            Self::Variable { name, case } => {
-                value_of(name).ok_or(name.as_str()).map(|value| match case {
+            Self::Variable { names, function } => {
+                let value = names.iter().find_map(|name| value_of(name));
+                let value = value.ok_or(names.first().map_or("", String::as_str))?;
+                Ok(match function {
+                    Some(function) => function.apply(&value),
                     None => value,
-                    Some(Case::Lower) => value.to_lowercase(),
-                    Some(Case::Upper) => value.to_uppercase(),
                 })
+            }
+        }
+    }
+}
+
+impl Function {
+    fn parse(call: &str) -> Result<Self, TemplateError> {
+        let (name, argument) = call.split_once(' ').unwrap_or((call, ""));
+        match (name, serde_json::from_str(argument)) {
+            ("ToLower", _) if argument.is_empty() => Ok(Self::ToLower),
+            ("ToUpper", _) if argument.is_empty() => Ok(Self::ToUpper),
+            ("TrimPrefix", Ok(prefix)) => Ok(Self::TrimPrefix(prefix)),
+            ("AfterLast", Ok(separator)) => Ok(Self::AfterLast(separator)),
+            _ => Err(TemplateError::Function(call.to_owned())),
+        }
+    }
+
+    fn apply(&self, text: &str) -> String {
+        match self {
+            Self::ToLower => text.to_lowercase(),
+            Self::ToUpper => text.to_uppercase(),
+            Self::TrimPrefix(prefix) => text.strip_prefix(prefix).unwrap_or(text).into(),
+            Self::AfterLast(separator) => {
+                text.rsplit_once(separator).map_or(text, |it| it.1).into()
             }
         }
     }
@@ -167,7 +211,8 @@ impl Part {
 fn is_variable(name: &str) -> bool {
     let is_word =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let has_root = name == EXTERNAL_NAME || ROOTS.iter().any(|root| name.starts_with(root));
+    let has_root =
+        [EXTERNAL_NAME, "value"].contains(&name) || ROOTS.iter().any(|root| name.starts_with(root));
     has_root && name.split('.').all(is_word)
 }
 

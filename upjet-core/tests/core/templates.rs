@@ -62,3 +62,29 @@ fn a_bad_template_says_what_is_wrong() {
         assert!(error.contains(problem), "{error}");
     }
 }
+
+#[test]
+fn functions_cut_a_value_and_or_takes_the_first_there_is() {
+    for (source, expected) in [
+        (r#"{{ .external_name | TrimPrefix "a/" }}"#, "b"),
+        (r#"{{ .external_name | TrimPrefix "b" }}"#, "a/b"),
+        (r#"{{ .parameters.role | AfterLast "/" }}"#, "min"),
+        (r#"{{ .parameters.role | AfterLast ":" }}"#, "Ad/min"),
+        (
+            "{{ or .state.x .parameters.role .external_name }}",
+            "Ad/min",
+        ),
+    ] {
+        assert_eq!(template(source).render(&value_of).unwrap(), expected);
+    }
+    assert!(
+        template("{{ or .state.x .state.y }}")
+            .render(&value_of)
+            .is_err()
+    );
+    assert!(
+        "{{ .external_name | AfterLast }}"
+            .parse::<Template>()
+            .is_err()
+    );
+}

@@ -123,6 +123,15 @@ async fn an_rds_cluster_has_its_keys_and_is_not_downgraded(world: &World) -> Res
         .cluster
         .wait_until(&database, "Synced", is_settled)
         .await?;
+
+    // Nor does another update carry it along.
+    let longer = json!({"spec": {"forProvider": {"backupRetentionPeriod": 9}}});
+    world.cluster.patch(&database, longer).await?;
+    eventually("the update", || async {
+        let is_it = |call: &Call| call.body.contains("BackupRetentionPeriod=9");
+        world.calls().into_iter().find(is_it).ok_or("not sent")
+    })
+    .await?;
     let downgrades = |call: &&Call| call.body.contains("EngineVersion=15.4");
     assert_eq!(world.calls().iter().find(downgrades), None);
     Ok(())

@@ -193,3 +193,100 @@ async fn aws_objects_that_go_left_cause_no_write_and_no_second_resource() -> Res
     assert!(annotation(&rig.settled(&vpc).await?, EXTERNAL_NAME).starts_with("vpc-"));
     Ok(())
 }
+
+const NETWORK_KINDS: &str = "
+resources:
+  aws_lb: {group: elbv2, kind: LB}
+  aws_security_group: {group: ec2, kind: SecurityGroup}
+";
+
+/// Makes a VPC, and in it a security group with one rule and two subnets. Returns their IDs.
+async fn network(moto: &Moto) -> Result<(String, String, Vec<String>)> {
+    let create = async |action: &str, id: &str, parameters: &[(&str, &str)]| {
+        let answer = moto.query("ec2", action, parameters).await?;
+        Result::<String>::Ok(element(&answer, id).into())
+    };
+    let vpc = create("CreateVpc", "vpcId", &[("CidrBlock", "10.9.0.0/16")]).await?;
+    let mut subnets = Vec::new();
+    for (block, zone) in [("10.9.1.0/24", "us-east-1a"), ("10.9.2.0/24", "us-east-1b")] {
+        let parameters = [
+            ("VpcId", &*vpc),
+            ("CidrBlock", block),
+            ("AvailabilityZone", zone),
+        ];
+        subnets.push(create("CreateSubnet", "subnetId", &parameters).await?);
+    }
+    let parameters = [
+        ("VpcId", &*vpc),
+        ("GroupName", "inherited"),
+        ("GroupDescription", "web"),
+    ];
+    let group = create("CreateSecurityGroup", "groupId", &parameters).await?;
+    let rule = [
+        ("GroupId", &*group),
+        ("IpPermissions.1.IpProtocol", "tcp"),
+        ("IpPermissions.1.FromPort", "443"),
+        ("IpPermissions.1.ToPort", "443"),
+        ("IpPermissions.1.IpRanges.1.CidrIp", "10.0.0.0/8"),
+    ];
+    moto.query("ec2", "AuthorizeSecurityGroupIngress", &rule)
+        .await?;
+    Ok((vpc, group, subnets))
+}
+
+#[tokio::test]
+async fn rival_arguments_and_empty_lists_that_go_left_cause_no_write() -> Result {
+    let moto = Moto::shared().await?;
+    let proxy = Proxy::start(moto).await?;
+    let mut rig = provider("aws", NETWORK_KINDS)
+        .credentials(proxy.provider_config())
+        .poll("2s")
+        .start()
+        .await?;
+    rig.stop(Signal::Term).await?;
+    let (vpc, group_id, subnets) = network(moto).await?;
+    let parameters = [
+        ("Version", "2015-12-01"),
+        ("Name", "inherited"),
+        ("Subnets.member.1", &subnets[0]),
+        ("Subnets.member.2", &subnets[1]),
+        ("SecurityGroups.member.1", &group_id),
+    ];
+    let made = moto
+        .query("elasticloadbalancing", "CreateLoadBalancer", &parameters)
+        .await?;
+    let arn = element(&made, "LoadBalancerArn");
+
+    let mapping: Vec<_> = subnets.iter().map(|id| json!({"subnetId": id})).collect();
+    let spec = json!({"name": "inherited", "subnets": subnets, "subnetMapping": mapping});
+    let balancer = rig.manifest("elbv2/LB", "inherited", json!({"forProvider": spec}));
+    let balancer = go::created(&rig, &balancer, arn, json!({"id": arn})).await?;
+    let spec = json!({"name": "inherited", "description": "web", "vpcId": vpc, "ingress": []});
+    let group = rig.manifest("ec2/SecurityGroup", "web", json!({"forProvider": spec}));
+    let group = go::created(&rig, &group, &group_id, json!({"id": group_id})).await?;
+
+    let mark = proxy.mark();
+    rig.resume().await?;
+    for before in [&balancer, &group] {
+        rig.settled(before).await?;
+    }
+    rig.assert_silence(&[&balancer, &group]).await?;
+    assert_eq!(proxy.writes_since(mark), []);
+
+    // Another update does not carry the empty list along.
+    let tagged = rig.edit(&group, json!({"tags": {"team": "web"}})).await?;
+    let tagged = rig.settled(&rig.reconcile(&tagged).await?).await?;
+    let status = &tagged["status"]["atProvider"];
+    assert_eq!(
+        (&status["tags"]["team"], &status["ingress"][0]["toPort"]),
+        (&json!("web"), &json!(443))
+    );
+
+    // A list that the user empties now means what it says.
+    let listed = rig.edit(&group, json!({"ingress": status["ingress"]}));
+    rig.settled(&listed.await?).await?;
+    let emptied = rig.edit(&group, json!({"ingress": []})).await?;
+    let emptied = rig.settled(&emptied).await?;
+    assert_eq!(emptied["status"]["atProvider"]["ingress"][0], Value::Null);
+    Ok(())
+}

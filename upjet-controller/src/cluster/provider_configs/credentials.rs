@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tokio::io::AsyncReadExt;
 use upjet_core::{
-    ConfigRules, Credentials, Digest, Error, Result, TenantKeys, Value,
+    ArgumentSource, ConfigMapping, ConfigRules, Credentials, Digest, Error, Result, TenantKeys,
+    Value,
     layout::{self, SecretRef},
 };
 
@@ -22,10 +23,7 @@ use crate::{
 
 /// As much as a Secret can hold.
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// The fields of a plain provider config. Go's may have the last, which changes neither
-/// identity nor target.
-const PLAIN_FIELDS: [&str; 3] = ["configuration", "credentials", "reconciliationPolicy"];
-const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
+const OTHER_FORM: &str = "see `providerConfig` in provider.yaml for configs of another form";
 
 #[derive(Deserialize)]
 #[serde(tag = "source")]
@@ -77,7 +75,9 @@ impl CredentialsResolver<'_> {
 
     async fn credentials_of(&self, config: &ProviderConfig) -> Result<Arc<Credentials>> {
         let rules = self.configs.rules();
-        let source = source(rules, &config.spec["credentials"])
+        let given = rules.mapping.credentials_of(&config.spec);
+        let source_name = given["source"].as_str().unwrap_or_default();
+        let source = source(rules, &given)
             .map_err(|error| Error::new(format!("spec.credentials: {error}")))?;
         let tenant_keys = if self.key.kind == ConfigKind::Tenant && !self.configs.trusts_tenants {
             Some(tenant_keys(rules, &source)?)
@@ -87,11 +87,28 @@ impl CredentialsResolver<'_> {
         let uses_pod_identity = matches!(source, Source::InjectedIdentity);
         let content = self.read(source).await?;
         let fields = self.custom_fields(&config.spec).await?;
+        let mut mapped = Vec::new();
+        if rules.custom.is_none() {
+            rules.mapping.check_fields(&config.spec, source_name)?;
+            for (name, argument) in rules.mapping.arguments_for(source_name) {
+                if tenant_keys.is_some() && argument.reads_the_pod() {
+                    return Err(Error::new(format!(
+                        "refused: a namespaced ProviderConfig may not take `{name}` from the pod"
+                    )));
+                }
+                let value = self
+                    .argument(argument, &config.spec, content.as_deref())
+                    .await;
+                let value = value.map_err(|error| Error::new(format!("`{name}`: {error}")))?;
+                mapped.extend(value.map(|value| (name, argument, value)));
+            }
+        }
         let inputs = Digest::of((
             &config.metadata.uid,
             config.metadata.generation,
             &content,
             &fields,
+            mapped.iter().map(|(.., value)| value).collect::<Vec<_>>(),
         ));
         if let Some(credentials) = self.configs.cached_credentials(self.key, inputs) {
             return Ok(credentials);
@@ -99,12 +116,15 @@ impl CredentialsResolver<'_> {
 
         let block = match &rules.custom {
             Some(custom) => custom.provider_block(&fields, content.as_deref())?,
-            None => provider_block(&config.spec, content.as_deref())?,
+            None => provider_block(&rules.mapping, &config.spec, content.as_deref(), &mapped)?,
         };
         if let Some(keys) = tenant_keys {
             check_tenant_block(keys, &block)?;
         }
-        let public = config.spec["configuration"].clone();
+        let mut public = config.spec["configuration"].clone();
+        for (name, _, value) in mapped.iter().filter(|(_, it, _)| it.field.is_some()) {
+            rules.mapping.put(&mut public, name, value.clone())?;
+        }
         let mut credentials = Credentials::new(block).with_public(public);
         if uses_pod_identity {
             credentials = credentials.with_pod_identity();
@@ -116,6 +136,42 @@ impl CredentialsResolver<'_> {
         self.configs
             .cache_credentials(self.key, inputs, &credentials);
         Ok(credentials)
+    }
+
+    /// The value of a mapped argument. `content` is what the credential source holds.
+    async fn argument(
+        &self,
+        argument: &ArgumentSource,
+        spec: &Json,
+        content: Option<&[u8]>,
+    ) -> Result<Option<Json>> {
+        let given = argument.value_in(spec);
+        let bytes = if argument.field.is_some() {
+            return Ok(given.or(argument.default.as_ref()).cloned());
+        } else if let Some(secret) = given {
+            Some(self.read_secret(SecretRef::deserialize(secret)?).await?)
+        } else if let Some(path) = argument.file.clone() {
+            self.read(Source::Filesystem { fs: File { path } }).await?
+        } else if let Some(name) = argument.env.clone() {
+            match self
+                .read(Source::Environment {
+                    env: Variable { name },
+                })
+                .await
+            {
+                Err(_) if argument.default.is_some() => None,
+                read => read?,
+            }
+        } else {
+            content.filter(|_| argument.credentials).map(<[u8]>::to_vec)
+        };
+        let Some(bytes) = bytes else {
+            return Ok(argument.default.clone());
+        };
+        let text = str::from_utf8(&bytes).map_err(|_| Error::new("the value is not UTF-8"))?;
+        // Editors and `echo` add these, and no token or key has them.
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(Some(text.trim_end_matches(['\r', '\n']).into()))
     }
 
     async fn read(&self, source: Source) -> Result<Option<Vec<u8>>> {
@@ -200,6 +256,23 @@ impl CredentialsResolver<'_> {
 fn source(rules: &ConfigRules, given: &Json) -> Result<Source> {
     match &rules.custom {
         Some(custom) => Ok(Source::deserialize(custom.credential_source(given)?)?),
+        None if rules
+            .mapping
+            .own_sources()
+            .any(|own| given["source"] == own) =>
+        {
+            let source = given["source"].as_str().unwrap_or_default();
+            if rules
+                .mapping
+                .arguments_for(source)
+                .any(|(_, it)| it.credentials)
+            {
+                let secret = SecretRef::deserialize(&given["secretRef"])?;
+                Ok(Source::Secret { secret })
+            } else {
+                Ok(Source::None)
+            }
+        }
         None => {
             Source::deserialize(given).map_err(|error| Error::new(format!("{error}; {OTHER_FORM}")))
         }
@@ -224,25 +297,23 @@ async fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
     }
 }
 
-fn provider_block(spec: &Json, content: Option<&[u8]>) -> Result<Json> {
+/// `spec.configuration`, then the `mapped` arguments, then what the credential source holds.
+fn provider_block(
+    mapping: &ConfigMapping,
+    spec: &Json,
+    content: Option<&[u8]>,
+    mapped: &[(&str, &ArgumentSource, Json)],
+) -> Result<Json> {
     let mut block = if spec["configuration"].is_object() {
         spec["configuration"].clone()
     } else {
         json!({})
     };
-    // Without credentials, ignoring a field such as a role to assume would make the provider fall
-    // back on the pod's own identity.
-    let mut fields = spec
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name.as_str());
-    if let Some(name) = fields.find(|name| content.is_none() && !PLAIN_FIELDS.contains(name)) {
-        return Err(Error::new(format!(
-            "spec.{name} would have no effect; {OTHER_FORM}"
-        )));
+    for (name, _, value) in mapped {
+        mapping.put(&mut block, name, value.clone())?;
     }
-    if let Some(content) = content {
+    let is_one_argument = mapped.iter().any(|(_, argument, _)| argument.credentials);
+    if let Some(content) = content.filter(|_| !is_one_argument) {
         // A syntax error gives a position and never quotes the text.
         let secret: Json = serde_json::from_slice(
             content

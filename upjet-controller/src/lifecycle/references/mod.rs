@@ -6,7 +6,7 @@ mod values;
 
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Catalog, Kind, Managed,
+    Catalog, Kind, Managed, Template,
     layout::{Form, Input, Layout, Link, Member},
     managed::Spec,
 };
@@ -65,6 +65,7 @@ struct Target<'a> {
     id: KindId,
     kind: &'a Kind,
     attribute: Option<&'a str>,
+    format: Option<&'a Template>,
 }
 
 enum Problem {
@@ -247,10 +248,18 @@ impl<'a, T: Targets> Resolver<'a, T> {
                 "it refers to a {kind}, which this provider does not serve"
             )));
         }
+        if link.target.unconfirmed {
+            let attribute = link.target.attribute.as_deref().unwrap_or("external name");
+            return Err(Problem::Invalid(format!(
+                "that it takes its target's {attribute} is a guess; check that, and remove \
+                 `unconfirmed` from this reference in provider.yaml"
+            )));
+        }
         Ok(self.catalog.target(&link.target).map(|position| Target {
             id: KindId::new(position, self.kind.scope),
             kind: self.catalog.kinds[position].in_scope(self.kind.scope),
             attribute: link.target.attribute.as_deref(),
+            format: link.target.format.as_ref(),
         }))
     }
 

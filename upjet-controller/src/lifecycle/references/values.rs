@@ -33,6 +33,22 @@ pub(super) fn extract(other: &Managed, target: &Target) -> Result<Vec<Json>, Pro
         None => bound_name(other).map(Json::from).into_iter().collect(),
     };
     values.retain(|value| !value.is_null() && *value != "");
+    // Older CRDs keep arguments out of the status, and some reads do not return them.
+    if let (Some(attribute), [], Ok(spec)) = (target.attribute, &values[..], other.spec()) {
+        values = values_at(&target.kind.layout, &spec.for_provider, attribute);
+        values.retain(|value| !value.is_null() && *value != "");
+    }
+    if let Some(format) = target.format {
+        for value in &mut values {
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from);
+            let formatted = format.render(&|name| (name == "value").then(|| text.clone()));
+            *value = formatted
+                .map_err(|error| Problem::Invalid(error.to_string()))?
+                .into();
+        }
+    }
     let attribute = target.attribute.unwrap_or("external name");
     if values.is_empty() {
         Err(Problem::Unavailable(format!(

@@ -18,7 +18,7 @@ impl Layout {
             .external_name
             .template
             .iter()
-            .flat_map(|template| template.variables());
+            .flat_map(|template| template.needed_variables());
         let identifiers: Vec<_> = variables
             .filter_map(|variable| variable.strip_prefix("parameters."))
             .collect();
@@ -193,7 +193,8 @@ impl Builder<'_> {
     fn layout(&self, block: &Block, prefix: &str) -> Result<Layout, String> {
         let member =
             |(name, field): (&String, _)| self.member(name, field, &format!("{prefix}{name}"));
-        let members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
+        let mut members: Vec<Member> = block.fields.iter().map(member).collect::<Result<_, _>>()?;
+        self.add_aliases(block, prefix, &mut members)?;
         check_distinct(&members, prefix)?;
         let inside = |test: fn(&Layout) -> bool| {
             members
@@ -201,6 +202,10 @@ impl Builder<'_> {
                 .filter_map(|member| member.form.layout())
                 .any(test)
         };
+        let switches: Vec<_> = members
+            .iter()
+            .filter_map(|it| it.generate_when.clone())
+            .collect();
         let crd_only = self
             .settings
             .crd_only
@@ -217,8 +222,44 @@ impl Builder<'_> {
             crd_only: crd_only
                 .filter(|name| !name.contains('.'))
                 .map(str::to_owned)
+                .chain(switches)
                 .collect(),
         })
+    }
+
+    fn add_aliases(
+        &self,
+        block: &Block,
+        prefix: &str,
+        members: &mut Vec<Member>,
+    ) -> Result<(), String> {
+        for (dotted, settings) in &self.settings.fields {
+            let name = dotted
+                .strip_prefix(prefix)
+                .filter(|name| !name.contains('.'));
+            let Some((name, original)) = name.zip(settings.alias_of.as_ref()) else {
+                continue;
+            };
+            let is_plain = |field: &&Field| {
+                field.is_argument() && !field.sensitive && matches!(field.shape, Shape::Value(_))
+            };
+            let Some(field) = block.fields.get(original).filter(is_plain) else {
+                return Err(format!(
+                    "fields.{dotted}.aliasOf: there is no plain argument `{original}`"
+                ));
+            };
+            let mut alias = self.member(name, field, dotted)?;
+            (alias.required, alias.unobserved) = (false, true);
+            members.push(alias);
+            for member in members
+                .iter_mut()
+                .filter(|it| it.terraform_name == *original)
+            {
+                member.required = false;
+            }
+            members.sort_by(|left, right| left.terraform_name.cmp(&right.terraform_name));
+        }
+        Ok(())
     }
 
     fn member(&self, terraform_name: &str, field: &Field, dotted: &str) -> Result<Member, String> {
@@ -270,6 +311,13 @@ impl Builder<'_> {
         };
         check_merge_keys(&form, &overrides.merge_keys)
             .map_err(|problem| format!("fields.{dotted}.mergeKeys: {problem}"))?;
+        let is_secret_text =
+            matches!(input, Input::Secret { .. }) && form == Form::Leaf(Type::String);
+        if overrides.generate_when.is_some() && (!is_secret_text || dotted.contains('.')) {
+            return Err(format!(
+                "fields.{dotted}.generateWhen: only a secret string at the top level can be generated"
+            ));
+        }
         Ok(Member {
             terraform_name: terraform_name.to_owned(),
             name,
@@ -278,6 +326,8 @@ impl Builder<'_> {
             required: in_spec && (field.required || overrides.required),
             identifier: overrides.identifier,
             merge_keys: overrides.merge_keys,
+            alias_of: overrides.alias_of,
+            generate_when: overrides.generate_when,
             sensitive,
             unobserved: matches!(overrides.appears, Some(Appears::Spec | Appears::Nowhere)),
             deprecated: field.deprecated,

@@ -49,6 +49,10 @@ pub struct Member {
     pub identifier: bool,
     /// For a list of objects, the Terraform names of the fields that tell its items apart.
     pub merge_keys: Vec<String>,
+    /// The Terraform name of the field beside it that takes its value.
+    pub alias_of: Option<String>,
+    /// The switch beside it that has its secret generated.
+    pub generate_when: Option<String>,
     /// It is a secret, and absent from the status.
     pub sensitive: bool,
     /// The author keeps it out of the status.

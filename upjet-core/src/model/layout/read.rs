@@ -74,7 +74,34 @@ impl Layout {
                 members.insert(member.terraform_name.clone(), value);
             }
         }
+        self.fold_aliases(&mut members)?;
         Ok(Value::Object(members))
+    }
+
+    /// Moves the value of each alias to the field that it stands for. Collections are joined.
+    fn fold_aliases(&self, members: &mut Map) -> Result<()> {
+        for alias in &self.members {
+            let Some(original) = &alias.alias_of else {
+                continue;
+            };
+            let Some(value) = members.remove(&alias.terraform_name) else {
+                continue;
+            };
+            let both = |earlier: &Value| [earlier.elements(), value.elements()].concat();
+            let joined = match members.get(original) {
+                None => value,
+                Some(earlier @ Value::Set(_)) => Value::set(both(earlier)),
+                Some(earlier @ Value::List(_)) => Value::List(both(earlier)),
+                Some(earlier) if *earlier == value || value.as_str() == Some("") => continue,
+                Some(earlier) if earlier.as_str() == Some("") => value,
+                Some(_) => {
+                    let problem = format!("set either this or {}, not both", alias.name);
+                    return Err(Error::new(problem).under(Step::Attribute(original.clone())));
+                }
+            };
+            members.insert(original.clone(), joined);
+        }
+        Ok(())
     }
 
     /// Whether `name` is the `...Ref` or `...Selector` field of a reference.

@@ -34,6 +34,13 @@ pub struct FieldSettings {
     /// the items one by one, and does not replace the list.
     #[serde(skip_serializing_if = "is_default")]
     pub merge_keys: Vec<String>,
+    /// It is no field of the provider's, but another way to set the one of this name beside it.
+    /// With a reference of its own, that one can have targets of a second kind.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias_of: Option<String>,
+    /// For a secret argument, the name in manifests of a switch that has its value generated.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generate_when: Option<String>,
 }
 
 /// How manifests hold a list or set of objects.

@@ -2,6 +2,7 @@
 //! imports and data sources.
 
 mod annotations;
+mod config_mapping;
 mod data_sources;
 mod deletion;
 mod external_names;
@@ -10,6 +11,7 @@ mod management_policies;
 mod network;
 mod protocol6;
 mod provider_configs;
+mod reference_forms;
 mod references;
 mod rigs;
 mod secrets;

@@ -11,7 +11,7 @@ resources:
     externalName: {argument: name}
     references: {owner: {type: postgresql_role}}
 ";
-const OTHER_FORM: &str = "only a compiled provider reads provider configs of another form";
+const OTHER_FORM: &str = "`providerConfig` in provider.yaml";
 
 /// The exit code, and all that was printed.
 fn check(rig: &Rig, sources: &[Value]) -> Result<(Option<i32>, String)> {
@@ -140,7 +140,7 @@ async fn a_check_shows_what_would_change_or_mean_something_else_and_writes_nothi
     for (spec, cause) in [
         (json!({"credentials": {"source": "IRSA"}}), "IRSA"),
         (
-            json!({"credentials": {"source": "None"}, "assumeRoleChain": [{}]}),
+            json!({"credentials": {"source": "None"}, "assumeRoleChain": [{"roleARN": "other"}]}),
             "spec.assumeRoleChain",
         ),
     ] {
@@ -189,5 +189,41 @@ async fn a_check_that_cannot_see_the_objects_does_not_pass() -> Result {
         .service_account_kubeconfig(&rig.namespace, "guest")
         .await?;
     assert_says(check(&rig, &[])?, 1, &["cannot list", "forbidden"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_check_flags_lost_connection_keys_and_kinds_that_nobody_would_serve() -> Result {
+    let postgres = Postgres::start().await?;
+    let rig = provider("postgresql", KINDS)
+        .credentials(postgres.provider_config())
+        .start()
+        .await?;
+    rig.stop(Signal::Term).await?;
+    postgres.sql("CREATE ROLE shop").await?;
+    let secret = json!({"namespace": rig.namespace, "name": "shop"});
+    let spec = json!({"forProvider": {}, "writeConnectionSecretToRef": secret});
+    let role = rig.manifest("postgresql/Role", "shop", spec);
+    let role = go::created(&rig, &role, "shop", json!({"id": "shop"})).await?;
+    go::connection_secret(&rig, &role, &json!({"username": "shop"})).await?;
+    assert_says(check(&rig, &[])?, 2, &["username would go stale"]);
+
+    let file = rig.dir.path().join("provider.yaml");
+    let definition = std::fs::read_to_string(&file)?;
+    let header = definition.split("resources:").next().unwrap_or_default();
+    let only_roles = "resources:
+  postgresql_role:
+    externalName: {argument: name}
+    connectionDetails: {username: '{{ .external_name }}'}";
+    std::fs::write(file, format!("{header}{only_roles}"))?;
+    assert_says(check(&rig, &[])?, 0, &["1 unchanged"]);
+
+    rig.apply("postgresql/Database", "orders", json!({}))
+        .await?;
+    assert_says(
+        check(&rig, &[])?,
+        2,
+        &["Database.postgresql.", "would not serve it"],
+    );
     Ok(())
 }

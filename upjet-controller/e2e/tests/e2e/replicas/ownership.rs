@@ -1,7 +1,7 @@
 //! Who works on what, as replicas come and go.
 
 use serde_json::json;
-use upjet_e2e::{Result, until};
+use upjet_e2e::{Result, name, until};
 use upjet_testkit::{Process, Signal, TIMEOUT};
 
 use super::leases::{RECONCILES, divided, holder, provider_lease, renewals, shard_leases};
@@ -134,5 +134,37 @@ async fn the_environment_of_a_go_provider_is_honoured() -> Result {
     .await?;
     assert!(holder(&rig).await?.is_string());
     assert_eq!(controller.output().matches("has no effect").count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_work_starts_while_a_pod_of_the_go_family_holds_its_lease() -> Result {
+    let mut rig = provider("random", PETS)
+        .flags(&["--leader-election"])
+        .start()
+        .await?;
+    rig.stop(Signal::Term).await?;
+    let hold = async |group: &str| {
+        let mut lease = provider_lease(&rig);
+        lease["metadata"]["name"] = format!("{}-{group}", name(&lease)).into();
+        lease["spec"] = json!({"holderIdentity": "go", "leaseDurationSeconds": 3600});
+        rig.cluster.apply_value(&lease).await
+    };
+    let ours = hold("random").await?;
+    hold("elsewhere").await?;
+    let pet = rig.apply("random/Pet", "waiting", json!({})).await?;
+    let mark = rig.cluster.mark();
+    rig.resume().await?;
+    until("the replica to look at the Leases again", || async {
+        let requests = rig.requests_since(mark)?;
+        Ok(requests.iter().filter(|it| it.resource == "leases").count() >= 3)
+    })
+    .await?;
+    assert_eq!(metric(&rig.controller, "upjet_active").await?, 0);
+    assert_eq!(rig.cluster.get(&pet).await?, pet);
+
+    let released = json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}});
+    rig.cluster.patch(&ours, released).await?;
+    rig.settled(&pet).await?;
     Ok(())
 }

@@ -7,11 +7,11 @@ use std::{
 
 use upjet::model::Schema;
 
-use super::family::Family;
+use crate::takeover::{family::Family, normalize};
 
 /// Below this share of common fields, a type is no candidate.
 const LEAST_LIKENESS: f64 = 0.5;
-/// Below this share, or this lead over the next type, the user is asked to check.
+/// Below this share, or this lead over the next type, the type is a guess.
 const SURE_LIKENESS: f64 = 0.75;
 const SURE_LEAD: f64 = 0.05;
 /// What an equal name is worth, when equal fields are worth 1.
@@ -35,8 +35,12 @@ struct Candidate<'a> {
 struct Rating<'a> {
     schema: &'a Arc<Schema>,
     score: f64,
-    fields_agree: bool,
+    /// The share of fields in common.
+    likeness: f64,
+    /// Its name ends with the kind.
     names_agree: bool,
+    /// Its name is the group and the kind.
+    is_namesake: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -64,8 +68,9 @@ impl<'a> Candidate<'a> {
         Some(Rating {
             schema: self.schema,
             score: likeness + NAME_WEIGHT * name_likeness(&self.name, group, kind),
-            fields_agree: likeness >= SURE_LIKENESS,
+            likeness,
             names_agree: self.name.ends_with(kind),
+            is_namesake: self.name.strip_suffix(kind) == Some(group),
         })
     }
 }
@@ -128,11 +133,13 @@ impl<'a> Index<'a> {
         }
         ranked.sort_by(|left, right| right.score.total_cmp(&left.score));
         let best = ranked.first()?;
-        let doubt = if let Some(second) = ranked.get(1)
-            && best.score - second.score < SURE_LEAD
-        {
-            Some(format!("{} fits as well", second.schema.name()))
-        } else if !best.fields_agree {
+        let is_rival = |other: &&Rating| {
+            let is_twin = other.names_agree && other.likeness >= best.likeness;
+            best.score - other.score < SURE_LEAD || (is_twin && !best.is_namesake)
+        };
+        let doubt = if let Some(rival) = ranked[1..].iter().find(is_rival) {
+            Some(format!("{} fits as well", rival.schema.name()))
+        } else if best.likeness < SURE_LIKENESS {
             Some("many of their fields differ".into())
         } else if !best.names_agree {
             Some("their names differ".into())
@@ -166,8 +173,8 @@ fn field_names(family: &Family) -> BTreeSet<String> {
 fn name_likeness(type_name: &str, group: &str, kind: &str) -> f64 {
     match type_name.strip_suffix(kind) {
         Some(rest) if rest == group => 1.0,
-        Some("") => 0.85,
-        Some(rest) => 0.4 + 0.5 * common_pairs(rest, group),
+        Some("") => 0.9,
+        Some(rest) => 0.7 + 0.25 * common_pairs(rest, group),
         None => 0.6 * common_pairs(type_name, &format!("{group}{kind}")),
     }
 }
@@ -181,12 +188,4 @@ fn common_pairs(left: &str, right: &str) -> f64 {
         .filter(|pair| right.clone().any(|other| other == *pair))
         .count();
     (2.0 * common as f64 / (left.len() + right.len()).max(1) as f64).min(1.0)
-}
-
-/// Only the letters and digits, in lower case, so that `role_arn` and `roleARN` are equal.
-fn normalize(name: &str) -> String {
-    name.chars()
-        .filter(char::is_ascii_alphanumeric)
-        .map(|c| c.to_ascii_lowercase())
-        .collect()
 }

@@ -7,16 +7,13 @@ use upjet::{Type, Version, model::names};
 use upjet_core::layout::{Input, Layout, Member};
 
 use super::{
+    crd::{Crd, Sections},
     node::{Fit, Holds, Node},
-    read::{Crd, Sections},
+    report::{Note, Topic},
 };
 
 /// Versions that are no longer served count too, because objects may still be stored in them.
-pub(super) fn compare(
-    crd: &Crd,
-    hub: &Layout,
-    notes: &mut Vec<String>,
-) -> BTreeMap<String, Version> {
+pub(super) fn compare(crd: &Crd, hub: &Layout, notes: &mut Vec<Note>) -> BTreeMap<String, Version> {
     let mut versions = BTreeMap::new();
     for other in crd.versions.iter().filter(|version| !version.storage) {
         let mut walk = Walk::default();
@@ -27,10 +24,11 @@ pub(super) fn compare(
             walk.version.deprecated = Some(warning);
         }
         for field in &walk.unconverted {
-            notes.push(format!(
+            let text = format!(
                 "`{field}` of {} has no counterpart; an object that sets it gets an error",
                 other.name
-            ));
+            );
+            notes.push(Note::new(Topic::Field, text));
         }
         versions.insert(other.name.clone(), walk.version);
     }

@@ -5,7 +5,11 @@ use upjet::{
     model::{Shape, names},
 };
 
-use super::{node::Mention, read::Sections};
+use crate::takeover::{
+    crd::Sections,
+    node::Mention,
+    report::{Note, Topic},
+};
 
 /// Why an argument that the CRD lacks may be the external name, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +23,11 @@ enum Evidence {
 }
 
 /// A CRD never tells the form of an ID, so the result is always marked uncertain.
-pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> ExternalName {
+pub(in crate::takeover) fn infer(
+    block: &Block,
+    crd: Sections,
+    notes: &mut Vec<Note>,
+) -> ExternalName {
     let is_missing = |name: &str| {
         let spelled = names::field(name);
         let is_string_argument = block.fields.get(name).is_some_and(|field| {
@@ -48,17 +56,18 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         .collect();
     ranked.sort();
 
+    let mut note = |text| notes.push(Note::new(Topic::ExternalName, text));
     let mut strategy = ExternalName::default();
     strategy.uncertain = true;
     match ranked[..] {
         [.., (second, runner_up), (first, name)] if first == second => {
-            notes.push(format!(
+            note(format!(
                 "the CRD lacks both `{runner_up}` and `{name}`; \
                  set externalName.argument if one is the name"
             ));
         }
         [.., ((Evidence::Spelling, false), name)] => {
-            notes.push(format!(
+            note(format!(
                 "externalName.argument is a guess: `{name}` may only be newer than the CRD"
             ));
             strategy.argument = Some(name.clone());
@@ -72,9 +81,9 @@ pub(super) fn infer(block: &Block, crd: Sections, notes: &mut Vec<String>) -> Ex
         .is_some_and(|id| id.arn == Mention::FirstSentence);
     strategy.assigned_id = id_is_arn && strategy.naming() == upjet_core::Naming::Chosen;
     if strategy.assigned_id {
-        let note = "its ID is described as an ARN, so a new object cannot adopt by name; \
+        let text = "its ID is described as an ARN, so a new object cannot adopt by name; \
                     give externalName.template";
-        notes.push(note.into());
+        note(text.into());
     }
     strategy
 }

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::read::{Crd, CrdVersion};
+use super::{
+    Note,
+    crd::{Crd, CrdVersion},
+    report::Topic,
+};
 
 /// The CRDs of one kind.
 pub(super) struct Family<'a> {
@@ -48,11 +52,7 @@ pub(super) fn root_group(crds: &[Crd], plugin: &str) -> Option<String> {
 }
 
 /// The kinds under `root`. Every other CRD but the provider's configs gets a line in `left_out`.
-pub(super) fn gather<'a>(
-    crds: &'a [Crd],
-    root: &str,
-    left_out: &mut Vec<String>,
-) -> Vec<Family<'a>> {
+pub(super) fn gather<'a>(crds: &'a [Crd], root: &str, left_out: &mut Vec<Note>) -> Vec<Family<'a>> {
     let mut kinds = BTreeMap::<_, [Option<Member>; 2]>::new();
     let namespaced_root = root.replacen('.', ".m.", 1);
     for crd in crds {
@@ -60,7 +60,12 @@ pub(super) fn gather<'a>(
         if crd.group == root || crd.group == namespaced_root {
             continue;
         }
-        let mut leave_out = |problem: &str| left_out.push(format!("{}: {problem}", crd.name()));
+        let mut leave_out = |problem: &str| {
+            left_out.push(Note::new(
+                Topic::LeftOut,
+                format!("{}: {problem}", crd.name()),
+            ))
+        };
         let Some((group, _)) = split_group(crd).filter(|(_, own)| own == root) else {
             leave_out(&format!("it is not in a group of {root}"));
             continue;

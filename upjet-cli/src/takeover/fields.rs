@@ -3,40 +3,63 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use upjet::{
-    Reference,
+    Reference, Type,
     model::settings::{Appears, FieldSettings, Held},
 };
 use upjet_core::layout::{Form, Input, Layout, Member};
 
 use super::{
-    node::{Fit, Holds, Node},
-    read::Sections,
-    references::{self, Targets},
+    Describer, Targets,
+    crd::Sections,
+    node::{Fit, Holds, Link, Node},
+    normalize,
+    report::{Note, Topic},
 };
+
+/// How Go providers begin the name of a switch that has a secret generated.
+const GENERATE: &str = "autoGenerate";
 
 #[derive(Default)]
 pub(super) struct Differences {
     pub fields: BTreeMap<String, FieldSettings>,
     pub references: BTreeMap<String, Reference>,
     pub crd_only: BTreeSet<String>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
+}
+
+/// The field that a reference fills.
+pub(super) struct Referrer<'a> {
+    /// The short group and the kind that have it.
+    pub kind: (&'a str, &'a str),
+    /// The way to its object in `forProvider`, as manifests spell it.
+    pub path: &'a [String],
+    /// Its Terraform name.
+    pub field: &'a str,
+    pub node: &'a Node,
+    pub ref_field: &'a str,
 }
 
 struct Walk<'a> {
     targets: &'a Targets<'a>,
-    group: &'a str,
+    describer: &'a Describer<'a>,
+    kind: (&'a str, &'a str),
+    path: Vec<String>,
     found: Differences,
 }
 
+/// `kind` is the short group and the kind of the CRD.
 pub(super) fn compare(
     layout: &Layout,
     crd: Sections,
+    kind: (&str, &str),
     targets: &Targets,
-    group: &str,
+    describer: &Describer,
 ) -> Differences {
     let mut walk = Walk {
         targets,
-        group,
+        describer,
+        kind,
+        path: Vec::new(),
         found: Differences::default(),
     };
     walk.object(layout, crd, "");
@@ -55,7 +78,13 @@ impl Walk<'_> {
             .flat_map(Node::entries)
             .filter(|(name, _)| !mapped.contains(name))
         {
-            self.unmapped(&format!("{prefix}{name}"), name, node);
+            match generated_by(layout, crd, name, node).filter(|_| prefix.is_empty()) {
+                Some(secret) => {
+                    let settings = self.found.fields.entry(secret.into()).or_default();
+                    settings.generate_when = Some(name.into());
+                }
+                None => self.unmapped(&format!("{prefix}{name}"), name, node),
+            }
         }
     }
 
@@ -63,6 +92,7 @@ impl Walk<'_> {
     fn member<'n>(&mut self, member: &Member, crd: Sections<'n>, dotted: &str) -> Vec<&'n str> {
         let is_argument = member.input != Input::None;
         let mut own = FieldSettings::default();
+        own.alias_of.clone_from(&member.alias_of);
         let secret_field = crd.spec.and_then(|spec| spec.secret_field(&member.name));
         let mapped = match secret_field {
             Some(field) if is_argument => {
@@ -88,7 +118,7 @@ impl Walk<'_> {
         own: &mut FieldSettings,
     ) -> Vec<&'n str> {
         let is_argument = member.input != Input::None;
-        let usable = match crd.find(&member.name) {
+        let usable = match crd.find_member(member) {
             Some((name, node)) if !member.sensitive => {
                 shape(&member.form, node).map(|shape| (name, shape))
             }
@@ -112,9 +142,8 @@ impl Walk<'_> {
             });
         }
         if missing_from_spec && member.required {
-            self.found.notes.push(format!(
-                "the plugin requires `{dotted}`, which the CRD does not have"
-            ));
+            let text = format!("the plugin requires `{dotted}`, which the CRD does not have");
+            self.note(Topic::Field, text);
         }
         let Some((name, shape)) = usable else {
             return Vec::new();
@@ -127,7 +156,9 @@ impl Walk<'_> {
             .find(name)
             .is_some_and(|(_, node)| node.holds == Holds::Object);
         if is_object && let Some(layout) = member.form.layout() {
+            self.path.push(name.into());
             self.object(layout, inside, &format!("{dotted}."));
+            self.path.pop();
         }
         let (Some(spec), Some(node)) = (crd.spec, inside.spec) else {
             return Vec::new();
@@ -163,37 +194,77 @@ impl Walk<'_> {
         if matches!(node.holds, Holds::Object | Holds::Map) {
             return None;
         }
-        let (mut reference, note) =
-            references::infer(self.targets, self.group, link, &member.terraform_name, node);
+        let from = Referrer {
+            kind: self.kind,
+            path: &self.path.clone(),
+            field: &member.terraform_name,
+            node,
+            ref_field,
+        };
+        let mut reference = self.target_of(link, &from, dotted);
         let unless_usual =
             |field: &str, suffix| (field != format!("{name}{suffix}")).then(|| field.to_owned());
         reference.ref_field = unless_usual(ref_field, if node.array { "Refs" } else { "Ref" });
         reference.selector_field = unless_usual(selector_field, "Selector");
-        if let Some(note) = note {
-            self.found
-                .notes
-                .push(format!("references.{dotted}: {note}"));
-        }
         self.found.references.insert(dotted.into(), reference);
         Some([ref_field, selector_field])
     }
 
+    fn target_of(&mut self, link: &Link, from: &Referrer, dotted: &str) -> Reference {
+        let group = link.group.as_deref().unwrap_or(self.kind.0);
+        let kind = link.kind.as_str();
+        let Some(target) = self.targets.get(&(group, kind)) else {
+            let text = format!("references.{dotted}: {kind}.{group} is not served");
+            self.note(Topic::UnservedTarget, text);
+            let mut reference = Reference::default();
+            reference.unserved = Some(format!("{kind}.{group}"));
+            return reference;
+        };
+        let mut reference = Reference::to(target.schema.name());
+        reference.unconfirmed = !(self.describer)(&mut reference, link, target, from);
+        if reference.unconfirmed {
+            let attribute = reference.attribute.as_deref().unwrap_or("external name");
+            let text = format!("references.{dotted}: taking the {attribute} of {kind} is a guess");
+            self.note(Topic::DoubtfulReference, text);
+        }
+        reference
+    }
+
+    fn note(&mut self, topic: Topic, text: String) {
+        self.found.notes.push(Note::new(topic, text));
+    }
+
     fn unmapped(&mut self, dotted: &str, name: &str, node: &Node) {
-        let generates = name.starts_with("autoGenerate") && node.holds == Holds::Bool;
+        let generates = name.starts_with(GENERATE) && node.holds == Holds::Bool;
         // A field with a default but no Terraform argument is a key for merging lists. Go upjet
         // does not send it to the plugin either.
         if generates || node.has_default {
             self.found.crd_only.insert(dotted.into());
         }
         let problem = if generates {
-            "has no effect: no value is generated, so the Secret must hold one"
+            "has no effect, unless it is made the `generateWhen` of its secret"
         } else if node.has_default {
             "has a default and is no argument of the plugin, so it has no effect"
         } else {
             "fits no argument of this plugin version; an object that sets it gets an error"
         };
-        self.found.notes.push(format!("`{dotted}` {problem}"));
+        self.note(Topic::Field, format!("`{dotted}` {problem}"));
     }
+}
+
+/// The secret argument that the field `name` has generated, such as `master_password` for
+/// `autoGeneratePassword`, if only one fits.
+fn generated_by<'l>(layout: &'l Layout, crd: Sections, name: &str, node: &Node) -> Option<&'l str> {
+    let ending = normalize(name.strip_prefix(GENERATE)?);
+    let mut secrets = layout.members.iter().filter(|member| {
+        let is_in_crd = crd.spec.and_then(|spec| spec.secret_field(&member.name));
+        matches!(member.input, Input::Secret { .. })
+            && member.form == Form::Leaf(Type::String)
+            && is_in_crd.is_some()
+            && normalize(&member.name).ends_with(&ending)
+    });
+    let secret = secrets.next().filter(|_| node.holds == Holds::Bool)?;
+    secrets.next().is_none().then_some(&secret.terraform_name)
 }
 
 /// The `shape` setting that makes `form` match `node`: `Some(None)` if they match without one, and

@@ -10,7 +10,7 @@ use upjet_core::{Scope, layout::Secrets};
 
 use super::*;
 
-fn schemas() -> Schemas {
+fn schemas() -> BTreeMap<String, Arc<Schema>> {
     let text = || Field::optional(Type::String);
     let block = |nested: Nested| Field::optional(Shape::Block(nested));
     let limits = Nested::new(
@@ -136,7 +136,22 @@ fn infer_files(files: &[(&str, String)]) -> Inferred {
     for (name, text) in files {
         fs::write(dir.path().join(name), text).unwrap();
     }
-    infer(dir.path(), "example/acme", None, &schemas()).unwrap()
+    let schemas = plugin().schemas;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    let inferred = crds::infer(dir.path(), "acme", None, &schemas, None);
+    runtime.block_on(inferred).unwrap()
+}
+
+fn plugin() -> Plugin {
+    let mut provider = ProviderSchema::default();
+    provider.resources = schemas();
+    Plugin {
+        source: "example/acme".into(),
+        version: None,
+        schemas: provider,
+    }
 }
 
 fn infer_crds(crds: &[Json]) -> Inferred {
@@ -181,6 +196,7 @@ fn settings_follow_the_crds() {
             "key_arns": {
                 "type": "acme_vault_key",
                 "attribute": "arn",
+                "unconfirmed": true,
                 "refField": "keyArnRefs",
                 "selectorField": "keyArnSelector",
             },
@@ -294,13 +310,11 @@ fn what_is_foreign_or_doubtful_is_reported_by_name() {
         ("broken.yaml", "a: [".into()),
     ]);
     let report = inferred.report();
-    let text = inferred.to_yaml("example/acme").unwrap();
+    let text = inferred.to_yaml(&plugin()).unwrap();
     for expected in [
         "keyz.vault.other.example.org",
         "alienz.x.acme",
         "broken.yaml",
-        "`turbo`",
-        "Zone.dns",
         "z.z.acme",
     ] {
         assert!(
@@ -309,12 +323,25 @@ fn what_is_foreign_or_doubtful_is_reported_by_name() {
         );
     }
     assert!(report.contains("thingz.safe.acme.example.org"), "{report}");
+    assert!(
+        text.contains("`turbo`") && text.contains("Zone.dns"),
+        "{text}"
+    );
     assert!(inferred.kinds.contains_key("acme_mq_queue"));
     drop(upjet::Definition::from_yaml(&text).unwrap());
+    let doubtful = infer_crds(&[key("safe.acme.example.org", "Thing")]);
+    assert!(doubtful.report().contains("it may be acme_vault_"));
+    let text = doubtful.to_yaml(&plugin()).unwrap();
+    let served = |text: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        yaml::read::<Json>(file.path(), 1).unwrap()[0]["resources"].clone()
+    };
+    assert_eq!(served(&text), Json::Null);
     assert!(
-        infer_crds(&[key("safe.acme.example.org", "Thing")])
-            .report()
-            .contains("may be wrong")
+        served(&text.replace("\n#  ", "\n  "))
+            .to_string()
+            .contains("Thing")
     );
 }
 
@@ -328,7 +355,7 @@ fn the_crds_of_one_group_make_a_provider_of_that_name() {
         ),
         (vec![key("acme.acme.example.org", "Key")], "provider-acme"),
     ] {
-        let text = infer_crds(&crds).to_yaml("example/acme").unwrap();
+        let text = infer_crds(&crds).to_yaml(&plugin()).unwrap();
         assert_eq!(
             upjet::Definition::from_yaml(&text).unwrap().name(),
             expected
@@ -340,7 +367,7 @@ fn the_crds_of_one_group_make_a_provider_of_that_name() {
 fn a_folder_means_the_same_however_it_is_saved() {
     let all = crds();
     let text = yaml::to_string(&all).unwrap();
-    let clean = infer_crds(&all).to_yaml("example/acme").unwrap();
+    let clean = infer_crds(&all).to_yaml(&plugin()).unwrap();
     for (how, files) in [
         (
             "BOM and CRLF",
@@ -374,7 +401,7 @@ fn a_folder_means_the_same_however_it_is_saved() {
         ),
     ] {
         assert_eq!(
-            infer_files(&files).to_yaml("example/acme").unwrap(),
+            infer_files(&files).to_yaml(&plugin()).unwrap(),
             clean,
             "{how}"
         );

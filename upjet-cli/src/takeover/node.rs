@@ -15,6 +15,8 @@ pub(super) struct Node {
     pub holds: Holds,
     pub array: bool,
     pub fields: Box<[(Box<str>, Node)]>,
+    /// Only the provider's source tells it.
+    pub terraform_name: Option<Box<str>>,
     pub link: Option<Box<Link>>,
     pub required: bool,
     pub has_default: bool,
@@ -61,6 +63,15 @@ pub(super) struct Link {
     pub group: Option<String>,
     /// The field that it fills.
     pub fills: String,
+    pub stated: Option<Stated>,
+}
+
+/// What the provider's source adds to a [`Link`].
+pub(super) struct Stated {
+    /// The folder of the Go package that has the link.
+    pub package: String,
+    /// The call that makes its extractor; `None` for the external name.
+    pub extractor: Option<String>,
 }
 
 /// How a CRD's field relates to the form that we would give it.
@@ -113,6 +124,7 @@ impl From<OpenApi> for Node {
             } else {
                 fields
             },
+            terraform_name: None,
             link,
             required: false,
             has_default: schema.default.is_some(),
@@ -125,8 +137,17 @@ impl Node {
     /// The field with this name, and the CRD's spelling of it. Case is ignored, because
     /// generators disagree on the case of acronyms.
     pub(super) fn find(&self, name: &str) -> Option<(&str, &Node)> {
+        let exact = self.entries().find(|(own, _)| *own == name);
+        exact.or_else(|| {
+            self.entries()
+                .find(|(own, _)| own.eq_ignore_ascii_case(name))
+        })
+    }
+
+    /// The field that the source says is this argument of Terraform's.
+    pub(super) fn find_argument(&self, name: &str) -> Option<(&str, &Node)> {
         self.entries()
-            .find(|(own, _)| own.eq_ignore_ascii_case(name))
+            .find(|(_, node)| node.terraform_name.as_deref() == Some(name))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
@@ -201,6 +222,7 @@ impl Link {
             kind: kind.into(),
             group: group.map(Into::into),
             fills: fills.replace('.', ""),
+            stated: None,
         })
     }
 }
