@@ -111,7 +111,9 @@ pub(crate) fn example(file: &Path) -> Result<Vec<Json>> {
             .replace("${Rand.RFC1123Subdomain}", "random");
         let text = text
             .replace("${aws_account_id}", "123456789012")
-            .replace("${data.aws_account_id}", "123456789012");
+            .replace("${data.aws_account_id}", "123456789012")
+            .replace("${data.aws_peer_account_id}", "210987654321")
+            .replace("${data.aws_region}", "us-east-1");
         Ok(serde_json::from_str(
             &text.replace("${resource.arn}", "arn:aws:s3:::stand-in"),
         )?)

@@ -12,6 +12,13 @@ use super::{
 };
 use crate::Result;
 
+/// Hand-written Go gives these their ID as the external name, so a reference may take either.
+const NAMED_BY_ID: [&str; 3] = [
+    "aws_bedrockagentcore_memory",
+    "aws_route53profiles_profile",
+    "keycloak_role",
+];
+
 #[derive(Debug, Default)]
 struct Tally {
     served: usize,
@@ -60,8 +67,9 @@ fn tally(kinds: &[GoKind], resources: &Json, exact: &Json) -> Tally {
             };
             let attribute = ours["attribute"].as_str().map(normalize);
             let both = [&attribute, &theirs.attribute].map(|it| it.as_deref().unwrap_or("id"));
-            let is_same = attribute == theirs.attribute
-                || (both == ["id"; 2] && exact[target]["externalName"].is_null());
+            let name_is_id =
+                exact[target]["externalName"].is_null() || NAMED_BY_ID.contains(&target);
+            let is_same = attribute == theirs.attribute || (both == ["id"; 2] && name_is_id);
             if ours["unconfirmed"] == true {
                 tally.unconfirmed_references += 1;
             } else if is_same && resources[target]["kind"] == theirs.kind {

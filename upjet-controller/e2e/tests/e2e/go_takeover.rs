@@ -234,6 +234,39 @@ async fn network(moto: &Moto) -> Result<(String, String, Vec<String>)> {
     Ok((vpc, group, subnets))
 }
 
+/// Makes a load balancer with the plugin's defaults, which are not all the emulator's. Returns its
+/// ARN.
+async fn load_balancer(moto: &Moto, group: &str, subnets: &[String]) -> Result<String> {
+    let call = async |action: &str, parameters: &[(&str, &str)]| {
+        let parameters = [&[("Version", "2015-12-01")], parameters].concat();
+        moto.query("elasticloadbalancing", action, &parameters)
+            .await
+    };
+    let parameters = [
+        ("Name", "inherited"),
+        ("Subnets.member.1", &subnets[0]),
+        ("Subnets.member.2", &subnets[1]),
+        ("SecurityGroups.member.1", group),
+    ];
+    let made = call("CreateLoadBalancer", &parameters).await?;
+    let arn = element(&made, "LoadBalancerArn");
+    for (key, value) in [
+        ("client_keep_alive.seconds", "3600"),
+        ("idle_timeout.timeout_seconds", "60"),
+        ("routing.http.desync_mitigation_mode", "defensive"),
+        ("routing.http.xff_header_processing.mode", "append"),
+        ("routing.http2.enabled", "true"),
+    ] {
+        let parameters = [
+            ("LoadBalancerArn", arn),
+            ("Attributes.member.1.Key", key),
+            ("Attributes.member.1.Value", value),
+        ];
+        call("ModifyLoadBalancerAttributes", &parameters).await?;
+    }
+    Ok(arn.into())
+}
+
 #[tokio::test]
 async fn rival_arguments_and_empty_lists_that_go_left_cause_no_write() -> Result {
     let moto = Moto::shared().await?;
@@ -245,17 +278,7 @@ async fn rival_arguments_and_empty_lists_that_go_left_cause_no_write() -> Result
         .await?;
     rig.stop(Signal::Term).await?;
     let (vpc, group_id, subnets) = network(moto).await?;
-    let parameters = [
-        ("Version", "2015-12-01"),
-        ("Name", "inherited"),
-        ("Subnets.member.1", &subnets[0]),
-        ("Subnets.member.2", &subnets[1]),
-        ("SecurityGroups.member.1", &group_id),
-    ];
-    let made = moto
-        .query("elasticloadbalancing", "CreateLoadBalancer", &parameters)
-        .await?;
-    let arn = element(&made, "LoadBalancerArn");
+    let arn = &load_balancer(moto, &group_id, &subnets).await?;
 
     let mapping: Vec<_> = subnets.iter().map(|id| json!({"subnetId": id})).collect();
     let spec = json!({"name": "inherited", "subnets": subnets, "subnetMapping": mapping});
