@@ -30,6 +30,10 @@ pub struct ConfigMapping {
     /// A field that names the key of a Secret, as a short form of `credentials`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials_secret_field: Option<String>,
+    /// What an installed CRD fills in, by the name of the field. Nobody can remove such a value, so
+    /// it is no error if it has no effect.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub crd_defaults: BTreeMap<String, Json>,
     /// The schema of the provider block, once the plugin has told it.
     #[serde(skip)]
     pub schema: Block,
@@ -150,7 +154,11 @@ impl ConfigMapping {
             "credentials.env",
             "credentials.fs",
         ];
-        let used: Vec<_> = used.chain(short_form).chain(plain).collect();
+        let defaulted = self.crd_defaults.iter();
+        let defaulted = defaulted.filter(|(field, default)| spec[field] == **default);
+        let defaulted = defaulted.map(|(field, _)| field.as_str());
+        let used = used.chain(short_form).chain(plain).chain(defaulted);
+        let used: Vec<_> = used.collect();
         match first_unused(spec, "", &used) {
             None => Ok(()),
             Some(name) => Err(Error::new(format!(

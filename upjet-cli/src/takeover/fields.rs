@@ -238,12 +238,12 @@ impl Walk<'_> {
         let generates = name.starts_with(GENERATE) && node.holds == Holds::Bool;
         // A field with a default but no Terraform argument is a key for merging lists. Go upjet
         // does not send it to the plugin either.
-        if generates || node.has_default {
+        if generates || node.default.is_some() {
             self.found.crd_only.insert(dotted.into());
         }
         let problem = if generates {
             "has no effect, unless it is made the `generateWhen` of its secret"
-        } else if node.has_default {
+        } else if node.default.is_some() {
             "has a default and is no argument of the plugin, so it has no effect"
         } else {
             "fits no argument of this plugin version; an object that sets it gets an error"

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, de::IgnoredAny};
-use upjet::Type;
+use upjet::{Json, Type};
 use upjet_core::layout::Form;
 
 /// One field of a CRD. An array is described by its items.
@@ -19,7 +19,8 @@ pub(super) struct Node {
     pub terraform_name: Option<Box<str>>,
     pub link: Option<Box<Link>>,
     pub required: bool,
-    pub has_default: bool,
+    /// What the API server fills in.
+    pub default: Option<Box<Json>>,
     pub arn: Mention,
 }
 
@@ -92,7 +93,7 @@ struct OpenApi {
     properties: BTreeMap<String, Node>,
     items: Option<Box<Node>>,
     additional_properties: Option<IgnoredAny>,
-    default: Option<IgnoredAny>,
+    default: Option<Box<Json>>,
     required: BTreeSet<String>,
 }
 
@@ -127,7 +128,7 @@ impl From<OpenApi> for Node {
             terraform_name: None,
             link,
             required: false,
-            has_default: schema.default.is_some(),
+            default: schema.default,
             arn: Mention::of_arn(&schema.description),
         }
     }

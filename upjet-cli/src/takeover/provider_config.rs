@@ -15,7 +15,10 @@ pub(super) fn by_names(crds: &[Crd], root: &str, provider: &Block) -> ConfigMapp
     };
     let versions = crds.iter().filter(is_config).flat_map(|crd| &crd.versions);
     for spec in versions.filter_map(|version| version.spec()) {
-        for (field, _) in spec.entries().filter(|(field, _)| *field != "credentials") {
+        for (field, node) in spec.entries().filter(|(field, _)| *field != "credentials") {
+            if let Some(default) = node.default.as_deref() {
+                mapping.crd_defaults.insert(field.into(), default.clone());
+            }
             let secret = field.strip_suffix("SecretRef");
             let mut arguments = provider.fields.keys();
             let argument = arguments.find(|it| normalize(it) == normalize(secret.unwrap_or(field)));

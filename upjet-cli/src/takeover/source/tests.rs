@@ -92,7 +92,20 @@ const CONFIG_TYPES: &str = r#"package v1beta1
 
 type ProviderConfigSpec struct {
 	Server string `json:"serverUrl"`
+	// +kubebuilder:default="pods"
+	Mount *string `json:"mount,omitempty"`
 }
+
+// +kubebuilder:resource:scope=Cluster
+type ProviderConfig struct {
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Spec ProviderConfigSpec `json:"spec"`
+}
+
+const (
+	Group   = "acme.example.org"
+	Version = "v1beta1"
+)
 "#;
 
 const SETUP: &str = r#"package clients
@@ -254,11 +267,21 @@ fn only_a_standard_constructor_gives_a_certain_name() {
 
 #[test]
 fn the_setup_function_gives_the_mapping_and_the_makefile_the_version() {
-    let expected = json!({"arguments": {
-        "address": {"field": "serverUrl"},
-        "token": {"file": "/run/token", "whenSource": "Pod"},
-    }});
-    assert_eq!(json!(read(&checkout()).unwrap().config), expected);
+    let expected = json!({
+        "arguments": {
+            "address": {"field": "serverUrl"},
+            "token": {"file": "/run/token", "whenSource": "Pod"},
+        },
+        "crdDefaults": {"mount": "pods"},
+    });
+    let mapping = read(&checkout()).unwrap().config;
+    assert_eq!(json!(mapping), expected);
+    let is_accepted = |mount| {
+        mapping
+            .check_fields(&json!({"mount": mount}), "Pod")
+            .is_ok()
+    };
+    assert_eq!((is_accepted("pods"), is_accepted("other")), (true, false));
     let version = pinned_version(write(&checkout()).path());
     assert_eq!(version.as_deref(), Some("1.4.2"));
 }

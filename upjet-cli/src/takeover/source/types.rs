@@ -2,6 +2,8 @@
 
 use std::{cell::Cell, collections::HashMap};
 
+use upjet::Json;
+
 use super::syntax::{Code, GoFile};
 use crate::takeover::node::{Holds, Link, Node, Stated};
 
@@ -159,7 +161,7 @@ impl<'a> Package<'a> {
                 terraform_name: field.tagged("tf").map(Into::into),
                 link: links.remove(field.name).map(Box::new),
                 required: is_marked("kubebuilder:validation:Required") || !is_optional,
-                has_default: field.marker("kubebuilder:default").is_some(),
+                default: field.default_value().map(Box::new),
                 ..self.node(field.r#type, depth)
             };
             fields.push((name.into(), node));
@@ -219,6 +221,13 @@ impl<'a> Field<'a> {
             .split([',', '"'])
             .next()
             .filter(|name| !matches!(*name, "" | "-"))
+    }
+
+    fn default_value(&self) -> Option<Json> {
+        let text = self.marker("kubebuilder:default")?;
+        let text = text.trim_start_matches([':', '=']);
+        // The quotes around a string may be left out.
+        Some(serde_json::from_str(text).unwrap_or_else(|_| text.into()))
     }
 
     fn marker(&self, start: &str) -> Option<&'a str> {

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(150);
+const PATIENCE: Duration = Duration::from_secs(120);
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// `upjet run` with what `init` wrote, on upstream's CRDs.
@@ -226,8 +226,25 @@ async fn keycloaks_demos_become_ready_and_stay_silent() -> Result {
         // These need an LDAP server on another host.
         files.retain(|file| !has_in_name(file, "-ldap-"));
         let objects = trial.apply(&files, &blanks).await?;
+        supply_missing_secrets(&trial.cluster).await?;
         trial.watch(&objects).await?;
     }
     trial.conclude();
+    Ok(())
+}
+
+/// The demos name a key and a Secret that they do not define. Go upjet sends empty values in their
+/// place, and we wait for them.
+async fn supply_missing_secrets(cluster: &Cluster) -> Result {
+    for namespace in ["dev", "dev-ns"] {
+        let secret = |name| object("v1", "Secret", namespace, name);
+        if let Some(rsa_key) = cluster.find(&secret("rsa-key")).await? {
+            let mut copy = secret("saml-cliet-cert");
+            copy["data"] = rsa_key["data"].clone();
+            cluster.apply_value(&copy).await?;
+            let client_id = json!({"stringData": {"client-id": "demo"}});
+            cluster.patch(&secret("client-secret"), client_id).await?;
+        }
+    }
     Ok(())
 }
