@@ -229,18 +229,19 @@ fn origins(items: &[Json], given: &[Json]) -> Vec<Option<usize>> {
         2 * shared(&items[at], &given[from]) >= members(&given[from]).count()
     };
 
+    type Origins = [Option<usize>];
     let mut origins = vec![None; items.len()];
     let mut unclaimed: Vec<usize> = (0..given.len())
         .filter(|&at| !given[at].is_null())
         .collect();
-    let mut claim = |choose: &dyn Fn(usize, &[Option<usize>]) -> Option<usize>| {
+    let mut claim = |choose: &dyn Fn(usize, &Origins) -> Option<usize>| {
         unclaimed.retain(|&from| match choose(from, &origins) {
             Some(at) => origins[at].replace(from).is_some(),
             None => true,
         });
     };
-    let is_free = |at: usize, origins: &[Option<usize>]| origins.get(at) == Some(&None);
-    let best = |from: usize, origins: &[Option<usize>], fits: &dyn Fn(usize, usize) -> bool| {
+    let is_free = |at: usize, origins: &Origins| origins.get(at) == Some(&None);
+    let best = |from: usize, origins: &Origins, fits: &dyn Fn(usize, usize) -> bool| {
         let free = (0..items.len()).filter(|&at| is_free(at, origins) && fits(at, from));
         free.max_by_key(|&at| {
             let extra = members(&items[at]).count();
