@@ -354,6 +354,11 @@ fn the_crds_of_one_group_make_a_provider_of_that_name() {
             "provider-acme-vault",
         ),
         (vec![key("acme.acme.example.org", "Key")], "provider-acme"),
+        // Go's name, and so its Lease, follows the API groups and not the plugin.
+        (
+            vec![key("vault.ac.example.org", "Key")],
+            "provider-ac-vault",
+        ),
     ] {
         let text = infer_crds(&crds).to_yaml(&plugin()).unwrap();
         assert_eq!(

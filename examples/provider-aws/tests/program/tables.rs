@@ -177,6 +177,14 @@ async fn a_state_gives_the_name_that_go_writes_and_the_name_gives_an_id() {
 }
 
 #[tokio::test]
+async fn a_whole_id_serves_as_an_external_name_too() {
+    let kind = kind("aws_identitystore_user").await;
+    let config = value(kind, &json!({"identity_store_id": "d-1"}));
+    let id = kind.hooks.id("d-1/u-2", &config).unwrap();
+    assert_eq!(id.as_deref(), Some("d-1/u-2"));
+}
+
+#[tokio::test]
 async fn a_name_can_fill_an_argument_inside_a_block() {
     let kind = kind("aws_eks_identity_provider_config").await;
     let object: Managed = serde_json::from_str(r#"{"metadata": {"name": "staff"}}"#).unwrap();

@@ -266,6 +266,50 @@ fn only_a_standard_constructor_gives_a_certain_name() {
 }
 
 #[test]
+fn code_that_may_change_a_name_makes_it_uncertain() {
+    let configurator = |body: &str| {
+        format!(
+            "p.AddResourceConfigurator(\"acme_queue\", func(r *config.Resource) {{\n{body}\n}})"
+        )
+    };
+    let option =
+        "return p\n}\nfunc option() config.ResourceOption {\nreturn func(r *config.Resource)";
+    for code in [
+        configurator("if r.Name == chosen { r.ExternalName = config.IdentifierFromProvider }"),
+        configurator("if chosen { func() { r.ExternalName = config.IdentifierFromProvider }() }"),
+        configurator("name := config.IdentifierFromProvider; own(&name); r.ExternalName = name"),
+        configurator("r.ExternalName.GetIDFn = own").replace("\"acme_queue\"", "chosen"),
+        format!("{option} {{ r.ExternalName.GetIDFn = own }}"),
+        format!("{option} {{ if chosen {{ r.ExternalName = config.NameAsIdentifier }} }}"),
+    ] {
+        let change = |text: &str| text.replace("return p\n", &format!("{code}\nreturn p\n"));
+        let inferred = read(&altered("config/", change)).unwrap();
+        assert!(!inferred.report().contains("does not parse"), "{code}");
+        let name = &inferred.kinds["acme_queue"].settings.external_name;
+        assert!(name.uncertain, "{code}");
+    }
+}
+
+#[test]
+fn a_configurator_of_unknown_types_is_reported() {
+    let change = |text: &str| text.replace("Configurator(\"acme_broker\"", "Configurator(chosen");
+    let report = read(&altered("config/", change)).unwrap().report();
+    let expected = "config: a configurator whose types are not known has hand-written connection";
+    assert!(report.contains(expected), "{report}");
+}
+
+#[test]
+fn a_piece_of_a_value_is_certain_only_if_it_is_the_last() {
+    for (index, is_certain) in [("len(pieces)-1", true), ("1", false)] {
+        let code = format!("pieces := strings.Split(url, \"/\")\nreturn pieces[{index}]");
+        let change = |text: &str| text.replace("return \"topics/\" + url", &code);
+        let inferred = read(&altered("config/", change)).unwrap();
+        let sink = &inferred.kinds["acme_queue"].settings.references["sink"];
+        assert_eq!(!sink.unconfirmed, is_certain, "{index}");
+    }
+}
+
+#[test]
 fn the_setup_function_gives_the_mapping_and_the_makefile_the_version() {
     let expected = json!({
         "arguments": {

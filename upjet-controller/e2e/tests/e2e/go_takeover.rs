@@ -296,6 +296,13 @@ async fn rival_arguments_and_empty_lists_that_go_left_cause_no_write() -> Result
     rig.assert_silence(&[&balancer, &group]).await?;
     assert_eq!(proxy.writes_since(mark), []);
 
+    // A create would get both arguments, so nothing may be destroyed for one.
+    rig.annotate(&balancer, "upjet.rs/allow-replacement", "true")
+        .await?;
+    let renamed = rig.edit(&balancer, json!({"name": "renamed"})).await?;
+    rig.failure(&renamed, "subnet_mapping").await?;
+    assert_eq!(proxy.writes_since(mark), []);
+
     // Another update does not carry the empty list along.
     let tagged = rig.edit(&group, json!({"tags": {"team": "web"}})).await?;
     let tagged = rig.settled(&rig.reconcile(&tagged).await?).await?;

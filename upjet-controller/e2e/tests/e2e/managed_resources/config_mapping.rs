@@ -14,10 +14,11 @@ providerConfig:
   arguments:
     address: {{field: address}}
     token: {{secretField: tokenSecretRef}}
+    skip_child_token: {{default: true, whenSource: Ambient}}
     auth_login_jwt.role: {{field: role, whenSource: Kubernetes}}
     auth_login_jwt.mount: {{field: mount, default: kubernetes, whenSource: Kubernetes}}
     auth_login_jwt.jwt: {{file: {}, whenSource: Kubernetes}}
-tenantConfig: {{allowed: [address, auth_login_jwt], required: []}}
+tenantConfig: {{allowed: [address, auth_login_jwt, skip_child_token], required: []}}
 resources: {{vault_policy: {{externalName: {{argument: name}}}}}}
 ",
         json!(token_file)
@@ -62,6 +63,15 @@ async fn fields_secrets_and_files_reach_the_plugin_and_none_is_ignored() -> Resu
         assert!(has_policy(vault, name).await? && !has_policy(other, name).await?);
     }
 
+    let elsewhere = json!({"address": second.url(), "token": first.provider_config()["token"]});
+    rig.secret("shared", json!({"json": elsewhere.to_string()}))
+        .await?;
+    let credentials = json!({"source": "Secret", "secretRef": rig.key_ref("shared", "json")});
+    let spec = json!({"address": first.url(), "credentials": credentials});
+    rig.settled(&policy_with_config(&rig, "spec-wins", spec).await?)
+        .await?;
+    assert!(has_policy(&first, "spec-wins").await?);
+
     allow_kubernetes_login(&first, rig.cluster, "deployer", &token_file).await?;
     let mut login = json!({
         "address": first.url(),
@@ -72,18 +82,22 @@ async fn fields_secrets_and_files_reach_the_plugin_and_none_is_ignored() -> Resu
         .await?;
     assert!(has_policy(&first, "pod").await?);
 
-    let api_version = format!("{}.m.example.org/v1beta1", rig.namespace);
-    let mut tenants = object(&api_version, "ProviderConfig", &rig.namespace, "tenant");
-    tenants["spec"] = login.clone();
-    rig.cluster.apply_value(&tenants).await?;
-    let spec = json!({
-        "forProvider": {"policy": "# none"},
-        "providerConfigRef": {"kind": "ProviderConfig", "name": "tenant"},
-    });
-    let borrowing = rig.namespaced("vault/Policy", "tenant", spec);
-    rig.failure(&rig.cluster.apply_value(&borrowing).await?, "refused")
-        .await?;
-    assert!(!has_policy(&first, "tenant").await?);
+    // One reads the pod's file, and one has nothing but the pod's identity to go by.
+    let ambient = json!({"address": first.url(), "credentials": {"source": "Ambient"}});
+    for (name, spec) in [("by-file", &login), ("by-identity", &ambient)] {
+        let api_version = format!("{}.m.example.org/v1beta1", rig.namespace);
+        let mut tenants = object(&api_version, "ProviderConfig", &rig.namespace, name);
+        tenants["spec"] = spec.clone();
+        rig.cluster.apply_value(&tenants).await?;
+        let spec = json!({
+            "forProvider": {"policy": "# none"},
+            "providerConfigRef": {"kind": "ProviderConfig", "name": name},
+        });
+        let borrowing = rig.namespaced("vault/Policy", name, spec);
+        let borrowing = rig.cluster.apply_value(&borrowing).await?;
+        rig.failure(&borrowing, "refused: a namespaced").await?;
+        assert!(!has_policy(&first, name).await?);
+    }
 
     login["credentials"]["source"] = "None".into();
     login["tokenSecretRef"] = rig.key_ref("first", "token");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use upjet_e2e::Result;
-use upjet_testkit::Postgres;
+use upjet_testkit::{Postgres, Process};
 
 use crate::provider;
 
@@ -20,18 +20,34 @@ async fn a_missing_password_is_generated_once_and_a_given_one_is_kept() -> Resul
         .credentials(postgres.provider_config())
         .start()
         .await?;
-    let role = async |name: &str, generates: bool| {
-        let spec = json!({
+    let spec = |name: &str, generates: bool| {
+        json!({
             "login": true,
             "autoGeneratePassword": generates,
             "passwordSecretRef": rig.key_ref(name, "password"),
-        });
-        rig.apply("postgresql/Role", name, spec).await
+        })
     };
+    let role = |name, generates| rig.apply("postgresql/Role", name, spec(name, generates));
     let secret = async |name: &str| rig.cluster.secret(&rig.namespace, name).await;
 
     rig.secret("given", json!({"password": "my-own"})).await?;
     rig.secret("shared", json!({"other": "kept"})).await?;
+    let planned = rig.manifest(
+        "postgresql/Role",
+        "fresh",
+        json!({"forProvider": spec("fresh", true)}),
+    );
+    let file = rig.dir.path().join("fresh.json");
+    std::fs::write(&file, planned.to_string())?;
+    let mut plan = rig.command("plan");
+    plan.arg("-f").arg(file);
+    let plan = Process::run(plan).await?;
+    assert!(
+        plan.contains("fresh: create") && plan.contains("would be generated"),
+        "{plan}"
+    );
+    assert_eq!(rig.cluster.find(&rig.secret_at("fresh")).await?, None);
+
     let fresh = role("fresh", true).await?;
     let others = [role("given", true).await?, role("shared", true).await?];
     rig.settled(&fresh).await?;
