@@ -172,8 +172,10 @@ impl Planner<'_> {
             };
             let replacement = self.replacement(forcing, &planned.changes, was_edited);
             if replacement.requested || replacement.renewal {
-                // Nothing may be destroyed for a successor that cannot be made.
-                self.plan_create(wanted).await?;
+                // Nothing may be destroyed for a successor that cannot be made, and a create gets
+                // the leftovers too.
+                let whole = Wanted::new(self.kind, self.hooks, desired)?;
+                self.plan_create(&whole).await?;
             }
             seen.replacement = Some(replacement);
         }

@@ -16,7 +16,7 @@ impl Inferred {
     pub(super) fn to_yaml(&self, plugin: &Plugin) -> Result<String> {
         let mut header = json!({
             "formatVersion": 1,
-            "name": self.name(&plugin.name()),
+            "name": self.name(),
             "rootGroup": self.root,
             "terraform": {"source": plugin.source},
         });
@@ -44,11 +44,12 @@ impl Inferred {
         Ok(text)
     }
 
-    /// The provider's name.
+    /// The provider's name. Like a Go provider's, it comes from the root group.
     ///
     /// When all kinds are in one group, the name includes the group, as in a Go provider family.
     /// That keeps the packages of a family from sharing a Lease.
-    fn name(&self, plugin: &str) -> String {
+    fn name(&self) -> String {
+        let family = self.root.split('.').next().unwrap_or_default();
         let groups: BTreeSet<_> = self
             .kinds
             .values()
@@ -56,10 +57,10 @@ impl Inferred {
             .collect();
         match groups
             .first()
-            .filter(|group| groups.len() == 1 && **group != plugin)
+            .filter(|group| groups.len() == 1 && **group != family)
         {
-            Some(group) => format!("provider-{plugin}-{group}"),
-            None => format!("provider-{plugin}"),
+            Some(group) => format!("provider-{family}-{group}"),
+            None => format!("provider-{family}"),
         }
     }
 }

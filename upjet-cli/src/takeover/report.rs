@@ -34,7 +34,7 @@ pub(super) struct Note {
 impl Topic {
     fn heading(self) -> &'static str {
         match self {
-            Self::Unreadable => "files that cannot be read, so what they hold is missing",
+            Self::Unreadable => "code that cannot be read, so what it holds is missing",
             Self::OwnController => "not served: kinds with a controller of their own",
             Self::DoubtfulType => {
                 "not served: kinds whose type is a guess, until you uncomment them"

@@ -130,6 +130,7 @@ async fn read_by_id(
     let reader = InputReader {
         cluster: &controller.cluster,
         subscriptions: blank.subscriptions(),
+        assumed_passwords: &[],
     };
     let desired = Desired::new(object.get().clone(), reader.credentials(&config).await?);
     let read = async {

@@ -32,6 +32,7 @@ use crate::{
         inputs::Prechecked,
         object::ObjectHandle,
         observer::{Observer, Target},
+        passwords,
     },
     scheduler::{Progress, Subscriptions},
 };
@@ -299,7 +300,17 @@ impl<'a> DryRun<'a> {
             .policies
             .clone()
             .map_err(|error| Stage::Policy.failed(error))?;
+        let (object, spec) = (&self.object, &prechecked.spec);
+        let secrets = &self.controller.cluster.secrets;
+        let missing =
+            passwords::missing(object, spec, policies, secrets, &self.subscriptions).await;
+        let missing = missing.map_err(|error| Stage::Initialize.failed(error))?;
+        for named in &missing {
+            let note = format!("{} would be generated", named.describe());
+            notices.push(Event::warning("PasswordAssumed", note));
+        }
         let context = ConnectContext {
+            assumed_passwords: &missing,
             last_credentials: &mut None,
             late_init: LateInitRun::NotSeen,
             notices,

@@ -45,6 +45,8 @@ pub(crate) struct Inputs {
 pub(crate) struct InputReader<'a> {
     pub cluster: &'a Cluster,
     pub subscriptions: &'a Subscriptions<'a>,
+    /// The keys of Secrets that get a value which is stored nowhere.
+    pub assumed_passwords: &'a [layout::SecretRef],
 }
 
 impl Prechecked {
@@ -173,6 +175,11 @@ impl InputReader<'_> {
                     Ok(None) | Err(_) => {}
                 }
             }
+        }
+        for named in self.assumed_passwords {
+            let place = (named.namespace.clone(), named.name.clone());
+            let data = secrets.found.entry(place).or_default();
+            Arc::make_mut(data).insert(&named.key, super::passwords::password()?);
         }
         Ok(secrets)
     }

@@ -22,7 +22,7 @@ mod learnt;
 pub(crate) mod object;
 pub(crate) mod observer;
 mod operation;
-mod passwords;
+pub(crate) mod passwords;
 mod recorder;
 mod reporter;
 mod results;
@@ -35,7 +35,7 @@ use futures::{FutureExt, future::join_all};
 use tracing::Instrument;
 use upjet_core::{
     Credentials, Error, Warning,
-    managed::{Action, Policies, Spec, annotation},
+    managed::{Policies, SecretRef, Spec, annotation},
 };
 use upjet_state::OperationTracker;
 
@@ -102,6 +102,8 @@ pub(crate) struct ConnectContext<'r> {
     pub last_credentials: &'r mut Option<Arc<Credentials>>,
     pub late_init: LateInitRun,
     pub notices: &'r mut Vec<Event>,
+    /// The keys of Secrets that a preview takes as generated.
+    pub assumed_passwords: &'r [SecretRef],
 }
 
 /// One running reconcile.
@@ -214,6 +216,7 @@ impl Reconciler {
         let reader = InputReader {
             cluster: &self.cluster,
             subscriptions,
+            assumed_passwords: context.assumed_passwords,
         };
         let inputs = reader
             .read(object, spec, policies, context.last_credentials)
@@ -444,10 +447,10 @@ impl Reconcile<'_, '_> {
             .await?;
         }
 
-        let may_generate = kind.layout.has_secrets && policies.allow(Action::Create);
-        if may_generate && !self.object.get().is_deleting() {
+        if kind.layout.has_secrets {
             let secrets = &cluster.secrets;
-            let generating = passwords::generate(self.object, &spec, secrets, self.subscriptions);
+            let generating =
+                passwords::generate(self.object, &spec, policies, secrets, self.subscriptions);
             Box::pin(generating)
                 .await
                 .map_err(|error| Stage::Initialize.failed(error))?;
@@ -457,6 +460,7 @@ impl Reconcile<'_, '_> {
             last_credentials: self.last_credentials,
             late_init: self.progress.late_init,
             notices: &mut self.reporter.report.notices,
+            assumed_passwords: &[],
         };
         let connected = reconciler
             .connect(self.object, self.subscriptions, &spec, policies, context)

@@ -4,12 +4,15 @@ use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 use upjet_core::{
     Error, Result,
-    managed::{SecretRef, Spec},
+    managed::{Action, Policies, SecretRef, Spec},
 };
 
 use super::object::ObjectHandle;
 use crate::{
-    cluster::secrets::{self, Secrets},
+    cluster::{
+        api::ApiError,
+        secrets::{self, Secrets},
+    },
     lifecycle::binding,
     scheduler::Subscriptions,
 };
@@ -17,28 +20,51 @@ use crate::{
 /// As long as those of Go providers. Letters and digits suit every backend.
 const LENGTH: usize = 27;
 
-/// Fills each key that is missing and whose switch is on. An object that has its resource gets no
-/// new password, as its Secret may only be missing for a while.
-pub(super) async fn generate(
+/// The keys that are missing and whose switch is on. An object that has its resource gets no new
+/// password, as its Secret may only be missing for a while.
+pub(crate) async fn missing(
     object: &ObjectHandle<'_>,
     spec: &Spec,
+    policies: Policies,
     secrets: &Secrets,
     subscriptions: &Subscriptions<'_>,
-) -> Result<()> {
+) -> Result<Vec<SecretRef>> {
+    let mut missing = Vec::new();
     for member in &object.kind().kind.layout.members {
         let is_on = |switch: &String| spec.for_provider[switch] == true;
-        if !member.generate_when.as_ref().is_some_and(is_on) {
+        if !member.generate_when.as_ref().is_some_and(is_on) || !may_create(object, policies) {
             continue;
         }
         let Ok(named) = SecretRef::deserialize(&spec.for_provider[member.spec_name()]) else {
             continue;
         };
         let namespace = object.namespace().unwrap_or(&named.namespace);
-        let failed = |error| Error::new(format!("cannot generate {}: {error}", named.describe()));
+        let existing = secrets.get(subscriptions, namespace, &named.name).await;
+        let existing = existing.map_err(|error| failure(&named, &error))?;
+        let value = existing.as_ref().and_then(|it| it.data.expose(&named.key));
+        if value.is_none_or(<[u8]>::is_empty) {
+            missing.push(named);
+        }
+    }
+    Ok(missing)
+}
+
+/// Fills each key that is [`missing`].
+pub(super) async fn generate(
+    object: &ObjectHandle<'_>,
+    spec: &Spec,
+    policies: Policies,
+    secrets: &Secrets,
+    subscriptions: &Subscriptions<'_>,
+) -> Result<()> {
+    for named in missing(object, spec, policies, secrets, subscriptions).await? {
+        let namespace = object.namespace().unwrap_or(&named.namespace);
+        let failed = |error| failure(&named, &error);
         let existing = secrets.get(subscriptions, namespace, &named.name).await;
         let existing = existing.map_err(failed)?;
+        // Two fields may name one key, and someone else may have filled it meanwhile.
         let value = existing.as_ref().and_then(|it| it.data.expose(&named.key));
-        if value.is_some_and(|value| !value.is_empty()) || has_resource(object) {
+        if value.is_some_and(|value| !value.is_empty()) {
             continue;
         }
         let mut owner = object.as_controller();
@@ -61,12 +87,17 @@ pub(super) async fn generate(
     Ok(())
 }
 
-fn has_resource(object: &ObjectHandle) -> bool {
-    let binding = binding::stored(object.get());
-    binding.is_some_and(|it| it.name.is_some()) || object.status().at_provider["id"].is_string()
+fn failure(named: &SecretRef, error: &ApiError) -> Error {
+    Error::new(format!("cannot generate {}: {error}", named.describe()))
 }
 
-fn password() -> Result<Vec<u8>> {
+fn may_create(object: &ObjectHandle, policies: Policies) -> bool {
+    let is_bound = binding::stored(object.get()).is_some_and(|it| it.name.is_some());
+    let has_resource = is_bound || object.status().at_provider["id"].is_string();
+    policies.allow(Action::Create) && !has_resource && !object.get().is_deleting()
+}
+
+pub(super) fn password() -> Result<Vec<u8>> {
     let random = rustls::crypto::aws_lc_rs::default_provider().secure_random;
     let mut password = Vec::new();
     while password.len() < LENGTH {

@@ -49,7 +49,12 @@ impl Naming {
 
 impl Hook for Naming {
     fn id(&self, name: &str, config: &Value) -> Result<Option<String>> {
-        let id = render_first(&self.id, Some(name), config);
+        // A name that AWS assigns may also be given as the whole ID.
+        let short = match self.argument {
+            Some(_) => name,
+            None => self.name_in(name),
+        };
+        let id = render_first(&self.id, Some(short), config);
         Ok(Some(id.unwrap_or_else(|| self.with_prefix(name))))
     }
 

@@ -8,7 +8,7 @@ use super::{
     packages::Names,
     syntax::Code,
 };
-use crate::takeover::report::Topic;
+use crate::takeover::report::{Note, Topic};
 
 #[derive(Default)]
 pub(super) struct Configurations {
@@ -16,6 +16,10 @@ pub(super) struct Configurations {
     pub types: BTreeMap<String, Configuration>,
     /// Upjet's own default, unless the provider has options for all types that may change it.
     pub default_name: Option<Constructor>,
+    /// Code that cannot be tied to its types has a say in external names.
+    pub any_name_may_differ: bool,
+    /// What else such code does.
+    pub notes: Vec<Note>,
 }
 
 #[derive(Default)]
@@ -49,16 +53,42 @@ pub(super) fn read<'a>(names: &'a Names<'a>) -> Configurations {
             }
         }
     }
-    for (package, file) in files().filter(|(_, it)| it.text().contains("AddResourceConfigurator")) {
-        for function in file.declarations("function_declaration") {
+    let functions_in_files_with = |word| {
+        let files = files().filter(move |(_, file)| file.text().contains(word));
+        files.flat_map(|(package, file)| {
+            let functions = file.declarations("function_declaration");
+            functions.map(move |code| (code, Term::Function(code, Scope::of(package).into())))
+        })
+    };
+    let mut calls = Vec::new();
+    for (_, function) in functions_in_files_with("AddResourceConfigurator") {
+        let mut evaluator = Evaluator::new(names);
+        evaluator.call(&function, &[]);
+        calls.extend(evaluator.effects.into_iter().map(|effect| effect.value));
+    }
+    read_configurators(names, &calls, &mut configurations);
+    for (code, function) in functions_in_files_with("ResourceOption") {
+        if code.text_of("result").ends_with("ResourceOption") {
             let mut evaluator = Evaluator::new(names);
-            evaluator.call(&Term::Function(function, Scope::of(package).into()), &[]);
-            for effect in evaluator.effects {
-                read_configurator(names, &effect.value, &mut configurations);
+            for option in evaluator.call(&function, &[]).options() {
+                evaluator.call(option, &[]);
             }
+            configurations.any_name_may_differ |= evaluator.effects.iter().any(overrides_names);
         }
     }
     configurations
+}
+
+/// Whether an option for all types does more to their names than to look them up in a table, or to
+/// give them all the same standard one to start from.
+fn overrides_names(effect: &Effect) -> bool {
+    let is_looked_up = |value: &&Term| matches!(value, Term::Index(..));
+    match effect.target.field_names()[..] {
+        ["ExternalName"] if effect.value.options().iter().all(is_looked_up) => false,
+        ["ExternalName"] => effect.is_conditional || Constructor::of(&effect.value).is_own(),
+        ["ExternalName", field, ..] => Constructor::default().altered(field).is_own(),
+        _ => false,
+    }
 }
 
 fn mentions(line: &str, name: &str) -> bool {
@@ -104,23 +134,44 @@ fn read_name_table<'a>(
     }
 }
 
-fn read_configurator<'a>(
+fn read_configurators<'a>(
     names: &'a Names<'a>,
-    call: &Term<'a>,
+    calls: &[Term<'a>],
     configurations: &mut Configurations,
 ) {
-    let Term::Call("AddResourceConfigurator", arguments) = call else {
-        return;
-    };
-    let [types, configurator] = &arguments[..] else {
-        return;
-    };
-    let mut evaluator = Evaluator::new(names);
-    evaluator.call(configurator, &[]);
-    for type_name in types.options().into_iter().filter_map(Term::text) {
-        let configuration = configurations.types.entry(type_name.into()).or_default();
-        for effect in &evaluator.effects {
-            configuration.take_in(effect);
+    // A helper's types are not known in its own body, but may be where it is called.
+    let (mut tied, mut loose) = (BTreeSet::new(), BTreeMap::new());
+    for call in calls {
+        let Term::Call("AddResourceConfigurator", arguments) = call else {
+            continue;
+        };
+        let [types, configurator @ Term::Function(code, scope)] = &arguments[..] else {
+            continue;
+        };
+        let mut evaluator = Evaluator::new(names);
+        evaluator.call(configurator, &[]);
+        let identity = (scope.package, code.text());
+        for option in types.options() {
+            let configuration = if let Some(type_name) = option.text() {
+                tied.insert(identity);
+                configurations.types.entry(type_name.into()).or_default()
+            } else {
+                loose.entry(identity).or_default()
+            };
+            for effect in &evaluator.effects {
+                configuration.take_in(effect);
+            }
+        }
+    }
+    loose.retain(|identity, _| !tied.contains(identity));
+    for ((package, _), configuration) in loose {
+        configurations.any_name_may_differ |= configuration.external_name.is_some();
+        for topic in configuration.hand_written {
+            let what = Note::of(topic).text;
+            let text = format!("{package}: a configurator whose types are not known has {what}");
+            configurations
+                .notes
+                .push(Note::new(Topic::Unreadable, text));
         }
     }
 }
@@ -129,6 +180,9 @@ impl Configuration {
     fn take_in(&mut self, effect: &Effect) {
         let topic = match effect.target.field_names()[..] {
             [] => return self.aliases.extend(aliases(&effect.value)),
+            ["ExternalName"] if effect.is_conditional => {
+                return self.external_name = Some(Constructor::own());
+            }
             ["ExternalName"] => return self.external_name = Some(Constructor::of(&effect.value)),
             ["ExternalName", field, ..] => {
                 let earlier = self.external_name.take().unwrap_or_else(Constructor::own);

@@ -51,12 +51,16 @@ pub(super) struct Effect<'a> {
     pub value: Term<'a>,
     /// The values of the `case` that it is in, in a switch on a field called `Source`.
     pub case: Vec<Term<'a>>,
+    /// It may not happen.
+    pub is_conditional: bool,
 }
 
 pub(super) struct Evaluator<'a> {
     names: &'a Names<'a>,
     pub effects: Vec<Effect<'a>>,
     case: Vec<Term<'a>>,
+    /// The statement may not be reached, or the call that leads to it.
+    is_conditional: bool,
     depth: usize,
     steps: usize,
 }
@@ -115,6 +119,24 @@ impl<'a> Scope<'a> {
             locals: HashMap::new(),
         }
     }
+
+    fn alter(&mut self, local: &str, field: &'a str) {
+        if let Some(term) = self.locals.get_mut(local)
+            && !matches!(term, Term::Unknown | Term::Field(..) | Term::Members(_))
+        {
+            *term = Term::Altered(std::mem::take(term).into(), field);
+        }
+    }
+
+    /// A call may change any part of a variable that it gets a pointer to.
+    fn alter_what_is_lent_to(&mut self, call: Code<'a>) {
+        let arguments = call.field("arguments").map(Code::children);
+        for argument in arguments.unwrap_or_default() {
+            if let Some(local) = argument.text().strip_prefix('&') {
+                self.alter(local, "*");
+            }
+        }
+    }
 }
 
 impl<'a> Evaluator<'a> {
@@ -123,6 +145,7 @@ impl<'a> Evaluator<'a> {
             names,
             effects: Vec::new(),
             case: Vec::new(),
+            is_conditional: false,
             depth: 0,
             steps: 0,
         }
@@ -269,6 +292,7 @@ impl<'a> Evaluator<'a> {
             target: Term::Unknown,
             value: call.clone(),
             case: self.case.clone(),
+            is_conditional: self.is_conditional,
         });
         Some(match (name, &arguments[..]) {
             _ if matches!(function, Term::Function(..)) => self.call(&function, &arguments),
@@ -293,7 +317,9 @@ impl<'a> Evaluator<'a> {
                 self.assignment(code, frame);
             }
             "expression_statement" => {
-                self.expression(*code.children().first()?, &frame.scope);
+                let expression = *code.children().first()?;
+                self.expression(expression, &frame.scope);
+                frame.scope.alter_what_is_lent_to(expression);
             }
             "return_statement" => {
                 let value = self.expression(*code.children().first()?, &frame.scope);
@@ -324,12 +350,13 @@ impl<'a> Evaluator<'a> {
     }
 
     fn branch(&mut self, code: Option<Code<'a>>, frame: &mut Frame<'a>, is_conditional: bool) {
-        let before = frame.is_conditional;
+        let before = (frame.is_conditional, self.is_conditional);
         frame.is_conditional |= is_conditional;
+        self.is_conditional |= is_conditional;
         if let Some(code) = code {
             self.statement(code, frame);
         }
-        frame.is_conditional = before;
+        (frame.is_conditional, self.is_conditional) = before;
     }
 
     fn bind_range(&mut self, range: Option<Code<'a>>, scope: &mut Scope<'a>) -> Option<()> {
@@ -377,7 +404,11 @@ impl<'a> Evaluator<'a> {
         let mut values = values.map(Code::children).unwrap_or_default().into_iter();
         let operator = code.text_of("operator");
         for target in targets {
-            let value = values.next().map(|it| self.expression(it, &frame.scope));
+            let value = values.next().map(|expression| {
+                let value = self.expression(expression, &frame.scope);
+                frame.scope.alter_what_is_lent_to(expression);
+                value
+            });
             let value = value
                 .filter(|_| matches!(operator, "" | "="))
                 .unwrap_or_default();
@@ -392,16 +423,14 @@ impl<'a> Evaluator<'a> {
             }
             let assigned = self.expression(target, &frame.scope);
             let mut names = target.text().split(['.', '[']);
-            if let (Some(local), Some(field)) = (names.next(), names.next())
-                && let Some(term) = frame.scope.locals.get_mut(local)
-                && !matches!(term, Term::Unknown | Term::Field(..) | Term::Members(_))
-            {
-                *term = Term::Altered(std::mem::take(term).into(), field);
+            if let (Some(local), Some(field)) = (names.next(), names.next()) {
+                frame.scope.alter(local, field);
             }
             self.effects.push(Effect {
                 target: assigned,
                 value,
                 case: self.case.clone(),
+                is_conditional: self.is_conditional,
             });
         }
     }

@@ -60,6 +60,10 @@ impl Constructor {
         }
     }
 
+    pub(super) fn is_own(&self) -> bool {
+        self.is_hand_written
+    }
+
     pub(super) fn altered(mut self, field: &str) -> Self {
         self.is_hand_written |= !HARMLESS.contains(&field);
         self

@@ -74,9 +74,11 @@ fn follow<'a>(names: &'a Names<'a>, package: &str, name: &str) -> Option<Extract
     values.retain(|value| value.text() != Some(""));
     match values[..] {
         [value] => Extraction::from_term(value),
-        // The rest is the value's first and only piece, when it has no separator.
-        [whole, last] | [last, whole] if matches!(last, Term::Index(..)) => {
-            let (whole, last) = (Extraction::from_term(whole)?, Extraction::from_term(last)?);
+        // The second piece of a name that has a parent, and else the whole.
+        [whole, Term::Index(pieces, index)] | [Term::Index(pieces, index), whole]
+            if is_last(index) || matches!(**index, Term::Number("1")) =>
+        {
+            let (whole, last) = (Extraction::from_term(whole)?, Extraction::last_of(pieces)?);
             (whole.path == last.path).then_some(last)
         }
         _ => None,
@@ -91,14 +93,21 @@ impl Extraction {
         }
     }
 
-    fn from_term(term: &Term) -> Option<Self> {
-        let piped = |value, function: &str, text: &str| {
-            let inner = Self::from_term(value)?;
-            let is_plain =
-                inner.before.is_empty() && inner.pipe.is_empty() && inner.after.is_empty();
-            let pipe = format!(" | {function} {}", serde_json::Value::from(text));
-            is_plain.then_some(Self { pipe, ..inner })
+    fn piped(value: &Term, function: &str, text: &str) -> Option<Self> {
+        let inner = Self::from_term(value)?;
+        let is_plain = inner.before.is_empty() && inner.pipe.is_empty() && inner.after.is_empty();
+        let pipe = format!(" | {function} {}", serde_json::Value::from(text));
+        is_plain.then_some(Self { pipe, ..inner })
+    }
+
+    fn last_of(pieces: &Term) -> Option<Self> {
+        let Term::Call("Split", given) = pieces else {
+            return None;
         };
+        Self::piped(given.first()?, "AfterLast", given.get(1)?.text()?)
+    }
+
+    fn from_term(term: &Term) -> Option<Self> {
         match term {
             Term::Call("GetID", _) => Some(Self::of("id")),
             Term::Call("GetExternalName" | "ExternalName", _) => Some(Self::default()),
@@ -110,14 +119,9 @@ impl Extraction {
                     .map(Self::of)
             }
             Term::Call("TrimPrefix", given) => {
-                piped(given.first()?, "TrimPrefix", given.get(1)?.text()?)
+                Self::piped(given.first()?, "TrimPrefix", given.get(1)?.text()?)
             }
-            Term::Index(pieces, index) => match &**pieces {
-                Term::Call("Split", given) if is_last_piece(index) => {
-                    piped(given.first()?, "AfterLast", given.get(1)?.text()?)
-                }
-                _ => None,
-            },
+            Term::Index(pieces, index) if is_last(index) => Self::last_of(pieces),
             Term::Field(..) => {
                 let names = term.field_names();
                 let section = names
@@ -138,12 +142,12 @@ impl Extraction {
     }
 }
 
-/// Whether `index` is `len(pieces)-1`, or picks the second piece of a name that has a parent.
-fn is_last_piece(index: &Term) -> bool {
-    match index {
-        Term::Call("-", sides) => matches!(sides[..], [Term::Call("len", _), Term::Number("1")]),
-        _ => matches!(index, Term::Number("1")),
-    }
+/// Whether `index` is `len(pieces)-1`.
+fn is_last(index: &Term) -> bool {
+    let Term::Call("-", sides) = index else {
+        return false;
+    };
+    matches!(sides[..], [Term::Call("len", _), Term::Number("1")])
 }
 
 /// `path` in Terraform's names. A reference takes a list's first item, and can name no other.

@@ -65,11 +65,11 @@ pub(super) fn infer(
         )));
     }
     let names = Names::of(&module);
-    // A file that cannot be read may change any name.
-    let is_complete = !unreadable
+    let mut configurations = configuration::read(&names);
+    let config_folder = folder.join("config");
+    configurations.any_name_may_differ |= unreadable
         .iter()
-        .any(|it| it.starts_with(&*folder.join("config").to_string_lossy()));
-    let configurations = configuration::read(&names);
+        .any(|it| it.starts_with(&*config_folder.to_string_lossy()));
 
     let root = root
         .or_else(|| family::root_group(&crds, plugin))
@@ -80,10 +80,11 @@ pub(super) fn infer(
             .into_iter()
             .map(|it| Note::new(Topic::Unreadable, it)),
     );
+    inferred.left_out.append(&mut configurations.notes);
     let families = family::gather(&crds, &inferred.root, &mut inferred.left_out);
     let mut matched = Vec::new();
     for family in &families {
-        match match_type(family, schemas, &configurations, is_complete) {
+        match match_type(family, schemas, &configurations) {
             Ok(kind) => matched.push(kind),
             Err(note) => inferred.left_out.push(note),
         }
@@ -106,7 +107,6 @@ fn match_type<'a>(
     family: &'a Family<'a>,
     schemas: &'a ProviderSchema,
     configurations: &Configurations,
-    is_complete: bool,
 ) -> Result<Matched<'a>, Note> {
     let crd = family.first.crd;
     let Some(type_name) = &crd.terraform_type else {
@@ -130,7 +130,7 @@ fn match_type<'a>(
         .external_name
         .as_ref()
         .or(configurations.default_name.as_ref())
-        .filter(|_| is_complete);
+        .filter(|_| !configurations.any_name_may_differ);
     let is_in_spec = |argument: &str| {
         sections
             .spec

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(90);
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// `upjet run` with what `init` wrote, on upstream's CRDs.
@@ -178,6 +178,12 @@ async fn vaults_examples_become_ready_and_stay_silent() -> Result {
     ] {
         let folder = checkout.path.join("examples").join(scope);
         let config_folder = folder.join("providerconfig");
+        // The template has comments inside its JSON, which Go refuses too.
+        let template = fs::read_to_string(config_folder.join("secret.yaml.tmpl"))?;
+        let lines = template.split_inclusive('\n');
+        let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
+        let secret = trial.dir.path().join("secret.yaml");
+        fs::write(&secret, lines.collect::<String>())?;
         let mut examples = upstream::files(&folder)?;
         // That backend makes Vault call GitHub.
         examples.retain(|it| !it.starts_with(&config_folder) && !has_in_name(it, "githubauth"));
@@ -192,7 +198,7 @@ async fn vaults_examples_become_ready_and_stay_silent() -> Result {
                 ("http://127.0.0.1:8200", vault.url()),
                 ("INSERT_VAULT_OPERATOR_INIT_OR_DERIVED_TOKEN", token),
             ];
-            let mut files = vec![config_folder.join("secret.yaml.tmpl")];
+            let mut files = vec![secret.clone()];
             files.extend(
                 configs
                     .iter()

@@ -262,15 +262,19 @@ fn source(rules: &ConfigRules, given: &Json) -> Result<Source> {
             .any(|own| given["source"] == own) =>
         {
             let source = given["source"].as_str().unwrap_or_default();
-            if rules
-                .mapping
-                .arguments_for(source)
-                .any(|(_, it)| it.credentials)
-            {
+            let has = |test: fn(&ArgumentSource) -> bool| {
+                rules.mapping.arguments_for(source).any(|(_, it)| test(it))
+            };
+            if has(|it| it.credentials) {
                 let secret = SecretRef::deserialize(&given["secretRef"])?;
                 Ok(Source::Secret { secret })
-            } else {
+            } else if has(|it| {
+                it.when_source.is_some() && (it.secret_field.is_some() || it.reads_the_pod())
+            }) {
                 Ok(Source::None)
+            } else {
+                // It brings no credentials, as when it names an account to impersonate.
+                Ok(Source::InjectedIdentity)
             }
         }
         None => {
@@ -297,7 +301,8 @@ async fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
     }
 }
 
-/// `spec.configuration`, then the `mapped` arguments, then what the credential source holds.
+/// `spec.configuration`, then what the credential source holds, then the `mapped` arguments.
+/// Those that only have their default give way to the credential source.
 fn provider_block(
     mapping: &ConfigMapping,
     spec: &Json,
@@ -331,6 +336,11 @@ fn provider_block(
             ));
         }
         json_patch::merge(&mut block, &secret);
+        for (name, argument, value) in mapped {
+            if argument.default.as_ref() != Some(value) {
+                mapping.put(&mut block, name, value.clone())?;
+            }
+        }
     }
     Ok(block)
 }
