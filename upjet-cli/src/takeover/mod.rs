@@ -128,9 +128,12 @@ impl Plugin {
 }
 
 impl Inferred {
-    fn new(root: String) -> Self {
+    /// `unreadable` says what is wrong with each file that could not be read.
+    fn new(root: Option<String>, unreadable: Vec<String>) -> Self {
+        let notes = unreadable.into_iter();
         Self {
-            root,
+            root: root.unwrap_or_default(),
+            left_out: notes.map(|it| Note::new(Topic::Unreadable, it)).collect(),
             ..Self::default()
         }
     }

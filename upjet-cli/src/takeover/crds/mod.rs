@@ -31,15 +31,8 @@ pub(super) async fn infer(
     cluster: Option<&kube::Client>,
 ) -> Result<Inferred> {
     let (crds, unreadable) = read(folder)?;
-    let root = root
-        .or_else(|| family::root_group(&crds, plugin))
-        .unwrap_or_default();
-    let mut inferred = Inferred::new(root);
-    inferred.left_out.extend(
-        unreadable
-            .into_iter()
-            .map(|it| Note::new(Topic::Unreadable, it)),
-    );
+    let root = root.or_else(|| family::root_group(&crds, plugin));
+    let mut inferred = Inferred::new(root, unreadable);
     let families = family::gather(&crds, &inferred.root, &mut inferred.left_out);
     let live = match cluster {
         Some(client) => LiveObjects::list(client, &families).await?,

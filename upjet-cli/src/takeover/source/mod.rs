@@ -71,15 +71,8 @@ pub(super) fn infer(
         .iter()
         .any(|it| it.starts_with(&*config_folder.to_string_lossy()));
 
-    let root = root
-        .or_else(|| family::root_group(&crds, plugin))
-        .unwrap_or_default();
-    let mut inferred = Inferred::new(root);
-    inferred.left_out.extend(
-        unreadable
-            .into_iter()
-            .map(|it| Note::new(Topic::Unreadable, it)),
-    );
+    let root = root.or_else(|| family::root_group(&crds, plugin));
+    let mut inferred = Inferred::new(root, unreadable);
     inferred.left_out.append(&mut configurations.notes);
     let families = family::gather(&crds, &inferred.root, &mut inferred.left_out);
     let mut matched = Vec::new();
