@@ -213,14 +213,17 @@ impl Walk<'_> {
     fn target_of(&mut self, link: &Link, from: &Referrer, dotted: &str) -> Reference {
         let group = link.group.as_deref().unwrap_or(self.kind.0);
         let kind = link.kind.as_str();
-        let Some(target) = self.targets.get(&(group, kind)) else {
+        let target = self.targets.get(&(group, kind));
+        let mut reference = Reference::default();
+        if target.is_none_or(|target| target.is_doubtful) {
             let text = format!("references.{dotted}: {kind}.{group} is not served");
             self.note(Topic::UnservedTarget, text);
-            let mut reference = Reference::default();
             reference.unserved = Some(format!("{kind}.{group}"));
+        }
+        let Some(target) = target else {
             return reference;
         };
-        let mut reference = Reference::to(target.schema.name());
+        reference.resource = Some(target.schema.name().into());
         reference.unconfirmed = !(self.describer)(&mut reference, link, target, from);
         if reference.unconfirmed {
             let attribute = reference.attribute.as_deref().unwrap_or("external name");

@@ -81,7 +81,7 @@ struct Matched<'a> {
     doubt: Option<String>,
 }
 
-/// The served kinds, by group and kind.
+/// The kinds that have a type, by group and kind.
 type Targets<'a> = BTreeMap<(&'a str, &'a str), Target<'a>>;
 
 /// A kind that references can point to.
@@ -91,6 +91,8 @@ struct Target<'a> {
     layout: Layout,
     /// The argument that its external name fills.
     named_by: Option<&'a str>,
+    /// It is served only once the user has confirmed its type.
+    is_doubtful: bool,
 }
 
 /// Says in a reference what it takes from its target, and returns whether that is certain.
@@ -141,8 +143,7 @@ impl Inferred {
     /// Fills in the settings of each kind, or why it is left out.
     fn describe(&mut self, mut matched: Vec<Matched>, describer: &Describer) {
         loop {
-            let served = matched.iter().filter(|kind| kind.doubt.is_none());
-            let targets = served.filter_map(Matched::as_target).collect();
+            let targets = matched.iter().filter_map(Matched::as_target).collect();
             let mut kinds = BTreeMap::new();
             let mut failed = Vec::new();
             for kind in &matched {
@@ -206,6 +207,7 @@ impl<'a> Matched<'a> {
             schema: self.schema,
             layout: self.kind(&self.settings).ok()?.layout,
             named_by: self.settings.external_name.argument.as_deref(),
+            is_doubtful: self.doubt.is_some(),
         };
         Some(((self.family.group, self.family.kind()), target))
     }

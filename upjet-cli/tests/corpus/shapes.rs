@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::{
     Result,
@@ -108,6 +108,14 @@ fn difference(
     })
 }
 
+/// Every CRD of ours has this one addition, by which GitOps tools tell a new object from a ready one.
+fn take_out_status_default(crd: &mut Json) {
+    for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+        let status = &mut version["schema"]["openAPIV3Schema"]["properties"]["status"];
+        assert_eq!(status["default"].take(), json!({"observedGeneration": 0}));
+    }
+}
+
 /// The comments above the settings of a type.
 fn notes_on(definition: &str, type_name: &str) -> String {
     let above = definition.split(&format!("\n  {type_name}:")).next();
@@ -122,7 +130,8 @@ async fn generated_crds_differ_from_upstreams_only_for_known_reasons() -> Result
     let mut compared = 0;
     let mut causes = BTreeMap::<_, Vec<String>>::new();
     for (kind, scope) in upstream.catalog.scoped_kinds() {
-        let ours = upjet_crd::managed_crd(&upstream.catalog, kind, scope)?;
+        let mut ours = upjet_crd::managed_crd(&upstream.catalog, kind, scope)?;
+        take_out_status_default(&mut ours);
         let name = &ours["metadata"]["name"];
         let theirs = upstream
             .crds

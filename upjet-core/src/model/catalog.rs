@@ -129,7 +129,7 @@ impl Catalog {
 
     fn check_references(&self, kind: &Kind, scope: Scope) -> Result<(), DefinitionError> {
         for (field, reference) in &kind.settings.references {
-            if reference.unserved.is_some() {
+            if reference.unserved.is_some() && self.target(reference).is_none() {
                 continue;
             }
             let fail = |problem: &str| {

@@ -169,8 +169,8 @@ pub struct Reference {
     /// The target's data source, in place of a resource type.
     #[serde(skip_serializing_if = "is_default")]
     pub data_source: Option<String>,
-    /// The target's kind, in place of a type, when it is not served. An object that needs the
-    /// reference fails.
+    /// The target's kind, if it may not be served. Unless its type is given and served, an object
+    /// that needs the reference fails.
     #[serde(skip_serializing_if = "is_default")]
     pub unserved: Option<String>,
     /// The target's attribute to take; by default its external name.

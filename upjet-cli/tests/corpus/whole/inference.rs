@@ -61,7 +61,7 @@ fn tally(kinds: &[GoKind], resources: &Json, exact: &Json) -> Tally {
                 tally.references_without_a_field.push(place);
                 continue;
             };
-            let Some(target) = ours["type"].as_str() else {
+            let Some(target) = ours["type"].as_str().filter(|it| resources[it].is_object()) else {
                 tally.references_to_unserved_kinds += 1;
                 continue;
             };

@@ -243,7 +243,8 @@ impl<'a, T: Targets> Resolver<'a, T> {
     }
 
     fn target_of(&self, link: &'a Link) -> Result<Option<Target<'a>>, Problem> {
-        if let Some(kind) = &link.target.unserved {
+        let position = self.catalog.target(&link.target);
+        if let (Some(kind), None) = (&link.target.unserved, position) {
             return Err(Problem::Invalid(format!(
                 "it refers to a {kind}, which this provider does not serve"
             )));
@@ -255,7 +256,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
                  `unconfirmed` from this reference in provider.yaml"
             )));
         }
-        Ok(self.catalog.target(&link.target).map(|position| Target {
+        Ok(position.map(|position| Target {
             id: KindId::new(position, self.kind.scope),
             kind: self.catalog.kinds[position].in_scope(self.kind.scope),
             attribute: link.target.attribute.as_deref(),
