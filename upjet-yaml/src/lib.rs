@@ -18,6 +18,8 @@ pub const MAX_DEPTH: usize = 100;
 pub const MAX_ALIAS_BYTES: usize = 16 << 20;
 /// The most documents and items of a `List`, together.
 pub const MAX_OBJECTS: usize = 100_000;
+/// The most keys, scalars, mappings and lists in one of those.
+pub const MAX_VALUES: usize = 1_000_000;
 
 /// At [`MAX_DEPTH`], an unoptimised build of the YAML library overflows a thread's default stack.
 const STACK_BYTES: usize = 64 << 20;

@@ -7,9 +7,16 @@ use serde_saphyr::granit_parser::{
     self as yaml, ErrorKind, Event, Parser, ScanError, Span, StrInput,
 };
 
-use crate::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, Problem};
+use crate::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, Problem};
 
 const NODE_BYTES: usize = 16;
+
+/// About what a value takes once it is built, and what a mapping takes besides.
+const BUILT_VALUE_BYTES: usize = 64;
+const BUILT_MAPPING_BYTES: usize = 640;
+/// What is built may take this much memory, or this many times the size of its text.
+const MAX_BUILT_BYTES: usize = 1280 << 20;
+const MAX_GROWTH: usize = 20;
 
 /// One YAML document that is within the limits.
 pub struct Document<'a> {
@@ -30,11 +37,16 @@ pub struct Document<'a> {
 pub struct Tally {
     copied_bytes: usize,
     objects: usize,
+    text_bytes: usize,
+    built_bytes: usize,
+    /// The values of the current object.
+    values: usize,
 }
 
 impl Tally {
     /// The documents of `text`, if it is YAML without custom tags and stays within the limits.
     pub fn documents<'a>(&mut self, text: &'a str) -> Result<Vec<Document<'a>>, Problem> {
+        self.text_bytes += text.len();
         let mut documents = Vec::new();
         let mut outline = Outline::default();
         let mut start = Span::default().start;
@@ -85,7 +97,26 @@ impl Tally {
         Ok(())
     }
 
+    fn count_value(&mut self, is_mapping: bool) -> Result<(), String> {
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(format!(
+                "an object holds more than the limit of {MAX_VALUES} values"
+            ));
+        }
+        self.built_bytes += BUILT_VALUE_BYTES + if is_mapping { BUILT_MAPPING_BYTES } else { 0 };
+        let limit = MAX_BUILT_BYTES.max(self.text_bytes * MAX_GROWTH);
+        if self.built_bytes > limit {
+            return Err(format!(
+                "the input has so many values that they would take more than the limit of {} MiB; split it",
+                limit >> 20
+            ));
+        }
+        Ok(())
+    }
+
     fn count_object(&mut self) -> Result<(), String> {
+        self.values = 0;
         self.objects += 1;
         if self.objects > MAX_OBJECTS {
             return Err(format!(
@@ -158,6 +189,7 @@ impl Outline {
             if is_object {
                 tally.count_object()?;
             }
+            tally.count_value(matches!(event, Event::MappingStart(..)))?;
         }
         // Ignoring the tag would turn an unquoted `!password` into nothing.
         if event

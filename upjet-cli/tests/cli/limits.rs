@@ -89,6 +89,11 @@ async fn every_reader_refuses_what_would_blow_up() {
             format!("kind: List\nitems:\n{}", "- a\n".repeat(100_000)),
             "limit of 100000 objects",
         ),
+        (
+            "values",
+            "- a: b\n".repeat(500_000),
+            "limit of 1000000 values",
+        ),
     ] {
         project.write(file, text);
         for reader in READERS {
