@@ -50,9 +50,9 @@ pub mod yaml;
 
 pub use async_trait::async_trait;
 pub use attribute::Attribute;
-#[cfg(feature = "plugin")]
-pub use definition::PluginSource;
 pub use definition::{Definition, Resolved};
+#[cfg(feature = "plugin")]
+pub use definition::{PluginLock, PluginSource};
 #[doc(inline)]
 pub use error::SetupError;
 pub use k8s_openapi;

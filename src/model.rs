@@ -6,7 +6,7 @@
 pub use upjet_core::{
     Applied, Block, Caller, Change, Checkpoint, ConfigSpec, Connecter, ConnectionDetails,
     Credentials, DefinitionError, Desired, Diagnostic, Error, ExternalClient, Field, Hook,
-    Identity, Instance, Lookup, Managed, Map, Nested, Nesting, Number, Observation, Origin,
+    Identity, Instance, Listed, Lookup, Managed, Map, Nested, Nesting, Number, Observation, Origin,
     Outcome, ParseNumberError, Path, Pattern, Plan, Provider, ProviderSchema, Purpose, Replacement,
     Result, Retry, Schema, Search, SecretData, Selection, Session, Set, Settings, Shape, Step,
     Stored, Template, TemplateError, TenantKeys, Terraformed, Type, Value, Warning,

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use upjet_core::ConfigMapping;
 
-use super::{Definition, PluginSource};
+use super::{Definition, PluginLock, PluginSource};
 use crate::{Settings, SetupError, TenantKeys, yaml};
 
 const FORMAT_VERSION: &str = "1";
@@ -51,9 +51,25 @@ struct Terraform {
 }
 
 impl Definition {
-    /// The provider that the `provider.yaml` at `path` describes. More kinds and hooks can be added
-    /// to it.
+    /// The provider that the `provider.yaml` at `path` describes, with the plugin's version from the
+    /// [lock](PluginLock) beside it. More kinds and hooks can be added to it.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, SetupError> {
+        let definition = Self::from_file_without_lock(&path)?;
+        let Some(PluginSource::Mirror { source, version }) = definition.plugin_source() else {
+            return Ok(definition);
+        };
+        Ok(
+            match PluginLock::read(&PluginLock::path_beside(path.as_ref()))? {
+                Some(lock) if lock.applies_to(source, version.as_deref()) => {
+                    definition.plugin(PluginSource::pinned(lock.source, lock.version))
+                }
+                _ => definition,
+            },
+        )
+    }
+
+    /// [`from_file`](Self::from_file), with the plugin's version as the file gives it.
+    pub fn from_file_without_lock(path: impl AsRef<Path>) -> Result<Self, SetupError> {
         Self::parse(path.as_ref(), &yaml::load(path.as_ref(), LIMIT_MIB)?)
     }
 

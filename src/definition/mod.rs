@@ -3,6 +3,9 @@
 #[cfg(feature = "plugin")]
 mod file;
 #[cfg(feature = "plugin")]
+mod lock;
+mod manual;
+#[cfg(feature = "plugin")]
 mod plugin;
 mod resolve;
 mod run;
@@ -17,7 +20,7 @@ use std::{
 };
 
 #[cfg(feature = "plugin")]
-pub use plugin::PluginSource;
+pub use self::{lock::PluginLock, plugin::PluginSource};
 pub use resolve::Resolved;
 use upjet_controller::Backend;
 use upjet_core::{ConfigRules, CustomConfig, DefinitionError, Hooks, Mode, Schema};

@@ -2,10 +2,11 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use upjet_terraform::{Plugin, PluginOptions};
+use upjet_terraform::{FindError, Plugin, PluginOptions};
 
 use crate::{Error, Options, SetupError};
 
+const HOW_TO_INSTALL: &str = "`upjet plugin install` downloads it";
 const LEAST_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
 
 /// Names a Terraform provider binary. A string such as `"hashicorp/aws"` converts to its newest
@@ -18,7 +19,7 @@ pub enum PluginSource {
     Mirror {
         /// Its source address.
         source: String,
-        /// Its version; the newest by default.
+        /// Its version, or a constraint such as `~> 5.9`; the newest by default.
         version: Option<String>,
     },
     /// One that is not in a mirror.
@@ -38,7 +39,7 @@ pub enum PluginSource {
 }
 
 impl PluginSource {
-    /// Exactly this version of `source`, in `--plugin-dir`.
+    /// This version of `source` in `--plugin-dir`, or the newest there that fits a constraint.
     pub fn pinned(source: impl Into<String>, version: impl Into<String>) -> Self {
         Self::Mirror {
             source: source.into(),
@@ -69,10 +70,10 @@ impl PluginSource {
                 "{source} is attached to, so it has no binary here"
             ))),
             (Self::Mirror { source, version }, Some(dir)) => {
-                upjet_terraform::find(dir, source, version.as_deref()).map_err(Error::from)
+                upjet_terraform::find(dir, source, version.as_deref()).map_err(with_advice)
             }
             (Self::Mirror { source, .. }, None) => Err(Error::new(format!(
-                "pass --plugin-dir, the directory that holds the plugin {source}"
+                "pass --plugin-dir, the directory that holds the plugin {source}; {HOW_TO_INSTALL}"
             ))),
         };
         found.map_err(SetupError::Plugin)
@@ -95,6 +96,15 @@ impl From<&str> for PluginSource {
             source: source.into(),
             version: None,
         }
+    }
+}
+
+fn with_advice(error: FindError) -> Error {
+    match error {
+        FindError::Source { .. } | FindError::Ambiguous { .. } | FindError::Unpack { .. } => {
+            error.into()
+        }
+        _ => Error::new(format!("{}; {HOW_TO_INSTALL}", Error::from(error))),
     }
 }
 

@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use upjet_controller::{Backend, Served};
-use upjet_core::{Catalog, DefinitionError, Kind, Mode, ProviderSchema, Schema, Selection};
+use upjet_core::{
+    Catalog, DefinitionError, Kind, Mode, ProviderSchema, Schema, Selection, Session,
+};
 use upjet_crd::Endpoint;
 
-use super::{Definition, Entry, Source, shipping::to_stream};
+use super::{Definition, Entry, Source, manual, shipping::to_stream};
 use crate::{Json, Options, Provider, Settings, SetupError, error::suggestion};
 
 /// A [`Definition`] that has been checked against its schemas. Its plugin may be running.
@@ -30,12 +32,15 @@ impl Definition {
             return Ok(self.assemble(None, &ProviderSchema::default())?);
         };
         let provider = source.open(options)?;
-        let resolved = match provider.schema(&self.selection()).await {
-            Ok(schemas) => self
-                .assemble(Some(provider.clone()), &schemas)
-                .map_err(SetupError::from),
-            Err(error) => Err(SetupError::Plugin(error)),
+        let resolving = async {
+            let schemas = provider.schema(&self.selection()).await;
+            let mut schemas = schemas.map_err(SetupError::Plugin)?;
+            if let Some(dir) = &options.docs {
+                manual::describe(&mut schemas, dir)?;
+            }
+            Ok(self.assemble(Some(provider.clone()), &schemas)?)
         };
+        let resolved = resolving.await;
         if resolved.is_err() {
             provider.shutdown().await;
         }
@@ -154,6 +159,8 @@ fn check_for_own_client(type_name: &str, settings: &Settings) -> Result<(), Defi
         )
     } else if settings.lookup.is_some() {
         ("lookup", "implement the `lookup` hook")
+    } else if !settings.not_found_errors.is_empty() {
+        ("not_found_errors", "return `Observation::absent()`")
     } else if settings.external_name.uncertain {
         (
             "external_name.uncertain",
@@ -223,6 +230,14 @@ impl Resolved {
         Served::new(self.catalog.clone(), backend_of)
             .with_lookup_schemas(self.lookup_schemas.clone())
             .with_provider_arguments(self.provider_arguments.clone())
+    }
+
+    /// A session of the plugin that needs no provider config. See [`Provider::unconfigured`].
+    pub async fn unconfigured(&self) -> crate::Result<Option<Arc<dyn Session>>> {
+        match &self.provider {
+            Some(provider) => provider.unconfigured().await,
+            None => Ok(None),
+        }
     }
 
     /// Stops the plugin. The controller does so by itself when it ends.

@@ -4,6 +4,7 @@
 //! [`Definition::serve`] does.
 
 mod check;
+mod from_state;
 mod import;
 mod plan;
 mod preview;

@@ -38,16 +38,8 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// Runs `ask` with the provider and the cluster, and stops the plugin afterwards.
-    pub(super) async fn preview<T, F>(
-        self,
-        definition: Definition,
-        mut options: Options,
-        ask: impl FnOnce(Previewer) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
+    /// Sets up the process, and returns `options` with these flags in them.
+    pub(super) fn prepare(self, mut options: Options) -> Options {
         options.plugin_dir = self.plugin_dir.or(options.plugin_dir);
         options.kubeconfig = self.kubeconfig.or(options.kubeconfig);
         options.namespace = self.namespace.or(options.namespace);
@@ -57,7 +49,20 @@ impl Target {
         init_logging(&options);
         // This installs the panic hook, which keeps a secret in a hook's panic off stderr.
         upjet_controller::prepare_process();
+        options
+    }
 
+    /// Runs `ask` with the provider and the cluster, and stops the plugin afterwards.
+    pub(super) async fn preview<T, F>(
+        self,
+        definition: Definition,
+        options: Options,
+        ask: impl FnOnce(Previewer) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let options = self.prepare(options);
         let client = connect(options.kubeconfig.as_deref()).await?;
         let resolved = definition.resolve(&options).await?;
         let answer = ask(Previewer::new(resolved.served(), &options, client)).await;

@@ -97,11 +97,12 @@ pub(super) fn to_text(preview: &Preview) -> String {
     let Wording { sign, name, .. } = wording(preview.action);
     let mut text = format!("{sign} {}: {name}\n", preview.object);
     for field in &preview.fields {
+        let [from, to] = &field.excerpts;
         text += &format!("    {}: ", field.path);
         if preview.action != Action::Create {
-            text += &format!("{} -> ", field.from);
+            text += &format!("{from} -> ");
         }
-        text += &field.to;
+        text += to;
         if field.forces_replacement {
             text += " (forces replacement)";
         }

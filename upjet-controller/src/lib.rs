@@ -33,7 +33,7 @@ pub use self::{
     error::RunError,
     in_memory::InMemory,
     options::{LogFormat, Options},
-    plan::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer},
+    plan::{Action, FieldChange, ImportRequest, Imported, Preview, Previewer, Which},
     process::prepare_process,
     run::run,
     served::{Backend, Served},

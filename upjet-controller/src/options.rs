@@ -24,6 +24,10 @@ pub struct Options {
     #[arg(long, env = "UPJET_PLUGIN_DIR", value_name = "DIR")]
     pub plugin_dir: Option<PathBuf>,
 
+    /// The Terraform provider's documentation, for the descriptions that its schema lacks
+    #[arg(long, value_name = "DIR")]
+    pub docs: Option<PathBuf>,
+
     /// The namespace for Leases and the state of cluster-scoped objects [default: the kubeconfig's]
     #[arg(long, env = "POD_NAMESPACE")]
     pub namespace: Option<String>,

@@ -47,7 +47,8 @@ pub use self::{
         versions,
     },
     provider::{
-        Applied, Caller, Identity, Instance, Plan, Provider, ProviderSchema, Selection, Session,
+        Applied, Caller, Identity, Instance, Listed, Plan, Provider, ProviderSchema, Selection,
+        Session,
     },
     terraform::{
         change::Change,

@@ -30,6 +30,12 @@ pub trait Provider: Send + Sync {
         self.configure(credentials).await
     }
 
+    /// A session that needs no provider config, and can only [validate](Session::validate) and
+    /// [upgrade](Session::upgrade_state). `None` if the provider has no such thing.
+    async fn unconfigured(&self) -> Result<Option<Arc<dyn Session>>> {
+        Ok(None)
+    }
+
     /// Whether serving a provider config costs much even when it has nothing to do. The polls of a
     /// small config then come together, so that it can rest in between.
     fn has_costly_sessions(&self) -> bool {
@@ -105,6 +111,12 @@ pub trait Session: Send + Sync {
     /// A stub of the resource with this import ID, which proves nothing until it is read.
     async fn import(&self, schema: &Schema, _id: &str) -> Result<Instance> {
         Err(Error::new(format!("{} cannot be imported", schema.name())))
+    }
+
+    /// The resources of a type that exist. `filter` holds the arguments of the provider's list
+    /// resource, in Terraform's names.
+    async fn list(&self, schema: &Schema, _filter: &serde_json::Value) -> Result<Vec<Listed>> {
+        Err(Error::new(format!("{} cannot be listed", schema.name())))
     }
 
     /// Validates and reads a data source.
@@ -187,6 +199,18 @@ pub struct ProviderSchema {
     pub data_sources: BTreeMap<String, Arc<Schema>>,
     /// The name of every resource type and data source, selected or not, for suggestions.
     pub type_names: Vec<String>,
+    /// For each selected resource type that has an identity, the attributes that an import needs.
+    pub identities: BTreeMap<String, Vec<String>>,
+}
+
+/// One resource that [`Session::list`] has found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listed {
+    /// What the provider calls it in front of people.
+    pub label: String,
+    /// The resource, which may need a Read to be complete.
+    pub instance: Instance,
 }
 
 /// Everything that a provider needs back about one resource.

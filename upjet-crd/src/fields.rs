@@ -42,7 +42,7 @@ impl Fields {
         let plain = || {
             (
                 member.name.as_str(),
-                self.value(member).described(&description(member)),
+                self.value(member).described(&self.description(member)),
             )
         };
         match (self.section, &member.input) {
@@ -50,7 +50,7 @@ impl Fields {
             (Section::InitProvider, _) if member.identifier => Vec::new(),
             (_, Input::Plain) => vec![plain()],
             (_, Input::Secret { field, selects }) => {
-                let secret = self.secret(*selects).described(&description(member));
+                let secret = self.secret(*selects).described(&self.description(member));
                 let about = format!("Generates the value that {field} names, if it is missing.");
                 let switch = member.generate_when.as_deref();
                 let switch = switch.filter(|_| self.section == Section::ForProvider);
@@ -66,6 +66,27 @@ impl Fields {
                 .collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// Required fields are enforced by a rule, which `kubectl explain` does not show.
+    fn description(self, member: &Member) -> String {
+        let requirement = match (self.section, &member.input) {
+            _ if !member.required => String::new(),
+            (Section::ForProvider, Input::Reference(link)) => format!(
+                "Required, unless {} or {} is set.",
+                link.ref_field, link.selector_field
+            ),
+            (Section::ForProvider, _) => "Required.".into(),
+            _ => String::new(),
+        };
+        let replaces = member.replaces && self.section != Section::AtProvider;
+        let effect = if replaces {
+            "Changing it replaces the resource."
+        } else {
+            ""
+        };
+        let parts = [&requirement, effect, &description(member)];
+        Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(" ")
     }
 
     /// What is observed need not be unique, so only a spec has merge keys.

@@ -4,15 +4,16 @@
 use upjet_core::{Block, Field, Map, Step, Value, layout::Pattern};
 
 use crate::{
-    cursor::{Cursor, edit_items, name_of, zip_entries},
+    cursor::{Cursor, NULL, edit_items, name_of, zip_entries},
     held::Held,
+    partners::partners,
 };
 
 /// Puts the `prior` value at each `held` place of the sparse `config`, or leaves the place out if
 /// `prior` lacks it.
 ///
 /// A pattern that goes into a list or block never adds or removes an item, and a new item keeps the
-/// members that it requires. A null `prior` takes every held member out.
+/// members that it requires. A new item of a set keeps them all. A null `prior` takes every held member out.
 pub fn hold(block: &Block, config: &mut Value, prior: &Value, held: &[Pattern]) {
     let holder = Holder {
         exists: !prior.is_null(),
@@ -52,7 +53,28 @@ impl Holder {
                     self.value(held, cursor.item(), item, prior);
                 }
             }),
+            Value::Set(_) => self.set_items(held, cursor, config, prior),
             _ => {}
+        }
+    }
+
+    /// An index counts in the order that the set has in `config`.
+    fn set_items(&self, held: &Held, cursor: Cursor, config: &mut Value, prior: &Value) {
+        let is_held =
+            |index, name: &str| held.covers(&[Step::Index(index), Step::Attribute(name.into())]);
+        let items = config.elements().to_vec();
+        let partners = partners(&items, prior.elements(), is_held);
+        edit_items(config, |index, item| {
+            let Some(prior) = partners[index].or((!self.exists).then_some(&NULL)) else {
+                return;
+            };
+            for held in held.below(&Step::Index(index)).filter(|held| !held.whole) {
+                self.value(held, cursor.item(), item, prior);
+            }
+        });
+        if self.exists && held.each.as_ref().is_some_and(|each| each.whole) {
+            *config = prior.clone();
+            keep_arguments(cursor, config);
         }
     }
 

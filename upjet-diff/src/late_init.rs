@@ -251,17 +251,18 @@ impl<'a> Copier<'a> {
 
     /// Whether `state` is a scalar that is neither deprecated nor a JSON document.
     fn is_plain_scalar(&self, member: &Member, state: &Value, path: &Path) -> bool {
-        let is_document = |text: &str| {
-            text.trim_start().starts_with(['{', '[']) && parse_document(text).is_some()
-        };
         !member.deprecated
             && state.to_text().is_some_and(|text| !is_document(&text))
             && !self.kind.settings.json_fields.contains(&path.field_name())
     }
 }
 
+pub(crate) fn is_document(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[']) && parse_document(text).is_some()
+}
+
 /// The form of a collection's items. A singleton's form describes its item too.
-fn item_form(form: &Form) -> &Form {
+pub(crate) fn item_form(form: &Form) -> &Form {
     match form {
         Form::List(item) | Form::Set(item) | Form::Map(item) => item,
         _ => form,
@@ -272,7 +273,7 @@ fn is_in_spec(member: &Member) -> bool {
     matches!(member.input, Input::Plain | Input::Reference(_))
 }
 
-fn is_auto_managed(member: &Member) -> bool {
+pub(crate) fn is_auto_managed(member: &Member) -> bool {
     member
         .terraform_name
         .split('_')
@@ -280,7 +281,7 @@ fn is_auto_managed(member: &Member) -> bool {
 }
 
 /// SDKv2 reports what was never set as zero, so a zero says nothing about what anyone wants.
-fn is_zero(value: &Value) -> bool {
+pub(crate) fn is_zero(value: &Value) -> bool {
     match value {
         Value::Bool(flag) => !flag,
         Value::Number(number) => number.as_i64() == Some(0),

@@ -25,7 +25,9 @@ mod hold;
 mod late_init;
 mod merge;
 mod pairing;
+mod partners;
 mod propose;
+mod restate;
 
 pub use changes::{changes, replacement_paths};
 pub use documents::keep_equal_json;
@@ -34,3 +36,4 @@ pub use hold::hold;
 pub use late_init::{arguments, late_init_candidates};
 pub use merge::{Merged, merge};
 pub use propose::proposed_state;
+pub use restate::restate;

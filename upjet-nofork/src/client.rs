@@ -14,6 +14,7 @@ use upjet_core::{
 use upjet_state::{Cached, StateCache};
 
 use crate::{
+    absence::{or_absent, with_advice},
     config::Wanted,
     describe::describe,
     naming,
@@ -243,16 +244,19 @@ impl NoForkClient {
         }
 
         wanted.share_timeouts(&mut self.resource.instance.state);
-        let read = || {
-            self.session
-                .read(&self.kind.schema, &self.resource.instance)
+        let read = || async {
+            let read = self
+                .session
+                .read(&self.kind.schema, &self.resource.instance);
+            or_absent(&self.kind, read.await)
         };
         let mut fresh = read().await;
         let has_vanished = cached.is_some() && fresh.as_ref().is_ok_and(|it| it.state.is_null());
         if has_vanished && self.session.doubt_absence() {
             fresh = read().await;
         }
-        let mut fresh = match fresh {
+        let is_new = cached.is_none() && self.resource.record.is_none();
+        let mut fresh = match fresh.map_err(|error| with_advice(&self.kind, error, is_new)) {
             Ok(fresh) => fresh,
             Err(error) if cached.is_some() => return Err(error),
             // The ID may have been a guess, so the controller judges what the error means.
@@ -320,7 +324,9 @@ impl NoForkClient {
                 self.cache_state(desired, clean_plan)?;
             }
             // The status is about to show the upgraded state, which must not be upgraded again.
-            if manages || self.has_upgraded() {
+            // An imported record stays until it has been compared with the spec.
+            let awaits_comparison = self.resource.is_from_terraform() && seen.error.is_some();
+            if (manages || self.has_upgraded()) && !awaits_comparison {
                 let is_applied = manages && matches_spec(&seen);
                 seen.checkpoint =
                     self.resource

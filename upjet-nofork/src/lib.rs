@@ -7,11 +7,13 @@
 //!
 //! A provider's author uses this crate through `upjet`.
 
+mod absence;
 mod client;
 mod config;
 mod data_source;
 mod describe;
 pub mod expression;
+mod imported;
 mod leftovers;
 mod naming;
 mod own_client;
@@ -32,8 +34,8 @@ use upjet_core::{
 };
 use upjet_state::StateCache;
 
+pub use self::{absence::or_absent, naming::of as external_name, own_client::OwnConnecter};
 use self::{client::NoForkClient, data_source::DataSourceClient, probe::TypeFacts};
-pub use self::{naming::of as external_name, own_client::OwnConnecter};
 
 /// Connects the objects of one kind to their provider.
 pub struct NoForkConnecter {

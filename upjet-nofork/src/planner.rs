@@ -10,6 +10,7 @@ use upjet_core::{
 
 use crate::{
     config::Wanted,
+    imported,
     leftovers::Past,
     resource::{Resource, spec_fingerprints},
 };
@@ -153,8 +154,18 @@ impl Planner<'_> {
         let planned = self.plan_update(wanted.config.clone(), held).await?;
         let spec = spec_fingerprints(self.kind, desired);
         let applied = self.resource.applied();
+        if self.resource.is_from_terraform() {
+            imported::refuse_digests(&wanted.config, &planned.changes)?;
+        }
         if late_init {
             let mut candidates = self.late_init_candidates(wanted, &planned);
+            if self.resource.is_from_terraform() {
+                candidates.extend(imported::empty_texts(
+                    self.kind,
+                    &wanted.config,
+                    &planned.changes,
+                ));
+            }
             // A field that the user has taken out of the spec must not be put back.
             candidates
                 .retain(|(path, _)| !applied.is_some_and(|applied| spec.differ_at(applied, path)));

@@ -55,6 +55,11 @@ impl Resource {
         &self.instance.state
     }
 
+    /// Whether its record is from a Terraform state file, and none of ours is stored yet.
+    pub(crate) fn is_from_terraform(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.imported)
+    }
+
     /// The fingerprints of the spec at the last successful apply, if they are known.
     pub(crate) fn applied(&self) -> Option<&Fingerprints> {
         self.record.as_ref()?.applied.as_ref()

@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
-use crate::Binding;
+use crate::{Binding, Record};
 
 /// The version of the stored format that this release writes.
 pub const FORMAT_VERSION: u64 = 1;
 /// The type of a state Secret.
 pub const SECRET_TYPE: &str = "upjet.rs/state";
+/// The type of a Secret with the state that an object starts from. No controller writes one.
+pub const IMPORTED_SECRET_TYPE: &str = "upjet.rs/imported-state";
 /// The key of a state Secret that holds its envelope.
 pub const SECRET_KEY: &str = "state";
 
@@ -65,6 +67,16 @@ impl Envelope {
             secret: false,
             data: None,
             binding: None,
+        }
+    }
+
+    /// The content of a Secret with an imported state. Its token ties it to nothing, so the same
+    /// state always gives the same Secret.
+    pub fn imported(record: &Record) -> Self {
+        let data = serde_json::value::to_raw_value(record).expect("a record is plain JSON");
+        Self {
+            token: String::new(),
+            ..Self::reserve().holding(&data)
         }
     }
 

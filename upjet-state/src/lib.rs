@@ -15,8 +15,8 @@ mod tracker;
 pub use binding::{Binding, GLOBAL_NAMES, ResourceKey, SpecMark, UNIQUE_NAMES, stable_digest};
 pub use cache::{Cached, StateCache};
 pub use envelope::{
-    Envelope, FORMAT_VERSION, FormatError, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, Storage,
-    secret_name,
+    Envelope, FORMAT_VERSION, FormatError, IMPORTED_SECRET_TYPE, SECRET_KEY, SECRET_TYPE,
+    SECRET_WRITER, Storage, secret_name,
 };
 pub use fingerprints::Fingerprints;
 pub use places::{LOCATING_SETTINGS, PLACES_SECRET_TYPE, PlaceLedger, named_place};

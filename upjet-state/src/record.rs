@@ -34,6 +34,9 @@ pub struct Record {
     /// The create never finished.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// It was made from a Terraform state file, and no controller has seen the resource yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
     /// The fields of the spec that the provider does not get, as Go upjet did not mean them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<String>,

@@ -190,3 +190,11 @@ fn members_that_a_later_release_adds_are_ignored() {
         .replace(r#""name""#, r#""new":1,"name""#);
     assert!(record(&extended) == record(INLINE));
 }
+
+#[test]
+fn an_imported_state_opens_and_is_written_the_same() {
+    let stored = include_str!("fixtures/v1/imported.json");
+    let record = record(stored);
+    assert!(record.imported && record.state == Some(json!({"id": "web"})));
+    assert_eq!(Envelope::imported(&record).to_json(), stored.trim());
+}

@@ -1,7 +1,9 @@
 //! One call in one session, whose secrets are kept out of its warnings and the plugin's log.
 
 use parking_lot::Mutex;
-use upjet_core::{Applied, Caller, Instance, Plan, Redactor, Result, Schema, Value, Warning};
+use upjet_core::{
+    Applied, Caller, Instance, Listed, Plan, Redactor, Result, Schema, Value, Warning,
+};
 
 use crate::{
     log::{Hold, Log},
@@ -104,6 +106,17 @@ impl<'a> Call<'a> {
             .await;
         self.end([prior, config], &applied.instance.state);
         applied
+    }
+
+    pub(crate) async fn list(self, filter: &serde_json::Value) -> Result<Vec<Listed>> {
+        let _hold = self.begin([&Value::Null; 2]);
+        let found = self.calls().list(self.schema, filter).await;
+        // A warning cannot be matched with the resource whose secrets it may quote.
+        self.warnings.lock().clear();
+        for listed in found.iter().flatten() {
+            self.end([&Value::Null; 2], &listed.instance.state);
+        }
+        found
     }
 
     fn begin(&self, inputs: [&Value; 2]) -> Option<Hold<'a>> {

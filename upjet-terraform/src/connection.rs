@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{StreamExt, TryStreamExt};
 use http::{Uri, uri::PathAndQuery};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -136,6 +137,29 @@ impl Connection {
         match self.send(method, ()).await {
             Ok(reply) => Ok(reply),
             Err(status) if status.code() == Code::Unimplemented => Ok(R::default()),
+            Err(status) => Err(self.explain(status).await),
+        }
+    }
+
+    /// Makes a call whose answer is a stream, and takes at most `limit` of its messages.
+    pub(crate) async fn stream<R: Message + Default + 'static>(
+        &self,
+        method: Method,
+        request: impl Message + 'static,
+        limit: usize,
+    ) -> Result<Vec<R>> {
+        let mut sender = self.sender.clone();
+        let mut client = client(tower::service_fn(move |request| {
+            sender.send_request(request)
+        }));
+        let receiving = async {
+            let (request, path) = (Request::new(request), path(method, self.protocol));
+            let reply = client.server_streaming(request, path, ProstCodec::default());
+            let messages = reply.await?.into_inner();
+            messages.take(limit).try_collect().await
+        };
+        match receiving.await {
+            Ok(messages) => Ok(messages),
             Err(status) => Err(self.explain(status).await),
         }
     }

@@ -99,12 +99,7 @@ impl Launcher {
     /// Starts a process and configures it.
     pub(crate) async fn launch(&self, request: Launch<'_>) -> Result<Launched> {
         let credentials = request.credentials;
-        let fetch = || async {
-            self.fetch_schema(&Selection::default())
-                .await
-                .map(|(_, profile)| profile)
-        };
-        let profile = self.profile.get_or_try_init(fetch).await?;
+        let profile = self.profile().await?;
         let mut redactor = Redactor::default();
         redactor.add_credentials(credentials);
         let blame_config = |error| config_error(&error, &redactor);
@@ -158,6 +153,23 @@ impl Launcher {
         })
     }
 
+    /// Starts a process that is never configured.
+    pub(crate) async fn launch_unconfigured(&self) -> Result<(Connection, Arc<Profile>)> {
+        let profile = self.profile().await?;
+        let connection = self.connect(None, Tuning::Cpu).await?;
+        let preparing = send(&connection, profile, &Value::Null, Step::Prepare);
+        self.with_timeout("schema", preparing).await?;
+        Ok((connection, profile.clone()))
+    }
+
+    async fn profile(&self) -> Result<&Arc<Profile>> {
+        let fetch = || async {
+            let fetched = self.fetch_schema(&Selection::default()).await;
+            fetched.map(|(_, profile)| profile)
+        };
+        self.profile.get_or_try_init(fetch).await
+    }
+
     /// Uses a process of its own, because a large provider keeps hundreds of megabytes of memory
     /// after this call.
     async fn fetch_schema(&self, wanted: &Selection) -> Result<(ProviderSchema, Arc<Profile>)> {
@@ -199,7 +211,7 @@ impl Launcher {
             .map_err(|error| self.cannot(action, &error))
     }
 
-    async fn with_timeout<T>(
+    pub(crate) async fn with_timeout<T>(
         &self,
         awaited: &str,
         work: impl Future<Output = Result<T>>,

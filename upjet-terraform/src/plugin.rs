@@ -11,6 +11,7 @@ use crate::{
     launcher::{Launcher, Origin},
     pool::Pool,
     router::Router,
+    unconfigured::Unconfigured,
 };
 
 /// A Terraform provider plugin, with a supervised process for each configuration that has work.
@@ -109,6 +110,10 @@ impl Provider for Plugin {
         caller: Caller,
     ) -> Result<Arc<dyn Session>> {
         Ok(Router::open(&self.pool, credentials, Some(caller)).await?)
+    }
+
+    async fn unconfigured(&self) -> Result<Option<Arc<dyn Session>>> {
+        Ok(Some(Arc::new(Unconfigured::new(self.pool.clone()))))
     }
 
     fn has_costly_sessions(&self) -> bool {

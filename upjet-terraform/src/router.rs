@@ -8,7 +8,8 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use upjet_core::{
-    Applied, Caller, Credentials, Error, Instance, Plan, Result, Schema, Session, Value, Warning,
+    Applied, Caller, Credentials, Error, Instance, Listed, Plan, Result, Schema, Session, Value,
+    Warning,
 };
 
 use crate::{
@@ -276,6 +277,11 @@ impl Session for Router {
 
     async fn import(&self, schema: &Schema, id: &str) -> Result<Instance> {
         Ok(self.look(schema, Look::Import(id)).await?.planned)
+    }
+
+    async fn list(&self, schema: &Schema, filter: &serde_json::Value) -> Result<Vec<Listed>> {
+        let session = self.shared_session().await?;
+        self.call(&session, schema).list(filter).await
     }
 
     async fn read_data_source(&self, schema: &Schema, config: &Value) -> Result<Value> {

@@ -27,6 +27,8 @@ pub(crate) struct Profile {
     pub(crate) capabilities: wire::ServerCapabilities,
     /// The version of each resource type's identity schema. Types at version 0 are left out.
     identity_versions: HashMap<String, i64>,
+    /// The filter of each selected resource type that can be listed.
+    pub(crate) list_filters: BTreeMap<String, Arc<Schema>>,
 }
 
 impl Profile {
@@ -63,27 +65,35 @@ pub(crate) async fn fetch(
         .collect();
     schema.type_names = names.into_iter().collect();
 
+    let mut identity_versions = HashMap::new();
+    for (name, identity) in identity_schemas(connection).await? {
+        if schema.resources.contains_key(&name) {
+            let attributes = identity.identity_attributes.into_iter();
+            let required = attributes.filter(|it| it.required_for_import);
+            schema
+                .identities
+                .insert(name.clone(), required.map(|it| it.name).collect());
+        }
+        if identity.version != 0 {
+            identity_versions.insert(name, identity.version);
+        }
+    }
     let profile = Profile {
         provider,
         capabilities: reply.server_capabilities.unwrap_or_default(),
-        identity_versions: identity_versions(connection).await?,
+        identity_versions,
+        list_filters: decoder.select(&reply.list_resource_schemas, only(&wanted.resources))?,
     };
     Ok((schema, profile))
 }
 
-async fn identity_versions(connection: &Connection) -> Result<HashMap<String, i64>> {
+async fn identity_schemas(connection: &Connection) -> Result<Vec<(String, wire::IdentitySchema)>> {
     let reply: wire::IdentitySchemasResponse = connection
         .call_if_implemented(Method::IDENTITY_SCHEMAS)
         .await?;
     diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
-    let mut versions = HashMap::new();
-    for entry in reply.identity_schemas {
-        let version = wire::IdentitySchema::decode(entry.value)?.version;
-        if version != 0 {
-            versions.insert(entry.key, version);
-        }
-    }
-    Ok(versions)
+    let decode = |entry: wire::Entry| Ok((entry.key, wire::IdentitySchema::decode(entry.value)?));
+    reply.identity_schemas.into_iter().map(decode).collect()
 }
 
 #[derive(Clone, Copy)]

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 use upjet_core::{
-    Applied, Error, Identity, Instance, Plan, Result, Schema, Value, Warning, json, msgpack,
+    Applied, Error, Identity, Instance, Listed, Plan, Result, Schema, Value, Warning, json, msgpack,
 };
 
 use crate::{
     connection::Connection,
-    diagnostics,
+    diagnostics, mirror,
     schema::Profile,
     wire::{self, DynamicValue, IdentityData, Method},
 };
@@ -22,6 +22,9 @@ use crate::{
 pub(crate) const CAPABILITIES: Option<wire::ClientCapabilities> = Some(wire::ClientCapabilities {
     write_only_attributes_allowed: true,
 });
+
+/// The most resources that one list may find.
+const MAX_LISTED: usize = 10_000;
 
 /// The right to call one process, shared by all its callers.
 pub(crate) struct PluginSession {
@@ -197,6 +200,68 @@ impl Calls<'_> {
         let imported = imported
             .ok_or_else(|| Error::new(format!("the import returned no {}", schema.name())))?;
         self.instance(schema, imported.state, imported.private, imported.identity)
+    }
+
+    pub(crate) async fn list(
+        &self,
+        schema: &Schema,
+        filter: &serde_json::Value,
+    ) -> Result<Vec<Listed>> {
+        let PluginSession {
+            connection,
+            profile,
+            ..
+        } = self.session;
+        let type_name = schema.name();
+        let Some(filter_schema) = profile.list_filters.get(type_name) else {
+            return Err(Error::new(format!(
+                "the plugin cannot list {type_name}; give the IDs"
+            )));
+        };
+        let block = filter_schema.block();
+        let in_filter = |error: Error| {
+            let names: Vec<_> = block.fields.keys().cloned().collect();
+            Error::new(format!(
+                "filter: {error} (it takes {})",
+                mirror::list(&names)
+            ))
+        };
+        let mut config = json::from_block(block, filter).map_err(in_filter)?;
+        block.complete(&mut config);
+        let request = wire::DataRequest {
+            type_name: type_name.into(),
+            config: pack(filter_schema, &config)?,
+        };
+        let reply: wire::Diagnostics = connection.call(Method::VALIDATE_LIST, request).await?;
+        self.check(filter_schema, reply.diagnostics)
+            .map_err(in_filter)?;
+
+        let request = wire::ListRequest {
+            type_name: type_name.into(),
+            config: pack(filter_schema, &config)?,
+            include_resource_object: true,
+            limit: MAX_LISTED as i64 + 1,
+        };
+        let events: Vec<wire::ListEvent> = connection
+            .stream(Method::LIST, request, MAX_LISTED + 1)
+            .await?;
+        if events.len() > MAX_LISTED {
+            let problem = format!("there are more than {MAX_LISTED} of {type_name}; give a filter");
+            return Err(Error::new(problem));
+        }
+        let mut found = Vec::new();
+        for event in events {
+            self.check_work(schema, event.diagnostic)?;
+            // An event may hold nothing but a warning.
+            if event.resource_object.is_some() {
+                let mut listed = Listed::default();
+                listed.label = event.display_name;
+                listed.instance =
+                    self.instance(schema, event.resource_object, Vec::new(), event.identity)?;
+                found.push(listed);
+            }
+        }
+        Ok(found)
     }
 
     pub(crate) async fn read_data_source(&self, schema: &Schema, config: &Value) -> Result<Value> {

@@ -6,6 +6,7 @@
 pub mod go;
 mod rig;
 mod setup;
+pub mod tofu;
 pub mod vault;
 
 use serde_json::{Value, json};

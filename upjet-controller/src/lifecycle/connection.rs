@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use upjet_core::{ConnectionDetails, Kind, Value};
 
-pub(crate) const SECRET_TYPE: &str = "connection.crossplane.io/v1alpha1";
+pub(super) const SECRET_TYPE: &str = "connection.crossplane.io/v1alpha1";
 
 /// How an existing Secret stands to the object that wants to write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +11,14 @@ pub(crate) enum SecretControl {
     Ours,
     /// The object may make itself the Secret's controller.
     Adoptable,
+}
+
+/// The type of a new connection Secret.
+pub(crate) fn secret_type(kind: &Kind) -> &str {
+    kind.settings
+        .connection_secret_type
+        .as_deref()
+        .unwrap_or(SECRET_TYPE)
 }
 
 /// The sensitive fields of `state`, and `extra`. Empty values are left out, so that no key is ever

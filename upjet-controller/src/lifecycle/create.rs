@@ -36,6 +36,8 @@ pub(crate) enum Doubt {
     GoCreateUnconfirmed,
     /// There has been a resource, and the ID that it was looked for by is a guess.
     IdentityUncertain,
+    /// Terraform had the resource, perhaps in another place than the provider config leads to.
+    ImportedFromElsewhere,
 }
 
 /// Whether the backend may still be hiding a new resource.
@@ -78,6 +80,8 @@ pub(crate) fn absence(
         Absence::MayBeHidden
     } else if go_left_no_name {
         Absence::Doubtful(Doubt::GoCreateUnconfirmed)
+    } else if history.checkpoint == Checkpointed::Imported && !history.allows_create {
+        Absence::Doubtful(Doubt::ImportedFromElsewhere)
     } else if identity(kind, history) == Identity::GuessedExisting {
         Absence::Doubtful(Doubt::IdentityUncertain)
     } else {

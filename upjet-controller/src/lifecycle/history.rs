@@ -65,6 +65,8 @@ pub(crate) struct History {
 pub(crate) enum Checkpointed {
     No,
     Yes,
+    /// It is from a Terraform state file, and the resource has not been seen yet.
+    Imported,
     /// It is of a resource with another external name than the object has now.
     ForAnotherName,
     Lost,

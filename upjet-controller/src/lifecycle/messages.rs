@@ -7,6 +7,8 @@ use upjet_core::{
 use upjet_nofork::redaction;
 use upjet_state::Binding;
 
+use super::contrast;
+
 pub(super) const MAX_MESSAGE_BYTES: usize = 4096;
 const MAX_VALUE_BYTES: usize = 400;
 const MAX_CHANGES_SHOWN: usize = 8;
@@ -65,19 +67,13 @@ impl Subject<'_> {
     /// The fields that differ, each with its observed and its wanted value.
     pub(crate) fn differences(self) -> String {
         let redaction = redaction::of(self.kind, self.desired, &self.seen.state);
-        let show = |path: &Path, value: &Value| {
-            shorten(
-                &redaction.text(&self.kind.layout.show(path, value)),
-                MAX_VALUE_BYTES,
-            )
-        };
         let changes = causes(&self.seen.changes);
         let (shown, rest) = changes.split_at(changes.len().min(MAX_CHANGES_SHOWN));
         let mut lines = Vec::new();
         for change in shown {
             let field = field_name(self.kind, &change.path);
-            let observed = show(&change.path, &change.from);
-            let wanted = show(&change.path, &change.to);
+            let sides = contrast::sides(self.kind, &redaction, change);
+            let [observed, wanted] = sides.map(|side| shorten(&side, MAX_VALUE_BYTES));
             lines.push(format!("{field}: observed {observed}, wanted {wanted}"));
         }
         if !rest.is_empty() {

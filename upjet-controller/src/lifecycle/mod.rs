@@ -26,6 +26,7 @@ pub(crate) mod conditions;
 pub(crate) mod config_health;
 pub(crate) mod conflict;
 pub(crate) mod connection;
+pub(crate) mod contrast;
 pub(crate) mod create;
 pub(crate) mod decide;
 pub(crate) mod deletion;

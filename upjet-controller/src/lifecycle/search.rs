@@ -36,7 +36,12 @@ pub(crate) enum Identity {
 }
 
 pub(crate) fn identity(kind: KindTraits, history: History) -> Identity {
-    if kind.id_form == IdForm::Known || history.checkpoint == Checkpointed::Yes {
+    if kind.id_form == IdForm::Known
+        || matches!(
+            history.checkpoint,
+            Checkpointed::Yes | Checkpointed::Imported
+        )
+    {
         return Identity::Certain;
     }
     let has_name = history.is_named || kind.naming == Naming::Chosen;

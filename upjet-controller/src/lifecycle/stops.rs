@@ -132,6 +132,13 @@ fn create_refused(subject: Subject, doubt: Doubt) -> String {
             annotation::EXTERNAL_NAME,
             annotation::CREATE_PENDING
         ),
+        Doubt::ImportedFromElsewhere => format!(
+            "{} is in Terraform's state and was not found, so it is not created. Check that the \
+             provider config leads where Terraform's provider block did; if the resource is gone, \
+             run: {}",
+            subject.found(),
+            allow_create(subject)
+        ),
         Doubt::IdentityUncertain => format!(
             "{} has existed and was not found, but its identity is uncertain, so it is not \
              created again. If it exists, correct the external name or this kind's \

@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use upjet_core::{Error, Managed, Result, Scope};
 
 pub use self::{
-    import::{ImportRequest, Imported},
+    import::{ImportRequest, Imported, Which},
     preview::{Action, FieldChange, Preview},
 };
 use self::{overlay::Overlay, preview::DryRun};
@@ -133,27 +133,43 @@ impl Previewer {
         previews
     }
 
-    /// Reads a resource through the provider's own importer, and writes a manifest that describes
-    /// it.
-    pub async fn import(&self, request: &ImportRequest) -> Result<Imported> {
+    /// Reads resources through the provider's own importer or list, and writes a manifest for each.
+    /// One that fails does not stop the others.
+    pub async fn import(&self, request: &ImportRequest) -> Result<Vec<Result<Imported>>> {
         import::import(self.served.clone(), &self.options, &self.client, request).await
     }
 
+    /// An object that only adopts its resource would be ready at once, so those that refer to it get
+    /// another turn.
     async fn preview_all(
         &self,
         overlay: &Overlay,
         objects: &[(KindId, Arc<Managed>)],
     ) -> Vec<Preview> {
         let controller = &overlay.controller;
-        let previews = stream::iter(objects.to_vec()).map(|(kind, object)| async move {
-            DryRun::new(controller, controller.kinds.get(kind), object)
-                .preview()
-                .await
-        });
-        previews
-            .buffered(self.options.max_concurrent_reconciles.max(1))
-            .collect()
-            .await
+        let mut previews = vec![Preview::default(); objects.len()];
+        let mut pending: Vec<_> = objects.iter().cloned().enumerate().collect();
+        loop {
+            let turns = stream::iter(pending).map(|(index, (kind, object))| async move {
+                let run = DryRun::new(controller, controller.kinds.get(kind), object.clone());
+                (index, (kind, object), run.preview().await)
+            });
+            let limit = self.options.max_concurrent_reconciles.max(1);
+            let findings: Vec<_> = turns.buffered(limit).collect().await;
+            let mut has_news = false;
+            pending = Vec::new();
+            for (index, (kind, object), finding) in findings {
+                previews[index] = finding.preview;
+                if let Some(at_provider) = finding.at_provider {
+                    has_news |= overlay.assume_ready(kind, &object, at_provider).is_ok();
+                } else if finding.is_waiting {
+                    pending.push((index, (kind, object)));
+                }
+            }
+            if !has_news {
+                return previews;
+            }
+        }
     }
 
     fn overlay(&self, manifests: &[Json]) -> Overlay {

@@ -1,12 +1,16 @@
 //! The cluster as it would be once some manifests were applied. Nothing is written to it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use kube::core::ApiResource;
 use serde_json::{Value as Json, json};
-use upjet_core::{Error, Managed, Result, Scope};
+use upjet_core::{Error, Managed, Result, Scope, managed::Pairs};
 
 use super::{applied, quoting};
 use crate::{
@@ -37,7 +41,8 @@ pub(super) struct Overlay {
 /// The API server, with the Secrets of the manifests laid over it.
 struct ReadOnlyApi {
     cluster: ClusterApi,
-    secrets: Vec<Json>,
+    /// By namespace and name.
+    secrets: HashMap<(String, String), Json>,
 }
 
 impl Overlay {
@@ -50,7 +55,11 @@ impl Overlay {
     ) -> Self {
         let is_secret =
             |manifest: &&Json| manifest["apiVersion"] == "v1" && manifest["kind"] == "Secret";
-        let secrets = manifests.iter().filter(is_secret).cloned().collect();
+        let keyed = |secret: &Json| {
+            let text = |name: &str| secret["metadata"][name].as_str().unwrap_or_default().into();
+            ((text("namespace"), text("name")), secret.clone())
+        };
+        let secrets = manifests.iter().filter(is_secret).map(keyed).collect();
         let api = Arc::new(ReadOnlyApi {
             cluster: ClusterApi(client.clone()),
             secrets,
@@ -185,6 +194,43 @@ impl Overlay {
         Ok(object)
     }
 
+    /// Lets `object` count as ready, with this `atProvider`, for those that refer to it.
+    pub(super) fn assume_ready(
+        &self,
+        kind: KindId,
+        object: &Managed,
+        at_provider: Json,
+    ) -> Result<()> {
+        let metadata = &object.metadata;
+        let map = |pairs: &Pairs| pairs.iter().collect::<Json>();
+        let holds = |name| json!({"type": name, "status": "True"});
+        let ready = json!({
+            "metadata": {
+                "name": metadata.name,
+                "namespace": metadata.namespace,
+                "uid": metadata.uid,
+                "generation": metadata.generation,
+                "creationTimestamp": metadata.created,
+                "labels": map(&metadata.labels),
+                "annotations": map(&metadata.annotations),
+                "ownerReferences": Vec::from_iter(
+                    metadata.controller.iter().map(|uid| json!({"uid": uid, "controller": true}))
+                ),
+            },
+            "spec": serde_json::from_str::<Json>(object.spec_json())?,
+            "status": {
+                "atProvider": at_provider,
+                "observedGeneration": metadata.generation,
+                "conditions": [holds("Ready"), holds("Synced")],
+            },
+        });
+        self.controller
+            .cluster
+            .objects
+            .put(kind, parse_object(&ready)?, Source::List);
+        Ok(())
+    }
+
     /// `kind` in both scopes, and the kinds that it can refer to.
     fn related(&self, kind: KindId) -> impl Iterator<Item = KindId> {
         let kinds = &self.controller.kinds;
@@ -218,13 +264,12 @@ impl Api for ReadOnlyApi {
         if !matches!(request.verb, Verb::Get) {
             return Err(ApiError::NotSent("a preview writes nothing".into()));
         }
-        let is_wanted = |secret: &&Json| {
-            request.resource.group.is_empty()
-                && request.resource.kind == "Secret"
-                && secret["metadata"]["name"] == request.name
-                && secret["metadata"]["namespace"].as_str() == request.namespace
-        };
-        match self.secrets.iter().find(is_wanted) {
+        let is_secret = request.resource.group.is_empty() && request.resource.kind == "Secret";
+        let key = (
+            request.namespace.unwrap_or_default().into(),
+            request.name.into(),
+        );
+        match self.secrets.get(&key).filter(|_| is_secret) {
             Some(secret) => Ok(fold_string_data(secret.clone()).to_string()),
             None => self.cluster.send(request).await,
         }

@@ -16,7 +16,8 @@ use crate::{
     kinds::ScopedKind,
     lifecycle::{
         adopted::{Adopted, Missing},
-        conditions::{Event, Stage},
+        conditions::{ConditionType, Event, Stage},
+        contrast,
         create::CreationGrace,
         decide::{Decision, Verdict, decide},
         facts::{Done, Found},
@@ -84,8 +85,20 @@ pub struct FieldChange {
     pub from: String,
     /// The wanted value.
     pub to: String,
+    /// The two values, of which long ones are cut down to where they differ.
+    pub excerpts: [String; 2],
     /// Changing it replaces the resource.
     pub forces_replacement: bool,
+}
+
+/// A preview, and what it means for the previews of other objects.
+#[derive(Default)]
+pub(super) struct Finding {
+    pub preview: Preview,
+    /// A reference waits for another object.
+    pub is_waiting: bool,
+    /// The `atProvider` of a resource that exists and would stay as it is.
+    pub at_provider: Option<Json>,
 }
 
 /// Takes one object through the first half of a reconcile: inputs, observe and decide.
@@ -130,15 +143,15 @@ impl<'a> DryRun<'a> {
         &self.subscriptions
     }
 
-    pub(super) async fn preview(&self) -> Preview {
+    pub(super) async fn preview(&self) -> Finding {
         let kind = self.object.kind();
         let name = qualified_name(self.object.namespace(), &self.object.get().metadata.name);
-        let mut preview = Preview {
-            object: format!("{}.{} {name}", kind.resource.kind, kind.resource.group),
-            ..Preview::default()
-        };
+        let mut finding = Finding::default();
+        finding.preview.object = format!("{}.{} {name}", kind.resource.kind, kind.resource.group);
         let mut notices = Vec::new();
-        if let Err(exit) = self.fill(&mut preview, &mut notices).await {
+        let filled = self.fill(&mut finding, &mut notices).await;
+        let preview = &mut finding.preview;
+        if let Err(exit) = filled {
             preview.action = Action::Failed;
             preview
                 .notes
@@ -147,7 +160,7 @@ impl<'a> DryRun<'a> {
         preview
             .notes
             .extend(notices.into_iter().map(|notice| notice.message));
-        preview
+        finding
     }
 
     /// `spec.forProvider` as late initialization would leave it.
@@ -170,7 +183,8 @@ impl<'a> DryRun<'a> {
         Ok(for_provider)
     }
 
-    async fn fill(&self, preview: &mut Preview, notices: &mut Vec<Event>) -> Result<(), EarlyExit> {
+    async fn fill(&self, finding: &mut Finding, notices: &mut Vec<Event>) -> Result<(), EarlyExit> {
+        let preview = &mut finding.preview;
         let kind = &self.object.kind().kind;
         let mut prechecked = Prechecked::new(&self.object, &self.controller.options)?;
         match prechecked.precheck {
@@ -185,6 +199,7 @@ impl<'a> DryRun<'a> {
             kind.check_parked(self.object.get())
                 .map_err(|error| Stage::Connect.failed(error))?;
             if !self.resolve_references(&mut prechecked.spec, preview) {
+                finding.is_waiting = preview.action != Action::Failed;
                 return Ok(());
             }
             Adopted::of(self.object.get())
@@ -246,6 +261,9 @@ impl<'a> DryRun<'a> {
         let Decision::Finish(verdict) = decision else {
             return Ok(());
         };
+        if verdict == Verdict::InSync && !ConditionType::Ready.holds(self.object.status()) {
+            finding.at_provider = Some(kind.layout.write_status(&observed.seen.state));
+        }
         if verdict == Verdict::UpdateForbidden {
             preview.notes.push("the policies forbid an update".into());
         }
@@ -406,10 +424,12 @@ fn arguments(kind: &Kind, for_provider: &Value, init_provider: &Value) -> Vec<Fi
     let config = upjet_diff::merge(kind.schema.block(), for_provider, init_provider).config;
     let field = |(name, value): (&String, &Value)| {
         let path = Path::attribute(name);
+        let [from, to] = [&Value::Null, value].map(|it| kind.layout.show(&path, it));
         FieldChange {
             path: field_name(kind, &path),
-            from: kind.layout.show(&path, &Value::Null),
-            to: kind.layout.show(&path, value),
+            excerpts: [from.clone(), to.clone()],
+            from,
+            to,
             forces_replacement: false,
         }
     };
@@ -438,6 +458,7 @@ fn differences(kind: &Kind, desired: &Desired, seen: &Observation) -> Vec<FieldC
             path: field_name(kind, path),
             from: redaction.text(&kind.layout.show(path, &change.from)),
             to: redaction.text(&kind.layout.show(path, &change.to)),
+            excerpts: contrast::sides(kind, &redaction, change),
             forces_replacement: forcing
                 .iter()
                 .any(|forced| forced.starts_with(path) || path.starts_with(forced)),

@@ -7,8 +7,8 @@ use super::{exit::WriteError, object::ObjectHandle};
 use crate::{
     cluster::secrets::{self, Secrets},
     lifecycle::{
-        conditions::{Failure, Stage},
-        connection::{self, SECRET_TYPE, SecretControl},
+        conditions::{Event, Failure, Stage},
+        connection::{self, SecretControl},
     },
     scheduler::Subscriptions,
 };
@@ -86,11 +86,36 @@ impl<'a> ConnectionSecret<'a> {
                 owner_references: Some(owners),
                 ..ObjectMeta::default()
             },
-            type_: Some(SECRET_TYPE.into()),
+            type_: Some(connection::secret_type(&object.kind().kind).into()),
             data: Some(secrets::encode(keys.expose_all())),
             ..v1::Secret::default()
         };
         Ok(self.secrets.write(secret, existing.as_deref()).await?)
+    }
+
+    /// A warning if the Secret was made with another type than the kind now asks for. We do not
+    /// replace it, as it may hold keys that cannot be had again.
+    pub(super) async fn type_warning(&self, object: &ObjectHandle<'_>) -> Option<Event> {
+        let wanted = object
+            .kind()
+            .kind
+            .settings
+            .connection_secret_type
+            .as_ref()?;
+        let (namespace, name) = self.target.as_ref()?;
+        let secret = self
+            .secrets
+            .get(self.subscriptions, namespace, name)
+            .await
+            .ok()??;
+        (secret.r#type != *wanted).then(|| {
+            let message = format!(
+                "Secret {namespace}/{name} has the type {}, which cannot change; to get {wanted}, \
+                 delete it or name another",
+                secret.r#type
+            );
+            Event::warning("ConnectionSecretType", message)
+        })
     }
 }
 

@@ -116,14 +116,14 @@ impl InputReader<'_> {
         };
         let mut desired = Desired::new(object.clone(), credentials);
         desired.for_provider = read(&spec.for_provider)?;
-        desired.init_provider = read(&spec.init_provider)?;
+        let mut warnings = Vec::new();
+        desired.init_provider = read(&aligned_init_provider(kind, spec, &mut warnings))?;
         if desired.for_provider.is_null() {
             desired.for_provider = Value::Object(Map::new());
         }
         desired.purpose = Intent::of(object).purpose(policies);
         desired.may_update = policies.allow(Action::Update);
         desired.locator_fields = handle.kind().locator_fields.clone();
-        let mut warnings = Vec::new();
         desired.ignored = ignored_fields(kind, object, &mut warnings);
         Ok(Inputs {
             config,
@@ -183,6 +183,20 @@ impl InputReader<'_> {
         }
         Ok(secrets)
     }
+}
+
+fn aligned_init_provider(kind: &Kind, spec: &Spec, warnings: &mut Vec<Event>) -> Json {
+    let mut aligned = spec.init_provider.clone();
+    if !aligned.is_null() {
+        for path in kind.layout.align_sets(&spec.for_provider, &mut aligned) {
+            let message = format!(
+                "spec.initProvider.{path} has no effect, as forProvider has no item with its name \
+                 or in its position"
+            );
+            warnings.push(Event::warning("InitProviderUnused", message));
+        }
+    }
+    aligned
 }
 
 /// The fields that the author's settings or the object's annotation leave to others.

@@ -17,6 +17,7 @@ pub(crate) mod client;
 mod connection_secret;
 mod create_intent;
 pub(crate) mod exit;
+mod imported_state;
 pub(crate) mod inputs;
 mod learnt;
 pub(crate) mod object;

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use upjet_core::{Checkpoint, Error, Managed, Stored, managed::annotation};
+use upjet_core::{Checkpoint, Error, Managed, Origin, Stored, managed::annotation};
 use upjet_state::{
     Binding, Envelope, FormatError, Record, SECRET_KEY, SECRET_TYPE, SECRET_WRITER, Storage,
     stable_digest,
 };
 
-use super::{exit::WriteError, object::ObjectHandle};
+use super::{exit::WriteError, imported_state, object::ObjectHandle};
 use crate::{
     cluster::{
         api::ApiError,
@@ -46,6 +46,8 @@ struct Loaded {
     stored: Stored,
     /// The external name that `stored` belongs to, if it says.
     recorded_name: Option<String>,
+    /// `stored` is from Terraform, and the object has stored nothing itself.
+    is_imported: bool,
     /// The state Secret, if it was read.
     secret: Option<Arc<Secret>>,
 }
@@ -113,6 +115,7 @@ impl<'a> StateStore<'a> {
             };
         }
         let checkpointed = match stored {
+            Stored::Found(_) if self.loaded.is_imported => Checkpointed::Imported,
             Stored::Found(_) => Checkpointed::Yes,
             Stored::Lost(_) => Checkpointed::Lost,
             _ => Checkpointed::No,
@@ -154,6 +157,22 @@ impl<'a> StateStore<'a> {
             Err(error) => return Err(failed(format!("cannot read the stored state: {error}"))),
         };
         self.read_record(object);
+        if let Some(pointer) = object.annotation(annotation::IMPORTED_STATE)
+            && matches!(self.loaded.stored, Stored::Nothing)
+            && object.origin() == Origin::Untried
+            && self.kind.stores_records
+        {
+            let read = imported_state::read(object, pointer, self.secrets, self.subscriptions);
+            match Box::pin(read).await {
+                Ok(imported) => {
+                    self.loaded.stored = Stored::Found(imported.record);
+                    self.loaded.recorded_name = Some(imported.name);
+                    self.loaded.is_imported = true;
+                }
+                Err(_) if object.is_deleting() => {}
+                Err(problem) => return Err(failed(problem)),
+            }
+        }
         Ok(())
     }
 
@@ -200,8 +219,9 @@ impl<'a> StateStore<'a> {
         object: &mut ObjectHandle<'_>,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Envelope, WriteError> {
-        let was_loaded_from_secret =
-            self.loaded.secret.is_some() && matches!(self.loaded.stored, Stored::Found(_));
+        let was_loaded_from_secret = self.loaded.secret.is_some()
+            && matches!(self.loaded.stored, Stored::Found(_))
+            && !self.loaded.is_imported;
         let mut annotations = Annotations::default();
         let envelope = self.loaded.envelope.clone().unwrap_or_else(|| {
             let reserved = Envelope::reserve();
@@ -445,8 +465,8 @@ impl Loaded {
             envelope: Some(inner.pointing_to_secret()),
             is_annotation_behind: true,
             stored: data_of(inner).map_or(Stored::Nothing, Stored::Found),
-            recorded_name: None,
             secret,
+            ..Self::default()
         }
     }
 }

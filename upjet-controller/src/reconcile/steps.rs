@@ -202,6 +202,8 @@ impl Steps<'_, '_> {
             .publish(self.object, &seen.state, &seen.connection_details)
             .await;
         published.map_err(unpublished)?;
+        let warning = self.connection_secret.type_warning(self.object).await;
+        self.reporter.report.notices.extend(warning);
         if self.progress.unsaved.is_some() {
             self.save_result(Age::LeftOver).await?;
         }

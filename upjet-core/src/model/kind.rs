@@ -118,6 +118,16 @@ impl Kind {
         };
         kind.check_names().map_err(fail)?;
         kind.check_templates().map_err(fail)?;
+        if kind
+            .settings
+            .not_found_errors
+            .iter()
+            .any(|text| text.trim().is_empty())
+        {
+            return Err(fail(
+                "notFoundErrors: an empty text would match every error".into(),
+            ));
+        }
         Ok(kind)
     }
 

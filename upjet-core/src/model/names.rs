@@ -58,6 +58,18 @@ pub fn plural(kind: &str) -> String {
     }
 }
 
+/// `text`, as far as Kubernetes allows it as an object's name.
+pub fn object_name(text: &str) -> String {
+    let lower = text.to_ascii_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric());
+    let mut name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+    name.truncate(63);
+    match name.trim_end_matches('-') {
+        "" => "imported".into(),
+        name => name.into(),
+    }
+}
+
 /// Upper-cases the first letter, and any letter after a digit.
 fn capitalize(word: &str) -> String {
     let mut capitalized = String::with_capacity(word.len());
@@ -77,7 +89,8 @@ pub(crate) fn is_label(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('.') && is_dns_name(name)
 }
 
-pub(crate) fn is_dns_name(name: &str) -> bool {
+/// Whether `name` is lower-case labels that dots join.
+pub fn is_dns_name(name: &str) -> bool {
     name.split('.').all(|label| {
         (1..=63).contains(&label.len())
             && label

@@ -104,6 +104,9 @@ pub struct Settings {
     /// More keys for the connection Secret. A key whose template lacks a value is left out.
     #[serde(skip_serializing_if = "is_default")]
     pub connection_details: BTreeMap<String, Template>,
+    /// The type of a new connection Secret, such as `kubernetes.io/tls`; Crossplane's by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connection_secret_type: Option<String>,
     /// More fields for `status.atProvider`, which
     /// [`Terraformed::observe`](crate::Terraformed::observe) fills.
     #[serde(skip)]
@@ -125,6 +128,9 @@ pub struct Settings {
     /// plugin.
     #[serde(with = "duration_text", skip_serializing_if = "is_default")]
     pub creation_grace: Option<Duration>,
+    /// Texts by which to know an error of a Read that only says that there is no such resource.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_found_errors: BTreeSet<String>,
     /// How to find the resource when a create was interrupted.
     #[serde(skip_serializing_if = "is_default")]
     pub lookup: Option<LookupQuery>,
@@ -346,6 +352,20 @@ impl Settings {
     #[must_use]
     pub fn connection_detail(mut self, key: &str, value: Template) -> Self {
         self.connection_details.insert(key.into(), value);
+        self
+    }
+
+    /// Sets the type of a new connection Secret.
+    #[must_use]
+    pub fn connection_secret_type(mut self, secret_type: &str) -> Self {
+        self.connection_secret_type = Some(secret_type.into());
+        self
+    }
+
+    /// Takes a Read's error that holds `text` to mean that there is no such resource.
+    #[must_use]
+    pub fn not_found_error(mut self, text: &str) -> Self {
+        self.not_found_errors.insert(text.into());
         self
     }
 

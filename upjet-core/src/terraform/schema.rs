@@ -43,7 +43,8 @@ pub struct Field {
     pub write_only: bool,
     /// The provider advises against it.
     pub deprecated: bool,
-    /// Changing it replaces a native resource. Plugins say so in their plans instead.
+    /// Changing it replaces the resource. For a plugin this is only what its documentation says,
+    /// and its plans decide.
     pub replaces: bool,
     /// What it is for.
     pub description: String,

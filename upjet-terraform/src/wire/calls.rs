@@ -240,7 +240,31 @@ pub(crate) struct ImportedResource {
     pub(crate) identity: Option<IdentityData>,
 }
 
-/// Asks to validate or to read a data source.
+#[derive(Message)]
+pub(crate) struct ListRequest {
+    #[prost(string, tag = "1")]
+    pub(crate) type_name: String,
+    #[prost(message, tag = "2")]
+    pub(crate) config: Option<DynamicValue>,
+    #[prost(bool, tag = "3")]
+    pub(crate) include_resource_object: bool,
+    #[prost(int64, tag = "4")]
+    pub(crate) limit: i64,
+}
+
+#[derive(Message)]
+pub(crate) struct ListEvent {
+    #[prost(message, tag = "1")]
+    pub(crate) identity: Option<IdentityData>,
+    #[prost(string, tag = "2")]
+    pub(crate) display_name: String,
+    #[prost(message, tag = "3")]
+    pub(crate) resource_object: Option<DynamicValue>,
+    #[prost(message, repeated, tag = "4")]
+    pub(crate) diagnostic: Vec<Diagnostic>,
+}
+
+/// Asks to validate or to read a data source, or to validate the filter of a list.
 #[derive(Message)]
 pub(crate) struct DataRequest {
     #[prost(string, tag = "1")]

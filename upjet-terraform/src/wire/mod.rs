@@ -53,6 +53,8 @@ impl Method {
     pub(crate) const VALIDATE_DATA: Self =
         provider_method!("ValidateDataSourceConfig", "ValidateDataResourceConfig");
     pub(crate) const READ_DATA: Self = provider_method!("ReadDataSource");
+    pub(crate) const VALIDATE_LIST: Self = provider_method!("ValidateListResourceConfig");
+    pub(crate) const LIST: Self = provider_method!("ListResource");
     pub(crate) const STOP: Self = provider_method!("Stop", "StopProvider");
     pub(crate) const SHUTDOWN: Self = Self::common("/plugin.GRPCController/Shutdown");
     pub(crate) const STDIO: Self = Self::common("/plugin.GRPCStdio/StreamStdio");

@@ -17,6 +17,8 @@ pub(crate) struct SchemaResponse {
     pub(crate) diagnostics: Vec<Diagnostic>,
     #[prost(message, tag = "6")]
     pub(crate) server_capabilities: Option<ServerCapabilities>,
+    #[prost(message, repeated, tag = "9")]
+    pub(crate) list_resource_schemas: Vec<Entry>,
 }
 
 #[derive(Message)]
@@ -40,6 +42,16 @@ pub(crate) struct Entry {
 pub(crate) struct IdentitySchema {
     #[prost(int64, tag = "1")]
     pub(crate) version: i64,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) identity_attributes: Vec<IdentityAttribute>,
+}
+
+#[derive(Message)]
+pub(crate) struct IdentityAttribute {
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    #[prost(bool, tag = "3")]
+    pub(crate) required_for_import: bool,
 }
 
 #[derive(Message)]

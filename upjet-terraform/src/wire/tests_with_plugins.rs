@@ -31,6 +31,8 @@ const CALLS: &[(Method, &str, &str)] = &[
     (Method::IMPORT, "ImportRequest", "ImportResponse"),
     (Method::VALIDATE_DATA, "DataRequest", "Diagnostics"),
     (Method::READ_DATA, "DataRequest", "DataResponse"),
+    (Method::VALIDATE_LIST, "DataRequest", "Diagnostics"),
+    (Method::LIST, "ListRequest", "ListEvent"),
     (Method::STOP, "()", "()"),
     (Method::SHUTDOWN, "()", "()"),
     (Method::STDIO, "()", "()"),

@@ -1,10 +1,12 @@
 //! From a provider config to the provider block that it stands for.
 
 use std::{
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use tokio::io::AsyncReadExt;
@@ -149,7 +151,8 @@ impl CredentialsResolver<'_> {
         let bytes = if argument.field.is_some() {
             return Ok(given.or(argument.default.as_ref()).cloned());
         } else if let Some(secret) = given {
-            Some(self.read_secret(SecretRef::deserialize(secret)?).await?)
+            let secret = SecretRef::deserialize(secret)?;
+            self.read(Source::Secret { secret }).await?
         } else if let Some(path) = argument.file.clone() {
             self.read(Source::Filesystem { fs: File { path } }).await?
         } else if let Some(name) = argument.env.clone() {
@@ -170,7 +173,6 @@ impl CredentialsResolver<'_> {
         };
         let text = str::from_utf8(&bytes).map_err(|_| Error::new("the value is not UTF-8"))?;
         // Editors and `echo` add these, and no token or key has them.
-        let text = text.trim_start_matches('\u{feff}');
         Ok(Some(text.trim_end_matches(['\r', '\n']).into()))
     }
 
@@ -191,7 +193,15 @@ impl CredentialsResolver<'_> {
                 Error::new(format!("cannot read {}: {error}", fs.path.display()))
             })?,
         };
-        Ok(Some(content))
+        // Windows saves text as UTF-16, or with a byte-order mark.
+        let mut decoded = Vec::new();
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let mut decoder = decoder
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(&content[..]);
+        decoder.read_to_end(&mut decoded)?;
+        Ok(Some(decoded))
     }
 
     async fn read_secret(&self, mut named: SecretRef) -> Result<Vec<u8>> {
@@ -320,12 +330,7 @@ fn provider_block(
     let is_one_argument = mapped.iter().any(|(_, argument, _)| argument.credentials);
     if let Some(content) = content.filter(|_| !is_one_argument) {
         // A syntax error gives a position and never quotes the text.
-        let secret: Json = serde_json::from_slice(
-            content
-                .strip_prefix("\u{feff}".as_bytes())
-                .unwrap_or(content),
-        )
-        .map_err(|error| {
+        let secret: Json = serde_json::from_slice(content).map_err(|error| {
             Error::new(format!(
                 "the credentials are not valid JSON: {error}; {OTHER_FORM}"
             ))

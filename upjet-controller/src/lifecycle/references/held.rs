@@ -1,4 +1,5 @@
-//! Resolved references that another owner of the spec may take out of it again.
+//! What references have resolved to. It tells our values from the user's, and brings back one that
+//! another owner of the spec has taken out.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -29,6 +30,18 @@ pub(super) struct HeldReference {
 }
 
 impl HeldReference {
+    pub(super) fn is_named_by(&self, references: &[Pointer]) -> bool {
+        self.targets.iter().eq(references.iter().map(|it| &it.name))
+    }
+
+    /// Whether the spec still asks for this. References beat a selector that is added beside them.
+    pub(super) fn answers(&self, references: &[Pointer], selector: Option<&str>) -> bool {
+        let selectors = self.selector.as_deref().zip(selector);
+        let is_named =
+            self.is_named_by(references) || (references.is_empty() && selectors.is_some());
+        is_named && selectors.is_none_or(|(former, current)| former == current)
+    }
+
     fn key(&self) -> (&str, &[String], Option<&str>) {
         (&self.field, &self.targets, self.selector.as_deref())
     }
@@ -74,10 +87,22 @@ impl HeldReferences {
         references: &[Pointer],
         selector: Option<&str>,
     ) -> Option<&HeldReference> {
-        let names = || references.iter().map(|reference| &reference.name);
         let held = self.0.iter();
-        held.filter(|it| it.targets.iter().eq(names()) && it.field == field)
+        held.filter(|it| it.is_named_by(references) && it.field == field)
             .max_by_key(|it| it.selector.as_deref() == selector)
+    }
+
+    /// What has put this `value` in `field`. Several items of a list can have the same.
+    pub(super) fn with_value(
+        &self,
+        field: &str,
+        value: &Json,
+        references: &[Pointer],
+        selector: Option<&str>,
+    ) -> Option<&HeldReference> {
+        let held = self.0.iter();
+        held.filter(|it| it.field == field && it.value == *value)
+            .max_by_key(|it| it.answers(references, selector))
     }
 
     /// The name of each target, with the link in `layout` that leads to it.

@@ -32,7 +32,7 @@ pub(crate) trait Targets {
 pub(crate) struct Resolution {
     /// The spec now holds something that is new, and must be stored.
     pub changed: bool,
-    /// What the object is to remember, in case another owner takes it out of the spec.
+    /// What the object is to remember.
     pub held: HeldReferences,
     pub errors: Vec<String>,
     /// What could change the result.
@@ -165,15 +165,28 @@ impl<'a, T: Targets> Resolver<'a, T> {
     ) -> Result<(), Problem> {
         let references = Pointer::all_in(&object[&link.ref_field])?;
         let selector = Pointer::all_in(&object[&link.selector_field])?.pop();
+        let digest = selector.as_ref().map(Pointer::digest);
+        let (field, current) = (&position.field, &object[&member.name]);
+        let ours = self
+            .held
+            .with_value(field, current, &references, digest.as_deref());
+        let ours = ours.cloned();
         if selector.is_none() && references.is_empty() {
+            if ours.is_some() && object[&link.ref_field] == json!([]) {
+                self.resolution.changed |= fill(object, &member.name, json!([]));
+            }
             return Ok(());
         }
         let always = match &selector {
             Some(selector) => selector.is_always(),
             None => references.iter().any(Pointer::is_always),
         };
-        let digest = selector.as_ref().map(Pointer::digest);
-        let selector = selector.filter(|_| always || references.is_empty());
+        // We filled in the value, and the user has asked for other targets since.
+        let outdated = ours.filter(|ours| !ours.answers(&references, digest.as_deref()));
+        let has_new_selector = outdated
+            .as_ref()
+            .is_some_and(|it| it.is_named_by(&references));
+        let selector = selector.filter(|_| always || references.is_empty() || has_new_selector);
         let current = &object[&member.name];
         let is_set = !(current.is_null() || *current == "" || *current == json!([]));
         // An apply takes out only what is in a list, or what its manifest sets to something else.
@@ -187,7 +200,10 @@ impl<'a, T: Targets> Resolver<'a, T> {
                 .named_by(&position.field, &references, digest.as_deref()),
         };
         let held = held.cloned();
-        if is_set && !always {
+        if is_set && !always && outdated.is_none() {
+            if held.is_none() {
+                self.add_new_targets(member, link, object, position, &references);
+            }
             self.resolution.held.extend(held);
             return Ok(());
         }
@@ -201,7 +217,10 @@ impl<'a, T: Targets> Resolver<'a, T> {
                 let earlier = held.as_ref().filter(|_| !always);
                 self.select(selector, &target, link.many, earlier)
             }
-            None => self.follow_all(&references, &target, is_set || held.is_some()),
+            None => {
+                let has_value = (is_set && outdated.is_none()) || held.is_some();
+                self.follow_all(&references, &target, has_value)
+            }
         };
         let is_optional = selector.as_ref().is_some_and(Pointer::is_optional);
         let learnt = match (found, held.clone()) {
@@ -215,11 +234,13 @@ impl<'a, T: Targets> Resolver<'a, T> {
             },
             // A target that is not ready for a while changes nothing.
             (Err(Problem::Unready(..)), Some(held)) => held,
-            (Err(Problem::Unready(..)), None) if is_set => return Ok(()),
+            (Err(Problem::Unready(..)), None) if is_set && outdated.is_none() => return Ok(()),
             // It lasts as a value in the spec would.
             (Err(Problem::Unavailable(_)), Some(held)) if !always || is_optional => held,
             (Err(problem), held) => {
-                self.resolution.held.extend(held);
+                self.resolution
+                    .held
+                    .extend(held.into_iter().chain(outdated));
                 return match selector {
                     Some(selector) => selector.tolerate(Err::<(), _>(problem)).map(drop),
                     None => Err(problem),
@@ -227,6 +248,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
             }
         };
         if learnt.value.is_null() {
+            self.resolution.held.extend(outdated);
             return Ok(());
         }
         let mut has_changed = fill(object, &member.name, learnt.value.clone());
@@ -236,10 +258,39 @@ impl<'a, T: Targets> Resolver<'a, T> {
         }
         // What we have stored once is not stored again, or we would fight with whoever took it out.
         self.resolution.changed |= has_changed && held.as_ref() != Some(&learnt);
-        if is_contested && (has_changed || held.is_some()) {
+        if has_changed || held.is_some() || outdated.is_some() {
             self.resolution.held.extend([learnt]);
         }
         Ok(())
+    }
+
+    /// Nothing says where this value is from, as after a takeover. It still grows if there are more
+    /// references than items, and they give all of those.
+    fn add_new_targets(
+        &mut self,
+        member: &Member,
+        link: &'a Link,
+        object: &mut Json,
+        position: &Position,
+        references: &[Pointer],
+    ) {
+        let current = one_or_many(&object[&member.name]);
+        if references.len() > current.len()
+            && let Ok(Some(target)) = self.target_of(link)
+            && let Ok(Resolved { values, targets }) = self.follow_all(references, &target, false)
+            && let items = fit(&member.form, values)
+            && items.len() > current.len()
+            && current.iter().all(|item| items.contains(item))
+        {
+            let value = Json::Array(items);
+            self.resolution.changed |= fill(object, &member.name, value.clone());
+            self.resolution.held.extend([HeldReference {
+                field: position.field.clone(),
+                selector: None,
+                targets,
+                value,
+            }]);
+        }
     }
 
     fn target_of(&self, link: &'a Link) -> Result<Option<Target<'a>>, Problem> {

@@ -115,6 +115,7 @@ fn all_findings() -> Vec<Found> {
         Absence::PlaceUnconfirmed,
         Absence::Doubtful(Doubt::GoCreateUnconfirmed),
         Absence::Doubtful(Doubt::IdentityUncertain),
+        Absence::Doubtful(Doubt::ImportedFromElsewhere),
     ];
     let foreign = [
         Foreign::Conflict,

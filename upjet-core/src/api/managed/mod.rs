@@ -51,8 +51,12 @@ pub mod annotation {
     pub const LATE_INITIALIZED: &str = "upjet.rs/late-initialized";
     /// The late-initialized values that another owner of the spec could take out of it.
     pub const ADOPTED: &str = "upjet.rs/adopted";
-    /// The resolved references that another owner of the spec could take out of it.
+    /// What the references in the spec have resolved to.
     pub const RESOLVED: &str = "upjet.rs/resolved";
+    /// The Secret, as `namespace/name`, that holds the state from Terraform to start with.
+    pub const IMPORTED_STATE: &str = "upjet.rs/imported-state";
+    /// The address that the resource had in Terraform. It is there for people.
+    pub const TERRAFORM_ADDRESS: &str = "upjet.rs/terraform-address";
     /// The stored state, or the token of the Secret that holds it.
     pub const STATE: &str = "upjet.rs/state";
 }

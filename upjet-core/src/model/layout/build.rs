@@ -331,6 +331,7 @@ impl Builder<'_> {
             sensitive,
             unobserved: matches!(overrides.appears, Some(Appears::Spec | Appears::Nowhere)),
             deprecated: field.deprecated,
+            replaces: field.replaces,
             description: field.description.clone(),
         })
     }

@@ -3,6 +3,7 @@
 //! CRDs are generated from the same [`Layout`] that reads specs and writes statuses, so the two
 //! cannot disagree.
 
+mod align;
 mod build;
 mod pattern;
 mod read;
@@ -59,6 +60,8 @@ pub struct Member {
     pub unobserved: bool,
     /// The provider advises against it.
     pub deprecated: bool,
+    /// Changing it is known to replace the resource.
+    pub replaces: bool,
     /// What it is for.
     pub description: String,
 }

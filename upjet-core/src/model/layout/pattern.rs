@@ -13,7 +13,7 @@ pub struct Pattern(Vec<PatternStep>);
 pub enum PatternStep {
     /// Exactly this step.
     Only(Step),
-    /// Every item of a list, or every entry of a map.
+    /// Every item of a list or set, or every entry of a map.
     Each,
 }
 
@@ -125,11 +125,14 @@ impl Form {
         };
         let (step, rest, inner) = match (self, first) {
             (Self::Leaf(_), _) => return Err(Error::new("names no field")),
-            (Self::Set(_), _) => {
+            (Self::Set(inner), _) if index.is_some() || inner.layout().is_none() => {
                 return Err(Error::new(
-                    "goes into a set, whose items have no address; name the set",
+                    "names an item of a set, which has no address; name the set, or a field of \
+                     all its items",
                 ));
             }
+            (Self::Set(inner), Token::Star) => (PatternStep::Each, rest, inner),
+            (Self::Set(inner), _) => (PatternStep::Each, tokens, inner),
             (Self::Object(layout), _) => return layout.resolve(tokens, named, steps),
             (Self::Singleton { layout, .. }, _) => {
                 steps.push(PatternStep::Only(Step::Index(0)));

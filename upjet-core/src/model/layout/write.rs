@@ -7,6 +7,8 @@ use crate::{Path, Step, Value, json};
 
 type Includes = fn(&Member) -> bool;
 
+type Indirect<'a> = dyn FnMut(&Member, &Path, &Value) -> Option<(String, Json)> + 'a;
+
 const IN_STATUS: Includes = Member::is_observed;
 const IN_SPEC: Includes = |member| matches!(member.input, Input::Plain | Input::Reference(_));
 
@@ -19,6 +21,14 @@ impl Layout {
     /// `config` as `spec.forProvider`.
     pub fn write_spec(&self, config: &Value) -> Json {
         self.write(config, IN_SPEC)
+    }
+
+    /// `config` as `spec.forProvider`, where `indirect` is asked about each secret and each
+    /// reference that is set. It may return a field, by name, to stand in that one's place.
+    pub fn write_spec_with(&self, config: &Value, indirect: &mut Indirect) -> Json {
+        let mut spec = self.write_spec(config);
+        self.redirect(config, &mut spec, &mut Path::default(), indirect);
+        spec
     }
 
     /// Sets the field at `path` in `spec.forProvider`. Returns false, changing nothing, if a spec
@@ -59,6 +69,28 @@ impl Layout {
             });
         Json::Object(members.collect())
     }
+
+    fn redirect(&self, config: &Value, spec: &mut Json, path: &mut Path, indirect: &mut Indirect) {
+        let Some(fields) = spec.as_object_mut() else {
+            return;
+        };
+        for member in &self.members {
+            let value = config.get(&member.terraform_name);
+            if value.is_null() {
+                continue;
+            }
+            path.push(Step::Attribute(member.terraform_name.clone()));
+            if let Input::Secret { .. } | Input::Reference(_) = member.input {
+                if let Some((name, field)) = indirect(member, path, value) {
+                    fields.remove(&member.name);
+                    fields.insert(name, field);
+                }
+            } else if let Some(written) = fields.get_mut(&member.name) {
+                member.form.redirect(value, written, path, indirect);
+            }
+            path.pop();
+        }
+    }
 }
 
 impl Place<'_> {
@@ -71,6 +103,36 @@ impl Place<'_> {
 }
 
 impl Form {
+    fn redirect(&self, value: &Value, json: &mut Json, path: &mut Path, indirect: &mut Indirect) {
+        let mut below = |step: Step, form: &Self, value: &Value, json: &mut Json| {
+            path.push(step);
+            form.redirect(value, json, path, indirect);
+            path.pop();
+        };
+        match (self, json) {
+            (Self::List(form) | Self::Set(form), Json::Array(written)) => {
+                let items = value.elements().iter().filter(|item| !item.is_null());
+                for (index, (item, json)) in items.zip(written).enumerate() {
+                    below(Step::Index(index), form, item, json);
+                }
+            }
+            (Self::Map(form), Json::Object(written)) => {
+                for (key, json) in written {
+                    below(Step::Key(key.clone()), form, value.get(key), json);
+                }
+            }
+            (Self::Object(layout) | Self::Singleton { layout, .. }, json) => {
+                layout.redirect(
+                    value.elements().first().unwrap_or(value),
+                    json,
+                    path,
+                    indirect,
+                );
+            }
+            _ => {}
+        }
+    }
+
     /// The API server refuses nulls in lists and drops those in maps, so none is written.
     fn write(&self, value: &Value, includes: Includes) -> Json {
         match (self, value) {

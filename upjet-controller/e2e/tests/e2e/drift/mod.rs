@@ -6,6 +6,7 @@ mod correction;
 mod init_provider;
 mod late_init;
 mod replacement;
+mod set_items;
 mod settings;
 mod update_loops;
 

@@ -1,6 +1,7 @@
 //! Crossplane's resource model in both scopes: policies, references, provider configs, names,
 //! imports and data sources.
 
+mod absence;
 mod annotations;
 mod config_mapping;
 mod data_sources;

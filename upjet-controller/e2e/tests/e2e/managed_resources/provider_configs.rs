@@ -346,3 +346,24 @@ async fn a_rotated_login_lets_the_running_operation_finish_and_then_takes_over()
     };
     tokio::join!(obstacle, rotation).1
 }
+
+#[tokio::test]
+async fn credentials_that_were_saved_as_utf_16_are_read() -> Result {
+    let vault = upjet_testkit::Vault::start().await?;
+    let setup = crate::provider("vault", "resources: {vault_policy: {}}");
+    let rig = setup
+        .credentials(json!({"address": vault.url(), "token": "wrong"}))
+        .start()
+        .await?;
+    let text = format!("\u{feff}{}\r\n", vault.provider_config());
+    let bytes: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let data = json!({"data": {"json": upjet::k8s_openapi::ByteString(bytes)}});
+    rig.cluster
+        .patch(&rig.secret_at("credentials"), data)
+        .await?;
+    let spec = json!({"name": "wide", "policy": "path \"a\" { capabilities = [\"read\"] }"});
+    rig.settled(&rig.apply("vault/Policy", "wide", spec).await?)
+        .await?;
+    assert!(vault.read("sys/policies/acl/wide").await?.is_some());
+    Ok(())
+}

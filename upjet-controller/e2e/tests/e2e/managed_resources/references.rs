@@ -279,3 +279,53 @@ async fn a_target_that_is_being_deleted_is_not_taken() -> Result {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_edit_of_the_references_or_the_selector_reaches_the_resource() -> Result {
+    let (rig, postgres) = sql().await?;
+    for scope in scopes(rig) {
+        let refs = |names: &[&str]| Value::from_iter(names.iter().map(|it| scope.reference(it)));
+        let has = async |role: &Value, names: &[&str]| {
+            rig.settled(role).await?;
+            let names: Vec<_> = names.iter().map(|it| scope.name(it)).collect();
+            assert_eq!(groups(postgres, role).await?, names);
+            Result::Ok(())
+        };
+        rig.create(&labelled(scope, "edit-a", "edit-a")).await?;
+        let role = scope
+            .apply(
+                "sql/Role",
+                "edited",
+                json!({"rolesRefs": refs(&["edit-a"])}),
+            )
+            .await?;
+        has(&role, &["edit-a"]).await?;
+
+        rig.edit(&role, json!({"rolesRefs": refs(&["edit-a", "edit-b"])}))
+            .await?;
+        rig.failure(&role, "does not exist").await?;
+        rig.create(&labelled(scope, "edit-b", "edit-b")).await?;
+        has(&role, &["edit-a", "edit-b"]).await?;
+        for names in [&["edit-b"][..], &[]] {
+            rig.edit(&role, json!({"rolesRefs": refs(names)})).await?;
+            has(&role, names).await?;
+        }
+        for team in ["edit-a", "edit-b"] {
+            rig.edit(
+                &role,
+                json!({"rolesSelector": {"matchLabels": {"team": team}}}),
+            )
+            .await?;
+            has(&role, &[team]).await?;
+        }
+
+        // Nothing says where this value is from, as with an object of Go upjet or an earlier release.
+        let spec = json!({"roles": [scope.name("edit-a")], "rolesRefs": refs(&["edit-b"])});
+        let old = scope.apply("sql/Role", "inherited", spec).await?;
+        has(&old, &["edit-a"]).await?;
+        rig.edit(&old, json!({"rolesRefs": refs(&["edit-a", "edit-b"])}))
+            .await?;
+        has(&old, &["edit-a", "edit-b"]).await?;
+    }
+    Ok(())
+}

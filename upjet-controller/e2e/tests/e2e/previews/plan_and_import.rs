@@ -4,26 +4,8 @@ use serde_json::{Value, json};
 use upjet_e2e::{EXTERNAL_NAME, Result, Rig, annotation, trust_policy};
 use upjet_testkit::{Moto, Postgres, Proxy, Signal, object};
 
+use super::{Answer, assert_says, preview};
 use crate::provider;
-
-struct Answer {
-    code: Option<i32>,
-    out: String,
-    errors: String,
-}
-
-fn preview(rig: &Rig, verb: &str, arguments: &[&str]) -> Result<Answer> {
-    let output = rig
-        .command(verb)
-        .args(["--namespace", &rig.namespace])
-        .args(arguments)
-        .output()?;
-    Ok(Answer {
-        code: output.status.code(),
-        out: String::from_utf8(output.stdout)?,
-        errors: String::from_utf8(output.stderr)?,
-    })
-}
 
 fn plan(rig: &Rig, manifests: &[&Value]) -> Result<Answer> {
     let file = rig.dir.path().join("manifests.yaml");
@@ -43,14 +25,6 @@ fn plan(rig: &Rig, manifests: &[&Value]) -> Result<Answer> {
             file.to_str().ok_or("not UTF-8")?,
         ],
     )
-}
-
-#[track_caller]
-fn assert_says(answer: &Answer, code: i32, lines: &[&str]) {
-    assert_eq!(answer.code, Some(code), "{}{}", answer.out, answer.errors);
-    for line in lines {
-        assert!(answer.out.contains(line), "no {line:?} in:\n{}", answer.out);
-    }
 }
 
 #[tokio::test]
@@ -225,5 +199,45 @@ async fn an_imported_manifest_applies_with_no_change_to_the_resource() -> Result
             "error: there is no aws_iam_role with the ID \"nobody\""
         )
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_difference_deep_in_a_long_value_is_what_is_shown() -> Result {
+    let rig = provider("random", "resources: {random_pet: {}}")
+        .start()
+        .await?;
+    let pet = |word: &str, is_pretty| {
+        let document = json!({"a": "x".repeat(900), "effect": word, "z": "y".repeat(900)});
+        let text = if is_pretty {
+            format!("{document:#}")
+        } else {
+            document.to_string()
+        };
+        rig.manifest(
+            "random/Pet",
+            "long",
+            json!({"forProvider": {"keepers": {"policy": text}}}),
+        )
+    };
+    let object = rig.create(&pet("Allow", false)).await?;
+    let edited = pet("Deny", true);
+    let parts = [
+        r#"x\",\"effect\":\"Allow\",\"z\""#,
+        r#"x\",\"effect\":\"Deny\",\"z\""#,
+    ];
+    let answer = plan(&rig, &[&edited])?;
+    assert_says(&answer, 2, &parts);
+    assert!(answer.out.len() < 1000, "{}", answer.out);
+
+    rig.cluster.apply_value(&edited).await?;
+    let shows = |it: &Value| {
+        parts
+            .iter()
+            .all(|part| upjet_e2e::message(it, "UpToDate").contains(part))
+    };
+    rig.cluster
+        .wait_until(&object, "the difference", shows)
+        .await?;
     Ok(())
 }

@@ -84,3 +84,62 @@ async fn a_connection_secret_that_is_deleted_or_edited_comes_back_without_waitin
         .await?;
     until("the value to come back", restored).await
 }
+
+#[tokio::test]
+async fn a_certificate_goes_to_a_tls_secret_and_an_older_secret_keeps_its_type() -> Result {
+    let kinds = "resources:
+  tls_private_key: {group: tls, kind: Key}
+  tls_self_signed_cert:
+    group: tls
+    kind: Certificate
+    connectionDetails: {tls.crt: '{{ .state.cert_pem }}', tls.key: '{{ .state.private_key_pem }}'}
+";
+    let mut rig = provider("tls", kinds).start().await?;
+    let published = |kind, name, for_provider| {
+        let spec =
+            json!({"forProvider": for_provider, "writeConnectionSecretToRef": {"name": name}});
+        rig.namespaced(kind, name, spec)
+    };
+    rig.create(&published(
+        "tls/Key",
+        "key",
+        json!({"algorithm": "ED25519"}),
+    ))
+    .await?;
+    let arguments = json!({
+        "privateKeyPemSecretRef": {"name": "key", "key": "attribute.private_key_pem"},
+        "validityPeriodHours": 24,
+        "allowedUses": ["server_auth"],
+    });
+    let [old, new] =
+        ["old", "new"].map(|name| published("tls/Certificate", name, arguments.clone()));
+    let old = rig.create(&old).await?;
+
+    let file = rig.dir.path().join("provider.yaml");
+    let typed = std::fs::read_to_string(&file)? + "    connectionSecretType: kubernetes.io/tls\n";
+    std::fs::write(file, typed)?;
+    rig.restart().await?;
+    rig.create(&new).await?;
+    assert_eq!(
+        rig.cluster.get(&rig.secret_at("new")).await?["type"],
+        "kubernetes.io/tls"
+    );
+    let keys = rig.cluster.secret(&rig.namespace, "new").await?;
+    assert!(
+        keys["tls.crt"].contains("BEGIN CERTIFICATE") && keys["tls.key"].contains("PRIVATE KEY")
+    );
+
+    until("a word about the older Secret", || async {
+        let events = rig.cluster.events(&old).await?;
+        Ok(events
+            .iter()
+            .any(|it| it["reason"] == "ConnectionSecretType"))
+    })
+    .await?;
+    rig.cluster.delete(&rig.secret_at("old")).await?;
+    until("it to come back with the type", || async {
+        let secret = rig.cluster.find(&rig.secret_at("old")).await?;
+        Ok(secret.is_some_and(|it| it["type"] == "kubernetes.io/tls"))
+    })
+    .await
+}
