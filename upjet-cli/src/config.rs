@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use upjet::{Definition, Options, Resolved, Result};
 
-/// `--config` and `--plugin-dir`.
+/// `--config`, `--plugin-dir` and `--docs`.
 #[derive(clap::Args)]
 pub(crate) struct Config {
     /// The provider's definition
@@ -12,6 +12,9 @@ pub(crate) struct Config {
     pub(crate) config: PathBuf,
     #[command(flatten)]
     pub(crate) plugins: Plugins,
+    /// The Terraform provider's documentation, for the descriptions that its schema lacks
+    #[arg(long, value_name = "DIR")]
+    docs: Option<PathBuf>,
 }
 
 /// `--plugin-dir`.
@@ -26,7 +29,9 @@ impl Config {
     /// The provider with its schemas. The caller shuts it down.
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
         let definition = Definition::from_file(&self.config)?;
-        Ok(definition.resolve(&self.plugins.options()).await?)
+        let mut options = self.plugins.options();
+        options.docs.clone_from(&self.docs);
+        Ok(definition.resolve(&options).await?)
     }
 }
 

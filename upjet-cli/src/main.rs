@@ -3,10 +3,12 @@
 mod apply;
 mod config;
 mod generate;
+mod http;
 mod init;
 mod migrate;
 mod new;
 mod package;
+mod plugin;
 mod preview;
 mod run;
 mod takeover;
@@ -35,12 +37,15 @@ enum Command {
     Plan(preview::Arguments<Plan>),
     /// Show what taking over the objects in a cluster would change, and write nothing
     Check(preview::Arguments<Check>),
-    /// Print a manifest for a resource that exists already
+    /// Print manifests for resources that exist already
     Import(preview::Arguments<Import>),
     /// Print what follows from a provider.yaml
     #[command(subcommand)]
     Generate(generate::Command),
-    /// Print a provider.yaml with every type of a plugin
+    /// Manage Terraform plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Print a provider.yaml for the types of a plugin
     Init(init::Arguments),
     /// Create a crate for a provider written in Rust
     New(new::Arguments),
@@ -68,6 +73,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Delete(arguments) => apply::delete(arguments).await?,
         Command::Wait(arguments) => apply::wait(arguments).await?,
         Command::Generate(command) => generate::run(command).await?,
+        Command::Plugin(command) => plugin::run(command)?,
         Command::Init(arguments) => init::run(arguments).await?,
         Command::New(arguments) => new::run(&arguments)?,
         Command::Package(arguments) => package::run(arguments).await?,

@@ -3,6 +3,9 @@
 mod compare;
 mod crds;
 mod deployment;
+mod docs;
+mod examples;
+mod files;
 mod runtime_config;
 mod types;
 
@@ -18,6 +21,10 @@ pub(crate) enum Command {
     RuntimeConfig(runtime_config::Arguments),
     /// Print Rust types for every kind, to use with kube::Api or in a compiled provider
     Types(types::Arguments),
+    /// Print a manifest for each kind, and a provider config
+    Examples(files::Arguments),
+    /// Print an API reference in Markdown
+    Docs(files::Arguments),
     /// Print the JSON Schema of provider.yaml, for editors
     Schema,
 }
@@ -28,6 +35,8 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Deployment(arguments) => deployment::run(arguments).await,
         Command::RuntimeConfig(arguments) => runtime_config::run(arguments).await,
         Command::Types(arguments) => types::run(arguments).await,
+        Command::Examples(arguments) => examples::run(arguments).await,
+        Command::Docs(arguments) => docs::run(arguments).await,
         Command::Schema => Ok(program::print(include_str!("../../provider.schema.json"))?),
     }
 }

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use upjet::{Error, Result};
 use ureq::{Agent, http::Uri};
 
-use super::tag::{Tag, is_loopback};
+use super::tag::Tag;
+use crate::http::is_loopback;
 
 #[derive(Deserialize)]
 struct Grant {

@@ -22,7 +22,7 @@ use self::{
     push::Registry,
     tag::Tag,
 };
-use crate::config::Plugins;
+use crate::{config::Plugins, plugin::Offer};
 
 const CONTROLLER: &str = "provider/controller";
 const CONFIG: &str = "provider/provider.yaml";
@@ -36,6 +36,11 @@ pub(crate) struct Arguments {
     config: Option<PathBuf>,
     #[command(flatten)]
     plugins: Plugins,
+    #[command(flatten)]
+    offer: Offer,
+    /// The Terraform provider's documentation, for the descriptions that its schema lacks
+    #[arg(long, value_name = "DIR", conflicts_with = "package_yaml")]
+    docs: Option<PathBuf>,
     /// The file to write, such as provider.xpkg
     #[arg(long, short, value_name = "FILE", required_unless_present = "push")]
     output: Option<PathBuf>,
@@ -91,10 +96,17 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     };
     let controller = controller_layer(&binary)?;
     let config = arguments.config.as_deref();
-    let options = arguments.plugins.options();
+    let mut options = arguments.plugins.options();
+    options.docs = arguments.docs;
+    let default_config = Path::new("provider.yaml");
+    if config.is_some() || arguments.package_yaml.is_none() {
+        arguments
+            .offer
+            .for_definition(config.unwrap_or(default_config), &options)?;
+    }
     let content = match &arguments.package_yaml {
         Some(path) => compiled_content(path, config, &options)?,
-        None => yaml_content(config.unwrap_or(Path::new("provider.yaml")), &options).await?,
+        None => yaml_content(config.unwrap_or(default_config), &options).await?,
     };
     let image = Image {
         architecture: arguments
@@ -228,10 +240,6 @@ fn save(image: &Image, output: &Path, force: bool) -> io::Result<()> {
 
 /// This program's architecture by its Go name (`GOARCH`), which is the name that images use.
 fn own_architecture() -> String {
-    match env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    }
-    .into()
+    let platform = upjet::terraform::mirror::platform();
+    platform.rsplit('_').next().unwrap_or_default().into()
 }

@@ -4,23 +4,18 @@ use std::time::Duration;
 
 use upjet::{Error, Json, Result};
 use ureq::{
-    Agent, Body, Proxy, SendBody,
-    http::{Method, Request, Response, StatusCode, Uri},
-    tls::{RootCerts, TlsConfig},
+    Agent, Body, SendBody,
+    http::{Method, Request, Response, StatusCode},
 };
 
 use super::{
     blob::Blob,
     image::{Image, MANIFEST_TYPE},
     login,
-    tag::{Tag, is_loopback},
+    tag::Tag,
 };
+use crate::http;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The time for a request, besides that for its body.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-/// An upload that is slower than this many bytes a second has broken off.
-const SLOWEST_UPLOAD: u64 = 100_000;
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// One repository of a registry.
@@ -36,17 +31,8 @@ type Content<'a> = Option<(&'a Blob, &'a str)>;
 impl Registry {
     /// Fails if the registry cannot be reached or refuses the login.
     pub(super) fn log_in(tag: Tag) -> Result<Self> {
-        // This fails only if the process has chosen a provider already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(Proxy::try_from_env().filter(|_| !is_loopback(tag.registry.host())))
-            .http_status_as_error(false)
-            // A connection may not outlast the time that it takes to build the image.
-            .max_idle_age(Duration::from_secs(2))
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT));
+        // A connection may not outlast the time that it takes to build the image.
+        let config = http::config(tag.registry.host()).max_idle_age(Duration::from_secs(2));
         let mut registry = Self {
             agent: config.build().into(),
             tag,
@@ -131,7 +117,7 @@ impl Registry {
             .header("Content-Type", media_type)
             .header("Content-Length", blob.size)
             .body(SendBody::from_reader(&mut reader))?;
-        let limit = REQUEST_TIMEOUT + Duration::from_secs(blob.size / SLOWEST_UPLOAD);
+        let limit = http::transfer_timeout(blob.size);
         let request = self.agent.configure_request(request);
         Ok(self
             .agent
@@ -140,12 +126,7 @@ impl Registry {
 
     /// An upload may be sent on to a storage service, which must not get the login.
     fn is_own(&self, url: &str) -> bool {
-        let origin = |url: &str| {
-            let uri: Uri = url.parse().ok()?;
-            let port = uri.port_u16().filter(|port| *port != 443);
-            Some((uri.scheme()?.clone(), uri.host()?.to_lowercase(), port))
-        };
-        origin(url) == origin(&self.tag.origin())
+        http::is_same_origin(url, &self.tag.origin())
     }
 
     fn accepted(&self, mut answer: Response<Body>) -> Result<Response<Body>> {

@@ -1,8 +1,10 @@
 //! Where an image is pushed to.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use ureq::http::uri::Authority;
+
+use crate::http::is_loopback;
 
 /// Such as `registry.example.org/team/provider:v1`.
 #[derive(Clone, Debug)]
@@ -29,11 +31,6 @@ impl Tag {
             registry => registry,
         }
     }
-}
-
-pub(super) fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 impl FromStr for Tag {

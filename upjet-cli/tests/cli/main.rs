@@ -1,9 +1,15 @@
 //! The `upjet` binary, run as users run it.
 
 mod errors;
+mod examples;
 mod generate;
+mod init;
+mod install;
 mod limits;
 mod previews;
 mod provider_yaml;
 mod scaffold;
+mod state_files;
 mod support;
+mod tutorial;
+mod web;

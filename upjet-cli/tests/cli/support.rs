@@ -27,9 +27,13 @@ pub(crate) struct Project {
 impl Project {
     /// A directory with this `provider.yaml`, and the base plugins at hand.
     pub(crate) async fn new(provider: impl AsRef<[u8]>) -> Self {
+        Self::with_plugins(provider, plugin_dir(Group::Base).await.unwrap())
+    }
+
+    pub(crate) fn with_plugins(provider: impl AsRef<[u8]>, plugins: PathBuf) -> Self {
         let project = Self {
             dir: tempfile::tempdir().unwrap(),
-            plugins: plugin_dir(Group::Base).await.unwrap(),
+            plugins,
         };
         project.write("provider.yaml", provider);
         project

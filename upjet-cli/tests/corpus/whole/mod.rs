@@ -4,8 +4,9 @@ mod generated;
 mod inference;
 mod live;
 mod servers;
+mod suggestions;
 
-use std::{path::PathBuf, process::Command};
+use std::{ffi::OsStr, path::PathBuf, process::Command};
 
 use crate::Result;
 
@@ -35,9 +36,20 @@ impl Checkout {
 
     /// What `upjet init` prints with `flag`, which names this `folder` of the checkout.
     fn init(&self, flag: &str, folder: &str) -> Result<String> {
+        self.init_with(&[flag.as_ref(), self.path.join(folder).as_os_str()])
+    }
+
+    /// What it prints from the plugin alone.
+    fn plain_init(&self) -> Result<String> {
+        self.init_with(&[])
+    }
+
+    fn init_with(&self, flags: &[&OsStr]) -> Result<String> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_upjet"));
-        command.args(["init", "--source", &self.source, flag]);
-        let output = command.arg(self.path.join(folder)).output()?;
+        let output = command
+            .args(["init", "--source", &self.source])
+            .args(flags)
+            .output()?;
         let report = String::from_utf8(output.stderr)?;
         assert!(output.status.success(), "{report}");
         Ok(String::from_utf8(output.stdout)?)
