@@ -1,10 +1,11 @@
-//! What a large provider costs, with the real AWS plugin: cached states, many provider configs and
-//! many kinds.
+//! What a large provider costs, with the real AWS plugin: cached states, many provider configs,
+//! many kinds and a large state file.
 //!
-//! AWS is moto on loopback. Name `states`, `busy`, `often`, `configs` or `kinds` to run only that
-//! part.
+//! AWS is moto on loopback. Name `states`, `busy`, `often`, `configs`, `kinds` or `import` to run
+//! only that part.
 
 mod configs;
+mod state_file;
 #[path = "../support/mod.rs"]
 mod support;
 mod usage;
@@ -49,6 +50,9 @@ fn many_kinds<'a>(types: impl IntoIterator<Item = &'a str>) -> Definition {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
+    if support::is_controller() && std::env::args().any(|it| it == "--from-state") {
+        return Ok(Definition::from_file("provider.yaml")?.main().await);
+    }
     if support::is_controller() {
         let kubeconfig = std::env::args()
             .skip_while(|flag| flag != "--kubeconfig")
@@ -81,6 +85,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wanted("kinds") {
         kinds(&options).await?;
+    }
+    if wanted("import") {
+        state_file::import(&options).await?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -11,7 +11,7 @@ use upjet_testkit::{Cluster, Process, object};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
+pub(crate) const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
 
 /// Whether [`controller_command`] started this process.
 pub(crate) fn is_controller() -> bool {

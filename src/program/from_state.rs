@@ -60,6 +60,10 @@ pub(super) async fn run(
     tell(
         "warning: the output holds secrets, as the state does; keep its Secrets out of version control",
     );
+    tell(
+        "note: a state has no `lifecycle` rules; list what `ignore_changes` did in the annotation \
+         upjet.rs/ignore-changes, or the controller will undo those changes",
+    );
     let advice = format!(
         "Resources imported: {}. Once their objects are ready, make Terraform let go: replace \
          their `resource` blocks with",

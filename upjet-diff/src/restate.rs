@@ -62,7 +62,9 @@ impl Restater {
             // Providers derive `name_prefix` from `name`, and refuse the two together.
             let whole = name.strip_suffix("_prefix");
             let is_derived = whole.is_some_and(|whole| !object.get(whole).is_null());
-            let is_plain = value.to_text().is_some_and(|text| !is_document(&text));
+            let is_plain = value
+                .to_text()
+                .is_some_and(|text| !is_document(&text) && !is_time(&text));
             let is_left = member.sensitive || member.deprecated || is_auto_managed(member);
             return is_plain && !is_zero(value) && !is_derived && !is_left;
         }
@@ -108,4 +110,14 @@ impl Restater {
             }
         }
     }
+}
+
+/// Whether `text` starts as `2030-01-01T` does. A time that a provider chose and a spec then fixes
+/// would stop a rotation.
+fn is_time(text: &str) -> bool {
+    let shape = text
+        .bytes()
+        .take(11)
+        .map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+    shape.eq(*b"0000-00-00T")
 }

@@ -77,6 +77,7 @@ impl Resource {
         let state = self.state();
         let mut record = Record::new(&self.name, kind.schema.version(), &self.instance);
         record.incomplete = self.incomplete;
+        record.imported_from = self.record.as_ref().and_then(|it| it.imported_from.clone());
         record.left_out.clone_from(&self.left_out);
         record.applied = if matches_spec {
             Some(spec_fingerprints(kind, desired))

@@ -37,6 +37,9 @@ pub struct Record {
     /// It was made from a Terraform state file, and no controller has seen the resource yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// The name of the Secret that brought the resource's state from Terraform, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_from: Option<String>,
     /// The fields of the spec that the provider does not get, as Go upjet did not mean them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<String>,

@@ -20,6 +20,7 @@ use crate::{
 pub struct Conversion<'a> {
     catalog: &'a Catalog,
     placement: &'a Placement,
+    lineage: &'a str,
     resources: Vec<Resource<'a>>,
     /// The blocks that stay with Terraform.
     pub left_out: Vec<LeftOut>,
@@ -51,6 +52,7 @@ impl<'a> Conversion<'a> {
         let mut conversion = Self {
             catalog,
             placement,
+            lineage: &state.lineage,
             resources: Vec::new(),
             left_out: Vec::new(),
             warnings: BTreeSet::new(),
@@ -87,7 +89,9 @@ impl<'a> Conversion<'a> {
     pub fn manifests(&self) -> impl Iterator<Item = Vec<Json>> {
         let mut targets = Targets::new(&self.resources);
         let resources = self.resources.iter();
-        resources.map(move |it| manifest::of(it, self.catalog, self.placement, &mut targets))
+        resources.map(move |it| {
+            manifest::of(it, self.catalog, self.placement, self.lineage, &mut targets)
+        })
     }
 
     /// The HCL that makes Terraform forget the resources that move, and destroy none.
@@ -143,7 +147,7 @@ impl<'a> Conversion<'a> {
     async fn add(&mut self, mut resource: Resource<'a>, mender: Option<&mut Mender<'_>>) {
         let (kind, address) = (resource.kind, resource.address());
         for argument in secrets::mark_write_only(kind, &mut resource.config) {
-            let secret = Secrets::of(&resource, self.placement).name("write-only");
+            let secret = Secrets::of(&resource, self.placement, self.lineage).name("write-only");
             self.warnings.insert(format!(
                 "{address}: no state holds `{argument}`; make the Secret {}/{secret} with that key",
                 self.placement.secret_namespace()

@@ -9,6 +9,9 @@ const FORMAT_VERSION: u64 = 4;
 /// A parsed state file. The attributes of its resources are still text.
 #[derive(Deserialize)]
 pub struct StateFile<'a> {
+    /// What tells it from every other state.
+    #[serde(default)]
+    pub(crate) lineage: String,
     #[serde(borrow, default)]
     pub(crate) resources: Vec<Block<'a>>,
 }

@@ -47,10 +47,11 @@ pub(crate) fn of(
     resource: &Resource,
     catalog: &Catalog,
     placement: &Placement,
+    lineage: &str,
     targets: &mut Targets,
 ) -> Vec<Json> {
     let kind = resource.kind;
-    let mut secrets = Secrets::of(resource, placement);
+    let mut secrets = Secrets::of(resource, placement, lineage);
     let mut for_provider = kind.layout.write_spec_with(
         &resource.config,
         &mut |member, path, value| match &member.input {
@@ -104,7 +105,8 @@ pub(crate) fn of(
     if has_outputs_to_publish(resource) {
         object["spec"]["writeConnectionSecretToRef"] = secrets.pointer("connection", None);
     }
-    let mut manifests = secrets.manifests(&resource.stored_state());
+    let state = resource.stored_state(secrets.name("state"));
+    let mut manifests = secrets.manifests(&state);
     manifests.push(object);
     manifests
 }

@@ -17,8 +17,8 @@ pub(crate) struct Targets<'a> {
     indexes: HashMap<String, Index<'a>>,
 }
 
-/// By value, and then by the address of their block.
-type Index<'a> = HashMap<String, HashMap<String, Vec<&'a Resource<'a>>>>;
+/// By value, then by the address of their block, and then by the instance of their module.
+type Index<'a> = HashMap<String, HashMap<String, HashMap<&'a str, Vec<&'a Resource<'a>>>>>;
 
 impl<'a> Targets<'a> {
     pub(crate) fn new(resources: &'a [Resource<'a>]) -> Self {
@@ -45,18 +45,13 @@ impl<'a> Targets<'a> {
         let reference = |value: &Value| {
             let blocks = index.get(&value.to_text()?)?;
             let dependencies = referrer.source.dependencies.iter();
-            let mut found: Vec<_> = dependencies
-                .filter_map(|it| blocks.get(it))
-                .flatten()
-                .collect();
-            found.retain(|it| it.address() != referrer.address());
-            if found.len() > 1 {
-                found.retain(|it| it.block.module == referrer.block.module);
-            }
-            match found[..] {
-                [only] => Some(json!({"name": only.name})),
-                _ => None,
-            }
+            let blocks: Vec<_> = dependencies.filter_map(|it| blocks.get(it)).collect();
+            let anywhere = blocks.iter().flat_map(|modules| modules.values());
+            let nearby = blocks
+                .iter()
+                .filter_map(|modules| modules.get(&*referrer.block.module));
+            let found = only(anywhere.flatten()).or_else(|| only(nearby.flatten()))?;
+            (found.block.address() != referrer.block.address()).then(|| json!({"name": found.name}))
         };
         if !link.many {
             return reference(value);
@@ -76,8 +71,9 @@ fn index<'a>(resources: &'a [Resource<'a>], type_name: &str, reference: &Referen
     {
         if let Some(value) = value_of(resource, reference) {
             let blocks = index.entry(value).or_default();
-            blocks
-                .entry(resource.block.address())
+            let modules = blocks.entry(resource.block.address()).or_default();
+            modules
+                .entry(&resource.block.module)
                 .or_default()
                 .push(resource);
         }
@@ -104,4 +100,8 @@ fn value_of(target: &Resource, reference: &Reference) -> Option<String> {
             .ok(),
         None => Some(text),
     }
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
 }

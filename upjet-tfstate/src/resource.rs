@@ -5,8 +5,9 @@ use std::sync::Arc;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Credentials, Desired, Error, Instance, Kind, Path, Result, Session, Step, Value, json,
-    layout::Input,
+    Credentials, Desired, Error, Instance, Kind, Path, Redactor, Result, Session, Step, Value,
+    json,
+    layout::{Form, Input},
 };
 use upjet_state::{Envelope, Record};
 
@@ -86,7 +87,12 @@ impl<'a> Resource<'a> {
             instance,
             name,
         };
-        if resource.stored_state().len() > MAX_SECRET_BYTES {
+        if resource.redact(&resource.external_name) != resource.external_name {
+            return Err(Error::new(
+                "its ID holds one of its secrets, which an external name would show",
+            ));
+        }
+        if resource.stored_state(String::new()).len() > MAX_SECRET_BYTES {
             return Err(Error::new(
                 "its state is larger than the 1 MiB that a Secret can hold",
             ));
@@ -98,12 +104,22 @@ impl<'a> Resource<'a> {
         self.block.address_of(self.source)
     }
 
-    /// What the controller starts from.
-    pub(crate) fn stored_state(&self) -> String {
+    /// `text` without its secrets.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        let mut redactor = Redactor::default();
+        for (_, secret) in self.kind.layout.sensitive_values(&self.instance.state) {
+            redactor.add_value(secret);
+        }
+        redactor.redact(text)
+    }
+
+    /// What the controller starts from, in the Secret of this name.
+    pub(crate) fn stored_state(&self, secret_name: String) -> String {
         let version = self.kind.schema.version();
         let mut record = Record::new(&self.external_name, version, &self.instance);
         record.state = Some(json::to_state(&self.instance.state));
         record.imported = true;
+        record.imported_from = Some(secret_name);
         Envelope::imported(&record).to_json()
     }
 }
@@ -150,8 +166,9 @@ fn check_secret(kind: &Kind, state: &Value, steps: &[PathStep]) -> Result<()> {
         return Ok(());
     };
     // A set is marked as a whole for a secret in one of its items.
+    let is_set = matches!(last.form, Form::Set(_) | Form::Singleton { set: true, .. });
     let is_hidden = members.iter().any(|member| member.sensitive)
-        || last.form.layout().is_some_and(|inner| inner.has_secrets)
+        || (is_set && last.form.layout().is_some_and(|inner| inner.has_secrets))
         || (last.input == Input::None && !last.is_observed());
     let value = state.at(&path);
     let is_blank = value

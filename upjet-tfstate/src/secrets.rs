@@ -20,23 +20,30 @@ pub(crate) struct Secrets<'a> {
     placement: &'a Placement,
     /// What their names start with.
     stem: String,
+    /// A digest of the state's lineage. Another state can have the same address, and its Secrets
+    /// must not overwrite these.
+    origin: String,
     /// The keys of each Secret with secret arguments, by the end of its name.
     inputs: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl<'a> Secrets<'a> {
-    pub(crate) fn of(resource: &Resource, placement: &'a Placement) -> Self {
+    pub(crate) fn of(resource: &Resource, placement: &'a Placement, lineage: &str) -> Self {
         let type_name = upjet_core::names::object_name(resource.kind.type_name());
         Self {
             placement,
             stem: format!("{}.{type_name}", resource.name),
+            origin: upjet_state::stable_digest([lineage])[..6].into(),
             inputs: BTreeMap::new(),
         }
     }
 
     /// The name of the Secret for this purpose.
     pub(crate) fn name(&self, purpose: &str) -> String {
-        format!("{}.{purpose}", self.stem)
+        match purpose {
+            "connection" => format!("{}.{purpose}", self.stem),
+            _ => format!("{}.{purpose}-{}", self.stem, self.origin),
+        }
     }
 
     /// How a spec names that Secret, or one `key` of it.

@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use upjet_core::{Block, Error, Redactor, Session, Value, layout::Input};
+use upjet_core::{Block, Error, Session, Value, layout::Input};
 
 use crate::resource::Resource;
 
@@ -51,15 +51,7 @@ impl<'a> Mender<'a> {
             self.known.insert(shape, switched);
             return None;
         };
-        let mut redactor = Redactor::default();
-        for (_, secret) in resource
-            .kind
-            .layout
-            .sensitive_values(&resource.instance.state)
-        {
-            redactor.add_value(secret);
-        }
-        Some(redactor.redact(&refusal.to_string()))
+        Some(resource.redact(&refusal.to_string()))
     }
 
     /// The fields to switch, and the objection that is left.

@@ -47,8 +47,8 @@ impl Installer<'_> {
         let address: Address = self.source.parse()?;
         let constraint: Constraint = wanted.map(str::parse).transpose()?.unwrap_or_default();
         if let Some(lock) = lock
-            && verify::content_hash(&self.folder(&address, &lock.version))
-                .is_ok_and(|hash| lock.hashes.contains(&hash))
+            && let Ok(hash) = verify::content_hash(&self.folder(&address, &lock.version))
+            && lock.hashes.contains(&hash)
         {
             eprintln!("{address} {} is installed already", lock.version);
             return Ok(lock.clone());
@@ -84,17 +84,14 @@ impl Installer<'_> {
             }
         };
 
-        eprintln!("downloading {address} {version} for {}", self.platform);
-        let cannot_write = |error| {
-            Error::new(format!(
-                "cannot write to {}: {error}",
-                self.plugin_dir.display()
-            ))
+        let folder = self.folder(&address, version);
+        let mut hashes = match Receipt::of(&folder).hashes() {
+            Some(hashes) if lock.is_none() && !hashes.is_disjoint(&release.hashes) => hashes,
+            _ => {
+                eprintln!("downloading {address} {version} for {}", self.platform);
+                self.place(self.fetch(&remote, &release)?, &folder, &release, lock)?
+            }
         };
-        fs::create_dir_all(self.plugin_dir).map_err(cannot_write)?;
-        let mut archive = tempfile::tempfile_in(self.plugin_dir).map_err(cannot_write)?;
-        remote.server.download(&release.url, &mut archive)?;
-        let mut hashes = self.place(archive, &self.folder(&address, version), &release, lock)?;
         eprintln!(
             "installed {address} {version} in {}: {warrant}",
             self.plugin_dir.display()
@@ -102,6 +99,15 @@ impl Installer<'_> {
 
         hashes.extend(lock.map_or(release.all_hashes, |lock| lock.hashes.clone()));
         Ok(PluginLock::new(self.source.into(), version.into(), hashes))
+    }
+
+    fn fetch(&self, remote: &Remote, release: &Release) -> Result<File> {
+        let dir = self.plugin_dir;
+        let archive = fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir));
+        let mut archive = archive
+            .map_err(|error| Error::new(format!("cannot write to {}: {error}", dir.display())))?;
+        remote.server.download(&release.url, &mut archive)?;
+        Ok(archive)
     }
 
     /// Unpacks `archive` as `folder` if it is what `release` and `lock` say. Returns its hashes.
@@ -135,6 +141,7 @@ impl Installer<'_> {
             fs::rename(folder, old)?;
         }
         fs::rename(new, folder)?;
+        Receipt::of(folder).write(&hashes)?;
         Ok(hashes)
     }
 
@@ -144,6 +151,49 @@ impl Installer<'_> {
             .join(version)
             .join(self.platform)
     }
+}
+
+/// A file beside an installed package with the hashes of what was downloaded. It lets a lock be
+/// written later, without a second download.
+struct Receipt<'a> {
+    folder: &'a Path,
+    path: PathBuf,
+}
+
+impl<'a> Receipt<'a> {
+    fn of(folder: &'a Path) -> Self {
+        let path = folder.with_extension("hashes");
+        Self { folder, path }
+    }
+
+    /// `None` unless the package is still as it was installed.
+    fn hashes(&self) -> Option<BTreeSet<String>> {
+        let text = fs::read_to_string(&self.path).ok()?;
+        let hashes: BTreeSet<_> = text.lines().map(String::from).collect();
+        hashes
+            .contains(&verify::content_hash(self.folder).ok()?)
+            .then_some(hashes)
+    }
+
+    fn write(&self, hashes: &BTreeSet<String>) -> std::io::Result<()> {
+        fs::write(
+            &self.path,
+            Vec::from_iter(hashes.iter().cloned()).join("\n"),
+        )
+    }
+}
+
+/// Fails unless the plugin that commands would take from `plugin_dir` is the one in `lock`.
+pub(super) fn check_found(plugin_dir: &Path, lock: &PluginLock) -> Result<()> {
+    let binary = mirror::find(plugin_dir, &lock.source, Some(&lock.version))?;
+    let folder = binary.with_file_name("");
+    if !lock.hashes.contains(&verify::content_hash(&folder)?) {
+        return Err(Error::new(format!(
+            "{} has none of the checksums in the lock; remove it, and run `upjet plugin install`",
+            folder.display()
+        )));
+    }
+    Ok(())
 }
 
 fn check_published(hashes: &BTreeSet<String>, release: &Release) -> Result<()> {

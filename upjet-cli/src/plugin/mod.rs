@@ -77,7 +77,8 @@ pub(crate) fn run(Command::Install(arguments): Command) -> Result<()> {
 }
 
 impl Offer {
-    /// Sees to it that the plugin of the definition at `config` is there, if the user agrees.
+    /// Sees to it that the plugin of the definition at `config` is there, if the user agrees, and
+    /// that it is the one in the lock.
     pub(crate) fn for_definition(&self, config: &Path, options: &Options) -> Result<()> {
         let definition = Definition::from_file(config)?;
         let Some(PluginSource::Mirror {
@@ -86,9 +87,15 @@ impl Offer {
         else {
             return Ok(());
         };
-        match self.accepted(source, version.as_deref(), options)? {
-            Some(dir) => install_for(config, dir, &mirror::platform(), &self.download, false),
-            None => Ok(()),
+        if let Some(dir) = self.accepted(source, version.as_deref(), options)? {
+            return install_for(config, dir, &mirror::platform(), &self.download, false);
+        }
+        let lock = PluginLock::read(&PluginLock::path_beside(config))?;
+        match (lock, &options.plugin_dir) {
+            (Some(lock), Some(dir)) if lock.applies_to(source, version.as_deref()) => {
+                install::check_found(dir, &lock)
+            }
+            _ => Ok(()),
         }
     }
 
@@ -179,6 +186,10 @@ fn install_for(
         download,
     };
     let lock = installer.install(version.as_deref(), former.as_ref())?;
+    // A copy under another host can stand in its way.
+    if platform == mirror::platform() {
+        install::check_found(plugin_dir, &lock)?;
+    }
     if former.as_ref() != Some(&lock) {
         let text = format!("{LOCK_HEADER}{}", yaml::to_string(&[lock])?);
         fs::write(&path, text)

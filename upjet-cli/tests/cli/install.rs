@@ -374,12 +374,28 @@ async fn init_and_package_offer_a_download_and_run_does_not() {
     );
     assert_eq!(web.take_requests(), [""; 0]);
 
+    let first = "--plugin-dir=first";
+    assert_ends(upjet(&init).args(["--install", first]), 0, "installed");
     assert_ends(
-        upjet(&init).args(["--install", "--plugin-dir=first"]),
+        &mut upjet(&["plugin", "install", first]),
         0,
-        "installed",
+        "wrote provider.lock",
     );
-    assert_ends(upjet(&package).arg("--install"), 0, "wrote provider.lock");
+    assert_eq!(
+        web.take_requests().concat().matches("plugin.zip").count(),
+        1
+    );
+    assert_ends(upjet(&package).arg("--install"), 0, "the lock's checksum");
+
+    // This host is looked at first.
+    let other = format!(
+        "plugins/registry.terraform.io/hashicorp/random/3.9.0/{}",
+        platform()
+    );
+    project.write(&format!("{other}/terraform-provider-random"), "another");
+    let refusal = format!("{other}/ has none of the checksums in the lock");
+    assert_ends(upjet(&package).arg("--force"), 1, &refusal);
+    assert_ends(&mut upjet(&["plugin", "install"]), 1, &refusal);
 }
 
 #[tokio::test]

@@ -217,3 +217,32 @@ async fn removed_blocks_overwrite_no_file() {
         "cannot write main.tf",
     );
 }
+
+#[tokio::test]
+async fn an_id_with_a_secret_in_it_is_not_printed() {
+    let project =
+        Project::new(PETS.replace("random_pet: {", "random_pet: {sensitive: [prefix], ")).await;
+    let answer = import(&project, state(&[block("a", &[pet(json!({}))])]));
+    assert_eq!((answer.code, answer.manifests.len()), (Some(1), 0));
+    assert!(
+        answer.errors.contains("its ID holds one of its secrets"),
+        "{}",
+        answer.errors
+    );
+}
+
+#[tokio::test]
+async fn a_time_that_the_provider_chose_is_not_fixed_in_the_spec() {
+    let kinds = "name: provider-time\nrootGroup: time.example.org\nterraform: {source: hashicorp/time}\nresources: {time_rotating: {}}";
+    let project = Project::new(kinds).await;
+    let (start, end) = ("2030-01-01T00:00:00Z", "2030-01-04T00:00:00Z");
+    let attributes =
+        json!({"id": start, "rfc3339": start, "rotation_days": 3, "rotation_rfc3339": end});
+    let mut rotating = block("a", &[pet(json!({"attributes": attributes}))]);
+    rotating["type"] = "time_rotating".into();
+    let answer = import(&project, state(&[rotating]));
+    assert_eq!(
+        answer.manifests[1]["spec"]["forProvider"],
+        json!({"rotationDays": 3})
+    );
+}

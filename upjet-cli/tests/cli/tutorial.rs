@@ -80,7 +80,10 @@ async fn the_tutorial_works_as_it_is_written() -> Result {
     assert_eq!(role["token_policies"][0], "reader");
     let writes = vault.writes_since(start)?;
     assert_eq!(
-        writes.iter().filter(|it| it.contains("pki/root")).count(),
+        writes
+            .iter()
+            .filter(|it| it.contains("generate/root"))
+            .count(),
         1,
         "{writes:?}"
     );

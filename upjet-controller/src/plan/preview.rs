@@ -363,6 +363,7 @@ impl<'a> DryRun<'a> {
         let object = self.object.get();
         let objects = &self.controller.cluster.objects;
         let resolution = objects.resolve_references(kind.id, object, spec, &self.subscriptions);
+        preview.notes.extend(resolution.overridden);
         if resolution.errors.is_empty() {
             return true;
         }

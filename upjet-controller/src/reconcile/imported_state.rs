@@ -51,3 +51,19 @@ pub(super) async fn read(
         name,
     })
 }
+
+/// Fails if the object has taken its resource from another state than `pointer` names now. That
+/// manifest is of another resource, which had the same address.
+pub(super) fn check_origin(record: &str, pointer: &str) -> Result<(), String> {
+    let origin = Record::parse(record)
+        .ok()
+        .and_then(|record| record.imported_from);
+    match origin {
+        Some(origin) if pointer.rsplit('/').next() != Some(&origin) => Err(format!(
+            "this object has the resource from Secret {origin}, and its manifest is now from \
+             another Terraform state, so nothing is changed. Apply the earlier manifest again, and \
+             import the other state with --prefix"
+        )),
+        _ => Ok(()),
+    }
+}

@@ -14,7 +14,7 @@ use crate::{
     cluster::{api::MANAGER, objects::Objects},
     lifecycle::{
         adopted::{Adopted, Missing},
-        conditions::{Failure, Stage},
+        conditions::{Event, Failure, Stage},
         record::{self, Annotations},
         references::HeldReferences,
     },
@@ -36,6 +36,7 @@ pub(super) async fn complete(
     spec: &mut Spec,
     objects: &Objects,
     subscriptions: &Subscriptions<'_>,
+    notices: &mut Vec<Event>,
 ) -> Result<(), EarlyExit> {
     let kind = object.kind();
     let adopted = Adopted::of(object.get());
@@ -61,6 +62,8 @@ pub(super) async fn complete(
         } else if !annotations.are_on(object.get()) {
             object.annotate(&annotations).await?;
         }
+        let overridden = resolution.overridden.into_iter();
+        notices.extend(overridden.map(|message| Event::warning("ReferenceOverridden", message)));
         if !resolution.errors.is_empty() {
             let errors = resolution.errors.join("; ");
             let error = Error::new(format!("cannot resolve references: {errors}"));

@@ -444,6 +444,7 @@ impl Reconcile<'_, '_> {
                 &mut spec,
                 objects,
                 self.subscriptions,
+                &mut self.reporter.report.notices,
             ))
             .await?;
         }

@@ -157,21 +157,27 @@ impl<'a> StateStore<'a> {
             Err(error) => return Err(failed(format!("cannot read the stored state: {error}"))),
         };
         self.read_record(object);
-        if let Some(pointer) = object.annotation(annotation::IMPORTED_STATE)
-            && matches!(self.loaded.stored, Stored::Nothing)
-            && object.origin() == Origin::Untried
-            && self.kind.stores_records
-        {
-            let read = imported_state::read(object, pointer, self.secrets, self.subscriptions);
-            match Box::pin(read).await {
-                Ok(imported) => {
-                    self.loaded.stored = Stored::Found(imported.record);
-                    self.loaded.recorded_name = Some(imported.name);
-                    self.loaded.is_imported = true;
-                }
-                Err(_) if object.is_deleting() => {}
-                Err(problem) => return Err(failed(problem)),
+        match object.annotation(annotation::IMPORTED_STATE) {
+            Some(pointer) if self.kind.stores_records => {
+                let loaded = Box::pin(self.load_imported(object, pointer)).await;
+                loaded.or_else(|problem| object.is_deleting().then_some(()).ok_or(failed(problem)))
             }
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts from the state in the Secret that `pointer` names, unless the object has its own.
+    async fn load_imported(&mut self, object: &Managed, pointer: &str) -> Result<(), String> {
+        match &self.loaded.stored {
+            Stored::Found(record) => imported_state::check_origin(record, pointer)?,
+            Stored::Nothing if object.origin() == Origin::Untried => {
+                let imported =
+                    imported_state::read(object, pointer, self.secrets, self.subscriptions).await?;
+                self.loaded.stored = Stored::Found(imported.record);
+                self.loaded.recorded_name = Some(imported.name);
+                self.loaded.is_imported = true;
+            }
+            _ => {}
         }
         Ok(())
     }

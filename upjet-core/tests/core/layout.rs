@@ -234,7 +234,44 @@ fn patterns_are_written_in_manifest_names() {
         [
             "`vpc_id` names no field",
             "`tags[` is not a path",
-            "`guest[0].userName` goes into a set, whose items have no address; name the set"
+            "`guest[0].userName` names an item of a set, which has no address; name the set, or a field of all its items"
         ]
     );
+}
+
+#[test]
+fn an_initial_item_of_a_set_never_joins_one_that_it_contradicts() {
+    use upjet_core::{
+        Block, Field, Hooks, Kind, Mode, Nested, Nesting, Schema, Settings, Shape, Type,
+    };
+    let rule = Block::new()
+        .field("port", Field::optional(Type::Number))
+        .field("source", Field::optional(Type::String));
+    let rules = Field::optional(Shape::Block(Nested::new(Nesting::Set, rule)));
+    let schema = Schema::new("net_firewall", 0, Block::new().field("rule", rules));
+    let kind = Kind::new(
+        Mode::Resource,
+        schema.into(),
+        Settings::new(),
+        Hooks::default(),
+    )
+    .unwrap();
+    let wanted = json!({"rule": [{"port": 22}, {"port": 443}]});
+    for (given, aligned, strays) in [
+        (
+            json!({"source": "a"}),
+            json!({"port": 22, "source": "a"}),
+            0,
+        ),
+        (
+            json!({"port": 443, "source": "a"}),
+            json!({"port": 443, "source": "a"}),
+            0,
+        ),
+        (json!({"port": 80}), json!({"port": 80}), 1),
+    ] {
+        let mut initial = json!({"rule": [given]});
+        assert_eq!(kind.layout.align_sets(&wanted, &mut initial).len(), strays);
+        assert_eq!(initial["rule"][0], aligned);
+    }
 }

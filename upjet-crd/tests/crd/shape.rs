@@ -218,7 +218,7 @@ fn markers_columns_and_descriptions_are_there() {
     );
     assert_eq!(
         at(&crd, "spec.forProvider.size")["description"],
-        "In GiB. At least one."
+        "Required. In GiB. At least one."
     );
     assert_eq!(
         crd["spec"]["names"]["categories"],

@@ -162,7 +162,8 @@ fn packages(dir: &Path) -> Vec<Package> {
                 path,
             });
         } else {
-            packages.extend(names(&path).into_iter().map(|platform| Package {
+            let platforms = names(&path).into_iter().filter(|it| path.join(it).is_dir());
+            packages.extend(platforms.map(|platform| Package {
                 version: name.clone(),
                 path: path.join(&platform),
                 platform,

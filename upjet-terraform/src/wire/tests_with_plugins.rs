@@ -31,12 +31,16 @@ const CALLS: &[(Method, &str, &str)] = &[
     (Method::IMPORT, "ImportRequest", "ImportResponse"),
     (Method::VALIDATE_DATA, "DataRequest", "Diagnostics"),
     (Method::READ_DATA, "DataRequest", "DataResponse"),
-    (Method::VALIDATE_LIST, "DataRequest", "Diagnostics"),
-    (Method::LIST, "ListRequest", "ListEvent"),
     (Method::STOP, "()", "()"),
     (Method::SHUTDOWN, "()", "()"),
     (Method::STDIO, "()", "()"),
     (Method::HEALTH, "HealthRequest", "()"),
+];
+
+/// These are newer than the plugin that speaks protocol 6.
+const LIST_CALLS: &[(Method, &str, &str)] = &[
+    (Method::VALIDATE_LIST, "DataRequest", "Diagnostics"),
+    (Method::LIST, "ListRequest", "ListEvent"),
 ];
 
 /// The structs that we decode later from a `bytes` field, each with its message.
@@ -75,7 +79,8 @@ async fn every_field_has_the_name_number_and_type_that_plugins_declare() -> Resu
             .connect(None, crate::environment::Tuning::Nothing)
             .await?;
         assert_eq!(connection.protocol(), protocol);
-        for &(method, request, response) in CALLS {
+        let lists = LIST_CALLS.iter().filter(|_| protocol == Protocol::V5);
+        for &(method, request, response) in CALLS.iter().chain(lists) {
             let rpc = checker.describe(&connection, method).await?;
             checker.check(request, &rpc.input_type);
             checker.check(response, &rpc.output_type);
@@ -175,9 +180,9 @@ impl Checker {
                 let place = format!("{ours}.{} in {message}", field.name);
                 let mut declared = self.messages[&message].iter();
                 let theirs = declared.find(|it| it.name == field.name);
-                // It is newer than the plugin that speaks protocol 6.
+                // These are newer than the plugin that speaks protocol 6.
                 if theirs.is_none()
-                    && field.name == "deprecation_message"
+                    && ["deprecation_message", "list_resource_schemas"].contains(&field.name)
                     && message.contains("tfplugin6")
                 {
                     continue;

@@ -4,6 +4,8 @@ mod held;
 mod pointer;
 mod values;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 use upjet_core::{
     Catalog, Kind, Managed, Template,
@@ -35,6 +37,8 @@ pub(crate) struct Resolution {
     /// What the object is to remember.
     pub held: HeldReferences,
     pub errors: Vec<String>,
+    /// A message for each field whose references have no effect.
+    pub overridden: Vec<String>,
     /// What could change the result.
     pub topics: Vec<Topic>,
     /// The first target that must become ready.
@@ -165,29 +169,27 @@ impl<'a, T: Targets> Resolver<'a, T> {
     ) -> Result<(), Problem> {
         let references = Pointer::all_in(&object[&link.ref_field])?;
         let selector = Pointer::all_in(&object[&link.selector_field])?.pop();
+        if selector.is_none() && references.is_empty() {
+            return Ok(());
+        }
         let digest = selector.as_ref().map(Pointer::digest);
         let (field, current) = (&position.field, &object[&member.name]);
         let ours = self
             .held
             .with_value(field, current, &references, digest.as_deref());
-        let ours = ours.cloned();
-        if selector.is_none() && references.is_empty() {
-            if ours.is_some() && object[&link.ref_field] == json!([]) {
-                self.resolution.changed |= fill(object, &member.name, json!([]));
-            }
-            return Ok(());
-        }
+        let is_ours = ours.is_some();
         let always = match &selector {
             Some(selector) => selector.is_always(),
             None => references.iter().any(Pointer::is_always),
         };
         // We filled in the value, and the user has asked for other targets since.
-        let outdated = ours.filter(|ours| !ours.answers(&references, digest.as_deref()));
+        let outdated = ours
+            .filter(|ours| !ours.answers(&references, digest.as_deref()))
+            .cloned();
         let has_new_selector = outdated
             .as_ref()
             .is_some_and(|it| it.is_named_by(&references));
         let selector = selector.filter(|_| always || references.is_empty() || has_new_selector);
-        let current = &object[&member.name];
         let is_set = !(current.is_null() || *current == "" || *current == json!([]));
         // An apply takes out only what is in a list, or what its manifest sets to something else.
         // A field that is simply absent was never resolved, or someone removed it on purpose.
@@ -201,8 +203,8 @@ impl<'a, T: Targets> Resolver<'a, T> {
         };
         let held = held.cloned();
         if is_set && !always && outdated.is_none() {
-            if held.is_none() {
-                self.add_new_targets(member, link, object, position, &references);
+            if !is_ours {
+                self.claim(member, link, current, position, &references, digest);
             }
             self.resolution.held.extend(held);
             return Ok(());
@@ -215,7 +217,9 @@ impl<'a, T: Targets> Resolver<'a, T> {
         let found = match &selector {
             Some(selector) => {
                 let earlier = held.as_ref().filter(|_| !always);
-                self.select(selector, &target, link.many, earlier)
+                let former = outdated.as_ref().filter(|_| !always && !link.many);
+                let former = former.filter(|it| self.still_matches(selector, &target, it));
+                self.select(selector, &target, link.many, earlier.or(former))
             }
             None => {
                 let has_value = (is_set && outdated.is_none()) || held.is_some();
@@ -264,33 +268,50 @@ impl<'a, T: Targets> Resolver<'a, T> {
         Ok(())
     }
 
-    /// Nothing says where this value is from, as after a takeover. It still grows if there are more
-    /// references than items, and they give all of those.
-    fn add_new_targets(
+    /// Nothing says where `value` is from, as after a takeover. If the references give just that, it
+    /// counts as ours from now on. If not, it is the user's, and wins.
+    fn claim(
         &mut self,
         member: &Member,
         link: &'a Link,
-        object: &mut Json,
+        value: &Json,
         position: &Position,
         references: &[Pointer],
+        selector: Option<String>,
     ) {
-        let current = one_or_many(&object[&member.name]);
-        if references.len() > current.len()
-            && let Ok(Some(target)) = self.target_of(link)
-            && let Ok(Resolved { values, targets }) = self.follow_all(references, &target, false)
-            && let items = fit(&member.form, values)
-            && items.len() > current.len()
-            && current.iter().all(|item| items.contains(item))
-        {
-            let value = Json::Array(items);
-            self.resolution.changed |= fill(object, &member.name, value.clone());
-            self.resolution.held.extend([HeldReference {
-                field: position.field.clone(),
-                selector: None,
-                targets,
-                value,
-            }]);
+        let Ok(Some(target)) = self.target_of(link) else {
+            return;
+        };
+        let Ok(Resolved { values, targets }) = self.follow_all(references, &target, false) else {
+            return;
+        };
+        let texts = |items: &[Json]| BTreeSet::from_iter(items.iter().map(Json::to_string));
+        if values.is_empty() {
+            return;
         }
+        if texts(&fit(&member.form, values)) != texts(one_or_many(value)) {
+            self.resolution.overridden.push(format!(
+                "spec.{} differs from what {} gives, and wins; remove it to follow that",
+                position.path, link.ref_field
+            ));
+            return;
+        }
+        self.resolution.held.extend([HeldReference {
+            field: position.field.clone(),
+            selector,
+            targets,
+            value: value.clone(),
+        }]);
+    }
+
+    /// Whether an edited `selector` matches what it chose before. A change of target can mean a
+    /// replacement, so none is made without need.
+    fn still_matches(&self, selector: &Pointer, target: &Target, former: &HeldReference) -> bool {
+        let namespace = self.object.metadata.namespace.as_deref();
+        former.targets.iter().all(|name| {
+            let other = self.targets.named(target.id, namespace, name);
+            other.is_some_and(|other| selector.selects(self.object, other))
+        })
     }
 
     fn target_of(&self, link: &'a Link) -> Result<Option<Target<'a>>, Problem> {

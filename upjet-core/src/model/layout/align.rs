@@ -9,7 +9,7 @@ impl Layout {
     /// `for_provider`, so that the two can be paired once their order is lost.
     ///
     /// Partners have the same merge keys or `name`. An item that gives neither goes by its
-    /// position. Returns the manifest paths of the items that have no partner.
+    /// position, unless that item has other values. Returns the manifest paths of the items that have no partner.
     pub fn align_sets(&self, for_provider: &Json, init_provider: &mut Json) -> Vec<String> {
         let mut strays = Vec::new();
         for member in &self.members {
@@ -83,12 +83,23 @@ fn partner<'a>(
         keys.extend(layout.get("name"));
     }
     keys.retain(|key| !item[&key.name].is_null());
-    let matches = |candidate: &&Json| {
-        keys.iter()
-            .all(|key| candidate[&key.name] == item[&key.name])
+    let agrees = |candidate: &&Json| {
+        if !keys.is_empty() {
+            return keys
+                .iter()
+                .all(|key| candidate[&key.name] == item[&key.name]);
+        }
+        let mut fields = item.as_object().into_iter().flatten();
+        fields.all(|(name, value)| {
+            let other = &candidate[name];
+            other.is_null() || other == value || value.is_object() || value.is_array()
+        })
     };
-    match candidates.get(position).filter(matches) {
-        None if !keys.is_empty() => candidates.iter().find(matches),
-        found => found,
-    }
+    candidates.get(position).filter(agrees).or_else(|| {
+        let mut others = candidates.iter().filter(agrees);
+        let is_identified = !keys.is_empty() || position < candidates.len();
+        others
+            .next()
+            .filter(|_| is_identified && others.next().is_none())
+    })
 }

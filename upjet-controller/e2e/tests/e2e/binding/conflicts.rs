@@ -23,6 +23,8 @@ async fn the_later_of_two_upserts_reports_the_conflict_and_deletes_nothing() -> 
         Ok(stored.is_some_and(|stored| stored["policy"] == policy("first")))
     };
 
+    // Bindings count whole seconds, and within one neither is the later.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let second = rig
         .apply("vault/Policy", "second", fields("second"))
         .await?;

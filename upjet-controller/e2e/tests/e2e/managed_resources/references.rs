@@ -306,26 +306,68 @@ async fn an_edit_of_the_references_or_the_selector_reaches_the_resource() -> Res
         rig.failure(&role, "does not exist").await?;
         rig.create(&labelled(scope, "edit-b", "edit-b")).await?;
         has(&role, &["edit-a", "edit-b"]).await?;
-        for names in [&["edit-b"][..], &[]] {
-            rig.edit(&role, json!({"rolesRefs": refs(names)})).await?;
-            has(&role, names).await?;
-        }
-        for team in ["edit-a", "edit-b"] {
-            rig.edit(
-                &role,
-                json!({"rolesSelector": {"matchLabels": {"team": team}}}),
-            )
+        rig.edit(&role, json!({"rolesRefs": refs(&["edit-b"])}))
             .await?;
-            has(&role, &[team]).await?;
-        }
+        has(&role, &["edit-b"]).await?;
+        rig.edit(&role, json!({"rolesRefs": []})).await?;
+        has(&role, &["edit-b"]).await?;
 
-        // Nothing says where this value is from, as with an object of Go upjet or an earlier release.
-        let spec = json!({"roles": [scope.name("edit-a")], "rolesRefs": refs(&["edit-b"])});
-        let old = scope.apply("sql/Role", "inherited", spec).await?;
-        has(&old, &["edit-a"]).await?;
-        rig.edit(&old, json!({"rolesRefs": refs(&["edit-a", "edit-b"])}))
+        let selector = |team| json!({"rolesSelector": {"matchLabels": {"team": team}}});
+        let role = scope
+            .apply("sql/Role", "reselected", selector("edit-a"))
             .await?;
-        has(&old, &["edit-a", "edit-b"]).await?;
+        has(&role, &["edit-a"]).await?;
+        rig.edit(&role, selector("edit-b")).await?;
+        has(&role, &["edit-b"]).await?;
+
+        // Nothing says where these values are from, as with an object of Go upjet.
+        let with_value = |names| json!({"roles": [scope.name("edit-a")], "rolesRefs": refs(names)});
+        let inherited = scope
+            .apply("sql/Role", "inherited", with_value(&["edit-a"]))
+            .await?;
+        has(&inherited, &["edit-a"]).await?;
+        rig.edit(&inherited, json!({"rolesRefs": refs(&["edit-b"])}))
+            .await?;
+        has(&inherited, &["edit-b"]).await?;
+
+        let literal = scope
+            .apply("sql/Role", "literal", with_value(&["edit-a", "edit-b"]))
+            .await?;
+        has(&literal, &["edit-a"]).await?;
+        until("a word about the reference without effect", || async {
+            let events = rig.cluster.events(&literal).await?;
+            Ok(events
+                .iter()
+                .any(|it| it["reason"] == "ReferenceOverridden"))
+        })
+        .await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn an_edited_selector_keeps_a_target_that_it_still_matches() -> Result {
+    let kinds = "resources: {random_integer: {}, random_pet: {references: {prefix: {type: random_integer}}}}";
+    let rig = crate::provider("random", kinds).start().await?;
+    for (name, number) in [("a", 1), ("b", 2)] {
+        let spec = json!({"forProvider": {"min": number, "max": number}});
+        let labels = json!({"tier": "private", "zone": name});
+        rig.create(&with(
+            rig.manifest("random/Integer", name, spec),
+            "labels",
+            labels,
+        ))
+        .await?;
+    }
+    let selector =
+        |zone: Value| json!({"prefixSelector": {"matchLabels": {"tier": "private", "zone": zone}}});
+    let pet = rig
+        .settled(&rig.apply("random/Pet", "pet", selector("b".into())).await?)
+        .await?;
+    let pet = rig
+        .settled(&rig.edit(&pet, selector(Value::Null)).await?)
+        .await?;
+    assert_eq!(pet["spec"]["forProvider"]["prefix"], "2");
+    rig.edit(&pet, selector("a".into())).await?;
+    rig.failure(&pet, "requires replacing it").await.map(drop)
 }

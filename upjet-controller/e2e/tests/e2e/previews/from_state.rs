@@ -297,3 +297,36 @@ async fn nothing_is_made_without_the_state_or_in_place_of_a_resource_that_is_not
     assert!(exists().await?);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_second_state_with_the_same_address_stops_the_object_and_overwrites_no_secret() -> Result
+{
+    let rig = provider("random", "resources: {random_password: {}}")
+        .start()
+        .await?;
+    let import = async || {
+        let workspace = Workspace::new(Group::Base, "random", &json!({})).await?;
+        fs::write(
+            workspace.dir().join("main.tf"),
+            r#"resource "random_password" "db" { length = 20 }"#,
+        )?;
+        workspace.run("apply", &["-auto-approve"]).await?;
+        let manifests = preview(&rig, "import", &["--from-state", &state_file(&workspace)])?.out;
+        Result::Ok((manifests, attributes(&workspace, "random_password")?))
+    };
+    let ((staging, original), (production, _)) = (import().await?, import().await?);
+    let first = rig.cluster.apply(&staging).await?;
+    let password = rig.settled(&first[1]).await?;
+
+    rig.cluster.apply(&production).await?;
+    rig.failure(&password, "import the other state with --prefix")
+        .await?;
+    assert_eq!(rig.cluster.get(&first[0]).await?["data"], first[0]["data"]);
+    rig.cluster.apply(&staging).await?;
+    rig.settled(&password).await?;
+    assert_eq!(
+        published(&rig, &password, "result").await?,
+        original["result"]
+    );
+    Ok(())
+}

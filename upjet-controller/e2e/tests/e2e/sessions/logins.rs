@@ -184,11 +184,12 @@ async fn a_backend_that_refuses_everything_costs_far_fewer_starts_than_failures(
 
 #[tokio::test]
 async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> Result {
-    let cluster = Cluster::shared().await?;
+    // The plugin reads the schema of every kind, and the shared cluster has those of all tests.
+    let cluster = Cluster::start().await?;
     let kinds = "resources: {kubernetes_manifest: {group: core, kind: Manifest}}";
     let login = json!({"config_path": cluster.kubeconfig()});
     let rig = start(provider("kubernetes", kinds).credentials(login).poll("1h")).await?;
-    let settings = object("v1", "ConfigMap", &rig.namespace, "settings");
+    let settings = object("v1", "ConfigMap", "default", "settings");
     let first = rig
         .apply("core/Manifest", "first", json!({"manifest": settings}))
         .await?;
@@ -211,12 +212,7 @@ async fn a_kind_that_is_newer_than_the_session_is_found_without_a_failure() -> R
     });
     cluster.apply_value(&crd).await?;
     // The plugin can find the kind once this client can.
-    let latecomer = object(
-        "sessions.example.org/v1",
-        "Latecomer",
-        &rig.namespace,
-        "late",
-    );
+    let latecomer = object("sessions.example.org/v1", "Latecomer", "default", "late");
     cluster.dry_run(&latecomer.to_string()).await?;
 
     let second = rig
