@@ -67,7 +67,7 @@ pub(crate) async fn import(options: &Options) -> Result {
         .map(drop)
 }
 
-/// Prints the time and the peak memory of a program with its plugins, and returns its output.
+/// Prints the time and the peak memory of a program, and returns its output.
 async fn measure(label: &str, program: &Path, arguments: &str, dir: &Path) -> Result<String> {
     let mut command = Command::new("sh");
     command
@@ -77,8 +77,9 @@ async fn measure(label: &str, program: &Path, arguments: &str, dir: &Path) -> Re
     command.current_dir(dir).env(support::CONTROLLER, "1");
     let began = Instant::now();
     let process = Process::spawn(command)?;
-    let mut peak = 0_f64;
+    let (mut alone, mut peak) = (0, 0_f64);
     while process.status().is_none() {
+        alone = alone.max(process.usage().map_or(0, |it| it.rss_bytes / 1_000_000));
         peak = peak.max(shared_megabytes(&process));
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
@@ -87,7 +88,10 @@ async fn measure(label: &str, program: &Path, arguments: &str, dir: &Path) -> Re
         "{}",
         process.output()
     );
-    println!("{label}: {:.1?}, at most {peak:.0} MB", began.elapsed());
+    println!(
+        "{label}: {:.1?}, at most {alone} MB, and {peak:.0} MB with its plugin",
+        began.elapsed()
+    );
     Ok(fs::read_to_string(dir.join("output"))?)
 }
 

@@ -24,7 +24,12 @@ pub(super) async fn run(
     placement: &Placement,
     removed_blocks: Option<&Path>,
 ) -> Result<()> {
-    let in_file = |error: Error| Error::new(format!("{}: {error}", path.display()));
+    let name = if path == Path::new("-") {
+        Path::new("standard input")
+    } else {
+        path
+    };
+    let in_file = |error: Error| Error::new(format!("{}: {error}", name.display()));
     let text = load(path).map_err(in_file)?;
     let state = StateFile::parse(&text).map_err(in_file)?;
 

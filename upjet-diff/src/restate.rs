@@ -73,7 +73,8 @@ impl Restater {
             return !self.stores_unset_as_empty && !is_block;
         }
         if value.as_str() == Some("") {
-            return !self.stores_unset_as_empty || (self.is_in_set && !member.sensitive);
+            return !self.stores_unset_as_empty
+                || (self.is_in_set && !member.sensitive && !member.deprecated);
         }
         // A deprecated block is often a view of what another type manages. If the provider would
         // remove it, late initialization puts it back.

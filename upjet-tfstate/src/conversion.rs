@@ -8,7 +8,7 @@ use upjet_state::stable_digest;
 
 use crate::{
     address,
-    file::{Block, Instance, StateFile},
+    file::{self, Block, Instance, StateFile},
     manifest::{self, Placement},
     references::Targets,
     resource::Resource,
@@ -58,7 +58,11 @@ impl<'a> Conversion<'a> {
             warnings: BTreeSet::new(),
         };
         let mut blocks = BTreeMap::<_, Vec<_>>::new();
-        for block in state.resources.iter().filter(|it| it.mode == "managed") {
+        for block in state
+            .resources
+            .iter()
+            .filter(|it| it.mode == file::Mode::Managed)
+        {
             let instances = block.instances.iter().map(|instance| (block, instance));
             blocks.entry(block.address()).or_default().extend(instances);
         }

@@ -21,7 +21,7 @@ pub struct StateFile<'a> {
 pub(crate) struct Block<'a> {
     #[serde(default)]
     pub module: String,
-    pub mode: String,
+    pub mode: Mode,
     #[serde(rename = "type")]
     pub type_name: String,
     pub name: String,
@@ -29,6 +29,14 @@ pub(crate) struct Block<'a> {
     pub provider: String,
     #[serde(borrow)]
     pub instances: Vec<Instance<'a>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    Managed,
+    Data,
+    Ephemeral,
 }
 
 #[derive(Deserialize)]

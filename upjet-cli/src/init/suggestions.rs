@@ -224,11 +224,17 @@ impl Argument {
         };
         let noun = self.subject.rsplit('_').next().unwrap_or_default();
         let qualified = format!("{noun}_{}", self.suffix);
+        let is_named_by_user = target
+            .block()
+            .fields
+            .get("name")
+            .is_some_and(|it| it.required);
         let candidates: &[&str] = match self.suffix {
             "id" => &["id"],
             "identifier" => &["identifier", &qualified, "id"],
             "name" => &["name", &qualified, noun, "id"],
             // The `policy` of a policy that has a name is its text.
+            "" if is_named_by_user => &["name"],
             "" if has("name") => &["id"],
             "" => &[noun, "path", "id"],
             suffix => &[suffix, &qualified],

@@ -85,6 +85,10 @@ async fn a_file_that_cannot_be_used_is_named_with_the_cause_and_never_quoted() {
             r#"{"version": 4, "resources": "marker"}"#,
             "it is not a state file",
         ),
+        (
+            &whole.replace("managed", "Managed"),
+            "it is not a state file",
+        ),
         (r#"{"version": 4}"#, "holds no resource"),
         ("password = marker", "it is not valid JSON at line 1"),
         ("", "it is empty"),

@@ -2,6 +2,7 @@
 
 mod applied;
 mod caveats;
+mod finder;
 mod import;
 mod overlay;
 mod preview;
@@ -57,9 +58,8 @@ impl Previewer {
                 managed.push((kind, manifest));
             }
         }
-        overlay
-            .load(managed.iter().map(|(kind, _)| kind.id))
-            .await?;
+        let kinds: Vec<_> = managed.iter().map(|(kind, _)| kind.id).collect();
+        overlay.load_served(&kinds).await?;
         overlay.apply_configs(&manifests)?;
         let mut objects = Vec::new();
         for (kind, manifest) in managed {

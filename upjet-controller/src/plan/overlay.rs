@@ -113,6 +113,18 @@ impl Overlay {
         Ok(not_served)
     }
 
+    /// As [`load`](Self::load), but the cluster must serve each of `kinds`.
+    pub(super) async fn load_served(&self, kinds: &[KindId]) -> Result<()> {
+        let not_served = self.load(kinds.iter().copied()).await?;
+        match kinds.iter().find(|kind| not_served.contains(kind)) {
+            Some(kind) => Err(Error::new(format!(
+                "the cluster does not serve {}; install the provider's CRDs first",
+                crd_name(&self.controller.kinds.get(*kind).resource)
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The kind of `manifest`, if it is a managed resource of this provider in any API version.
     pub(super) fn kind_of(&self, manifest: &Json) -> Option<&ScopedKind> {
         let (group, _) = manifest["apiVersion"].as_str()?.split_once('/')?;

@@ -97,10 +97,10 @@ fn scores(repository: &str, plugin: &str) -> Result<[[usize; 3]; 2]> {
 #[ignore = "needs UPJET_UPSTREAMS and UPJET_PLUGIN_DIR"]
 fn suggestions_score_as_the_manual_says() -> Result {
     for (repository, plugin, floors) in [
-        ("provider-upjet-aws", "aws", [[0, 0, 0], [0, 0, 0]]),
-        ("provider-keycloak", "keycloak", [[0, 0, 0], [0, 0, 0]]),
-        ("provider-upjet-gcp", "google", [[0, 0, 0], [0, 0, 0]]),
-        ("provider-vault", "vault", [[0, 0, 0], [0, 0, 0]]),
+        ("provider-upjet-aws", "aws", [[70, 91, 56], [100, 100, 10]]),
+        ("provider-keycloak", "keycloak", [[89, 92, 68], [0, 0, 0]]),
+        ("provider-upjet-gcp", "google", [[35, 46, 15], [85, 96, 43]]),
+        ("provider-vault", "vault", [[46, 92, 54], [0, 0, 0]]),
     ] {
         let scores = scores(repository, plugin)?;
         let mut pairs = scores.as_flattened().iter().zip(floors.as_flattened());

@@ -33,6 +33,7 @@ resources:
 const AWS_KINDS: &str = "
 resources:
   aws_cloudwatch_log_group:
+  aws_db_subnet_group:
   aws_dynamodb_table:
   aws_ecr_repository:
   aws_iam_access_key: {references: {user: {type: aws_iam_user}}}
@@ -46,6 +47,7 @@ resources:
   aws_internet_gateway:
   aws_kms_alias:
   aws_kms_key:
+  aws_launch_configuration:
   aws_network_interface: {references: {security_groups: {type: aws_security_group}}}
   aws_route:
   aws_route_table:
@@ -63,6 +65,12 @@ resources:
 ";
 
 const ONE_MOUNT: &str = "resource \"vault_mount\" \"gone\" {\npath = \"gone\"\ntype = \"kv\"\n}";
+
+const HASHED_SCRIPT: &str = r#"resource "aws_launch_configuration" "web" {
+  image_id      = "ami-12c6146b"
+  instance_type = "t3.micro"
+  user_data     = "echo hello"
+}"#;
 
 /// A workspace in which OpenTofu has applied the fixture for `plugin`.
 async fn applied(group: Group, plugin: &str, block: &Value) -> Result<Workspace> {
@@ -240,7 +248,7 @@ async fn an_aws_state_moves_into_a_namespace_with_no_write() -> Result {
     let setup = provider("aws", AWS_KINDS).credentials(proxy.provider_config());
     let mut rig = setup.poll("1h").start().await?;
     let start = proxy.mark();
-    let objects = take_over(&rig, &workspace, &["--into", &rig.namespace], 28).await?;
+    let objects = take_over(&rig, &workspace, &["--into", &rig.namespace], 29).await?;
 
     let interface = &at(&objects, "aws_network_interface.web")?["spec"]["forProvider"];
     assert_eq!(interface["securityGroupsRefs"], json!([{"name": "web"}]));
@@ -256,6 +264,16 @@ async fn an_aws_state_moves_into_a_namespace_with_no_write() -> Result {
         attributes(&workspace, "aws_iam_access_key")?["secret"]
     );
     assert_eq!(proxy.writes_since(start), []);
+
+    let hashed = Workspace::new(Group::Aws, "aws", &proxy.provider_config()).await?;
+    fs::write(hashed.dir().join("main.tf"), HASHED_SCRIPT)?;
+    hashed.run("apply", &["-auto-approve"]).await?;
+    let imported = preview(&rig, "import", &["--from-state", &state_file(&hashed)])?;
+    let object = &rig.cluster.apply(&imported.out).await?[1];
+    rig.failure(object, "userData: Terraform's state has only a digest")
+        .await?;
+    rig.settled(&rig.edit(object, json!({"userData": "echo hello"})).await?)
+        .await?;
     Ok(())
 }
 

@@ -241,3 +241,19 @@ async fn a_difference_deep_in_a_long_value_is_what_is_shown() -> Result {
         .await?;
     Ok(())
 }
+
+#[tokio::test]
+async fn a_kind_without_its_crd_is_named() -> Result {
+    let rig = provider("random", "resources:\n  random_pet:\n")
+        .start()
+        .await?;
+    let file = rig.dir.path().join("provider.yaml");
+    std::fs::write(&file, std::fs::read_to_string(&file)? + "  random_uuid:\n")?;
+    let answer = plan(&rig, &[&rig.manifest("random/UUID", "a", json!({}))])?;
+    assert!(
+        answer.errors.contains("does not serve uuids.random."),
+        "{}",
+        answer.errors
+    );
+    Ok(())
+}
