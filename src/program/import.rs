@@ -36,6 +36,10 @@ pub struct Import {
     /// Write the blocks that make Terraform let go to this new file [default: standard error]
     #[arg(long, value_name = "FILE", conflicts_with = "type_name")]
     removed_blocks: Option<PathBuf>,
+    /// Show this field of a state although Terraform marks it sensitive; may be repeated. Secret
+    /// fields inside it still go to Secrets
+    #[arg(long, value_name = "TYPE.FIELD", conflicts_with = "type_name")]
+    reveal: Vec<String>,
     /// The name of the only object [default: made from the external name]
     #[arg(long)]
     name: Option<String>,
@@ -65,6 +69,7 @@ impl Import {
         let options = self.target.prepare(options);
         let placement = Placement {
             fallback_namespace: from_state::namespace(&options)?,
+            revealed: self.reveal,
             namespace: self.into,
             prefix: self.prefix.unwrap_or_default(),
             provider_config: self.provider_config.unwrap_or("default".into()),

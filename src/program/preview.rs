@@ -87,7 +87,7 @@ pub(super) struct PreviewCommands {
 pub(super) enum PreviewCommand {
     Plan(Plan),
     Check(Check),
-    Import(Import),
+    Import(Box<Import>),
 }
 
 impl PreviewCommand {
@@ -134,9 +134,9 @@ impl FromArgMatches for PreviewCommands {
         let chosen = match ours {
             Some(("plan", flags)) => Some(PreviewCommand::Plan(Plan::from_arg_matches(flags)?)),
             Some(("check", flags)) => Some(PreviewCommand::Check(Check::from_arg_matches(flags)?)),
-            Some(("import", flags)) => {
-                Some(PreviewCommand::Import(Import::from_arg_matches(flags)?))
-            }
+            Some(("import", flags)) => Some(PreviewCommand::Import(Box::new(
+                Import::from_arg_matches(flags)?,
+            ))),
             _ => None,
         };
         Ok(Self { chosen })

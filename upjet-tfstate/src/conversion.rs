@@ -131,7 +131,8 @@ impl<'a> Conversion<'a> {
                 let resource =
                     Resource::read(block, instance, kind, namer.name(block, instance), plugin)
                         .await?;
-                secrets::check_keys(kind, &resource.config)?;
+                resource.check_hidden_values(&self.placement.revealed)?;
+                secrets::check_storable(kind, &resource.config)?;
                 if !address::is_valid(address) || !names.insert(resource.name.clone()) {
                     return Err(Error::new(
                         "its address is invalid, or is in the state twice",

@@ -18,6 +18,8 @@ pub struct Placement {
     pub provider_config: String,
     /// The kind of the provider configs of namespaced objects.
     pub provider_config_kind: String,
+    /// The fields, as `type.field`, to show although Terraform marks them sensitive.
+    pub revealed: Vec<String>,
 }
 
 impl Placement {
@@ -56,7 +58,7 @@ pub(crate) fn of(
         &resource.config,
         &mut |member, path, value| match &member.input {
             Input::Secret { field, selects } => {
-                Some((field.clone(), secrets.add(*selects, path, value)))
+                Some((field.clone(), secrets.add(member, *selects, path, value)))
             }
             Input::Reference(link) => Some((
                 link.ref_field.clone(),

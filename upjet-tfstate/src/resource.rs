@@ -6,8 +6,7 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 use upjet_core::{
     Credentials, Desired, Error, Instance, Kind, Path, Redactor, Result, Session, Step, Value,
-    json,
-    layout::{Form, Input},
+    json, layout::Input,
 };
 use upjet_state::{Envelope, Record};
 
@@ -55,9 +54,6 @@ impl<'a> Resource<'a> {
             Instance::new(state(kind, source.schema_version, &attributes, plugin).await?);
         let private = STANDARD.decode(source.private.as_deref().unwrap_or_default());
         instance.private = private.map_err(|_| Error::new("its `private` is not Base64"))?;
-        for steps in source.sensitive_attributes.iter().flatten() {
-            check_secret(kind, &instance.state, steps)?;
-        }
 
         let object = json!({"metadata": {"name": name}}).to_string();
         let credentials = Arc::new(Credentials::new(Json::Null));
@@ -102,6 +98,36 @@ impl<'a> Resource<'a> {
 
     pub(crate) fn address(&self) -> String {
         self.block.address_of(self.source)
+    }
+
+    /// Fails if Terraform hides a value that a manifest or a status would show, as when a sensitive
+    /// variable went into a plain argument. The fields in `revealed` may be shown.
+    pub(crate) fn check_hidden_values(&self, revealed: &[String]) -> Result<()> {
+        for steps in self.source.sensitive_attributes.iter().flatten() {
+            let path = path_of(steps);
+            let members: Vec<_> = self.kind.layout.members_along(&path).collect();
+            let is_shown = members
+                .last()
+                .is_some_and(|it| it.input != Input::None || it.is_observed())
+                && !members.iter().any(|member| member.sensitive);
+            let value = self.instance.state.at(&path);
+            let is_blank = value
+                .to_text()
+                .map_or(value.children().next().is_none(), |it| it.is_empty());
+            let names: Vec<_> = members
+                .iter()
+                .map(|it| it.terraform_name.as_str())
+                .collect();
+            let (type_name, field) = (self.kind.type_name(), names.join("."));
+            if is_shown && !is_blank && !revealed.contains(&format!("{type_name}.{field}")) {
+                return Err(Error::new(format!(
+                    "Terraform keeps its `{field}` secret, which a manifest would show; list what is \
+                     secret there under `sensitive` in provider.yaml, and if anything else is left, \
+                     pass --reveal {type_name}.{field}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// `text` without its secrets.
@@ -152,39 +178,11 @@ async fn state(
     Ok(state)
 }
 
-/// Fails if Terraform hides a value that a manifest or a status would show, as when a sensitive
-/// variable went into a plain argument.
-fn check_secret(kind: &Kind, state: &Value, steps: &[PathStep]) -> Result<()> {
+fn path_of(steps: &[PathStep]) -> Path {
     let step = |step: &PathStep| match (&step.value, &step.value["value"]) {
         (Json::String(name), _) => Some(Step::Attribute(name.clone())),
         (_, Json::String(key)) => Some(Step::Key(key.clone())),
         (_, index) => Some(Step::Index(index.as_u64()?.try_into().ok()?)),
     };
-    let path: Path = steps.iter().map_while(step).collect();
-    let members: Vec<_> = kind.layout.members_along(&path).collect();
-    let Some(last) = members.last() else {
-        return Ok(());
-    };
-    // A set is marked as a whole for a secret in one of its items.
-    let is_set = matches!(last.form, Form::Set(_) | Form::Singleton { set: true, .. });
-    let is_hidden = members.iter().any(|member| member.sensitive)
-        || (is_set && last.form.layout().is_some_and(|inner| inner.has_secrets))
-        || (last.input == Input::None && !last.is_observed());
-    let value = state.at(&path);
-    let is_blank = value
-        .to_text()
-        .map_or(value.children().next().is_none(), |it| it.is_empty());
-    if is_hidden || is_blank {
-        return Ok(());
-    }
-    let field: Vec<_> = members
-        .iter()
-        .map(|it| it.terraform_name.as_str())
-        .collect();
-    Err(Error::new(format!(
-        "Terraform keeps its `{}` secret, which a manifest would show; list that field under \
-         `sensitive` for {} in provider.yaml",
-        field.join("."),
-        kind.type_name()
-    )))
+    steps.iter().map_while(step).collect()
 }

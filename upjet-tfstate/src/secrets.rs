@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 use upjet_core::{
-    Error, Kind, Path, Result, Step, Value, json,
-    layout::{Input, Selects},
+    Error, Kind, Path, Result, Step, Value,
+    layout::{Input, Member, Selects},
 };
 use upjet_state::{IMPORTED_SECRET_TYPE, SECRET_KEY};
 
@@ -59,7 +59,13 @@ impl<'a> Secrets<'a> {
     }
 
     /// Takes the secret `value` at `path`, and returns the content of its `...SecretRef` field.
-    pub(crate) fn add(&mut self, selects: Selects, path: &Path, value: &Value) -> Json {
+    pub(crate) fn add(
+        &mut self,
+        member: &Member,
+        selects: Selects,
+        path: &Path,
+        value: &Value,
+    ) -> Json {
         let key = key_of(path);
         if value.as_str() == Some(UNKNOWN_SECRET) {
             return self.pointer("write-only", Some(&key));
@@ -68,18 +74,24 @@ impl<'a> Secrets<'a> {
             Selects::Keys => {
                 let items = value.elements().iter().enumerate();
                 items
-                    .map(|(index, item)| self.put("inputs", &format!("{key}.{index}"), item))
+                    .map(|(index, item)| {
+                        self.put(
+                            "inputs",
+                            &format!("{key}.{index}"),
+                            member.secret_text(item),
+                        )
+                    })
                     .collect()
             }
             Selects::Whole => {
                 let purpose = format!("inputs-{}", self.inputs.len() + 1);
                 self.inputs.entry(purpose.clone()).or_default();
                 for (key, entry) in value.entries().into_iter().flatten() {
-                    self.put(&purpose, key, entry);
+                    self.put(&purpose, key, member.secret_text(entry));
                 }
                 self.pointer(&purpose, None)
             }
-            _ => self.put("inputs", &key, value),
+            _ => self.put("inputs", &key, member.secret_text(value)),
         }
     }
 
@@ -106,10 +118,7 @@ impl<'a> Secrets<'a> {
         [state].into_iter().chain(inputs).collect()
     }
 
-    fn put(&mut self, purpose: &str, key: &str, value: &Value) -> Json {
-        let text = value
-            .as_str()
-            .map_or_else(|| json::to_plain(value).to_string(), str::to_owned);
+    fn put(&mut self, purpose: &str, key: &str, text: String) -> Json {
         self.inputs
             .entry(purpose.into())
             .or_default()
@@ -137,24 +146,32 @@ pub(crate) fn mark_write_only(kind: &Kind, config: &mut Value) -> Vec<String> {
     names
 }
 
-/// Fails if a secret map has a key that no Secret can have.
-pub(crate) fn check_keys(kind: &Kind, config: &Value) -> Result<()> {
+/// Fails if a Secret cannot hold one of the secret arguments in `config`.
+pub(crate) fn check_storable(kind: &Kind, config: &Value) -> Result<()> {
     for (path, value) in kind.layout.sensitive_values(config) {
-        let input = kind.layout.members_along(&path).last().map(|it| &it.input);
-        let mut keys = value.entries().into_iter().flatten().map(|(key, _)| key);
-        if matches!(
-            input,
-            Some(Input::Secret {
+        let Some(member) = kind.layout.members_along(&path).last() else {
+            continue;
+        };
+        let is_map = matches!(
+            member.input,
+            Input::Secret {
                 selects: Selects::Whole,
                 ..
-            })
-        ) && keys.any(|key| key.is_empty() || !key.chars().all(is_key_character))
-        {
-            let field = path.field_name();
-            return Err(Error::new(format!(
-                "a key of its secret `{field}` cannot be a Secret's key"
-            )));
-        }
+            }
+        );
+        let mut keys = value.entries().into_iter().flatten().map(|(key, _)| key);
+        let problem =
+            if is_map && keys.any(|key| key.is_empty() || !key.chars().all(is_key_character)) {
+                "has a key that no Secret can have"
+            } else if member.form.layout().is_some_and(|inner| inner.has_secrets) {
+                "has secret fields of its own, and a Secret cannot name another"
+            } else {
+                continue;
+            };
+        return Err(Error::new(format!(
+            "its secret `{}` {problem}",
+            path.field_name()
+        )));
     }
     Ok(())
 }

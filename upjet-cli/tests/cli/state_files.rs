@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use upjet::yaml;
+use upjet_testkit::{Group, plugin_dir};
 
 use crate::support::{PETS, Project};
 
@@ -249,4 +250,36 @@ async fn a_time_that_the_provider_chose_is_not_fixed_in_the_spec() {
         answer.manifests[1]["spec"]["forProvider"],
         json!({"rotationDays": 3})
     );
+}
+
+#[tokio::test]
+async fn a_set_that_terraform_hides_is_shown_only_when_asked_and_then_without_its_secrets() {
+    let kinds = "name: provider-aws\nrootGroup: aws.example.org\nterraform: {source: hashicorp/aws}\nresources: {aws_mq_broker: {}}";
+    let project = Project::with_plugins(kinds, plugin_dir(Group::Aws).await.unwrap());
+    let user = json!({"username": "shown", "password": "marker-password"});
+    let mut broker = block(
+        "a",
+        &[pet(json!({
+            "attributes": {"id": "b-1", "user": [user]},
+            "sensitive_attributes": [[{"type": "get_attr", "value": "user"}]],
+        }))],
+    );
+    broker["type"] = "aws_mq_broker".into();
+    let answer = import(&project, state(&[broker]));
+    assert_eq!((answer.code, answer.manifests.len()), (Some(1), 0));
+    assert!(
+        answer.errors.contains("--reveal aws_mq_broker.user"),
+        "{}",
+        answer.errors
+    );
+
+    let manifests = project.output(&[&IMPORT[..], &["--reveal=aws_mq_broker.user"]].concat());
+    assert!(
+        manifests.contains("username: shown") && !manifests.contains("marker"),
+        "{manifests}"
+    );
+
+    project.write("provider.yaml", kinds.replace("{}", "{sensitive: [user]}"));
+    let errors = project.command(&IMPORT).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&errors).contains("has secret fields of its own"));
 }

@@ -84,10 +84,7 @@ impl<'a> Examples<'a> {
             .layout
             .write_spec_with(&config, &mut |member, path, value| {
                 let mut key = |name: String, value: &Value| {
-                    let text = value
-                        .to_text()
-                        .unwrap_or_else(|| model::json::to_plain(value).to_string());
-                    keys.insert(name.clone(), text);
+                    keys.insert(name.clone(), member.secret_text(value));
                     self.secret_ref(&secret_name, Some(&name))
                 };
                 match &member.input {

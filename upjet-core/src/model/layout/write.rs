@@ -93,6 +93,17 @@ impl Layout {
     }
 }
 
+impl Member {
+    /// What the key of a Secret must hold for this field, or an item of it, to get `value`.
+    pub fn secret_text(&self, value: &Value) -> String {
+        let as_json = || self.form.write(value, IN_SPEC).to_string();
+        match value {
+            Value::Dynamic(_) => as_json(),
+            _ => value.to_text().unwrap_or_else(as_json),
+        }
+    }
+}
+
 impl Place<'_> {
     fn write(self, value: &Value, includes: Includes) -> Json {
         match self {

@@ -131,6 +131,8 @@ async fn take_over(
         "a secret is outside its Secret"
     );
 
+    // The dry run waits until the cluster serves the kinds, and `plan` does not.
+    rig.cluster.dry_run(&imported.out).await?;
     fs::write(rig.dir.path().join("imported.yaml"), &imported.out)?;
     let plan = preview(rig, "plan", &["-f", "imported.yaml"])?;
     assert_says(&plan, 0, &[&format!("Plan: {count} unchanged.")]);
@@ -347,4 +349,22 @@ async fn a_second_state_with_the_same_address_stops_the_object_and_overwrites_no
         original["result"]
     );
     Ok(())
+}
+
+#[tokio::test]
+async fn a_whole_block_that_is_secret_moves_in_a_secret() -> Result {
+    let workspace = Workspace::new(Group::Base, "tls", &json!({})).await?;
+    let request = json!({
+        "private_key_pem": "${tls_private_key.a.private_key_pem}",
+        "subject": {"common_name": "${sensitive(\"marker-name\")}"},
+    });
+    let resources = json!({"tls_private_key": {"a": {"algorithm": "ED25519"}}, "tls_cert_request": {"a": request}});
+    fs::write(
+        workspace.dir().join("main.tf.json"),
+        json!({"resource": resources}).to_string(),
+    )?;
+    workspace.run("apply", &["-auto-approve"]).await?;
+    let kinds = "resources: {tls_private_key: {}, tls_cert_request: {sensitive: [subject]}}";
+    let rig = provider("tls", kinds).start().await?;
+    take_over(&rig, &workspace, &[], 2).await.map(drop)
 }

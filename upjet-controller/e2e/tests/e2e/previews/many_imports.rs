@@ -1,11 +1,20 @@
 //! `import` with many IDs, and with none.
 
 use serde_json::json;
-use upjet_e2e::{EXTERNAL_NAME, Result, annotation};
+use upjet_e2e::{EXTERNAL_NAME, Result, Rig, annotation};
 use upjet_testkit::{Moto, Proxy, Signal, Vault};
 
 use super::{assert_says, preview};
 use crate::provider;
+
+/// Waits until the cluster serves the kinds, which is a moment after their CRDs are installed.
+async fn wait_for_kinds(rig: &Rig, group: &str, kinds: &[&str]) -> Result {
+    let api_version = format!("{group}.{}.example.org/v1alpha1", rig.namespace);
+    for kind in kinds {
+        rig.cluster.list(&api_version, kind, "").await?;
+    }
+    Ok(())
+}
 
 #[tokio::test]
 async fn a_hundred_ids_take_one_login_and_one_that_fails_stops_no_other() -> Result {
@@ -23,6 +32,7 @@ async fn a_hundred_ids_take_one_login_and_one_that_fails_stops_no_other() -> Res
         "resources: {vault_policy: {externalName: {argument: name}}, vault_mount: {}}",
     );
     let rig = setup.credentials(vault.provider_config()).start().await?;
+    wait_for_kinds(&rig, "vault", &["Policy", "Mount"]).await?;
     rig.stop(Signal::Term).await?;
     let start = vault.mark();
 
@@ -83,6 +93,7 @@ async fn the_plugins_list_finds_the_resources_that_a_filter_leaves() -> Result {
         "resources: {aws_iam_policy: {}, aws_iam_group_membership: {}}",
     );
     let rig = setup.credentials(proxy.provider_config()).start().await?;
+    wait_for_kinds(&rig, "iam", &["Policy", "GroupMembership"]).await?;
     let start = proxy.mark();
 
     let filter = "--filter=path_prefix=/listed/";
