@@ -61,7 +61,7 @@ pub enum SetupError {
     /// The webhook server ended while the controller still needed it.
     #[error("the webhook server stopped unexpectedly")]
     WebhookStopped,
-    /// `plan`, `check` or `import` failed.
+    /// `plan`, `check`, `import` or `test` failed.
     #[error("{0}")]
     Preview(upjet_core::Error),
     /// Signals cannot be caught.

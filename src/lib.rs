@@ -46,6 +46,7 @@ pub mod model;
 mod native;
 mod per_config;
 pub mod program;
+pub mod testing;
 pub mod yaml;
 
 pub use async_trait::async_trait;

@@ -9,6 +9,7 @@ mod import;
 mod plan;
 mod preview;
 mod report;
+mod test;
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -25,7 +26,7 @@ use upjet_controller::{LogFormat, connect};
 use upjet_crd::{DEFAULT_NAMESPACE, Installation};
 
 use self::preview::PreviewCommands;
-pub use self::{check::Check, import::Import, plan::Plan};
+pub use self::{check::Check, import::Import, plan::Plan, test::Test};
 use crate::{CancellationToken, Definition, Error, Options, SetupError, yaml};
 
 /// Crates that log request or response bodies, some even as warnings. Bodies hold Secrets and
@@ -48,8 +49,8 @@ const TRANSPORT_CRATES: &[&str] = &[
 /// [`Definition::execute`].
 ///
 /// Later releases add flags, but never `--config` or one that starts with `--x-`. Those are safe
-/// names for yours. Mark yours `global`, so that they may also follow `plan`, `check` or `import`.
-/// A command of your own with one of those names takes the place of this one's.
+/// names for yours. Mark yours `global`, so that they may also follow a command such as `plan`.
+/// A command of your own takes the place of the one here that has its name.
 #[derive(Args, Debug)]
 pub struct Invocation {
     #[command(flatten)]
@@ -104,10 +105,15 @@ impl Definition {
     /// If `--detailed-exitcode` is given and there are changes, this stops the plugin and ends the
     /// process with the code 2, because that is neither a success nor an error.
     pub async fn execute(self, invocation: Invocation) -> Result<(), SetupError> {
-        if self.dispatch(invocation).await? == ExitCode::from(report::CHANGES) {
-            std::process::exit(report::CHANGES.into());
+        match self.dispatch(invocation).await? {
+            code if code == ExitCode::from(report::CHANGES) => {
+                std::process::exit(report::CHANGES.into())
+            }
+            code if code == ExitCode::SUCCESS => Ok(()),
+            _ => Err(SetupError::Preview(Error::new(
+                "not every example has passed",
+            ))),
         }
-        Ok(())
     }
 
     /// Sets up the process's logger, panic hook and limit on open files, and [runs](Self::run)

@@ -1,4 +1,4 @@
-//! What `plan`, `check` and `import` have in common, and how they join a program's command line.
+//! What `plan`, `check`, `import` and `test` have in common, and how they join a program's command line.
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -6,7 +6,7 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use upjet_apply::manifest;
 use upjet_controller::{Previewer, connect};
 
-use super::{Check, Import, Plan, init_logging};
+use super::{Check, Import, Plan, Test, init_logging};
 use crate::{Definition, Json, Options, Result};
 
 /// The ID of a hidden argument that tells these commands from an author's of the same name.
@@ -38,14 +38,20 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// Sets up the process, and returns `options` with these flags in them.
-    pub(super) fn prepare(self, mut options: Options) -> Options {
+    /// `options` with these flags in them.
+    pub(super) fn over(self, mut options: Options) -> Options {
         options.plugin_dir = self.plugin_dir.or(options.plugin_dir);
         options.kubeconfig = self.kubeconfig.or(options.kubeconfig);
         options.namespace = self.namespace.or(options.namespace);
         options.trust_namespaced_configs |= self.trust_namespaced_configs;
         options.plugin_env.extend(self.plugin_env);
         options.plugin_log = self.plugin_log.unwrap_or(options.plugin_log);
+        options
+    }
+
+    /// Sets up the process, and returns `options` with these flags in them.
+    pub(super) fn prepare(self, options: Options) -> Options {
+        let options = self.over(options);
         init_logging(&options);
         // This installs the panic hook, which keeps a secret in a hook's panic off stderr.
         upjet_controller::prepare_process();
@@ -77,7 +83,7 @@ pub(super) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Json>> {
     Ok(manifests.iter().map(|it| it.object().clone()).collect())
 }
 
-/// The three commands as part of an [`Invocation`](super::Invocation).
+/// The commands as part of an [`Invocation`](super::Invocation).
 #[derive(Debug)]
 pub(super) struct PreviewCommands {
     pub(super) chosen: Option<PreviewCommand>,
@@ -88,6 +94,7 @@ pub(super) enum PreviewCommand {
     Plan(Plan),
     Check(Check),
     Import(Box<Import>),
+    Test(Box<Test>),
 }
 
 impl PreviewCommand {
@@ -96,6 +103,7 @@ impl PreviewCommand {
             Self::Plan(plan) => plan.run(definition, options).await,
             Self::Check(check) => check.run(definition, options).await,
             Self::Import(import) => import.run(definition, options).await,
+            Self::Test(test) => test.run(definition, options).await,
         }
     }
 }
@@ -107,7 +115,8 @@ impl Args for PreviewCommands {
         program.defer(|program| {
             let program = add_if_free::<Plan>(program, "plan");
             let program = add_if_free::<Check>(program, "check");
-            add_if_free::<Import>(program, "import")
+            let program = add_if_free::<Import>(program, "import");
+            add_if_free::<Test>(program, "test")
         })
     }
 
@@ -137,6 +146,9 @@ impl FromArgMatches for PreviewCommands {
             Some(("import", flags)) => Some(PreviewCommand::Import(Box::new(
                 Import::from_arg_matches(flags)?,
             ))),
+            Some(("test", flags)) => Some(PreviewCommand::Test(Box::new(Test::from_arg_matches(
+                flags,
+            )?))),
             _ => None,
         };
         Ok(Self { chosen })

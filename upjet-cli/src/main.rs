@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use upjet::{
     Result,
-    program::{self, Check, Import, Plan},
+    program::{self, Check, Import, Plan, Test},
 };
 
 /// No-fork Crossplane providers from Terraform providers.
@@ -39,6 +39,8 @@ enum Command {
     Check(preview::Arguments<Check>),
     /// Print manifests for resources that exist already
     Import(preview::Arguments<Import>),
+    /// Take examples through their life: create, restart, restore, import, edit and delete
+    Test(preview::Arguments<Test>),
     /// Print what follows from a provider.yaml
     #[command(subcommand)]
     Generate(generate::Command),
@@ -68,6 +70,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Plan(arguments) => return arguments.run(Plan::run).await,
         Command::Check(arguments) => return arguments.run(Check::run).await,
         Command::Import(arguments) => return arguments.run(Import::run).await,
+        Command::Test(arguments) => return arguments.run(Test::run).await,
         Command::Run(arguments) => run::run(*arguments).await?,
         Command::Apply(arguments) => apply::apply(arguments).await?,
         Command::Delete(arguments) => apply::delete(arguments).await?,

@@ -1,4 +1,4 @@
-//! `upjet plan`, `check` and `import`: a compiled provider's commands, for a `provider.yaml`.
+//! `upjet plan`, `check`, `import` and `test`: a compiled provider's commands, for a `provider.yaml`.
 
 use std::{path::PathBuf, process::ExitCode};
 

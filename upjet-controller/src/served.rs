@@ -23,7 +23,11 @@ pub struct Served {
     pub(crate) backends: Vec<Backend>,
     pub(crate) lookup_schemas: BTreeMap<String, Arc<Schema>>,
     pub(crate) provider_arguments: Vec<String>,
+    decorate: Option<Arc<Decorator>>,
 }
+
+/// Puts something around the connecter of the kind at a position in the catalog.
+type Decorator = dyn Fn(usize, Arc<dyn Connecter>) -> Arc<dyn Connecter> + Send + Sync;
 
 impl Served {
     /// Serves every kind of `catalog`.
@@ -34,6 +38,7 @@ impl Served {
             backends,
             lookup_schemas: BTreeMap::new(),
             provider_arguments: Vec::new(),
+            decorate: None,
         }
     }
 
@@ -54,6 +59,30 @@ impl Served {
             provider_arguments,
             ..self
         }
+    }
+
+    /// Has every call to a backend go through what `decorate` makes of its connecter. It gets the
+    /// kind's position in the catalog.
+    #[must_use]
+    pub fn decorated(
+        self,
+        decorate: impl Fn(usize, Arc<dyn Connecter>) -> Arc<dyn Connecter> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            decorate: Some(Arc::new(decorate)),
+            ..self
+        }
+    }
+
+    /// A connecter that remembers nothing, for the kind at this position in the catalog.
+    pub fn fresh_connecter(&self, position: usize, scope: Scope) -> Arc<dyn Connecter> {
+        self.connecter(position, scope, &Arc::default())
+    }
+
+    /// Asks running operations to end now and return what they have.
+    pub async fn interrupt(&self) {
+        let providers = self.providers();
+        futures::future::join_all(providers.iter().map(|it| it.interrupt())).await;
     }
 
     /// The catalog.
@@ -82,7 +111,7 @@ impl Served {
         cache: &Arc<upjet_state::StateCache>,
     ) -> Arc<dyn Connecter> {
         let kind = self.catalog.kinds[position].in_scope(scope);
-        match &self.backends[position] {
+        let connecter: Arc<dyn Connecter> = match &self.backends[position] {
             Backend::External(connecter) => {
                 Arc::new(OwnConnecter::new(kind.clone(), connecter.clone()))
             }
@@ -99,6 +128,10 @@ impl Served {
                     lookup.cloned(),
                 ))
             }
+        };
+        match &self.decorate {
+            Some(decorate) => decorate(position, connecter),
+            None => connecter,
         }
     }
 }

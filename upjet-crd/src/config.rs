@@ -52,7 +52,8 @@ pub(crate) fn usage_names(catalog: &Catalog) -> [Names<'static>; 2] {
     })
 }
 
-pub(crate) fn crds(catalog: &Catalog) -> Vec<Json> {
+/// The CRDs of the provider configs and their usages.
+pub fn crds(catalog: &Catalog) -> Vec<Json> {
     let categories = ["provider", catalog.short_name()];
     let configs = config_names(catalog)
         .map(|names| names.crd(categories, vec![config(catalog, names.scope)]));

@@ -25,6 +25,7 @@ use upjet_core::Catalog;
 
 pub use self::{
     compare::{Incompatibility, incompatibilities},
+    config::crds as config_crds,
     deployment::Installation,
     managed::{CrdError, managed_crd},
     package::package_objects,

@@ -14,6 +14,12 @@ pub(crate) struct Wanted {
     pub held: Vec<Pattern>,
 }
 
+/// The configuration that the provider gets for `desired`, with only the fields that are set.
+pub async fn configuration(kind: &Kind, desired: &Desired) -> Result<Value> {
+    let hooks = kind.hooks.for_config(&desired.credentials).await?;
+    Ok(Wanted::new(kind, &hooks, desired)?.config)
+}
+
 impl Wanted {
     pub(crate) fn new(kind: &Kind, hooks: &Hooks, desired: &Desired) -> Result<Self> {
         let block = kind.schema.block();

@@ -34,7 +34,10 @@ use upjet_core::{
 };
 use upjet_state::StateCache;
 
-pub use self::{absence::or_absent, naming::of as external_name, own_client::OwnConnecter};
+pub use self::{
+    absence::or_absent, config::configuration, naming::of as external_name,
+    own_client::OwnConnecter,
+};
 use self::{client::NoForkClient, data_source::DataSourceClient, probe::TypeFacts};
 
 /// Connects the objects of one kind to their provider.

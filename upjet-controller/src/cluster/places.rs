@@ -50,6 +50,11 @@ enum StoredAs {
     Unusable,
 }
 
+/// The name of the Secret that holds the ledger of `provider`.
+pub(crate) fn secret_name(provider: &str) -> String {
+    format!("upjet-places-{provider}")
+}
+
 impl Places {
     pub(super) fn new(
         api: Arc<dyn Api>,
@@ -62,7 +67,7 @@ impl Places {
             scheduler,
             resource: ApiResource::erase::<v1::Secret>(&()),
             namespace: namespace.into(),
-            name: format!("upjet-places-{provider}"),
+            name: secret_name(provider),
             answers: Mutex::default(),
             ledger: tokio::sync::Mutex::default(),
         }

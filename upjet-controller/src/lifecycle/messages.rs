@@ -120,7 +120,7 @@ pub(crate) fn describe_binding(kind: &Kind, binding: &Binding) -> String {
 }
 
 /// A path as manifests spell it.
-pub(crate) fn field_name(kind: &Kind, path: &Path) -> String {
+pub fn field_name(kind: &Kind, path: &Path) -> String {
     let is_output = kind
         .layout
         .members_along(path)

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
-    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -29,7 +28,6 @@ use crate::{
     served::Served,
 };
 
-const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 const LISTS_AT_ONCE: usize = 16;
 
 /// A controller that is never run, whose caches are filled by one list and then by manifests.
@@ -253,20 +251,8 @@ impl Overlay {
             .chain(Scope::ALL.map(|scope| KindId::new(kind.position(), scope)))
     }
 
-    /// Returns whether the cluster serves `resource`. An answer that rests on a list which we could
-    /// not make would be wrong, so any other failure is an error.
     async fn list(&self, resource: &ApiResource, index: impl Index) -> Result<bool> {
-        let listing = watch::list(self.client.clone(), resource, index);
-        let problem = match tokio::time::timeout(LIST_TIMEOUT, listing).await {
-            Ok(Ok(())) => return Ok(true),
-            Ok(Err(error)) if error.is_not_found() => return Ok(false),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "no answer within 2 minutes".into(),
-        };
-        Err(Error::new(format!(
-            "cannot list {}: {problem}",
-            crd_name(resource)
-        )))
+        watch::list_if_served(&self.client, resource, index).await
     }
 }
 

@@ -152,8 +152,9 @@ impl Reconciler {
         self.operations.count()
     }
 
-    /// Reconciles an object that the scheduler handed out, and schedules its next turn.
-    pub(crate) async fn reconcile(&self, uid: Uid) {
+    /// Reconciles an object that the scheduler handed out, and schedules its next turn. Returns
+    /// the wait until then.
+    pub(crate) async fn reconcile(&self, uid: Uid) -> Option<Wait> {
         let finished = match self.cluster.objects.get(&uid) {
             Some((kind, object)) if self.scheduler.replica().may_start(&uid) => {
                 let kind = self.kinds.get(kind);
@@ -173,7 +174,9 @@ impl Reconciler {
             }
             _ => None,
         };
+        let wait = finished.as_ref().and_then(|finished| finished.wait);
         self.scheduler.finish(&uid, finished, &self.cluster.objects);
+        wait
     }
 
     /// Makes a last attempt at the results that only this process has, and no reconcile.

@@ -28,6 +28,27 @@ def serve_in_turn(*call):
 App.__call__ = serve_in_turn
 ";
 
+/// The emulator answers 500 to a call that it lacks or trips over, which a client retries for many
+/// minutes. This makes it a 400 that names the cause.
+const FAIL_AT_ONCE: &str = "\
+import flask, json
+from xml.sax.saxutils import escape
+
+def refuse(app, error):
+    text, code = f'moto: {error!r}'[:300], 'EmulatorError'
+    is_form = 'x-www-form' in (flask.request.content_type or '')
+    xml = f'<Error><Code>{code}</Code><Message>{escape(text)}</Message></Error>'
+    if app.service == 'ec2':
+        body = f'<Response><Errors>{xml}</Errors></Response>'
+    elif is_form or app.service in ('cloudfront', 'route53', 's3control'):
+        body = f'<ErrorResponse>{xml}</ErrorResponse>'
+    else:
+        body = xml if app.service == 's3' else json.dumps({'__type': code, 'message': text})
+    return flask.Response(body, 400)
+
+flask.Flask.handle_exception = refuse
+";
+
 /// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region
 /// `us-east-1`.
 ///
@@ -56,7 +77,8 @@ impl Moto {
         let port = free_port()?;
         let url = format!("http://127.0.0.1:{port}");
         let startup = scratch::dir("moto")?;
-        scratch::write(&startup.path().join("sitecustomize.py"), ONE_CALL_AT_A_TIME)?;
+        let patches = [ONE_CALL_AT_A_TIME, FAIL_AT_ONCE].join("\n");
+        scratch::write(&startup.path().join("sitecustomize.py"), patches)?;
         command
             .args(["--host", "127.0.0.1", "--port", &port.to_string()])
             .env("PYTHONPATH", startup.path())
@@ -69,6 +91,7 @@ impl Moto {
                 ("http_proxy", &*url),
                 ("https_proxy", &url),
                 ("no_proxy", "127.0.0.1"),
+                ("DOCKER_HOST", &url),
             ]);
         let process = Process::spawn(command)?;
         process.wait_listening(port).await?;

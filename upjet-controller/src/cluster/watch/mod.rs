@@ -2,7 +2,7 @@
 
 mod follow;
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::{collections::HashSet, ops::ControlFlow, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
@@ -12,6 +12,7 @@ use kube::{
 use kube_runtime::watcher::Event;
 use tokio::sync::watch;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use upjet_core::Error;
 
 use self::follow::Need;
 pub(crate) use self::follow::Watches;
@@ -22,6 +23,8 @@ use super::{
     secrets::Secrets,
 };
 use crate::{faults::Faults, kinds::crd_name};
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The names of our CRDs that are installed; `None` until that is known.
 pub(crate) type InstalledCrds = Option<HashSet<String>>;
@@ -60,20 +63,27 @@ pub(crate) async fn custom_resources(
         .await;
 }
 
-/// Lists `resource` into `index`, once. It retries until the API server answers or refuses.
-pub(crate) async fn list(
-    client: Client,
+/// Lists `resource` into `index`, once, and returns whether the cluster serves it. An answer that
+/// rests on a list which we could not make would be wrong, so any other failure is an error.
+pub(crate) async fn list_if_served(
+    client: &Client,
     resource: &ApiResource,
     index: impl Index,
-) -> Result<(), ApiError> {
+) -> upjet_core::Result<bool> {
     let crd = crd_name(resource);
     let mut indexer = Indexer::new(index);
     let api = kube::Api::all_with(client.clone(), resource);
-    Watches::new(client, Faults::default(), 1)
-        .follow(api, &crd, Need::Required, |event| {
-            feed(&mut indexer, event, &crd)
-        })
-        .await
+    let watches = Watches::new(client.clone(), Faults::default(), 1);
+    let listing = watches.follow(api, &crd, Need::Required, |event| {
+        feed(&mut indexer, event, &crd)
+    });
+    let problem = match tokio::time::timeout(LIST_TIMEOUT, listing).await {
+        Ok(Ok(())) => return Ok(true),
+        Ok(Err(error)) if error.is_not_found() => return Ok(false),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "no answer within 2 minutes".into(),
+    };
+    Err(Error::new(format!("cannot list {crd}: {problem}")))
 }
 
 /// Tells `secrets` of every change to any Secret. `listing` is as for [`custom_resources`].

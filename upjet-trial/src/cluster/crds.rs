@@ -1,0 +1,109 @@
+//! Installs the CRDs that examples need, when they first need them.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+use tokio::{sync::OnceCell, time::Instant};
+use upjet_core::Catalog;
+use upjet_crd::Endpoint;
+
+use super::Cluster;
+use crate::{
+    Failure,
+    example::{Id, ManagedKind},
+};
+
+/// That of `--install-crds`, so that an install for real takes the label off.
+const MANAGER: &str = "upjet.rs/crds";
+/// Marks the CRDs that a test installed. Only those are brought up to date by a later one.
+const LABEL: &str = "upjet.rs/installed-by-test";
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
+/// Time for the API server to switch to a changed CRD, of which it gives no sign.
+const SCHEMA_SWITCH: Duration = Duration::from_secs(2);
+
+pub(crate) struct Crds {
+    cluster: Cluster,
+    endpoint: Endpoint,
+    installed: Mutex<HashMap<Id, Arc<OnceCell<()>>>>,
+}
+
+impl Crds {
+    pub(crate) fn new(cluster: Cluster, endpoint: Endpoint) -> Self {
+        Self {
+            cluster,
+            endpoint,
+            installed: Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn ensure_configs(&self, catalog: &Catalog) -> Result<(), Failure> {
+        for crd in upjet_crd::config_crds(catalog) {
+            self.ensure(crd).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn ensure_kind(
+        &self,
+        catalog: &Catalog,
+        it: &ManagedKind,
+    ) -> Result<(), Failure> {
+        let crd = upjet_crd::managed_crd(catalog, &it.kind, it.scope).map_err(|error| {
+            Failure::new(
+                error,
+                format!("change the settings of {}", it.kind.type_name()),
+            )
+        })?;
+        self.ensure(self.endpoint.connect(crd)).await
+    }
+
+    async fn ensure(&self, mut crd: Json) -> Result<(), Failure> {
+        let id = crd_id(crd["metadata"]["name"].as_str().unwrap_or_default());
+        let installed = self.installed.lock().entry(id.clone()).or_default().clone();
+        let install = async || {
+            let former = self
+                .cluster
+                .find(&id)
+                .await?
+                .map(|mut it| it["metadata"].take());
+            if former
+                .as_ref()
+                .is_none_or(|it| it["labels"][LABEL].is_string())
+            {
+                crd["metadata"]["labels"][LABEL] = "true".into();
+                let applied = self.cluster.apply_as(MANAGER, &id, &crd).await?;
+                if former.is_some_and(|it| it["generation"] != applied["metadata"]["generation"]) {
+                    tokio::time::sleep(SCHEMA_SWITCH).await;
+                }
+            }
+            established(&self.cluster, &id).await
+        };
+        installed.get_or_try_init(install).await.copied()
+    }
+}
+
+async fn established(cluster: &Cluster, id: &Id) -> Result<(), Failure> {
+    let deadline = Instant::now() + ESTABLISH_TIMEOUT;
+    loop {
+        let crd = cluster.get(id).await?;
+        let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+        if conditions.any(|it| it["type"] == "Established" && it["status"] == "True") {
+            return Ok(());
+        }
+        if Instant::now() > deadline {
+            let advice = "see its conditions; another CRD may have taken one of its names";
+            return Err(Failure::new("the API server does not serve it", advice).of(id));
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+fn crd_id(name: &str) -> Id {
+    Id::new(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        None,
+        name,
+    )
+}

@@ -1,0 +1,218 @@
+//! Stands between the controller and the provider. It refuses what the current step must not need,
+//! so that a fault is reported and does no harm, and it notes what the provider says.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use upjet_core::{
+    Change, Connecter, Credentials, Desired, Error, ExternalClient, Observation, Outcome, Path,
+    Purpose, Result, Value, Warning,
+};
+
+/// What may happen to a resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Permit {
+    #[default]
+    Nothing,
+    /// One create, and updates. A resource that exists already is left alone.
+    Create,
+    /// As `Create`, but one that exists is taken.
+    CreateOrAdopt,
+    Update,
+    /// Updates, deletes and creates.
+    Replace,
+    Delete,
+}
+
+/// What the controller wanted, and was not allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Adoption,
+    Create,
+    Update,
+    Delete,
+}
+
+/// What is known of one object's resource.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub permit: Permit,
+    pub refusal: Option<Refusal>,
+    /// The test has made a resource, or may have.
+    pub is_made: bool,
+    /// What the last observation was asked, and the last that found the resource.
+    pub desired: Option<Desired>,
+    pub found: Option<(Desired, Value)>,
+    /// What the last observation would change.
+    pub changes: Vec<Change>,
+    /// The fields that would force a replacement.
+    pub forcing: Vec<Path>,
+    /// What the updates of this step have changed.
+    pub updated: BTreeSet<String>,
+}
+
+/// Adds up the time in which at least one call is running.
+#[derive(Default)]
+pub(crate) struct Stopwatch(Mutex<Laps>);
+
+#[derive(Default)]
+struct Laps {
+    running: usize,
+    since: Option<Instant>,
+    total: Duration,
+}
+
+/// Finds the notes on an object.
+pub(crate) type Lookup = dyn Fn(&Desired) -> Option<Arc<Mutex<Notes>>> + Send + Sync;
+
+pub(crate) struct Guard {
+    pub inner: Arc<dyn Connecter>,
+    pub notes_of: Box<Lookup>,
+    pub stopwatch: Arc<Stopwatch>,
+}
+
+struct GuardedClient {
+    inner: Box<dyn ExternalClient>,
+    notes: Arc<Mutex<Notes>>,
+    stopwatch: Arc<Stopwatch>,
+}
+
+impl Notes {
+    /// Starts a step.
+    pub(crate) fn begin(&mut self, permit: Permit) {
+        self.permit = permit;
+        self.refusal = None;
+        self.updated.clear();
+    }
+
+    fn check(&mut self, wanted: Refusal) -> Result<()> {
+        use Permit::{Create, CreateOrAdopt, Delete, Replace, Update};
+        let is_allowed = match (wanted, self.permit) {
+            (Refusal::Adoption, permit) => permit != Create || self.is_made,
+            (Refusal::Create, Create | CreateOrAdopt) => self.found.is_none() && !self.is_made,
+            (Refusal::Update, Create | CreateOrAdopt | Update)
+            | (Refusal::Delete, Delete)
+            | (_, Replace) => true,
+            _ => false,
+        };
+        if is_allowed {
+            return Ok(());
+        }
+        self.refusal = Some(wanted);
+        Err(Error::new("the test does not allow this").nothing_created())
+    }
+}
+
+impl Stopwatch {
+    pub(crate) async fn time<T>(&self, call: impl Future<Output = T>) -> T {
+        struct Lap<'a>(&'a Stopwatch);
+        impl Drop for Lap<'_> {
+            fn drop(&mut self) {
+                let mut laps = self.0.0.lock();
+                laps.running -= 1;
+                if laps.running == 0 {
+                    let lap = laps.since.take().map(|since| since.elapsed());
+                    laps.total += lap.unwrap_or_default();
+                }
+            }
+        }
+        let _lap = {
+            let mut laps = self.0.lock();
+            laps.running += 1;
+            laps.since.get_or_insert_with(Instant::now);
+            Lap(self)
+        };
+        call.await
+    }
+
+    pub(crate) fn total(&self) -> Duration {
+        let laps = self.0.lock();
+        laps.total + laps.since.map(|since| since.elapsed()).unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl Connecter for Guard {
+    async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
+        let notes = (self.notes_of)(desired);
+        Ok(Box::new(GuardedClient {
+            notes: notes.ok_or_else(|| Error::new("the test did not make this object"))?,
+            inner: self.stopwatch.time(self.inner.connect(desired)).await?,
+            stopwatch: self.stopwatch.clone(),
+        }))
+    }
+
+    fn forget(&self, uid: &str) {
+        self.inner.forget(uid);
+    }
+
+    fn retire(&self, credentials: &Credentials) {
+        self.inner.retire(credentials);
+    }
+}
+
+#[async_trait]
+impl ExternalClient for GuardedClient {
+    async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
+        let seen = self.stopwatch.time(self.inner.observe(desired)).await;
+        let mut notes = self.notes.lock();
+        notes.desired = Some(desired.clone());
+        notes.changes.clear();
+        notes.forcing.clear();
+        let seen = seen?;
+        if seen.exists() {
+            if desired.purpose == Purpose::Manage {
+                notes.check(Refusal::Adoption)?;
+            }
+            notes.found = Some((desired.clone(), seen.state.clone()));
+            notes.changes.clone_from(&seen.changes);
+            notes
+                .forcing
+                .extend(seen.replacement.iter().flat_map(|it| it.paths.clone()));
+        }
+        Ok(seen)
+    }
+
+    async fn prepare_create(&mut self, desired: &Desired) -> Result<()> {
+        self.notes.lock().check(Refusal::Create)?;
+        self.notes.lock().desired = Some(desired.clone());
+        self.stopwatch
+            .time(self.inner.prepare_create(desired))
+            .await
+    }
+
+    async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
+        // From here on it may exist, even if the call never returns.
+        let was_made = std::mem::replace(&mut self.notes.lock().is_made, true);
+        let outcome = self.stopwatch.time(self.inner.create(desired)).await;
+        if outcome.as_ref().is_err_and(Error::is_nothing_created) {
+            self.notes.lock().is_made = was_made;
+        }
+        outcome
+    }
+
+    async fn update(&mut self, desired: &Desired) -> Result<Outcome> {
+        {
+            let notes = &mut *self.notes.lock();
+            notes.check(Refusal::Update)?;
+            let changed = notes.changes.iter().filter(|it| it.to != Value::Unknown);
+            notes.updated.extend(changed.map(|it| it.path.field_name()));
+        }
+        self.stopwatch.time(self.inner.update(desired)).await
+    }
+
+    async fn delete(&mut self, desired: &Desired) -> Result<()> {
+        self.notes.lock().check(Refusal::Delete)?;
+        self.stopwatch.time(self.inner.delete(desired)).await
+    }
+
+    fn renew(&mut self, failure: &Error) -> bool {
+        self.notes.lock().refusal.is_none() && self.inner.renew(failure)
+    }
+
+    fn take_warnings(&mut self) -> Vec<Warning> {
+        self.inner.take_warnings()
+    }
+}
