@@ -41,6 +41,10 @@ pub(crate) async fn run(
     give_up: CancellationToken,
 ) -> Result<Report> {
     let data = suite.data_source.as_deref().map(read_data).transpose()?;
+    // Each example has a plugin process of its own.
+    let mut options = options.clone();
+    options.max_plugins = options.max_plugins.max(suite.jobs.get());
+    let options = &options;
     let client = upjet_controller::connect(options.kubeconfig.as_deref()).await?;
     let resolved = definition.resolve(options).await?;
     let namespace = options.namespace.as_deref();

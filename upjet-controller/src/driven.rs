@@ -6,7 +6,7 @@ use std::{cell::RefCell, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use kube::core::ApiResource;
 use serde_json::Value as Json;
-use upjet_core::{Managed, Result, Scope};
+use upjet_core::{Credentials, Managed, Result, Scope};
 
 use crate::{
     clock::Clock,
@@ -139,6 +139,11 @@ impl Driven {
             Turn { next, writes }
         };
         WRITES.scope(RefCell::default(), reconcile).await
+    }
+
+    /// Lets whatever serves `credentials` end.
+    pub fn retire(&self, credentials: &Credentials) {
+        self.0.kinds.retire(credentials);
     }
 
     /// Makes a last attempt at the results that only this controller has.

@@ -290,6 +290,7 @@ impl NoForkClient {
                 desired,
                 wanted: &wanted,
                 resource: &mut self.resource,
+                warnings: &mut self.warnings,
             };
             Box::pin(corrector.correct(&before.state)).await?;
         }

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use upjet_core::{Desired, Hooks, Kind, Naming, Result, Value};
+use upjet_core::{Desired, Hooks, Kind, Naming, Result, Template, Value};
 
 /// The values of a template's variables.
 pub(crate) struct Variables<'a> {
@@ -56,12 +56,27 @@ pub(crate) fn id(
                 name,
                 values: config,
             };
+            let stand_in = |variable: &str| is_output(kind, variable).then(|| "unknown".to_owned());
             template
-                .render(&|variable| variables.get(variable))
+                .render(&|variable| variables.get(variable).or_else(|| stand_in(variable)))
                 .map(Some)
         }
         _ => Ok(name.map(str::to_owned)),
     }
+}
+
+/// Whether the ID holds a value that only the backend knows. Such a type is found by the rest.
+pub(crate) fn id_has_outputs(kind: &Kind) -> bool {
+    let template = kind.settings.external_name.template.iter();
+    template
+        .flat_map(Template::variables)
+        .any(|it| is_output(kind, it))
+}
+
+fn is_output(kind: &Kind, variable: &str) -> bool {
+    let name = variable.strip_prefix("parameters.");
+    let field = name.and_then(|name| kind.schema.block().fields.get(name));
+    field.is_some_and(|field| !field.is_argument())
 }
 
 /// The external name of the resource with this state.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use upjet_core::{
-    Desired, Error, Hooks, Instance, Kind, Lookup, Origin, Purpose, Result, Schema, Search,
+    Desired, Error, Hooks, Instance, Kind, Lookup, Naming, Origin, Purpose, Result, Schema, Search,
     Session, Template, Value, json,
 };
 use upjet_state::Record;
@@ -155,11 +155,18 @@ impl Recall<'_> {
         // spec, the configuration is the better source.
         let spec = spec_fingerprints(self.kind, self.desired);
         let spec_is_applied = !resource.incomplete && resource.applied() == Some(&spec);
-        if !spec_is_applied && let Some(imported) = self.imported(&id).await? {
+        let is_guess = resource.record.is_none() && naming::id_has_outputs(self.kind);
+        let import_id = name.filter(|_| is_guess).unwrap_or(&id);
+        if !spec_is_applied && let Some(imported) = self.imported(import_id).await? {
             resource.is_imported = true;
             return Ok(imported);
         }
-        let state = self.state_from_config(id, name);
+        let mut state = self.state_from_config(id, name);
+        if resource.record.is_some()
+            || self.kind.settings.external_name.naming() == Naming::Assigned
+        {
+            self.normalize(&mut state).await?;
+        }
         Ok(match &resource.record {
             Some(record) => record.instance(state),
             None => Instance::new(state),
@@ -198,6 +205,34 @@ impl Recall<'_> {
         state.insert("id", id);
         self.kind.schema.block().complete(&mut state);
         state
+    }
+
+    /// Writes the arguments in `state` as the provider stores them, which a plan shows. A Read may
+    /// leave `www.example.org.` as it is, and the next plan would then want the dot removed.
+    async fn normalize(&self, state: &mut Value) -> Result<()> {
+        let (schema, mut config) = (&self.kind.schema, self.config.clone());
+        schema.block().complete(&mut config);
+        // A plugin may crash when it plans what it would not accept.
+        let planning = async {
+            self.session.validate(schema, &config).await?;
+            let proposed = upjet_diff::proposed_state(schema.block(), &Value::Null, &config);
+            let nothing = Instance::default();
+            self.session
+                .plan(schema, &nothing, &proposed, &config)
+                .await
+        };
+        let planned = match planning.await {
+            Ok(plan) => plan.planned.state,
+            Err(error) if error.is_uncertain() => return Err(error),
+            Err(_) => return Ok(()),
+        };
+        for (name, given) in self.config.entries().into_iter().flatten() {
+            let stored = planned.get(name);
+            if given.as_str().is_some() && stored.as_str().is_some() && state.get(name) == given {
+                state.insert(name, stored.clone());
+            }
+        }
+        Ok(())
     }
 
     /// Copies the secret arguments into `state` if they count as applied, so that taking a

@@ -1,7 +1,7 @@
 //! Arguments that a Read does not return. The state holds whatever was last put there, which is not
 //! always true of the resource. Each function here corrects the state for one such case.
 
-use upjet_core::{Desired, Hooks, Kind, Path, Pattern, Purpose, Result, Session, Value};
+use upjet_core::{Desired, Hooks, Kind, Path, Pattern, Purpose, Result, Session, Value, Warning};
 
 use crate::{
     config::Wanted,
@@ -32,6 +32,7 @@ pub(crate) struct Corrector<'a> {
     pub desired: &'a Desired,
     pub wanted: &'a Wanted,
     pub resource: &'a mut Resource,
+    pub warnings: &'a mut Vec<Warning>,
 }
 
 impl Corrector<'_> {
@@ -46,9 +47,69 @@ impl Corrector<'_> {
                 let defaults = defaults(&self.planner(), self.wanted, guesses).await;
                 apply(self.kind, self.resource, defaults.unwrap_or_default());
             }
+            if manages && self.resource.record.is_none() {
+                self.assume_unreadable().await?;
+            }
         }
         if manages && self.resource.incomplete && !self.kind.logical {
             self.forget_unconfirmed().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the spec's word for the arguments that only a create can set and that no Read returns.
+    /// Nothing could confirm or change them, so the adopted resource would never be up to date.
+    async fn assume_unreadable(&mut self) -> Result<()> {
+        let (config, state) = (&self.wanted.config, self.resource.state());
+        let is_missing = |value: &Value| value.to_text().is_none() && is_blank(value);
+        let set = config
+            .entries()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| !is_missing(it));
+        let set = set.map(|(name, _)| name.clone());
+        let mut names: Vec<_> = set.filter(|name| is_missing(state.get(name))).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let planner = self.planner();
+        let planning = async {
+            let (wanted, _) = planner.accepted(self.desired, self.wanted).await?;
+            planner.plan_update(wanted.config, &wanted.held).await
+        };
+        let planned = match planning.await {
+            Err(error) if error.is_uncertain() => return Err(error),
+            // The comparison fails in the same way, and reports it.
+            Err(_) => return Ok(()),
+            Ok(planned) => planned,
+        };
+        let forcing = planner.forcing_paths(&planned);
+        names.retain(|name| {
+            forcing
+                .iter()
+                .any(|it| it.starts_with(&Path::attribute(name)))
+        });
+        if names.is_empty() {
+            return Ok(());
+        }
+
+        let mut assumed = self.resource.instance.clone();
+        for name in &names {
+            assumed
+                .state
+                .insert(name, planned.plan.planned.state.get(name).clone());
+        }
+        assumed.state.forget_unknowns();
+        // A Read that knows better takes the value out again.
+        let reread = self.session.read(&self.kind.schema, &assumed).await?.state;
+        for name in names.into_iter().filter(|it| !is_missing(reread.get(it))) {
+            let warning = "the provider does not read this back, so the adopted resource is taken to \
+                           match the spec";
+            self.warnings
+                .push(Warning::at(Path::attribute(&name), warning));
+            let mut value = reread.get(&name).clone();
+            value.forget_unknowns();
+            apply(self.kind, self.resource, vec![(name, value)]);
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use crate::{
     cluster::{Cluster, crds::Crds, fixtures::Fixtures},
     example::{self, Example, Kinds, claims::Claims},
     report::one_line,
-    trial,
+    trial::{self, sessions::Accepted},
 };
 
 /// How long interrupted operations get to return and store what they have.
@@ -52,6 +52,7 @@ pub(crate) struct Run {
     pub crds: Crds,
     pub fixtures: Fixtures,
     pub ledger: Ledger,
+    pub accepted: Arc<Accepted>,
     /// Reconciles are tasks, so that no wait that ends can drop a running operation.
     pub reconciles: TaskTracker,
 }
@@ -100,6 +101,7 @@ pub async fn run(suite: Suite, context: Context) -> Result<Report> {
         fixtures: Fixtures::new(cluster.clone()),
         cluster,
         ledger: Ledger::default(),
+        accepted: Arc::default(),
         reconciles: TaskTracker::new(),
         suite,
         context,

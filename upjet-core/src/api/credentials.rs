@@ -1,6 +1,6 @@
 //! Secret material. None of these types can be printed.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, hash::Hash};
 
 use secrecy::{ExposeSecret, SecretSlice};
 use serde_json::Value as Json;
@@ -14,6 +14,8 @@ pub struct Credentials {
     public: Json,
     uses_pod_identity: bool,
     was_accepted: bool,
+    /// Keeps equal blocks from sharing a session.
+    separation: Option<Digest>,
 }
 
 /// The keys and values of a Kubernetes Secret.
@@ -26,13 +28,15 @@ pub type ConnectionDetails = SecretData;
 impl Credentials {
     /// Wraps a provider block.
     pub fn new(block: Json) -> Self {
-        Self {
-            digest: Digest::of(&block),
+        let credentials = Self {
+            digest: Digest::default(),
             block,
             public: Json::Null,
             uses_pod_identity: false,
             was_accepted: false,
-        }
+            separation: None,
+        };
+        credentials.digested()
     }
 
     /// Says which of the block's arguments the provider config shows in plain text.
@@ -44,9 +48,35 @@ impl Credentials {
     /// Says that the provider is to act as the pod, with the identity that the platform gives it.
     #[must_use]
     pub fn with_pod_identity(self) -> Self {
-        Self {
-            digest: Digest::of((&self.block, "pod identity")),
+        let credentials = Self {
             uses_pod_identity: true,
+            ..self
+        };
+        credentials.digested()
+    }
+
+    /// The same credentials with another provider block, for a provider that adds to it.
+    #[must_use]
+    pub fn with_block(&self, block: Json) -> Self {
+        let credentials = Self {
+            block,
+            public: self.public.clone(),
+            ..*self
+        };
+        credentials.digested()
+    }
+
+    /// A copy that shares a session only with those of the same `label`.
+    #[must_use]
+    pub fn separated(&self, label: impl Hash) -> Self {
+        let mut credentials = self.with_block(self.block.clone());
+        credentials.separation = Some(Digest::of(label));
+        credentials.digested()
+    }
+
+    fn digested(self) -> Self {
+        Self {
+            digest: Digest::of((&self.block, self.uses_pod_identity, self.separation)),
             ..self
         }
     }

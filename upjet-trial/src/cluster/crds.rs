@@ -39,7 +39,11 @@ impl Crds {
 
     pub(crate) async fn ensure_configs(&self, catalog: &Catalog) -> Result<(), Failure> {
         for crd in upjet_crd::config_crds(catalog) {
-            self.ensure(crd).await?;
+            let name = crd["metadata"]["name"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned();
+            self.ensure(&name, || Ok(crd)).await?;
         }
         Ok(())
     }
@@ -47,19 +51,26 @@ impl Crds {
     pub(crate) async fn ensure_kind(
         &self,
         catalog: &Catalog,
-        it: &ManagedKind,
+        managed: &ManagedKind,
     ) -> Result<(), Failure> {
-        let crd = upjet_crd::managed_crd(catalog, &it.kind, it.scope).map_err(|error| {
-            Failure::new(
+        let ManagedKind { kind, scope, .. } = managed;
+        let name = format!("{}.{}", kind.plural, catalog.group(kind, *scope));
+        let build = || match upjet_crd::managed_crd(catalog, kind, *scope) {
+            Ok(crd) => Ok(self.endpoint.connect(crd)),
+            Err(error) => Err(Failure::new(
                 error,
-                format!("change the settings of {}", it.kind.type_name()),
-            )
-        })?;
-        self.ensure(self.endpoint.connect(crd)).await
+                format!("change the settings of {}", kind.type_name()),
+            )),
+        };
+        self.ensure(&name, build).await
     }
 
-    async fn ensure(&self, mut crd: Json) -> Result<(), Failure> {
-        let id = crd_id(crd["metadata"]["name"].as_str().unwrap_or_default());
+    async fn ensure(
+        &self,
+        name: &str,
+        build: impl FnOnce() -> Result<Json, Failure>,
+    ) -> Result<(), Failure> {
+        let id = crd_id(name);
         let installed = self.installed.lock().entry(id.clone()).or_default().clone();
         let install = async || {
             let former = self
@@ -71,6 +82,7 @@ impl Crds {
                 .as_ref()
                 .is_none_or(|it| it["labels"][LABEL].is_string())
             {
+                let mut crd = build()?;
                 crd["metadata"]["labels"][LABEL] = "true".into();
                 let applied = self.cluster.apply_as(MANAGER, &id, &crd).await?;
                 if former.is_some_and(|it| it["generation"] != applied["metadata"]["generation"]) {

@@ -12,8 +12,8 @@ pub(super) struct Link<'a> {
     /// Set if the target is a managed resource.
     pub kind: Option<ManagedKind>,
     pub selector: Option<Selector<'a>>,
-    /// The target's value is part of the ID of the object's resource.
-    pub identifies: bool,
+    /// The Terraform name of the field, if the resource cannot exist without its target.
+    pub parent_field: Option<String>,
 }
 
 pub(super) struct Selector<'a> {
@@ -27,7 +27,7 @@ impl Link<'_> {
             id,
             kind: None,
             selector: None,
-            identifies: false,
+            parent_field: None,
         }
     }
 }
@@ -97,7 +97,8 @@ impl<'a> Finder<'a, '_> {
                     id: self.kinds.id(&target, namespace, name),
                     kind: Some(target.clone()),
                     selector,
-                    identifies: member.identifier,
+                    parent_field: (member.identifier || member.required)
+                        .then(|| member.terraform_name.clone()),
                 };
                 let names = one_or_many(&json[&link.ref_field]).iter();
                 let names = names.filter_map(|reference| reference["name"].as_str());

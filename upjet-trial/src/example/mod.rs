@@ -9,7 +9,7 @@ mod placeholders;
 
 use std::{cmp::Reverse, collections::HashMap, path::Path, sync::Arc, time::Duration};
 
-use upjet_core::Result;
+use upjet_core::{Result, managed::Action};
 
 use self::{files::File, links::Link};
 pub(crate) use self::{
@@ -33,8 +33,9 @@ pub(crate) struct Member {
     pub kind: ManagedKind,
     /// The members that must be ready first.
     pub needs: Vec<usize>,
-    /// Its resource's ID holds a value of another member, so no stranger can have that resource.
-    pub is_part: bool,
+    /// The fields that name a member which the example creates, and which its resource cannot exist
+    /// without.
+    pub parent_fields: Vec<String>,
 }
 
 /// An example's name, and the example or why there is none.
@@ -111,10 +112,15 @@ impl<'a> Index<'a> {
         // For each entry, its position among the members.
         let mut as_member = Vec::new();
         while let Some(&(origin, object)) = entries.get(as_member.len()) {
-            let (mut needs, mut is_part) = (Vec::new(), false);
+            let (mut needs, mut parent_fields) = (Vec::new(), Vec::new());
             for link in links::of(object, kinds) {
                 let targets = self.targets(&link, object, [file, origin]);
-                is_part |= link.identifies && !targets.is_empty();
+                if targets
+                    .iter()
+                    .any(|(_, target)| target.allows(Action::Create))
+                {
+                    parent_fields.extend(link.parent_field);
+                }
                 if let (Some(kind), None, []) = (link.kind, link.selector, &targets[..]) {
                     example.outsiders.push((link.id, kind));
                 }
@@ -131,7 +137,7 @@ impl<'a> Index<'a> {
                     object: object.clone(),
                     kind,
                     needs,
-                    is_part,
+                    parent_fields,
                 }),
                 None => example.fixtures.push(object.clone()),
             }

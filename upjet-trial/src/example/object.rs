@@ -4,7 +4,10 @@ use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::Value as Json;
-use upjet_core::{Catalog, Kind, Scope, managed::annotation};
+use upjet_core::{
+    Catalog, Kind, Scope,
+    managed::{Action, Policies, Spec, annotation},
+};
 
 use super::directions::Directions;
 use crate::Failure;
@@ -76,6 +79,13 @@ impl fmt::Display for Id {
 }
 
 impl Object {
+    /// Whether its policies let the controller do this.
+    pub(crate) fn allows(&self, action: Action) -> bool {
+        let spec = serde_json::from_value::<Spec>(self.manifest["spec"].clone());
+        let policies = spec.ok().and_then(|spec| Policies::of(&spec).ok());
+        policies.is_some_and(|it| it.allow(action))
+    }
+
     /// The Secret that its connection details go to.
     pub(crate) fn connection_secret(&self) -> Option<Id> {
         self.secret_named(&self.manifest["spec"]["writeConnectionSecretToRef"])
@@ -147,6 +157,7 @@ impl<'a> Kinds<'a> {
         let (id, managed) = self.identify(&manifest)?;
         let directions = Directions::of(&manifest, file).map_err(|it| it.of(&id))?;
         if let Some(ManagedKind { kind, .. }) = &managed {
+            drop_nulls(&mut manifest["spec"]);
             manifest = kind.convert(manifest, &kind.version).map_err(|error| {
                 let advice = format!(
                     "list the API version under `versions` of {}",
@@ -195,5 +206,17 @@ impl<'a> Kinds<'a> {
             }
         };
         Ok((Id::new(api_version, kind, namespace, name), None))
+    }
+}
+
+/// `kubectl apply` drops a key with no value, where a server-side apply would refuse it.
+fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Object(members) => {
+            members.retain(|_, value| !value.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }

@@ -10,6 +10,7 @@ use upjet_core::Desired;
 use super::{
     Halt,
     guard::{Guard, Permit, Stopwatch},
+    sessions::Sessions,
     settle::{Settled, Settling},
     subject::Subject,
 };
@@ -26,6 +27,7 @@ pub(super) struct Bench<'a> {
     pub example: &'a Example,
     pub subjects: Vec<Subject>,
     pub controller: Arc<Driven>,
+    pub sessions: Arc<Sessions>,
     pub stopwatch: Arc<Stopwatch>,
     /// The step that is running.
     pub report: StepReport,
@@ -39,7 +41,13 @@ impl<'a> Bench<'a> {
     pub(super) async fn new(run: &'a Run, example: &'a Example) -> Result<Self, Failure> {
         let subjects: Vec<_> = example.members.iter().cloned().map(Subject::new).collect();
         let stopwatch = Arc::<Stopwatch>::default();
-        let served = guarded(&run.context.served, &subjects, &stopwatch);
+        let sessions = Arc::new(Sessions::new(run.accepted.clone()));
+        let served = guarded(
+            &run.context.served,
+            &subjects,
+            sessions.clone(),
+            stopwatch.clone(),
+        );
         Ok(Self {
             controller: start_controller(run, example, &served).await?,
             limit: run
@@ -52,6 +60,7 @@ impl<'a> Bench<'a> {
             run,
             example,
             subjects,
+            sessions,
             stopwatch,
             served,
         })
@@ -106,6 +115,13 @@ impl<'a> Bench<'a> {
         self.controller.stop().await;
         self.controller = start_controller(self.run, self.example, &self.served).await?;
         self.refresh().await
+    }
+
+    /// Lets the example's plugin processes end.
+    pub(super) fn end_sessions(&self) {
+        for credentials in self.sessions.renew() {
+            self.controller.retire(&credentials);
+        }
     }
 
     pub(super) async fn refresh(&mut self) -> Result<(), Failure> {
@@ -199,7 +215,12 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn guarded(served: &Served, subjects: &[Subject], stopwatch: &Arc<Stopwatch>) -> Served {
+fn guarded(
+    served: &Served,
+    subjects: &[Subject],
+    sessions: Arc<Sessions>,
+    stopwatch: Arc<Stopwatch>,
+) -> Served {
     let entry = |it: &Subject| {
         let key = (
             it.member.kind.position,
@@ -209,7 +230,6 @@ fn guarded(served: &Served, subjects: &[Subject], stopwatch: &Arc<Stopwatch>) ->
         (key, it.notes.clone())
     };
     let notes = Arc::new(HashMap::<_, _>::from_iter(subjects.iter().map(entry)));
-    let stopwatch = stopwatch.clone();
     served.clone().decorated(move |position, inner| {
         let notes = notes.clone();
         let notes_of = move |desired: &Desired| {
@@ -220,6 +240,7 @@ fn guarded(served: &Served, subjects: &[Subject], stopwatch: &Arc<Stopwatch>) ->
         Arc::new(Guard {
             inner,
             notes_of: Box::new(notes_of),
+            sessions: sessions.clone(),
             stopwatch: stopwatch.clone(),
         })
     })

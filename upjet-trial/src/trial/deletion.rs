@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use upjet_core::{Mode, Purpose, managed::Action};
+use upjet_core::{Purpose, managed::Action};
 
 use super::{Halt, bench::Bench, diagnosis, guard::Permit, subject::Subject};
 use crate::{Failure, example::directions::Hook};
@@ -93,8 +93,8 @@ async fn ask_for_deletion(bench: &mut Bench<'_>, index: usize) -> Result<(), Fai
     if subject.uid.is_none() {
         return Ok(());
     }
-    let is_ours = is_ours(subject);
-    let policies = match (is_ours, subject.allows(Action::Delete)) {
+    let is_ours = subject.notes.lock().is_ours;
+    let policies = match (is_ours, subject.member.object.allows(Action::Delete)) {
         (true, true) => None,
         (true, false) => Some(json!({"managementPolicies": ["*"], "deletionPolicy": null})),
         (false, _) => Some(json!({"managementPolicies": ["Observe"]})),
@@ -112,14 +112,6 @@ async fn ask_for_deletion(bench: &mut Bench<'_>, index: usize) -> Result<(), Fai
     });
     cluster.delete(subject.id()).await?;
     subject.refresh(cluster, &bench.controller).await
-}
-
-/// Whether the test made its resource, or what that is a part of.
-fn is_ours(subject: &Subject) -> bool {
-    let notes = subject.notes.lock();
-    let is_adopted_part =
-        subject.member.is_part && notes.found.is_some() && subject.allows(Action::Create);
-    subject.kind().mode == Mode::Resource && (notes.is_made || is_adopted_part)
 }
 
 /// Describes an object that did not go, and removes it if the suite says so.
@@ -157,10 +149,11 @@ async fn prove(bench: &Bench<'_>, index: usize) -> Proof {
         .found
         .as_ref()
         .map(|(desired, _)| desired.clone());
-    let Some(mut desired) = last.filter(|_| is_ours(subject) && !is_exempt) else {
+    let Some(mut desired) = last.filter(|_| subject.notes.lock().is_ours && !is_exempt) else {
         return Proof::Gone;
     };
     desired.purpose = Purpose::Delete;
+    desired.credentials = bench.sessions.own(&desired.credentials);
     let kind = &subject.member.kind;
     let connecter = bench
         .run

@@ -11,6 +11,8 @@ use upjet_core::{
     Purpose, Result, Value, Warning,
 };
 
+use super::sessions::Sessions;
+
 /// What may happen to a resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Permit {
@@ -18,8 +20,6 @@ pub(crate) enum Permit {
     Nothing,
     /// One create, and updates. A resource that exists already is left alone.
     Create,
-    /// As `Create`, but one that exists is taken.
-    CreateOrAdopt,
     Update,
     /// Updates, deletes and creates.
     Replace,
@@ -40,8 +40,10 @@ pub(crate) enum Refusal {
 pub(crate) struct Notes {
     pub permit: Permit,
     pub refusal: Option<Refusal>,
-    /// The test has made a resource, or may have.
-    pub is_made: bool,
+    /// See [`Member::parent_fields`](crate::example::Member::parent_fields).
+    pub parent_fields: Vec<String>,
+    /// The test has made the resource, or may have, or has made what it is a part of.
+    pub is_ours: bool,
     /// What the last observation was asked, and the last that found the resource.
     pub desired: Option<Desired>,
     pub found: Option<(Desired, Value)>,
@@ -67,15 +69,17 @@ struct Laps {
 /// Finds the notes on an object.
 pub(crate) type Lookup = dyn Fn(&Desired) -> Option<Arc<Mutex<Notes>>> + Send + Sync;
 
-pub(crate) struct Guard {
+pub(super) struct Guard {
     pub inner: Arc<dyn Connecter>,
     pub notes_of: Box<Lookup>,
+    pub sessions: Arc<Sessions>,
     pub stopwatch: Arc<Stopwatch>,
 }
 
 struct GuardedClient {
     inner: Box<dyn ExternalClient>,
     notes: Arc<Mutex<Notes>>,
+    sessions: Arc<Sessions>,
     stopwatch: Arc<Stopwatch>,
 }
 
@@ -87,14 +91,25 @@ impl Notes {
         self.updated.clear();
     }
 
+    /// Whether the resource's ID is built on that of a parent, as with a bucket's policy. Such a part
+    /// may read as present from the start, and no stranger can have it.
+    fn is_part(&self, desired: &Desired, state: &Value) -> bool {
+        let id = state.get("id").as_str().unwrap_or_default();
+        let parents = self
+            .parent_fields
+            .iter()
+            .map(|it| desired.for_provider.get(it));
+        parents
+            .filter_map(Value::as_str)
+            .any(|it| !it.is_empty() && id.contains(it))
+    }
+
     fn check(&mut self, wanted: Refusal) -> Result<()> {
-        use Permit::{Create, CreateOrAdopt, Delete, Replace, Update};
+        use Permit::{Create, Delete, Replace, Update};
         let is_allowed = match (wanted, self.permit) {
-            (Refusal::Adoption, permit) => permit != Create || self.is_made,
-            (Refusal::Create, Create | CreateOrAdopt) => self.found.is_none() && !self.is_made,
-            (Refusal::Update, Create | CreateOrAdopt | Update)
-            | (Refusal::Delete, Delete)
-            | (_, Replace) => true,
+            (Refusal::Adoption, permit) => permit != Create || self.is_ours,
+            (Refusal::Create, Create) => self.found.is_none() && !self.is_ours,
+            (Refusal::Update, Create | Update) | (Refusal::Delete, Delete) | (_, Replace) => true,
             _ => false,
         };
         if is_allowed {
@@ -137,9 +152,12 @@ impl Stopwatch {
 impl Connecter for Guard {
     async fn connect(&self, desired: &Desired) -> Result<Box<dyn ExternalClient>> {
         let notes = (self.notes_of)(desired);
+        let mut desired = desired.clone();
+        desired.credentials = self.sessions.own(&desired.credentials);
         Ok(Box::new(GuardedClient {
+            sessions: self.sessions.clone(),
             notes: notes.ok_or_else(|| Error::new("the test did not make this object"))?,
-            inner: self.stopwatch.time(self.inner.connect(desired)).await?,
+            inner: self.stopwatch.time(self.inner.connect(&desired)).await?,
             stopwatch: self.stopwatch.clone(),
         }))
     }
@@ -163,7 +181,10 @@ impl ExternalClient for GuardedClient {
         notes.forcing.clear();
         let seen = seen?;
         if seen.exists() {
+            self.sessions.accept(&desired.credentials);
             if desired.purpose == Purpose::Manage {
+                notes.is_ours |=
+                    notes.permit == Permit::Create && notes.is_part(desired, &seen.state);
                 notes.check(Refusal::Adoption)?;
             }
             notes.found = Some((desired.clone(), seen.state.clone()));
@@ -185,10 +206,10 @@ impl ExternalClient for GuardedClient {
 
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
         // From here on it may exist, even if the call never returns.
-        let was_made = std::mem::replace(&mut self.notes.lock().is_made, true);
+        let was_ours = std::mem::replace(&mut self.notes.lock().is_ours, true);
         let outcome = self.stopwatch.time(self.inner.create(desired)).await;
         if outcome.as_ref().is_err_and(Error::is_nothing_created) {
-            self.notes.lock().is_made = was_made;
+            self.notes.lock().is_ours = was_ours;
         }
         outcome
     }

@@ -4,6 +4,7 @@ mod bench;
 mod deletion;
 pub(crate) mod diagnosis;
 mod guard;
+pub(crate) mod sessions;
 mod settle;
 mod steps;
 mod subject;
@@ -150,6 +151,7 @@ async fn live(bench: &mut Bench<'_>, report: &mut ExampleReport) {
 
     bench.begin(Step::Delete);
     report.leftovers = deletion::run(bench).await;
+    bench.end_sessions();
     let has_failed = report.verdict == Verdict::Failed || !bench.report.failures.is_empty();
     if let Some(dir) = run.suite.terraform.as_ref().filter(|_| has_failed)
         && let Err(error) = terraform::write(dir, &report.name, &bench.subjects).await

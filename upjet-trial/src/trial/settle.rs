@@ -16,7 +16,7 @@ use super::{Halt, diagnosis, subject::Subject};
 use crate::{Failure, Step, example::Id, runner::Run};
 
 /// The longest pause between two attempts, whatever the controller's backoff says.
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(4);
 /// The shortest, but for work that can go on at once.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 
@@ -131,7 +131,7 @@ impl Settling<'_> {
                 }
             } else {
                 self.cancel
-                    .run_until_cancelled(sleep(pause.max(MIN_PAUSE)))
+                    .run_until_cancelled(sleep(pause.min(patience / 2).max(MIN_PAUSE)))
                     .await;
             }
         }

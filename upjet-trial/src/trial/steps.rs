@@ -22,6 +22,7 @@ pub(super) async fn take(bench: &mut Bench<'_>, step: Step) -> Result<(), Halt> 
         Step::Create => create(bench, &fit).await?,
         Step::Silence => silence(bench, &fit).await?,
         Step::Restart => {
+            bench.end_sessions();
             bench.restart().await?;
             expect_silence(bench, &fit).await?;
         }
@@ -39,11 +40,11 @@ async fn create(bench: &mut Bench<'_>, all: &[usize]) -> Result<(), Halt> {
     for &index in all {
         let subject = &bench.subjects[index];
         // Policies without Create say that the resource is meant to exist.
-        let may_adopt = subject.member.is_part || !subject.allows(Action::Create);
-        let permit = if may_adopt {
-            Permit::CreateOrAdopt
-        } else {
+        let may_create = subject.member.object.allows(Action::Create);
+        let permit = if may_create {
             Permit::Create
+        } else {
+            Permit::Update
         };
         subject.notes.lock().begin(permit);
         let manifest = subject.member.object.manifest.clone();
@@ -87,7 +88,7 @@ async fn restore(bench: &mut Bench<'_>, wanted: &[usize]) -> Result<(), Halt> {
         );
         let subject = &bench.subjects[index];
         // A data source may give new values at each read.
-        if !changed.is_empty() && !subject.is_out && subject.notes.lock().is_made {
+        if !changed.is_empty() && !subject.is_out && subject.notes.lock().is_ours {
             let failure = Failure::new(
                 format!(
                     "its connection Secret has changed in {}",

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 use upjet_controller::Driven;
-use upjet_core::{
-    Kind, Managed, Mode,
-    managed::{Action, Policies, Spec},
-};
+use upjet_core::{Kind, Managed, Mode};
 
 use super::guard::Notes;
 use crate::{
@@ -45,10 +42,14 @@ pub(super) struct Backup {
 
 impl Subject {
     pub(super) fn new(member: Member) -> Self {
+        let notes = Notes {
+            parent_fields: member.parent_fields.clone(),
+            ..Notes::default()
+        };
         Self {
             member,
             uid: None,
-            notes: Arc::default(),
+            notes: Arc::new(notes.into()),
             turn: Arc::default(),
             belongings: Arc::default(),
             writes: Vec::new(),
@@ -64,13 +65,6 @@ impl Subject {
 
     pub(super) fn kind(&self) -> &Kind {
         &self.member.kind.kind
-    }
-
-    /// Whether the example lets the controller do this.
-    pub(super) fn allows(&self, action: Action) -> bool {
-        let spec = serde_json::from_value::<Spec>(self.member.object.manifest["spec"].clone());
-        let policies = spec.ok().and_then(|spec| Policies::of(&spec).ok());
-        policies.is_some_and(|it| it.allow(action))
     }
 
     /// Whether its kind has resources that an external name could find.
@@ -161,7 +155,7 @@ impl Subject {
 
     pub(super) fn report(&self) -> ObjectReport {
         let has_passed = |step| self.passed.contains(&step);
-        let is_tried = self.kind().mode == Mode::DataSource || self.notes.lock().is_made;
+        let is_tried = self.kind().mode == Mode::DataSource || self.notes.lock().is_ours;
         ObjectReport {
             object: self.id().to_string(),
             type_name: self.kind().type_name().to_owned(),

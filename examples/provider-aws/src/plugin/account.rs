@@ -89,14 +89,7 @@ impl Account {
 
     fn new_login(&self, partition: Partition) -> Credentials {
         let block = login::block_for(partition, self.credentials.expose(), &self.pod);
-        let mut login = Credentials::new(block);
-        if self.credentials.uses_pod_identity() {
-            login = login.with_pod_identity();
-        }
-        if self.credentials.was_accepted() {
-            login = login.accepted_before();
-        }
-        login
+        self.credentials.with_block(block)
     }
 }
 
