@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use upjet_controller::{Ledger, Options, Served};
@@ -18,7 +19,10 @@ use crate::{
     cluster::{Cluster, crds::Crds, fixtures::Fixtures},
     example::{self, Example, Kinds, claims::Claims},
     report::one_line,
-    trial::{self, sessions::Accepted},
+    trial::{
+        self,
+        sessions::{Accepted, Sessions},
+    },
 };
 
 /// How long interrupted operations get to return and store what they have.
@@ -53,6 +57,7 @@ pub(crate) struct Run {
     pub fixtures: Fixtures,
     pub ledger: Ledger,
     pub accepted: Arc<Accepted>,
+    pub idle_sessions: Mutex<Vec<Arc<Sessions>>>,
     /// Reconciles are tasks, so that no wait that ends can drop a running operation.
     pub reconciles: TaskTracker,
 }
@@ -102,6 +107,7 @@ pub async fn run(suite: Suite, context: Context) -> Result<Report> {
         cluster,
         ledger: Ledger::default(),
         accepted: Arc::default(),
+        idle_sessions: Mutex::default(),
         reconciles: TaskTracker::new(),
         suite,
         context,
@@ -111,6 +117,7 @@ pub async fn run(suite: Suite, context: Context) -> Result<Report> {
         installed.map_err(|failure| Error::new(one_line(&failure.to_string())))?;
     }
     let worked = work_through(&run, most_contended_first(queue), &mut reports).await;
+    run.idle_sessions.lock().clear();
     run.reconciles.close();
     if !run.reconciles.is_empty() {
         run.tell("interrupting the operations that are still running");

@@ -86,26 +86,52 @@ pub(crate) async fn options(cluster: &Cluster) -> Result<Options> {
 /// Writes the provider configs called `default` under `root`. They send every service's calls to
 /// `proxy`.
 pub(crate) async fn configure(cluster: &Cluster, root: &str, proxy: &Proxy) -> Result {
+    cluster.apply_value(&keys(root)).await?;
+    for config in configs(root, "default", proxy.url()) {
+        cluster.apply_value(&config).await?;
+    }
+    Ok(())
+}
+
+/// The Secret that the [`configs`] under `root` read.
+pub(crate) fn keys(root: &str) -> Json {
     let mut secret = object("v1", "Secret", "default", root);
     secret["stringData"] = json!({"file": "[default]\naws_access_key_id = fake-id\naws_secret_access_key = fake-key\n"});
-    cluster.apply_value(&secret).await?;
-    for (root_group, kind) in [
-        (root.to_owned(), "ProviderConfig"),
-        (root.replacen('.', ".m.", 1), "ClusterProviderConfig"),
-    ] {
-        let mut config = object(&format!("{root_group}/v1beta1"), kind, "", "default");
+    secret
+}
+
+/// A provider config of each scope, which sends every service's calls to `url`.
+pub(crate) fn configs(root: &str, name: &str, url: &str) -> Vec<Json> {
+    let config = |root_group: &str, kind| {
+        let mut config = object(&format!("{root_group}/v1beta1"), kind, "", name);
         config["spec"] = json!({
             "credentials": {"source": "Secret", "secretRef": {"namespace": "default", "name": root, "key": "file"}},
-            "endpoint": {"url": {"type": "Static", "static": proxy.url()}, "hostnameImmutable": true},
+            "endpoint": {"url": {"type": "Static", "static": url}, "hostnameImmutable": true},
             "s3_use_path_style": true,
             "skip_credentials_validation": true,
             "skip_metadata_api_check": true,
             "skip_region_validation": true,
             "skip_requesting_account_id": true,
         });
-        cluster.apply_value(&config).await?;
-    }
-    Ok(())
+        config
+    };
+    let namespaced = config(&root.replacen('.', ".m.", 1), "ClusterProviderConfig");
+    vec![config(root, "ProviderConfig"), namespaced]
+}
+
+/// The values of `${data.KEY}` in upstream's examples, as moto has them.
+pub(crate) fn example_data() -> Json {
+    json!({
+        "aws_account_id": "123456789012",
+        "aws_ami.ubuntu.id": "ami-12c6146b",
+        "aws_caller_identity.current.account_id": "123456789012",
+        "aws_caller_identity.current.arn": "arn:aws:iam::123456789012:root",
+        "aws_canonical_user_id.current.id": "75aa57f09aa0c8caeab4f8c24e99d10f8e7faeebf76c078efc7c6caea54ba06a",
+        "aws_peer_account_id": "210987654321",
+        "aws_peer_account_root_user_email": "peer@example.org",
+        "aws_region": "us-west-1",
+        "aws_region.peer.name": "us-east-1",
+    })
 }
 
 pub(crate) fn is_settled(object: &Json) -> bool {

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use upjet_testkit::{Group, Process, plugin, plugin_dir, program};
+use upjet_testkit::{Group, Process, plugin, program};
 
 use crate::Result;
 
@@ -24,12 +24,17 @@ pub struct Workspace {
 impl Workspace {
     /// One that has only the provider `name` of `group`, with this provider block.
     pub async fn new(group: Group, name: &str, block: &Value) -> Result<Self> {
-        let binary = plugin(group, name).await?;
+        Self::with_plugin(&plugin(group, name).await?, name, block).await
+    }
+
+    /// The same for the provider `name` whose plugin is `binary`.
+    pub async fn with_plugin(binary: &Path, name: &str, block: &Value) -> Result<Self> {
+        let folder = binary.with_file_name("");
         // An override needs no checksum of a large binary. Without `direct`, no registry is asked.
         let installation = format!(
-            "provider_installation {{\n dev_overrides {{ \"hashicorp/{name}\" = {:?} }}\n filesystem_mirror {{ path = {:?} }}\n}}\n",
-            binary.with_file_name(""),
-            plugin_dir(group).await?,
+            "provider_installation {{\n dev_overrides {{ \"hashicorp/{name}\" = {folder:?} }}\n filesystem_mirror {{ path = {:?} }}\n}}\n",
+            // A mirror is laid out as host/namespace/type/version/platform/binary.
+            binary.ancestors().nth(6).unwrap_or(&folder),
         );
         let dir = tempfile::tempdir()?;
         fs::write(dir.path().join("tofurc"), installation)?;
@@ -46,8 +51,8 @@ impl Workspace {
         self.dir.path()
     }
 
-    /// The output of a command, which must succeed.
-    pub async fn run(&self, verb: &str, arguments: &[&str]) -> Result<String> {
+    /// A command that sees nothing of this process's environment.
+    pub fn command(&self, verb: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.tofu);
         command
             .args([verb, "-no-color"])
@@ -62,7 +67,12 @@ impl Workspace {
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("TF_INPUT", "0"),
         ]);
-        let process = Process::spawn(command)?;
+        command
+    }
+
+    /// The output of a command, which must succeed.
+    pub async fn run(&self, verb: &str, arguments: &[&str]) -> Result<String> {
+        let process = Process::spawn(self.command(verb, arguments))?;
         let (status, output) = (process.wait(RUN_LIMIT).await?, process.output());
         let errors = output
             .find("Error: ")

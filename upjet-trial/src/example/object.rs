@@ -145,13 +145,22 @@ impl<'a> Kinds<'a> {
         Id::new(&api_version, kind, namespace, name)
     }
 
-    /// `None` for a Namespace, which is made when an object needs it.
+    /// `None` for a Namespace, which is made when an object needs it, and for Crossplane's Usages,
+    /// because the test orders deletions itself.
     pub(super) fn object(
         &self,
         mut manifest: Json,
         file: &Path,
     ) -> Result<Option<Object>, Failure> {
-        if manifest["apiVersion"] == "v1" && manifest["kind"] == "Namespace" {
+        let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
+        let is_left_out = match manifest["kind"].as_str() {
+            Some("Namespace") => api_version == "v1",
+            Some("Usage" | "ClusterUsage") => ["protection", "apiextensions"]
+                .iter()
+                .any(|group| api_version.starts_with(&format!("{group}.crossplane.io/"))),
+            _ => false,
+        };
+        if is_left_out {
             return Ok(None);
         }
         let (id, managed) = self.identify(&manifest)?;

@@ -41,7 +41,8 @@ impl<'a> Bench<'a> {
     pub(super) async fn new(run: &'a Run, example: &'a Example) -> Result<Self, Failure> {
         let subjects: Vec<_> = example.members.iter().cloned().map(Subject::new).collect();
         let stopwatch = Arc::<Stopwatch>::default();
-        let sessions = Arc::new(Sessions::new(run.accepted.clone()));
+        let idle = run.idle_sessions.lock().pop();
+        let sessions = idle.unwrap_or_else(|| Arc::new(Sessions::new(run.accepted.clone())));
         let served = guarded(
             &run.context.served,
             &subjects,
@@ -115,6 +116,15 @@ impl<'a> Bench<'a> {
         self.controller.stop().await;
         self.controller = start_controller(self.run, self.example, &self.served).await?;
         self.refresh().await
+    }
+
+    /// Leaves the plugin processes to a later example, unless an operation still runs in them.
+    pub(super) fn pass_on_sessions(&self) {
+        if self.subjects.iter().all(|it| it.turn.try_lock().is_ok()) {
+            self.run.idle_sessions.lock().push(self.sessions.clone());
+        } else {
+            self.end_sessions();
+        }
     }
 
     /// Lets the example's plugin processes end.

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use upjet_core::{Purpose, managed::Action};
 
 use super::{Halt, bench::Bench, diagnosis, guard::Permit, subject::Subject};
-use crate::{Failure, example::directions::Hook};
+use crate::{Failure, Step, example::directions::Hook};
 
 /// What a fresh read says about a deleted resource.
 enum Proof {
@@ -16,7 +16,7 @@ enum Proof {
     Unreadable(String),
 }
 
-/// Deletes the objects, the last to become ready first, and then all that the controller made for
+/// Deletes the objects, the last to be made first, and then all that the controller made for
 /// them. Returns what is left over.
 pub(super) async fn run(bench: &mut Bench<'_>) -> Vec<String> {
     let mut waves = BTreeMap::<_, Vec<_>>::new();
@@ -66,7 +66,7 @@ async fn delete(bench: &mut Bench<'_>, wave: &[usize]) -> Result<(), Halt> {
     let ready = wave
         .iter()
         .copied()
-        .filter(|it| bench.subjects[*it].round.is_some());
+        .filter(|it| bench.subjects[*it].passed.contains(&Step::Create));
     let ready: Vec<_> = ready.collect();
     bench.run_hooks(Hook::PreDelete, &ready).await?;
     let mut deleting = Vec::new();

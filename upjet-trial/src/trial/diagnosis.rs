@@ -196,7 +196,9 @@ pub(super) fn outlived(kind: &Kind, read: Option<String>) -> Failure {
         None => Failure::new(
             "the provider has deleted the resource, and a read still finds it",
             format!(
-                "if deleting it only resets it, annotate the example with {OUTLIVES_DELETION}: \"true\""
+                "if only its state holds it, set `logical: true` for {}; if deleting it only resets \
+                 it, annotate the example with {OUTLIVES_DELETION}: \"true\"",
+                kind.type_name()
             ),
         ),
         Some(error) => Failure::new(

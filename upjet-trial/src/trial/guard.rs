@@ -77,7 +77,8 @@ pub(super) struct Guard {
 }
 
 struct GuardedClient {
-    inner: Box<dyn ExternalClient>,
+    /// `None` only while it is dropped.
+    inner: Option<Box<dyn ExternalClient>>,
     notes: Arc<Mutex<Notes>>,
     sessions: Arc<Sessions>,
     stopwatch: Arc<Stopwatch>,
@@ -157,7 +158,7 @@ impl Connecter for Guard {
         Ok(Box::new(GuardedClient {
             sessions: self.sessions.clone(),
             notes: notes.ok_or_else(|| Error::new("the test did not make this object"))?,
-            inner: self.stopwatch.time(self.inner.connect(&desired)).await?,
+            inner: Some(self.stopwatch.time(self.inner.connect(&desired)).await?),
             stopwatch: self.stopwatch.clone(),
         }))
     }
@@ -171,10 +172,23 @@ impl Connecter for Guard {
     }
 }
 
+impl Drop for GuardedClient {
+    fn drop(&mut self) {
+        self.sessions.hold(self.inner.take());
+    }
+}
+
+fn present(client: &mut Option<Box<dyn ExternalClient>>) -> &mut dyn ExternalClient {
+    client.as_deref_mut().expect("only a drop takes it")
+}
+
 #[async_trait]
 impl ExternalClient for GuardedClient {
     async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
-        let seen = self.stopwatch.time(self.inner.observe(desired)).await;
+        let seen = self
+            .stopwatch
+            .time(present(&mut self.inner).observe(desired))
+            .await;
         let mut notes = self.notes.lock();
         notes.desired = Some(desired.clone());
         notes.changes.clear();
@@ -200,14 +214,17 @@ impl ExternalClient for GuardedClient {
         self.notes.lock().check(Refusal::Create)?;
         self.notes.lock().desired = Some(desired.clone());
         self.stopwatch
-            .time(self.inner.prepare_create(desired))
+            .time(present(&mut self.inner).prepare_create(desired))
             .await
     }
 
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
         // From here on it may exist, even if the call never returns.
         let was_ours = std::mem::replace(&mut self.notes.lock().is_ours, true);
-        let outcome = self.stopwatch.time(self.inner.create(desired)).await;
+        let outcome = self
+            .stopwatch
+            .time(present(&mut self.inner).create(desired))
+            .await;
         if outcome.as_ref().is_err_and(Error::is_nothing_created) {
             self.notes.lock().is_ours = was_ours;
         }
@@ -221,19 +238,23 @@ impl ExternalClient for GuardedClient {
             let changed = notes.changes.iter().filter(|it| it.to != Value::Unknown);
             notes.updated.extend(changed.map(|it| it.path.field_name()));
         }
-        self.stopwatch.time(self.inner.update(desired)).await
+        self.stopwatch
+            .time(present(&mut self.inner).update(desired))
+            .await
     }
 
     async fn delete(&mut self, desired: &Desired) -> Result<()> {
         self.notes.lock().check(Refusal::Delete)?;
-        self.stopwatch.time(self.inner.delete(desired)).await
+        self.stopwatch
+            .time(present(&mut self.inner).delete(desired))
+            .await
     }
 
     fn renew(&mut self, failure: &Error) -> bool {
-        self.notes.lock().refusal.is_none() && self.inner.renew(failure)
+        self.notes.lock().refusal.is_none() && present(&mut self.inner).renew(failure)
     }
 
     fn take_warnings(&mut self) -> Vec<Warning> {
-        self.inner.take_warnings()
+        present(&mut self.inner).take_warnings()
     }
 }

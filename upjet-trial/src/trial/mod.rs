@@ -151,7 +151,7 @@ async fn live(bench: &mut Bench<'_>, report: &mut ExampleReport) {
 
     bench.begin(Step::Delete);
     report.leftovers = deletion::run(bench).await;
-    bench.end_sessions();
+    bench.pass_on_sessions();
     let has_failed = report.verdict == Verdict::Failed || !bench.report.failures.is_empty();
     if let Some(dir) = run.suite.terraform.as_ref().filter(|_| has_failed)
         && let Err(error) = terraform::write(dir, &report.name, &bench.subjects).await

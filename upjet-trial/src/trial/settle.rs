@@ -87,13 +87,16 @@ impl Settling<'_> {
                     Some(ended) = turns.next() => ended,
                 };
                 running.remove(&index);
-                match self.standing(index, turn).await? {
+                let standing = self.standing(index, turn).await?;
+                let subject = &mut self.subjects[index];
+                let exists = standing == Standing::Done || subject.notes.lock().is_ours;
+                if self.step == Step::Create && exists {
+                    subject.round.get_or_insert(round);
+                }
+                match standing {
                     Standing::Done => {
                         pending.remove(&index);
                         has_moved = true;
-                        if self.step == Step::Create {
-                            self.subjects[index].round = Some(round);
-                        }
                     }
                     Standing::Working(wait) => {
                         streaks.remove(&index);

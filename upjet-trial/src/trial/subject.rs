@@ -27,7 +27,7 @@ pub(super) struct Subject {
     pub belongings: Arc<Mutex<Vec<Id>>>,
     /// What the controller has written for it since this was last emptied.
     pub writes: Vec<String>,
-    /// The round of the create step in which it became ready. Later ones are deleted first.
+    /// The round of the create step in which its resource came to be. Later ones are deleted first.
     pub round: Option<usize>,
     pub passed: Vec<Step>,
     /// It has failed a step, or could not take one, and sits out the rest but for the deletion.

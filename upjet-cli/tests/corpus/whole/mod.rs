@@ -3,6 +3,7 @@
 mod generated;
 mod inference;
 mod live;
+mod proving;
 mod servers;
 mod suggestions;
 

@@ -1,7 +1,8 @@
-//! Keycloak, which is too heavy for the test kit.
+//! Servers that only these tests need, and that the test kit therefore lacks.
 
 use std::{process::Command, time::Duration};
 
+use serde_json::{Value as Json, json};
 use upjet_testkit::{Process, eventually_within, free_port, http_get};
 
 use super::folder_in;
@@ -37,5 +38,42 @@ impl Keycloak {
             port,
             _process: process,
         })
+    }
+}
+
+/// An empty Consul with access control, on loopback ports.
+pub(super) struct Consul {
+    port: u16,
+    _process: Process,
+}
+
+impl Consul {
+    const TOKEN: &str = "2b778dd9-f5f1-6f29-b4b4-9a5fa948757a";
+
+    pub(super) async fn start() -> Result<Self> {
+        let port = free_port()?;
+        let settings = format!(
+            "disable_update_check = true\n\
+             ports {{ http = {port}, server = {}, serf_lan = {}, serf_wan = {}, grpc = {}, grpc_tls = {}, dns = -1 }}\n\
+             acl {{ enabled = true, tokens {{ initial_management = {:?} }} }}",
+            free_port()?,
+            free_port()?,
+            free_port()?,
+            free_port()?,
+            free_port()?,
+            Self::TOKEN,
+        );
+        let mut command = Command::new("consul");
+        command.args(["agent", "-dev", "-bind=127.0.0.1", "-hcl", &settings]);
+        let process = Process::spawn(command)?;
+        process.wait_for_output("Synced node info").await?;
+        Ok(Self {
+            port,
+            _process: process,
+        })
+    }
+
+    pub(super) fn provider_config(&self) -> Json {
+        json!({"address": format!("127.0.0.1:{}", self.port), "token": Self::TOKEN})
     }
 }

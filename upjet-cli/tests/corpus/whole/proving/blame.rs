@@ -1,0 +1,206 @@
+//! Whose fault a failure is.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value as Json;
+use upjet::testing::{ExampleReport, Failure, Report, Step};
+
+use super::{
+    Ground, Site,
+    tofu::{self, Case, Stage, Trouble},
+};
+use crate::Result;
+
+const BATCHES_AT_ONCE: usize = 8;
+
+/// From the least grave for us to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Blame {
+    /// It is incomplete, or its CRD or the plugin's validation refuses it.
+    Example,
+    /// OpenTofu fails too, by an answer of the server or the emulator.
+    Backend,
+    /// OpenTofu fails too, because the plugin crashes, or cannot import or delete the type.
+    Plugin,
+    /// OpenTofu did not get as far as the resource.
+    Unknown,
+    Ours,
+}
+
+#[derive(Clone)]
+pub(super) struct Judged {
+    pub blame: Blame,
+    /// What we and OpenTofu said, on one line.
+    pub account: String,
+}
+
+/// An object's first failure. Later ones follow from it.
+struct Charge<'a> {
+    example: &'a ExampleReport,
+    step: Step,
+    failure: &'a Failure,
+}
+
+/// The failures of each example in `report`, whose configurations are below `dir`.
+pub(super) async fn judge(
+    ground: &Ground,
+    start: &impl AsyncFn() -> Result<Site>,
+    report: &Report,
+    dir: &Path,
+) -> Result<BTreeMap<String, Vec<Judged>>> {
+    let configurations = configurations(&dir.join("terraform"))?;
+    let charges: Vec<_> = report.examples.iter().flat_map(charges).collect();
+    // Many examples have one resource in common, so each fault is tried once, where it is smallest.
+    let mut cases = BTreeMap::<String, Case>::new();
+    for charge in charges.iter().filter(|it| !it.is_the_examples()) {
+        let object = charge.failure.object.as_deref().unwrap_or_default();
+        let configuration = configurations.get(&charge.example.name);
+        if let Some(case) = configuration.and_then(|it| Case::of(it, object, charge.step))
+            && cases
+                .get(&charge.fault())
+                .is_none_or(|other| case.size() < other.size())
+        {
+            cases.insert(charge.fault(), case);
+        }
+    }
+
+    let shared = if ground.is_slow_to_start && !cases.is_empty() {
+        Some(start().await?)
+    } else {
+        None
+    };
+    let try_batch = async |batch| match &shared {
+        Some(site) => tofu::try_out(ground, site, batch).await,
+        None => tofu::try_out(ground, &start().await?, batch).await,
+    };
+    let at_once = if shared.is_some() { 1 } else { BATCHES_AT_ONCE };
+    let tried = stream::iter(tofu::batches(cases))
+        .map(try_batch)
+        .buffer_unordered(at_once);
+    let troubles: Vec<BTreeMap<_, _>> = tried.try_collect().await?;
+    let troubles: BTreeMap<_, _> = troubles.into_iter().flatten().collect();
+
+    let mut judged = BTreeMap::from_iter(
+        report
+            .examples
+            .iter()
+            .map(|it| (it.name.clone(), Vec::new())),
+    );
+    for charge in &charges {
+        let verdict = charge.verdict(troubles.get(&charge.fault()).map(Vec::as_slice));
+        judged
+            .entry(charge.example.name.clone())
+            .or_default()
+            .push(verdict);
+    }
+    Ok(judged)
+}
+
+fn configurations(dir: &Path) -> Result<BTreeMap<String, Json>> {
+    let mut found = BTreeMap::new();
+    for folder in fs::read_dir(dir).into_iter().flatten() {
+        let file: Json = serde_json::from_slice(&fs::read(folder?.path().join("main.tf.json"))?)?;
+        found.insert(file["//"].as_str().unwrap_or_default().to_owned(), file);
+    }
+    Ok(found)
+}
+
+fn charges(example: &ExampleReport) -> Vec<Charge<'_>> {
+    let mut first = BTreeMap::new();
+    for (step, failure) in example.failures() {
+        first.entry(&failure.object).or_insert(Charge {
+            example,
+            step,
+            failure,
+        });
+    }
+    first.into_values().collect()
+}
+
+impl Charge<'_> {
+    /// Whether it never reached the provider, for a lack or a mistake of the example's own.
+    fn is_the_examples(&self) -> bool {
+        let message = &self.failure.message;
+        let signs = [
+            "cannot apply it: ",
+            "no resources matched selector",
+            "cannot get referenced ",
+            "has no counterpart in",
+            "connect failed: spec.",
+            " has no value",
+        ];
+        self.step == Step::Load || signs.iter().any(|sign| message.contains(sign))
+    }
+
+    /// The same for all objects of a kind that fail in one way.
+    fn fault(&self) -> String {
+        let object = self.failure.object.as_deref().unwrap_or_default();
+        let is_fixed = |word: &&str| word.chars().all(|c| c.is_alphabetic() || ".:,".contains(c));
+        let words = self.failure.message.split_whitespace().filter(is_fixed);
+        let kind = object.split(' ').next().unwrap_or_default();
+        format!(
+            "{kind} {} {}",
+            self.step,
+            Vec::from_iter(words.take(24)).join(" ")
+        )
+    }
+
+    /// The stages in which OpenTofu does what the failed step does.
+    fn counterparts(&self) -> &'static [Stage] {
+        use Stage::{Absence, Apply, Destroy, Drift, Import, Plan, Validate};
+        match self.step {
+            // We read before we create, and Terraform reads what is not there only after a destroy.
+            Step::Create if self.failure.message.starts_with("observe failed") => {
+                &[Validate, Apply, Plan, Absence]
+            }
+            Step::Create if self.failure.message.contains("exists already, and") => {
+                &[Validate, Apply, Absence]
+            }
+            Step::Create | Step::Edit => &[Validate, Apply, Plan],
+            Step::Import => &[Apply, Plan, Import],
+            Step::Delete => &[Apply, Destroy, Absence],
+            _ if self.failure.message.starts_with("with nothing to do") => &[Apply, Plan, Drift],
+            _ => &[Apply, Plan],
+        }
+    }
+
+    fn verdict(&self, troubles: Option<&[Trouble]>) -> Judged {
+        let troubles = troubles.unwrap_or(&[]).iter();
+        let shared = troubles
+            .clone()
+            .find(|it| self.counterparts().contains(&it.stage));
+        let was_tried = troubles.clone().any(|it| it.stage == Stage::Tried);
+        let blame = match shared {
+            _ if self.is_the_examples() => Blame::Example,
+            Some(trouble) if trouble.stage == Stage::Validate => Blame::Example,
+            Some(trouble) if trouble.stage == Stage::Import => Blame::Plugin,
+            Some(_)
+                if ["plugin panicked", "still finds it"]
+                    .iter()
+                    .any(|it| self.failure.message.contains(it)) =>
+            {
+                Blame::Plugin
+            }
+            Some(_) => Blame::Backend,
+            None if was_tried => Blame::Ours,
+            None => Blame::Unknown,
+        };
+        let theirs = shared
+            .into_iter()
+            .chain(troubles)
+            .find(|it| it.stage != Stage::Tried);
+        let theirs = theirs.map(|it| format!("{:?}: {}", it.stage, it.message));
+        let object = self.failure.object.as_deref().unwrap_or_default();
+        let account = format!(
+            "{} {object}: {}\tOpenTofu: {}",
+            self.step,
+            self.failure.message,
+            theirs.as_deref().unwrap_or("-")
+        );
+        Judged {
+            blame,
+            account: account.replace('\n', " "),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The proving ground: examples that we did not write go through `upjet test`, and OpenTofu says
+//! whose fault each failure is. `docs/testing.md` has the command and the results.
+//!
+//! `UPJET_EXAMPLES` limits a run to the examples whose paths hold one of its comma-separated parts.
+
+mod blame;
+mod grounds;
+mod tofu;
+
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    fs,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde_json::Value as Json;
+use upjet::{
+    CancellationToken, Definition, Options,
+    testing::{Report, Suite, Verdict},
+    yaml,
+};
+use upjet_testkit::Cluster;
+
+use self::blame::{Blame, Judged};
+use crate::Result;
+
+/// The limit of one step. A backend on loopback that takes longer will never be done.
+const TIMEOUT: Duration = Duration::from_secs(100);
+/// What one example could not delete can fail another, so a failure that OpenTofu does not share
+/// gets this many runs, each on a fresh backend.
+const MAX_RUNS: usize = 3;
+
+/// A provider and its examples.
+struct Ground {
+    /// The plugin's short name.
+    plugin: &'static str,
+    plugin_dir: PathBuf,
+    /// The text of `provider.yaml`.
+    definition: String,
+    examples: Vec<PathBuf>,
+    /// The values of `${data.KEY}`.
+    data: Json,
+    jobs: usize,
+    /// Whether the backend starts so slowly that OpenTofu must make do with one.
+    is_slow_to_start: bool,
+}
+
+/// An empty backend, which runs until this is dropped.
+struct Site {
+    /// The provider configs and Secrets that lead to it.
+    manifests: Vec<Json>,
+    /// The same for OpenTofu.
+    block: Json,
+    environment: Vec<(&'static str, String)>,
+    _server: Box<dyn Any>,
+}
+
+impl Ground {
+    /// Prints the provider's row of the table, and fails unless no failure is ours.
+    async fn prove(&self, start: impl AsyncFn() -> Result<Site>) -> Result {
+        let results = Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join("proving")
+            .join(self.plugin);
+        let cluster = Cluster::start().await?;
+        let filter = std::env::var("UPJET_EXAMPLES").unwrap_or_default();
+        let is_chosen = |it: &PathBuf| {
+            filter
+                .split(',')
+                .any(|part| it.to_string_lossy().contains(part))
+        };
+        let mut open: Vec<_> = self.examples.iter().cloned().filter(is_chosen).collect();
+        let mut examples = BTreeMap::new();
+        let mut judged = BTreeMap::<String, Vec<Judged>>::new();
+        for run in 1..=MAX_RUNS {
+            let dir = results.join(format!("run-{run}"));
+            let report = self.test(&cluster, &start().await?, &open, &dir).await?;
+            fs::write(dir.join("report.json"), serde_json::to_string(&report)?)?;
+            judged.extend(blame::judge(self, &start, &report, &dir).await?);
+            examples.extend(report.examples.into_iter().map(|it| (it.name.clone(), it)));
+            let is_open = |it: &Judged| matches!(it.blame, Blame::Ours | Blame::Unknown);
+            let still_open = judged.iter().filter(|(_, all)| all.iter().any(is_open));
+            let still_open: Vec<_> = still_open.map(|(name, _)| PathBuf::from(name)).collect();
+            if still_open.is_empty() || (run > 1 && still_open.len() == open.len()) {
+                break;
+            }
+            open = still_open;
+        }
+        let mut report = Report::default();
+        report.examples = examples.into_values().collect();
+        fs::write(results.join("report.json"), serde_json::to_string(&report)?)?;
+        fs::write(results.join("blame.txt"), listing(&judged, |_| true))?;
+        println!("{}", row(self.plugin, &report, &judged));
+        let ours = listing(&judged, |blame| {
+            matches!(blame, Blame::Ours | Blame::Unknown)
+        });
+        assert!(
+            !report.proven_types().is_empty() && ours.is_empty(),
+            "{ours}"
+        );
+        Ok(())
+    }
+
+    async fn test(
+        &self,
+        cluster: &Cluster,
+        site: &Site,
+        chosen: &[PathBuf],
+        dir: &Path,
+    ) -> Result<Report> {
+        if dir.exists() {
+            fs::remove_dir_all(dir)?;
+        }
+        fs::create_dir_all(dir)?;
+        let [config, data, definition] =
+            ["config.yaml", "data.json", "provider.yaml"].map(|it| dir.join(it));
+        fs::write(&config, yaml::to_string(&site.manifests)?)?;
+        fs::write(&data, self.data.to_string())?;
+        fs::write(&definition, &self.definition)?;
+
+        let mut suite = Suite::new(chosen);
+        suite.with = [config].into_iter().chain(self.examples.clone()).collect();
+        suite.data_source = Some(data);
+        suite.terraform = Some(dir.join("terraform"));
+        suite.jobs = NonZeroUsize::try_from(self.jobs)?;
+        suite.timeout = Some(TIMEOUT);
+        suite.patience = Duration::from_millis(500);
+        // Upstream's hooks delete all objects of a kind, those of other examples too.
+        suite.skip_hooks = true;
+        suite.include_manual = true;
+        suite.abandon = true;
+        let mut options = Options::default();
+        options.plugin_dir = Some(self.plugin_dir.clone());
+        options.plugin_env = vec!["GOGC".into()];
+        options.kubeconfig = Some(cluster.kubeconfig().into());
+        options.max_plugins = 2 * self.jobs;
+        options.trust_namespaced_configs = true;
+        let definition = match self.plugin {
+            "aws" => {
+                provider_aws::with_default_tags(provider_aws::from_file(&definition, &options)?)
+            }
+            _ => Definition::from_file(&definition)?,
+        };
+        Ok(definition
+            .test(&suite, &options, CancellationToken::new())
+            .await?)
+    }
+}
+
+/// An example that fails is counted under the gravest of its faults.
+fn row(plugin: &str, report: &Report, judged: &BTreeMap<String, Vec<Judged>>) -> String {
+    let gravest = judged
+        .values()
+        .filter_map(|all| all.iter().map(|it| it.blame).max());
+    let count = |blame| gravest.clone().filter(|it| *it == blame).count();
+    let ran = report.examples.iter().filter(|it| it.seconds > 0.0);
+    let mut overheads: Vec<_> = ran.map(|it| it.seconds - it.provider_seconds).collect();
+    overheads.sort_by(f64::total_cmp);
+    format!(
+        "{plugin}: {} examples, {} pass, {} kinds through every step; at fault: the example {}, the \
+         backend {}, the plugin {}, we {}, unknown {}; overhead: median {:.1} s, most {:.1} s",
+        report.examples.len(),
+        report.count(Verdict::Passed),
+        report.proven_types().len(),
+        count(Blame::Example),
+        count(Blame::Backend),
+        count(Blame::Plugin),
+        count(Blame::Ours),
+        count(Blame::Unknown),
+        overheads.get(overheads.len() / 2).unwrap_or(&0.0),
+        overheads.last().unwrap_or(&0.0),
+    )
+}
+
+fn listing(judged: &BTreeMap<String, Vec<Judged>>, is_shown: impl Fn(Blame) -> bool) -> String {
+    let all = judged
+        .iter()
+        .flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
+    let shown = all.filter(|(_, it)| is_shown(it.blame));
+    shown
+        .map(|(name, it)| format!("{:?}\t{name}\t{}\n", it.blame, it.account))
+        .collect()
+}
