@@ -16,6 +16,7 @@ use upjet::{
     async_trait, diff,
     error::{CrdError, DefinitionError, MigrateError, RunError, WebhookError},
     json, k8s_openapi, kube, model, serde, serde_json,
+    testing::{ExampleReport, Failure, ObjectReport, Report, Step, StepReport, Suite, Verdict},
 };
 
 mod of_model {

@@ -39,23 +39,6 @@ pub fn drop_consequences(block: &Block, changes: &mut Vec<Change>, config: &Valu
     }
 }
 
-/// Empties `changes` if all that they do is to make empty collections unknown which `config` leaves
-/// unset. SDKv2 plans that for a computed block that a Read never sets, and no update ends it.
-pub fn drop_unset_computed(changes: &mut Vec<Change>, config: &Value) {
-    let is_empty = |value: &Value| {
-        matches!(value, Value::List(_) | Value::Set(_)) && value.elements().is_empty()
-    };
-    let is_idle = |change: &Change| {
-        let wanted = config.at(&change.path);
-        change.to == Value::Unknown
-            && is_empty(&change.from)
-            && (wanted.is_null() || is_empty(wanted))
-    };
-    if changes.iter().all(is_idle) {
-        changes.clear();
-    }
-}
-
 /// Whether `change` is one that a plan makes only because something else changes.
 fn is_consequence(root: Cursor, change: &Change, config: &Value) -> bool {
     let Change { path, from, to, .. } = change;

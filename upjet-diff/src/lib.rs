@@ -31,7 +31,7 @@ mod restate;
 
 pub use changes::{changes, replacement_paths};
 pub use documents::keep_equal_json;
-pub use filter::{drop_consequences, drop_unset_computed, filter};
+pub use filter::{drop_consequences, filter};
 pub use hold::hold;
 pub use late_init::{arguments, late_init_candidates};
 pub use merge::{Merged, merge};

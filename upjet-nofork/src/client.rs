@@ -15,6 +15,7 @@ use upjet_state::{Cached, StateCache};
 
 use crate::{
     absence::{or_absent, with_advice},
+    blocks,
     config::Wanted,
     describe::describe,
     naming,
@@ -267,6 +268,7 @@ impl NoForkClient {
             }
         };
         fresh.state.forget_unknowns();
+        blocks::fill_absent(self.kind.schema.block(), &mut fresh.state);
         if fresh.state.get("id").as_str() == Some("")
             && self.resource.state().get("id").as_str() != Some("")
         {

@@ -8,6 +8,7 @@
 //! A provider's author uses this crate through `upjet`.
 
 mod absence;
+mod blocks;
 mod client;
 mod config;
 mod data_source;

@@ -98,7 +98,6 @@ impl Planner<'_> {
         if changes.len() < count {
             upjet_diff::drop_consequences(block, &mut changes, &config);
         }
-        upjet_diff::drop_unset_computed(&mut changes, &config);
         let planned = Planned {
             plan,
             config,

@@ -312,7 +312,7 @@ impl Process {
         }
     }
 
-    fn exited(&self, status: ExitStatus) -> Error {
+    pub(crate) fn exited(&self, status: ExitStatus) -> Error {
         Error::Exited {
             program: self.program.clone(),
             status,

@@ -11,5 +11,6 @@ mod provider_yaml;
 mod scaffold;
 mod state_files;
 mod support;
+mod testing;
 mod tutorial;
 mod web;

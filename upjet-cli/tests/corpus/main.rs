@@ -7,6 +7,7 @@ mod examples;
 mod life_cycle;
 mod own_crds;
 mod running;
+mod sample;
 mod shapes;
 mod upstream;
 mod whole;

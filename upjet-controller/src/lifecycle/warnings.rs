@@ -9,15 +9,26 @@ const MAX_WARNINGS: usize = 16;
 
 /// The provider's warnings that one object has had an event for.
 #[derive(Default)]
-pub(crate) struct Warned(Box<[Digest]>);
+pub(crate) struct Warned(Box<[Known]>);
+
+#[derive(Clone, Copy)]
+struct Known {
+    /// Most warnings come back word for word at each poll, and finding their cause is costly.
+    text: Digest,
+    cause: Digest,
+}
 
 impl Warned {
     /// Notes `message`, and returns whether it is due an event.
     pub(crate) fn is_first(&mut self, message: &str) -> bool {
-        let digest = cause::of(message, None);
-        let is_first = !self.0.contains(&digest) && self.0.len() < MAX_WARNINGS;
+        let text = Digest::of(message);
+        if self.0.len() >= MAX_WARNINGS || self.0.iter().any(|known| known.text == text) {
+            return false;
+        }
+        let cause = cause::of(message, None);
+        let is_first = self.0.iter().all(|known| known.cause != cause);
         if is_first {
-            self.0 = [&self.0[..], &[digest]].concat().into();
+            self.0 = [&self.0[..], &[Known { text, cause }]].concat().into();
         }
         is_first
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod examples;
 mod objects;
 mod rest;
 mod servers;

@@ -1,7 +1,8 @@
 //! The proving ground: examples that we did not write go through `upjet test`, and OpenTofu says
-//! whose fault each failure is. `docs/testing.md` has the command and the results.
+//! whose fault each failure is. `docs/testing-examples.md` has the command and the results.
 //!
 //! `UPJET_EXAMPLES` limits a run to the examples whose paths hold one of its comma-separated parts.
+//! With `UPJET_REJUDGE` set, it starts from the results of the last one.
 
 mod blame;
 mod grounds;
@@ -64,7 +65,6 @@ impl Ground {
         let results = Path::new(env!("CARGO_TARGET_TMPDIR"))
             .join("proving")
             .join(self.plugin);
-        let cluster = Cluster::start().await?;
         let filter = std::env::var("UPJET_EXAMPLES").unwrap_or_default();
         let is_chosen = |it: &PathBuf| {
             filter
@@ -76,9 +76,14 @@ impl Ground {
         let mut judged = BTreeMap::<String, Vec<Judged>>::new();
         for run in 1..=MAX_RUNS {
             let dir = results.join(format!("run-{run}"));
-            let report = self.test(&cluster, &start().await?, &open, &dir).await?;
-            fs::write(dir.join("report.json"), serde_json::to_string(&report)?)?;
+            let file = dir.join("report.json");
+            if run > 1 || std::env::var_os("UPJET_REJUDGE").is_none() {
+                let report = self.test(&start().await?, &open, &dir).await?;
+                fs::write(&file, serde_json::to_string(&report)?)?;
+            }
+            let report: Report = serde_json::from_slice(&fs::read(file)?)?;
             judged.extend(blame::judge(self, &start, &report, &dir).await?);
+            fs::write(results.join("blame.txt"), listing(&judged, |_| true))?;
             examples.extend(report.examples.into_iter().map(|it| (it.name.clone(), it)));
             let is_open = |it: &Judged| matches!(it.blame, Blame::Ours | Blame::Unknown);
             let still_open = judged.iter().filter(|(_, all)| all.iter().any(is_open));
@@ -91,7 +96,6 @@ impl Ground {
         let mut report = Report::default();
         report.examples = examples.into_values().collect();
         fs::write(results.join("report.json"), serde_json::to_string(&report)?)?;
-        fs::write(results.join("blame.txt"), listing(&judged, |_| true))?;
         println!("{}", row(self.plugin, &report, &judged));
         let ours = listing(&judged, |blame| {
             matches!(blame, Blame::Ours | Blame::Unknown)
@@ -103,13 +107,7 @@ impl Ground {
         Ok(())
     }
 
-    async fn test(
-        &self,
-        cluster: &Cluster,
-        site: &Site,
-        chosen: &[PathBuf],
-        dir: &Path,
-    ) -> Result<Report> {
+    async fn test(&self, site: &Site, chosen: &[PathBuf], dir: &Path) -> Result<Report> {
         if dir.exists() {
             fs::remove_dir_all(dir)?;
         }
@@ -120,6 +118,7 @@ impl Ground {
         fs::write(&data, self.data.to_string())?;
         fs::write(&definition, &self.definition)?;
 
+        let cluster = Cluster::start().await?;
         let mut suite = Suite::new(chosen);
         suite.with = [config].into_iter().chain(self.examples.clone()).collect();
         suite.data_source = Some(data);

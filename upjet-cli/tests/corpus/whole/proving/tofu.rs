@@ -387,9 +387,7 @@ impl Batch<'_> {
     async fn run(&self, verb: &str, flags: &[&str]) -> Result<Output> {
         let flags = [&["-json", "-parallelism=64"], flags].concat();
         let mut command = self.workspace.command(verb, &flags);
-        command
-            .envs(self.site.environment.clone())
-            .env("GOGC", "300");
+        command.envs(self.site.environment.clone());
         let process = Process::spawn(command)?;
         if process.wait(TIMEOUT + SLACK).await.is_err() {
             process.signal(Signal::Int)?;

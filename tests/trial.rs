@@ -1,0 +1,258 @@
+//! `Definition::test` finds each kind of fault in a provider, and says where it is.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    sync::{LazyLock, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use upjet::{
+    CancellationToken, Definition, Error, Json, Native, NoConfig, Options, Result, Terraformed,
+    json,
+    testing::{ExampleReport, Report, Step, Suite, Verdict},
+};
+use upjet_testkit::{Cluster, object};
+
+/// A resource whose name says which fault it has.
+#[derive(Clone, Default, Deserialize, Serialize, Terraformed)]
+#[upjet(group = "things", kind = "Thing")]
+struct Thing {
+    #[upjet(external_name)]
+    name: String,
+    size: Option<i64>,
+    #[upjet(computed)]
+    reads: Option<i64>,
+}
+
+/// The backend: each resource, and how often one of that name was created.
+#[derive(Default)]
+struct Backend {
+    things: BTreeMap<String, Thing>,
+    creates: BTreeMap<String, usize>,
+}
+
+fn backend() -> MutexGuard<'static, Backend> {
+    static BACKEND: LazyLock<Mutex<Backend>> = LazyLock::new(Mutex::default);
+    BACKEND.lock().unwrap()
+}
+
+impl Native for Thing {
+    type Config = NoConfig;
+
+    async fn create(&mut self, _: &NoConfig) -> Result<()> {
+        if self.name == "refused" {
+            return Err(Error::at(upjet::Path::attribute("size"), "too large").nothing_created());
+        }
+        self.reads = Some(0);
+        *backend().creates.entry(self.name.clone()).or_default() += 1;
+        backend().things.insert(self.name.clone(), self.clone());
+        Ok(())
+    }
+
+    async fn read(self, _: &NoConfig) -> Result<Option<Self>> {
+        let mut backend = backend();
+        let Some(thing) = backend.things.get_mut(&self.name) else {
+            return Ok(None);
+        };
+        match &*self.name {
+            "noisy" => thing.reads = thing.reads.map(|reads| reads + 1),
+            "rounding" => thing.size = Some(10),
+            // It is found only by what its create returned.
+            "unimportable" if self.reads.is_none() => return Ok(None),
+            _ => {}
+        }
+        Ok(Some(thing.clone()))
+    }
+
+    async fn update(&mut self, prior: &Self, _: &NoConfig) -> Result<()> {
+        self.reads = prior.reads;
+        if self.name != "deaf" {
+            backend().things.insert(self.name.clone(), self.clone());
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, _: &NoConfig) -> Result<()> {
+        match &*self.name {
+            "protected" => return Err(Error::new("it is protected")),
+            "undying" => {}
+            name => drop(backend().things.remove(name)),
+        }
+        Ok(())
+    }
+}
+
+fn manifest(root: &str, name: &str) -> Json {
+    let mut thing = object(&format!("things.{root}/v1alpha1"), "Thing", "", name);
+    thing["metadata"]["annotations"] =
+        json!({"uptest.upbound.io/update-parameter": r#"{"size": 2}"#});
+    thing["spec"] = json!({"forProvider": {"size": 1}});
+    thing
+}
+
+/// Tests each of `manifests` as an example.
+async fn test(root: &str, manifests: &[Json]) -> Result<Report> {
+    let dir = tempfile::tempdir()?;
+    let mut config = object(&format!("{root}/v1beta1"), "ProviderConfig", "", "default");
+    config["spec"] = json!({"credentials": {"source": "None"}});
+    for (number, manifest) in manifests.iter().chain([&config]).enumerate() {
+        fs::write(
+            dir.path().join(format!("{number:02}.json")),
+            manifest.to_string(),
+        )?;
+    }
+    let mut suite = Suite::new([dir.path()]);
+    suite.patience = Duration::from_secs(1);
+    let mut options = Options::default();
+    options.kubeconfig = Some(Cluster::shared().await?.kubeconfig().into());
+    let definition = Definition::new("provider-things", root).native::<Thing>();
+    definition
+        .test(&suite, &options, CancellationToken::new())
+        .await
+}
+
+fn only_failure(example: &ExampleReport) -> (Step, String) {
+    let failures: Vec<_> = example.failures().collect();
+    let [(step, failure)] = failures[..] else {
+        panic!("{example:#?}");
+    };
+    (step, failure.to_string())
+}
+
+#[tokio::test]
+async fn each_fault_is_found_in_its_step_with_its_field_and_its_remedy() -> Result<()> {
+    let root = "faults.example.org";
+    let faults = [
+        (
+            "refused",
+            Step::Create,
+            "field: spec.forProvider.size\n",
+            "correct the example",
+        ),
+        (
+            "rounding",
+            Step::Create,
+            "field: spec.forProvider.size\n",
+            "`ignoreChanges: [size]`",
+        ),
+        (
+            "noisy",
+            Step::Silence,
+            "field: status.atProvider.reads\n",
+            "`fields.reads.appears: spec`",
+        ),
+        (
+            "unimportable",
+            Step::Import,
+            "crossplane.io/external-name",
+            "`externalName.template`",
+        ),
+        (
+            "deaf",
+            Step::Edit,
+            "field: spec.forProvider.size\n",
+            "`ignoreChanges: [size]`",
+        ),
+        (
+            "undying",
+            Step::Delete,
+            "a read still finds it",
+            "upjet.rs/outlives-deletion",
+        ),
+    ];
+    let mut manifests = Vec::from(faults.map(|(name, ..)| manifest(root, name)));
+    manifests.push(manifest(root, "sound"));
+    let report = test(root, &manifests).await?;
+
+    for ((name, step, field, advice), example) in faults.into_iter().zip(&report.examples) {
+        let (failed, text) = only_failure(example);
+        assert_eq!(failed, step, "{text}");
+        assert!(text.contains(field) && text.contains(advice), "{text}");
+        let is_left = name == "undying";
+        assert_eq!(backend().things.contains_key(name), is_left, "{name}");
+        assert_eq!(example.leftovers.len(), usize::from(is_left), "{name}");
+        assert!(
+            backend().creates.get(name) <= Some(&1),
+            "{name} was created twice"
+        );
+        assert!(!example.objects[0].is_proven, "{name}");
+    }
+    let sound = &report.examples[faults.len()];
+    assert!(
+        sound.verdict == Verdict::Passed && sound.objects[0].is_proven,
+        "{report}"
+    );
+    assert!(!report.succeeded());
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_what_the_test_made_is_touched_and_what_stays_is_listed() -> Result<()> {
+    let (root, cluster) = ("strangers.example.org", Cluster::shared().await?);
+    for name in ["taken", "watched"] {
+        let thing = Thing {
+            name: name.into(),
+            size: Some(7),
+            reads: Some(0),
+        };
+        backend().things.insert(name.into(), thing);
+    }
+    let [taken, mut watched, mut orphan, protected] =
+        ["taken", "watched", "orphan", "protected"].map(|name| manifest(root, name));
+    watched["metadata"]["annotations"] = json!({});
+    watched["spec"]["managementPolicies"] = json!(["Observe", "Delete"]);
+    orphan["spec"]["deletionPolicy"] = "Orphan".into();
+    let report = test(root, &[taken, watched, orphan, protected.clone()]).await?;
+
+    assert!(
+        only_failure(&report.examples[0])
+            .1
+            .contains("its resource exists already")
+    );
+    let verdicts = Vec::from_iter(report.examples.iter().map(|it| it.verdict));
+    assert_eq!(verdicts[1..3], [Verdict::Passed; 2], "{report}");
+    let size = |name| backend().things.get(name).and_then(|it| it.size);
+    assert_eq!(
+        ["taken", "watched", "orphan"].map(size),
+        [Some(7), Some(7), None]
+    );
+
+    // The object keeps its binding and its provider config, so that its deletion can be finished.
+    let leftovers = report.examples[3].leftovers.join("\n");
+    assert!(
+        leftovers.contains("thing \"protected\"") && leftovers.contains("ProviderConfig"),
+        "{leftovers}"
+    );
+    let left = cluster.get(&protected).await?;
+    assert!(left["metadata"]["annotations"]["upjet.rs/state"].is_string());
+    cluster
+        .get(&object(
+            &format!("{root}/v1beta1"),
+            "ProviderConfig",
+            "",
+            "default",
+        ))
+        .await?;
+
+    let report = test(root, std::slice::from_ref(&protected)).await?;
+    assert_eq!(only_failure(&report.examples[0]).0, Step::Load);
+    assert_eq!(cluster.get(&protected).await?, left);
+    Ok(())
+}
+
+#[tokio::test]
+async fn examples_with_one_name_take_turns() -> Result<()> {
+    let root = "turns.example.org";
+    let mut renamed = manifest(root, "other");
+    renamed["metadata"]["annotations"]["crossplane.io/external-name"] = "shared".into();
+    let report = test(
+        root,
+        &[manifest(root, "shared"), manifest(root, "shared"), renamed],
+    )
+    .await?;
+    assert!(report.succeeded(), "{report}");
+    assert_eq!(backend().creates["shared"], 3);
+    Ok(())
+}
