@@ -59,6 +59,7 @@ impl Native for Thing {
         match &*self.name {
             "noisy" => thing.reads = thing.reads.map(|reads| reads + 1),
             "rounding" => thing.size = Some(10),
+            "invisible" => return Ok(None),
             // It is found only by what its create returned.
             "unimportable" if self.reads.is_none() => return Ok(None),
             _ => {}
@@ -107,7 +108,9 @@ async fn test(root: &str, manifests: &[Json]) -> Result<Report> {
     suite.patience = Duration::from_secs(1);
     let mut options = Options::default();
     options.kubeconfig = Some(Cluster::shared().await?.kubeconfig().into());
-    let definition = Definition::new("provider-things", root).native::<Thing>();
+    let definition = Definition::new("provider-things", root)
+        .native::<Thing>()
+        .each_resource(|_, it| it.creation_grace(Duration::from_secs(1)));
     definition
         .test(&suite, &options, CancellationToken::new())
         .await
@@ -239,6 +242,32 @@ async fn only_what_the_test_made_is_touched_and_what_stays_is_listed() -> Result
     let report = test(root, std::slice::from_ref(&protected)).await?;
     assert_eq!(only_failure(&report.examples[0]).0, Step::Load);
     assert_eq!(cluster.get(&protected).await?, left);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ignored_edit_fails_and_a_resource_that_no_read_finds_is_listed() -> Result<()> {
+    let root = "hidden.example.org";
+    let mut ignored = manifest(root, "ignored");
+    ignored["metadata"]["annotations"]["upjet.rs/ignore-changes"] = "size".into();
+    ignored["spec"]["forProvider"] = json!({});
+    let report = test(root, &[ignored, manifest(root, "invisible")]).await?;
+
+    let (step, text) = only_failure(&report.examples[0]);
+    assert!(
+        step == Step::Edit && text.contains("field: status.atProvider.size"),
+        "{text}"
+    );
+    let (step, text) = only_failure(&report.examples[1]);
+    assert!(
+        step == Step::Create && text.contains("`creationGrace`"),
+        "{text}"
+    );
+    assert!(
+        report.examples[1].leftovers[0].contains("thing \"invisible\""),
+        "{report}"
+    );
+    assert_eq!(backend().creates["invisible"], 1);
     Ok(())
 }
 

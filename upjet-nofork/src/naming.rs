@@ -56,16 +56,16 @@ pub(crate) fn id(
                 name,
                 values: config,
             };
-            let stand_in = |variable: &str| is_output(kind, variable).then(|| "unknown".to_owned());
             template
-                .render(&|variable| variables.get(variable).or_else(|| stand_in(variable)))
+                .render(&|variable| variables.get(variable))
                 .map(Some)
         }
         _ => Ok(name.map(str::to_owned)),
     }
 }
 
-/// Whether the ID holds a value that only the backend knows. Such a type is found by the rest.
+/// Whether the ID holds a value that only the backend knows. Only an importer can then find a
+/// resource by its name.
 pub(crate) fn id_has_outputs(kind: &Kind) -> bool {
     let template = kind.settings.external_name.template.iter();
     template

@@ -143,6 +143,14 @@ impl Recall<'_> {
             resource.name = self.lookup().await?.unwrap_or_default();
         }
         let name = Some(resource.name.as_str()).filter(|name| !name.is_empty());
+        if let (None, Some(name)) = (&resource.record, name)
+            && self.desired.origin != Origin::Created
+            && naming::id_has_outputs(self.kind)
+        {
+            let imported = self.imported(name).await?;
+            resource.is_imported = imported.is_some();
+            return Ok(imported.unwrap_or_default());
+        }
         let id = match &resource.record {
             Some(record) => Some(record.id().to_owned()),
             None => naming::id(self.kind, self.hooks, self.desired, name, self.config)?,
@@ -155,16 +163,14 @@ impl Recall<'_> {
         // spec, the configuration is the better source.
         let spec = spec_fingerprints(self.kind, self.desired);
         let spec_is_applied = !resource.incomplete && resource.applied() == Some(&spec);
-        let is_guess = resource.record.is_none() && naming::id_has_outputs(self.kind);
-        let import_id = name.filter(|_| is_guess).unwrap_or(&id);
-        if !spec_is_applied && let Some(imported) = self.imported(import_id).await? {
+        if !spec_is_applied && let Some(imported) = self.imported(&id).await? {
             resource.is_imported = true;
             return Ok(imported);
         }
         let mut state = self.state_from_config(id, name);
-        if resource.record.is_some()
-            || self.kind.settings.external_name.naming() == Naming::Assigned
-        {
+        let may_exist = resource.record.is_some()
+            || self.kind.settings.external_name.naming() == Naming::Assigned;
+        if may_exist && self.desired.purpose == Purpose::Manage {
             self.normalize(&mut state).await?;
         }
         Ok(match &resource.record {

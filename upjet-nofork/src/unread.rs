@@ -57,18 +57,16 @@ impl Corrector<'_> {
         Ok(())
     }
 
-    /// Takes the spec's word for the arguments that only a create can set and that no Read returns.
-    /// Nothing could confirm or change them, so the adopted resource would never be up to date.
+    /// Takes the spec's word for the required arguments that only a create can set and that no Read
+    /// returns. Nothing could confirm or change them, so the adopted resource would never be up to
+    /// date. An optional one, such as a key to encrypt with, may really be missing.
     async fn assume_unreadable(&mut self) -> Result<()> {
         let (config, state) = (&self.wanted.config, self.resource.state());
         let is_missing = |value: &Value| value.to_text().is_none() && is_blank(value);
-        let set = config
-            .entries()
-            .into_iter()
-            .flatten()
-            .filter(|(_, it)| !is_missing(it));
-        let set = set.map(|(name, _)| name.clone());
-        let mut names: Vec<_> = set.filter(|name| is_missing(state.get(name))).collect();
+        let fields = self.kind.schema.block().fields.iter();
+        let required = fields.filter(|(_, it)| it.required).map(|(name, _)| name);
+        let unread = required.filter(|it| !is_missing(config.get(it)) && is_missing(state.get(it)));
+        let mut names: Vec<_> = unread.cloned().collect();
         if names.is_empty() {
             return Ok(());
         }

@@ -3,10 +3,12 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
+    panic::AssertUnwindSafe,
     sync::Arc,
     time::Duration,
 };
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -15,9 +17,9 @@ use upjet_core::{Error, Result};
 use upjet_crd::Endpoint;
 
 use crate::{
-    ExampleReport, Report, Suite, Verdict,
+    ExampleReport, Failure, Report, Suite, Verdict,
     cluster::{Cluster, crds::Crds, fixtures::Fixtures},
-    example::{self, Example, Kinds, claims::Claims},
+    example::{self, Example, Kinds, Loaded, claims::Claims},
     report::one_line,
     trial::{
         self,
@@ -77,14 +79,19 @@ pub async fn run(suite: Suite, context: Context) -> Result<Report> {
     let (mut reports, mut queue) = (Vec::new(), Vec::new());
     for (name, loaded) in example::load(&suite, &kinds, &context.data)? {
         reports.push(match loaded {
-            Err(failure) => ExampleReport::unloadable(name, failure),
-            Ok(example) if example.manual_work().is_some() && !suite.include_manual => {
-                ExampleReport {
-                    skipped_because: example.manual_work().map(str::to_owned),
-                    ..ExampleReport::untried(name, Verdict::Skipped)
-                }
+            Loaded::Unusable(failure) => {
+                (context.progress)(&one_line(&format!(
+                    "{name} is not used: {}",
+                    failure.message
+                )));
+                continue;
             }
-            Ok(example) => {
+            Loaded::Refused(failure) => ExampleReport::unloadable(name, failure),
+            Loaded::Skipped(work) => ExampleReport {
+                skipped_because: Some(work),
+                ..ExampleReport::untried(name, Verdict::Skipped)
+            },
+            Loaded::Example(example) => {
                 queue.push(Queued {
                     position: reports.len(),
                     claims: Claims::of(&example),
@@ -166,7 +173,7 @@ async fn work_through(
             } = queue.remove(next);
             running.insert(position, claims);
             let (run, name) = (run.clone(), reports[position].name.clone());
-            tasks.spawn(async move { (position, trial::run(&run, name, example).await) });
+            tasks.spawn(async move { (position, run_contained(&run, name, example).await) });
         }
         let Some(ended) = tasks.join_next().await else {
             return Ok(());
@@ -180,4 +187,20 @@ async fn work_through(
         ));
         reports[position] = report;
     }
+}
+
+/// A panic, as in an author's hook, must not keep the other examples from removing what they made.
+async fn run_contained(run: &Run, name: String, example: Example) -> ExampleReport {
+    let leftovers = example
+        .objects()
+        .map(|it| format!("perhaps {}", it.id))
+        .collect();
+    let trial = AssertUnwindSafe(trial::run(run, name.clone(), example));
+    trial.catch_unwind().await.unwrap_or_else(|_| {
+        let failure = Failure::new("the test has panicked", "see stderr for where");
+        ExampleReport {
+            leftovers,
+            ..ExampleReport::unloadable(name, failure)
+        }
+    })
 }

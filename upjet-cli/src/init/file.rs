@@ -185,7 +185,11 @@ impl<'a> Namer<'a> {
         let kind = candidates(mode, &group, kind)
             .find(is_free)
             .unwrap_or_default();
-        let settings = Settings::new().group(&group).kind(&kind);
+        let mut settings = Settings::new().group(&group).kind(&kind);
+        // The API server takes `namespaces/NAME` in a URL for a namespace, and serves no such kind.
+        if names::plural(&kind) == "namespaces" {
+            settings = settings.plural(&format!("{}namespaces", self.naming.default_group));
+        }
         let checked = Kind::new(mode, schema.clone(), settings, Hooks::default())?;
         for scope in Scope::ALL {
             upjet_crd::managed_crd(&self.catalog, &checked, scope)?;
@@ -228,6 +232,24 @@ mod tests {
             )
         };
         names.iter().map(schema).collect()
+    }
+
+    #[test]
+    fn no_plural_is_namespaces() {
+        let mut provider = ProviderSchema::default();
+        provider.resources = schemas(&["consul_namespace"]);
+        let draft = Draft {
+            source: "hashicorp/consul",
+            version: "1.0.0",
+            root_group: None,
+            schemas: &provider,
+            chosen: ["consul_namespace"].into(),
+        };
+        let text = draft.render().unwrap();
+        assert!(
+            text.contains("kind: Namespace\n    plural: consulnamespaces"),
+            "{text}"
+        );
     }
 
     #[test]

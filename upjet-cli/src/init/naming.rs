@@ -12,7 +12,7 @@ const SMALLEST_FAMILY: usize = 6;
 /// Knows all of a plugin's types, so that a name does not depend on which are chosen.
 pub(super) struct Naming<'a> {
     /// The group of the types that have no other.
-    default_group: &'a str,
+    pub(super) default_group: &'a str,
     /// The words of all types, without the provider and a version, by their first word.
     families: BTreeMap<&'a str, BTreeSet<Vec<&'a str>>>,
     /// Of the types that differ only in a version, the one that goes without it.

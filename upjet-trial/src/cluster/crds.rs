@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::{sync::OnceCell, time::Instant};
-use upjet_core::Catalog;
+use upjet_core::{Catalog, Scope};
 use upjet_crd::Endpoint;
 
 use super::Cluster;
@@ -55,6 +55,11 @@ impl Crds {
     ) -> Result<(), Failure> {
         let ManagedKind { kind, scope, .. } = managed;
         let name = format!("{}.{}", kind.plural, catalog.group(kind, *scope));
+        if kind.plural == "namespaces" && *scope == Scope::Cluster {
+            let message = "Kubernetes serves no cluster-scoped kind whose plural is `namespaces`";
+            let advice = format!("set another `plural` for {}", kind.type_name());
+            return Err(Failure::new(message, advice).at(["kind"]));
+        }
         let build = || match upjet_crd::managed_crd(catalog, kind, *scope) {
             Ok(crd) => Ok(self.endpoint.connect(crd)),
             Err(error) => Err(Failure::new(
@@ -78,10 +83,7 @@ impl Crds {
                 .find(&id)
                 .await?
                 .map(|mut it| it["metadata"].take());
-            if former
-                .as_ref()
-                .is_none_or(|it| it["labels"][LABEL].is_string())
-            {
+            if former.as_ref().is_none_or(is_of_a_test) {
                 let mut crd = build()?;
                 crd["metadata"]["labels"][LABEL] = "true".into();
                 let applied = self.cluster.apply_as(MANAGER, &id, &crd).await?;
@@ -93,6 +95,13 @@ impl Crds {
         };
         installed.get_or_try_init(install).await.copied()
     }
+}
+
+/// Whether a test has installed the CRD with this `metadata`, and nobody has changed it since.
+fn is_of_a_test(metadata: &Json) -> bool {
+    let mut owners = metadata["managedFields"].as_array().into_iter().flatten();
+    metadata["labels"][LABEL].is_string()
+        && owners.all(|it| it["manager"] == MANAGER || it["subresource"] == "status")
 }
 
 async fn established(cluster: &Cluster, id: &Id) -> Result<(), Failure> {

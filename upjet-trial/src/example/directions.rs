@@ -89,7 +89,7 @@ impl Directions {
             skips_import: get(DISABLE_IMPORT) == Some("true"),
             edit: edit.transpose()?,
             outlives_deletion: get(OUTLIVES_DELETION) == Some("true"),
-            manual: get(MANUAL).map(str::to_owned),
+            manual: manual_work(manifest),
             hooks: Hook::ALL.into_iter().filter_map(script).collect(),
         })
     }
@@ -98,4 +98,11 @@ impl Directions {
         let found = self.hooks.iter().find(|(when, _)| *when == hook);
         found.map(|(_, script)| script.as_path())
     }
+}
+
+/// What a person would have to do before `manifest` can be applied.
+pub(super) fn manual_work(manifest: &Json) -> Option<String> {
+    manifest["metadata"]["annotations"][MANUAL]
+        .as_str()
+        .map(str::to_owned)
 }

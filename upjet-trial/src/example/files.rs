@@ -12,6 +12,7 @@ use upjet_core::{Error, Result};
 use upjet_yaml::LoadError;
 
 use super::{
+    directions,
     object::{Kinds, Object},
     placeholders::{Data, Prepared},
 };
@@ -25,6 +26,8 @@ pub(super) struct File {
     /// It was given as an example, and not only for what examples refer to.
     pub is_tested: bool,
     pub objects: Result<Vec<Arc<Object>>, Failure>,
+    /// What a person would have to do first. It is known even if the objects are refused.
+    pub manual_work: Option<String>,
 }
 
 /// Each file of `suite`, once. Only a path that does not lead to files is an error.
@@ -38,11 +41,13 @@ pub(super) fn read(suite: &Suite, kinds: &Kinds, data: &Data) -> Result<Vec<File
             })?;
             for path in found {
                 if seen.insert(fs::canonicalize(&path).unwrap_or_else(|_| path.clone())) {
-                    let objects = objects_in(&path, kinds, data);
+                    let mut manual_work = None;
+                    let objects = objects_in(&path, kinds, data, &mut manual_work);
                     files.push(File {
                         path,
                         is_tested,
                         objects,
+                        manual_work,
                     });
                 }
             }
@@ -51,7 +56,12 @@ pub(super) fn read(suite: &Suite, kinds: &Kinds, data: &Data) -> Result<Vec<File
     Ok(files)
 }
 
-fn objects_in(path: &Path, kinds: &Kinds, data: &Data) -> Result<Vec<Arc<Object>>, Failure> {
+fn objects_in(
+    path: &Path,
+    kinds: &Kinds,
+    data: &Data,
+    manual_work: &mut Option<String>,
+) -> Result<Vec<Arc<Object>>, Failure> {
     let refuse = |problem: String| Failure::new(problem, "correct the file");
     let text = fs::File::open(path)
         .map_err(LoadError::Io)
@@ -64,7 +74,11 @@ fn objects_in(path: &Path, kinds: &Kinds, data: &Data) -> Result<Vec<Arc<Object>
     let prepared = Prepared::new(&text, data);
     let manifests = manifest::parse(&path.display().to_string(), &prepared.text);
     let mut objects = Vec::new();
-    for manifest in manifests.map_err(|error| refuse(Error::from(error).to_string()))? {
+    let manifests = manifests.map_err(|error| refuse(Error::from(error).to_string()))?;
+    *manual_work = manifests
+        .iter()
+        .find_map(|it| directions::manual_work(it.object()));
+    for manifest in manifests {
         let mut manifest = manifest.object().clone();
         prepared.fill(&mut manifest)?;
         objects.extend(kinds.object(manifest, path)?.map(Arc::new));

@@ -97,8 +97,9 @@ impl<'a> Finder<'a, '_> {
                     id: self.kinds.id(&target, namespace, name),
                     kind: Some(target.clone()),
                     selector,
-                    parent_field: (member.identifier || member.required)
-                        .then(|| member.terraform_name.clone()),
+                    parent_field: ((member.identifier || member.required)
+                        && json[&member.name].is_null())
+                    .then(|| member.terraform_name.clone()),
                 };
                 let names = one_or_many(&json[&link.ref_field]).iter();
                 let names = names.filter_map(|reference| reference["name"].as_str());

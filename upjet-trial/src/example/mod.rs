@@ -38,23 +38,38 @@ pub(crate) struct Member {
     pub parent_fields: Vec<String>,
 }
 
-/// An example's name, and the example or why there is none.
-pub(crate) type Loaded = (String, Result<Example, Failure>);
+/// What became of one file.
+pub(crate) enum Loaded {
+    Example(Example),
+    /// It needs a person, for this.
+    Skipped(String),
+    Refused(Failure),
+    /// It was given only for what examples refer to, and is of no use.
+    Unusable(Failure),
+}
 
-/// The examples of `suite`, in order. Files with only fixtures are none.
-pub(crate) fn load(suite: &Suite, kinds: &Kinds, data: &Data) -> Result<Vec<Loaded>> {
+/// The files of `suite` by name, in order, but for those that only hold what examples refer to.
+pub(crate) fn load(suite: &Suite, kinds: &Kinds, data: &Data) -> Result<Vec<(String, Loaded)>> {
     let files = files::read(suite, kinds, data)?;
     let index = Index::new(&files);
+    let skip = |work: Option<&str>| {
+        let work = work.filter(|_| !suite.include_manual);
+        work.map(|work| Loaded::Skipped(work.to_owned()))
+    };
     let mut examples = Vec::new();
     for file in &files {
-        let example = match &file.objects {
-            Err(failure) => Err(failure.clone()),
+        let loaded = match &file.objects {
+            Err(failure) if !file.is_tested => Loaded::Unusable(failure.clone()),
+            Err(failure) => {
+                skip(file.manual_work.as_deref()).unwrap_or(Loaded::Refused(failure.clone()))
+            }
             Ok(objects) if file.is_tested && objects.iter().any(|it| it.managed.is_some()) => {
-                Ok(index.complete(&file.path, objects, kinds))
+                let example = index.complete(&file.path, objects, kinds);
+                skip(example.manual_work()).unwrap_or(Loaded::Example(example))
             }
             Ok(_) => continue,
         };
-        examples.push((file.path.display().to_string(), example));
+        examples.push((file.path.display().to_string(), loaded));
     }
     Ok(examples)
 }
@@ -66,7 +81,7 @@ impl Example {
     }
 
     /// What a person would have to do first.
-    pub(crate) fn manual_work(&self) -> Option<&str> {
+    fn manual_work(&self) -> Option<&str> {
         self.objects()
             .find_map(|it| it.directions.manual.as_deref())
     }

@@ -148,7 +148,11 @@ impl<'a> Bench<'a> {
             controller: &self.controller,
             step: self.report.step,
             limit: self.limit,
-            deadline: Instant::now() + self.limit,
+            // An object that will not go must not take the others' time to go.
+            deadline: match self.report.step {
+                Step::Delete => Instant::now() + self.limit,
+                _ => self.began + self.limit,
+            },
             cancel: self.cancel(),
             subjects: &mut self.subjects,
         };
@@ -210,6 +214,13 @@ impl<'a> Bench<'a> {
             Ok(Err(error)) => Err(error.to_string()),
             Err(_) => Err("it did not end in time".into()),
         }
+    }
+
+    /// Waits for a reconcile that an earlier wait gave up on. Returns whether it has ended.
+    pub(super) async fn await_idle(&self, index: usize) -> bool {
+        let idle = tokio::time::timeout(self.limit, self.subjects[index].turn.lock());
+        let give_up = &self.run.context.give_up;
+        matches!(give_up.run_until_cancelled(idle).await, Some(Ok(_)))
     }
 
     /// What ends the waits of the current step early.

@@ -34,6 +34,8 @@ pub(super) async fn run(bench: &mut Bench<'_>) -> Vec<String> {
         for index in wave {
             if bench.subjects[index].uid.is_some() {
                 leftovers.push(leave(bench, index).await);
+            } else if let Some(resource) = never_found(&bench.subjects[index]) {
+                leftovers.push(resource);
             } else if matches!(prove(bench, index).await, Proof::Gone) {
                 bench.pass(&[index]);
             } else {
@@ -68,18 +70,17 @@ async fn delete(bench: &mut Bench<'_>, wave: &[usize]) -> Result<(), Halt> {
         .copied()
         .filter(|it| bench.subjects[*it].passed.contains(&Step::Create));
     let ready: Vec<_> = ready.collect();
-    bench.run_hooks(Hook::PreDelete, &ready).await?;
+    if let Err(Halt::Failed(failure)) = bench.run_hooks(Hook::PreDelete, &ready).await {
+        bench.report.failures.push(failure);
+    }
     let mut deleting = Vec::new();
     for &index in wave {
-        // An operation that an earlier step gave up on may yet make a resource.
-        let turn = bench.subjects[index].turn.clone();
-        let idle = bench
-            .cancel()
-            .run_until_cancelled(timeout(bench.limit(), turn.lock()));
-        let is_idle = matches!(idle.await, Some(Ok(_)));
-        ask_for_deletion(bench, index).await?;
-        if is_idle && bench.subjects[index].uid.is_some() {
-            deleting.push(index);
+        // A create that is still running may yet make a resource.
+        let is_idle = bench.await_idle(index).await;
+        match ask_for_deletion(bench, index).await {
+            Ok(()) if is_idle && bench.subjects[index].uid.is_some() => deleting.push(index),
+            Ok(()) => {}
+            Err(failure) => bench.fail(index, failure),
         }
     }
     bench.settle(&deleting).await?;
@@ -118,15 +119,31 @@ async fn ask_for_deletion(bench: &mut Bench<'_>, index: usize) -> Result<(), Fai
 async fn leave(bench: &mut Bench<'_>, index: usize) -> String {
     let subject = &mut bench.subjects[index];
     subject.is_out = true;
-    let resource = resource_of(subject, subject.known(&bench.controller).as_deref());
+    let object = subject.known(&bench.controller);
+    let resource = resource_of(subject, object.as_deref());
     if bench.run.suite.abandon && bench.run.cluster.remove(subject.id()).await.is_ok() {
         let _forgetting_cannot_fail = subject.show(&bench.controller, None);
         return resource;
     }
-    format!(
-        "{}, with {resource} and its Secrets; a running provider can finish its deletion",
-        subject.id()
-    )
+    let id = subject.id();
+    match (
+        object.is_some_and(|it| it.is_deleting()),
+        subject.notes.lock().is_ours,
+    ) {
+        (true, true) => {
+            format!("{id}, with {resource}; a running provider can finish its deletion")
+        }
+        (false, true) => format!("{id}, with {resource}; delete it under a running provider"),
+        (_, false) => format!("{id}, which has made no resource; remove it before a provider runs"),
+    }
+}
+
+/// The resource of a create that no read has confirmed. Nothing shows that it is gone.
+fn never_found(subject: &Subject) -> Option<String> {
+    let notes = subject.notes.lock();
+    let last = notes.desired.as_ref().map(|desired| &*desired.object);
+    let is_lost = notes.is_ours && notes.found.is_none() && !subject.kind().logical;
+    is_lost.then(|| format!("{}, which no read has found", resource_of(subject, last)))
 }
 
 fn resource_of(subject: &Subject, object: Option<&upjet_core::Managed>) -> String {

@@ -30,12 +30,15 @@ pub(super) fn unsettled(step: Step, kind: &Kind, object: &Managed, notes: &Notes
         }
         message => message.to_owned(),
     };
-    match notes.refusal {
+    match &notes.refusal {
         Some(Refusal::Adoption) => Failure::new(
             "its resource exists already, and the test touches only what it makes",
             "delete that resource, or put ${Rand.RFC1123Subdomain} in the example's name for it",
         )
         .at([EXTERNAL_NAME_FIELD]),
+        Some(Refusal::Move(id)) => {
+            another_resource(step, kind, notes.id.as_deref().unwrap_or_default(), id)
+        }
         Some(Refusal::Create) => not_found(step, kind, object),
         Some(Refusal::Update) => {
             let message = format!("it would be updated: {}", message_of("UpToDate"));
@@ -179,7 +182,7 @@ pub(super) fn timed_out(kind: &Kind, limit: Duration) -> Failure {
     )
 }
 
-pub(super) fn another_resource(step: Step, kind: &Kind, before: &str, after: &str) -> Failure {
+fn another_resource(step: Step, kind: &Kind, before: &str, after: &str) -> Failure {
     let advice = match step {
         Step::Import => import_advice(kind),
         _ => format!("set `persistState: true` for {}", kind.type_name()),
@@ -211,16 +214,38 @@ pub(super) fn outlived(kind: &Kind, read: Option<String>) -> Failure {
     }
 }
 
-/// The fields of `edit` whose values `observed` does not show. What it cannot show is passed over.
-pub(super) fn not_shown(edit: &Json, observed: &Json, path: &str) -> Vec<String> {
-    match (edit, observed) {
-        (Json::Object(members), Json::Object(_)) => {
-            let inner = |(name, it)| not_shown(it, &observed[name], &format!("{path}.{name}"));
-            members.iter().flat_map(inner).collect()
+/// The fields of `edit` whose values `observed` does not show. After an update, one that is missing
+/// from the status altogether, as a secret is, gets the benefit of the doubt.
+pub(super) fn not_shown(edit: &Json, observed: &Json, was_updated: bool) -> Vec<String> {
+    let is_hidden = |name: &str| was_updated && observed[name].is_null();
+    let fields = edit.as_object().into_iter().flatten();
+    let missing = fields.filter(|(name, it)| !is_hidden(name) && !shows(&observed[name], it));
+    missing
+        .map(|(name, _)| format!("status.atProvider.{name}"))
+        .collect()
+}
+
+fn shows(observed: &Json, wanted: &Json) -> bool {
+    let is_indirect = |name: &str| {
+        ["Ref", "Refs", "Selector"]
+            .iter()
+            .any(|it| name.ends_with(it))
+    };
+    match (wanted, observed) {
+        (Json::Object(members), _) => {
+            let mut members = members.iter();
+            members.all(|(name, it)| is_indirect(name) || shows(&observed[name], it))
         }
-        (Json::Null | Json::Array(_), _) | (_, Json::Null) => Vec::new(),
-        (Json::Number(left), Json::Number(right)) if left.as_f64() == right.as_f64() => Vec::new(),
-        _ => Vec::from_iter((edit != observed).then(|| path.to_owned())),
+        // A set comes back in any order.
+        (Json::Array(wanted), Json::Array(observed)) => {
+            let is_there = |item| observed.iter().any(|it| shows(it, item));
+            wanted.len() == observed.len() && wanted.iter().all(is_there)
+        }
+        (Json::Array(wanted), Json::Null) => wanted.is_empty(),
+        (Json::Number(left), Json::Number(right)) => left.as_f64() == right.as_f64(),
+        // A field that is removed may take a default.
+        (Json::Null, _) => true,
+        _ => wanted == observed,
     }
 }
 

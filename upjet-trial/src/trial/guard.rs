@@ -27,9 +27,11 @@ pub(crate) enum Permit {
 }
 
 /// What the controller wanted, and was not allowed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Adoption,
+    /// To take the resource with this ID for the object's.
+    Move(String),
     Create,
     Update,
     Delete,
@@ -47,12 +49,16 @@ pub(crate) struct Notes {
     /// What the last observation was asked, and the last that found the resource.
     pub desired: Option<Desired>,
     pub found: Option<(Desired, Value)>,
+    /// The ID that the resource has had since it was last created or updated.
+    pub id: Option<String>,
     /// What the last observation would change.
     pub changes: Vec<Change>,
     /// The fields that would force a replacement.
     pub forcing: Vec<Path>,
     /// What the updates of this step have changed.
     pub updated: BTreeSet<String>,
+    /// This step has called a create or an update.
+    pub has_operated: bool,
 }
 
 /// Adds up the time in which at least one call is running.
@@ -90,24 +96,37 @@ impl Notes {
         self.permit = permit;
         self.refusal = None;
         self.updated.clear();
+        self.has_operated = false;
+    }
+
+    fn begin_operation(&mut self) {
+        self.has_operated = true;
+        self.id = None;
     }
 
     /// Whether the resource's ID is built on that of a parent, as with a bucket's policy. Such a part
     /// may read as present from the start, and no stranger can have it.
     fn is_part(&self, desired: &Desired, state: &Value) -> bool {
         let id = state.get("id").as_str().unwrap_or_default();
+        let arguments = desired.for_provider.entries().into_iter().flatten();
+        let others = arguments.filter(|(name, _)| !self.parent_fields.contains(name));
+        let others = others.filter_map(|(_, value)| value.as_str());
+        let others: Vec<_> = others.chain(desired.external_name.as_deref()).collect();
         let parents = self
             .parent_fields
             .iter()
             .map(|it| desired.for_provider.get(it));
-        parents
-            .filter_map(Value::as_str)
-            .any(|it| !it.is_empty() && id.contains(it))
+        // The resource may only be called what its parent is.
+        parents.filter_map(Value::as_str).any(|parent| {
+            let by_chance = others.iter().map(|it| mentions(it, parent)).sum();
+            mentions(id, parent) > by_chance
+        })
     }
 
     fn check(&mut self, wanted: Refusal) -> Result<()> {
         use Permit::{Create, Delete, Replace, Update};
-        let is_allowed = match (wanted, self.permit) {
+        let is_allowed = match (&wanted, self.permit) {
+            (Refusal::Move(id), _) => self.id.as_ref().is_none_or(|known| known == id),
             (Refusal::Adoption, permit) => permit != Create || self.is_ours,
             (Refusal::Create, Create) => self.found.is_none() && !self.is_ours,
             (Refusal::Update, Create | Update) | (Refusal::Delete, Delete) | (_, Replace) => true,
@@ -119,6 +138,17 @@ impl Notes {
         self.refusal = Some(wanted);
         Err(Error::new("the test does not allow this").nothing_created())
     }
+}
+
+/// How often `name` is a whole part of `text`, as `reader` is of `reader:inline`.
+fn mentions(text: &str, name: &str) -> usize {
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '-';
+    let is_whole = |&(start, _): &(usize, &str)| {
+        !text[..start].ends_with(is_in_word) && !text[start + name.len()..].starts_with(is_in_word)
+    };
+    text.match_indices(name)
+        .filter(|it| !name.is_empty() && is_whole(it))
+        .count()
 }
 
 impl Stopwatch {
@@ -200,6 +230,10 @@ impl ExternalClient for GuardedClient {
                 notes.is_ours |=
                     notes.permit == Permit::Create && notes.is_part(desired, &seen.state);
                 notes.check(Refusal::Adoption)?;
+                if let Some(id) = seen.state.get("id").as_str() {
+                    notes.check(Refusal::Move(id.to_owned()))?;
+                    notes.id = Some(id.to_owned());
+                }
             }
             notes.found = Some((desired.clone(), seen.state.clone()));
             notes.changes.clone_from(&seen.changes);
@@ -221,6 +255,7 @@ impl ExternalClient for GuardedClient {
     async fn create(&mut self, desired: &Desired) -> Result<Outcome> {
         // From here on it may exist, even if the call never returns.
         let was_ours = std::mem::replace(&mut self.notes.lock().is_ours, true);
+        self.notes.lock().begin_operation();
         let outcome = self
             .stopwatch
             .time(present(&mut self.inner).create(desired))
@@ -235,6 +270,7 @@ impl ExternalClient for GuardedClient {
         {
             let notes = &mut *self.notes.lock();
             notes.check(Refusal::Update)?;
+            notes.begin_operation();
             let changed = notes.changes.iter().filter(|it| it.to != Value::Unknown);
             notes.updated.extend(changed.map(|it| it.path.field_name()));
         }
@@ -256,5 +292,43 @@ impl ExternalClient for GuardedClient {
 
     fn take_warnings(&mut self) -> Vec<Warning> {
         present(&mut self.inner).take_warnings()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use upjet_core::Managed;
+
+    use super::*;
+
+    #[test]
+    fn only_a_resource_whose_id_is_built_on_its_parents_is_a_part() {
+        let notes = Notes {
+            parent_fields: vec!["role".into()],
+            ..Notes::default()
+        };
+        let object: Arc<Managed> = serde_json::from_str(r#"{"metadata": {}}"#).unwrap();
+        for (why, name, id, is_part) in [
+            ("it is in its parent", "inline", "app:inline", true),
+            (
+                "it is in its parent, and called the same",
+                "app",
+                "app:app",
+                true,
+            ),
+            ("it is only called the same", "app", "app", false),
+            (
+                "another word starts the same",
+                "inline",
+                "app-2:inline",
+                false,
+            ),
+        ] {
+            let mut desired = Desired::new(object.clone(), Credentials::new(().into()).into());
+            desired.for_provider =
+                Value::object([("role", Value::from("app")), ("name", name.into())]);
+            let state = Value::object([("id", Value::from(id))]);
+            assert_eq!(notes.is_part(&desired, &state), is_part, "{why}");
+        }
     }
 }

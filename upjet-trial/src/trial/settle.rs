@@ -87,7 +87,7 @@ impl Settling<'_> {
                     Some(ended) = turns.next() => ended,
                 };
                 running.remove(&index);
-                let standing = self.standing(index, turn).await?;
+                let standing = self.standing(index, turn).await;
                 let subject = &mut self.subjects[index];
                 let exists = standing == Standing::Done || subject.notes.lock().is_ours;
                 if self.step == Step::Create && exists {
@@ -187,19 +187,20 @@ impl Settling<'_> {
         async move { (index, task.await.ok()) }
     }
 
-    async fn standing(&mut self, index: usize, turn: Option<Turn>) -> Result<Standing, Failure> {
+    async fn standing(&mut self, index: usize, turn: Option<Turn>) -> Standing {
         let subject = &mut self.subjects[index];
         let Some(turn) = turn else {
-            return Ok(Standing::Failed);
+            return Standing::Failed;
         };
         let writes = turn.writes.iter();
         subject
             .writes
             .extend(writes.map(|it| format!("{} {}", it.resource.kind, it.name)));
         if self.step == Step::Delete {
-            subject.refresh(&self.run.cluster, self.controller).await?;
+            // If this fails, the object counts as still there, and is tried again.
+            let _tried_again = subject.refresh(&self.run.cluster, self.controller).await;
         }
-        Ok(match subject.known(self.controller) {
+        match subject.known(self.controller) {
             None if self.step == Step::Delete => Standing::Done,
             Some(object) if subject.notes.lock().refusal.is_none() => standing(
                 &object,
@@ -207,7 +208,7 @@ impl Settling<'_> {
                 &subject.member.object.directions.conditions,
             ),
             _ => Standing::Failed,
-        })
+        }
     }
 
     fn diagnose(&self, index: usize) -> Failure {

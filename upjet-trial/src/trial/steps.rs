@@ -188,7 +188,8 @@ async fn edit(bench: &mut Bench<'_>, wanted: Vec<usize>) -> Result<(), Halt> {
             .known(&bench.controller)
             .map(|it| it.status())
             .unwrap_or_default();
-        let fields = diagnosis::not_shown(edit, &status.at_provider, "status.atProvider");
+        let fields =
+            diagnosis::not_shown(edit, &status.at_provider, subject.notes.lock().has_operated);
         if !subject.is_out && !fields.is_empty() {
             let advice = format!(
                 "edit another field in {UPDATE_PARAMETER}, or take this one out of `ignoreChanges` of {}",
@@ -251,8 +252,7 @@ async fn swap_and_settle(
             .into_iter()
             .filter(|it| !settled.blocked.contains(it))
         {
-            let failure = failures.remove(&index);
-            if let Some(failure) = failure.or_else(|| has_moved(bench, index, &unproven[&index])) {
+            if let Some(failure) = failures.remove(&index) {
                 bench.fail(index, failure);
                 // Those that refer to it can go on once it is back.
                 put_back(bench, index, &unproven[&index]).await?;
@@ -264,21 +264,15 @@ async fn swap_and_settle(
     Ok(())
 }
 
-/// A failure if the object has another resource than it had in `backup`.
-fn has_moved(bench: &Bench, index: usize, backup: &Backup) -> Option<Failure> {
-    let subject = &bench.subjects[index];
-    let before = backup.object["status"]["atProvider"]["id"].as_str()?;
-    let observed = subject.known(&bench.controller)?.status().at_provider;
-    let after = observed["id"].as_str().unwrap_or_default();
-    let is_resource = subject.kind().mode == upjet_core::Mode::Resource;
-    (is_resource && before != after)
-        .then(|| diagnosis::another_resource(bench.report.step, subject.kind(), before, after))
-}
-
 async fn put_back(bench: &mut Bench<'_>, index: usize, backup: &Backup) -> Result<(), Failure> {
-    let subject = &mut bench.subjects[index];
-    subject.notes.lock().permit = Permit::Nothing;
-    let object = subject.put_back(&bench.run.cluster, backup).await?;
+    bench.subjects[index].notes.lock().permit = Permit::Nothing;
+    bench.await_idle(index).await;
+    let (cluster, subject) = (&bench.run.cluster, &mut bench.subjects[index]);
+    let object = subject.put_back(cluster, backup).await?;
+    subject.show(&bench.controller, Some(&object))?;
+    let object = cluster
+        .set_status(subject.id(), &backup.object["status"])
+        .await?;
     subject.show(&bench.controller, Some(&object))
 }
 

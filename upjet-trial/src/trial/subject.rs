@@ -134,7 +134,7 @@ impl Subject {
         Ok(backup)
     }
 
-    /// Puts the object back as it was, status and state included, so that it can be deleted.
+    /// Puts the object back with its state, so that it can be deleted.
     pub(super) async fn put_back(
         &self,
         cluster: &Cluster,
@@ -147,10 +147,7 @@ impl Subject {
             cluster.delete(id).await?;
             cluster.restore(id, secret).await?;
         }
-        cluster.restore(self.id(), &backup.object).await?;
-        cluster
-            .set_status(self.id(), &backup.object["status"])
-            .await
+        cluster.restore(self.id(), &backup.object).await
     }
 
     pub(super) fn report(&self) -> ObjectReport {

@@ -1,6 +1,6 @@
 //! Servers that only these tests need, and that the test kit therefore lacks.
 
-use std::{process::Command, time::Duration};
+use std::{net::TcpListener, process::Command, time::Duration};
 
 use serde_json::{Value as Json, json};
 use upjet_testkit::{Process, eventually_within, free_port, http_get};
@@ -52,13 +52,12 @@ impl Consul {
 
     pub(super) async fn start() -> Result<Self> {
         let port = free_port()?;
+        // The kit reserves its ports by UDP, which gossip needs too.
+        let gossip = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let settings = format!(
             "disable_update_check = true\n\
-             ports {{ http = {port}, server = {}, serf_lan = {}, serf_wan = {}, grpc = {}, grpc_tls = {}, dns = -1 }}\n\
-             acl {{ enabled = true, tokens {{ initial_management = {:?} }} }}",
-            free_port()?,
-            free_port()?,
-            free_port()?,
+             ports {{ http = {port}, server = {}, serf_lan = {gossip}, serf_wan = -1, grpc = {}, dns = -1 }}\n\
+             acl {{ enabled = true, tokens {{ master = {:?} }} }}",
             free_port()?,
             free_port()?,
             Self::TOKEN,

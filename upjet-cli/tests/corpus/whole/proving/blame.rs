@@ -56,7 +56,8 @@ pub(super) async fn judge(
     for charge in charges.iter().filter(|it| !it.is_the_examples()) {
         let object = charge.failure.object.as_deref().unwrap_or_default();
         let configuration = configurations.get(&charge.example.name);
-        if let Some(case) = configuration.and_then(|it| Case::of(it, object, charge.step))
+        if let Some(case) =
+            configuration.and_then(|it| Case::of(it, object, charge.step, charge.is_crash()))
             && cases
                 .get(&charge.fault())
                 .is_none_or(|other| case.size() < other.size())
@@ -130,7 +131,14 @@ impl Charge<'_> {
             "connect failed: spec.",
             " has no value",
         ];
-        self.step == Step::Load || signs.iter().any(|sign| message.contains(sign))
+        let is_of_cluster =
+            self.failure.advice.contains("check the cluster") || message.contains("404 page");
+        !is_of_cluster
+            && (self.step == Step::Load || signs.iter().any(|sign| message.contains(sign)))
+    }
+
+    fn is_crash(&self) -> bool {
+        self.failure.message.contains("plugin panicked")
     }
 
     /// The same for all objects of a kind that fail in one way.
@@ -173,15 +181,13 @@ impl Charge<'_> {
         let was_tried = troubles.clone().any(|it| it.stage == Stage::Tried);
         let blame = match shared {
             _ if self.is_the_examples() => Blame::Example,
-            Some(trouble) if trouble.stage == Stage::Validate => Blame::Example,
-            Some(trouble) if trouble.stage == Stage::Import => Blame::Plugin,
-            Some(_)
-                if ["plugin panicked", "still finds it"]
-                    .iter()
-                    .any(|it| self.failure.message.contains(it)) =>
-            {
+            // It may be another resource of the batch that has crashed the plugin.
+            Some(trouble) if trouble.is_crash() && !self.is_crash() => Blame::Unknown,
+            Some(_) if self.is_crash() || self.failure.message.contains("still finds it") => {
                 Blame::Plugin
             }
+            Some(trouble) if trouble.stage == Stage::Validate => Blame::Example,
+            Some(trouble) if trouble.stage == Stage::Import => Blame::Plugin,
             Some(_) => Blame::Backend,
             None if was_tried => Blame::Ours,
             None => Blame::Unknown,

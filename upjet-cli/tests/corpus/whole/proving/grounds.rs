@@ -92,12 +92,14 @@ async fn vault() -> Result {
         for config in &mut manifests[1..] {
             config["spec"]["address"] = vault.url().into();
         }
+        // Some examples store the login's own Secret, and some use a config of their namespace.
+        let mut secret = object("v1", "Secret", "vault", "vault-creds");
+        secret["stringData"] = json!({"credentials": block.to_string()});
         let mut local = manifests[2].clone();
         local["kind"] = "ProviderConfig".into();
         local["metadata"]["namespace"] = "vault".into();
-        local["spec"]["credentials"]["secretRef"]["namespace"] = "vault".into();
-        let mut secret = manifests[0].clone();
-        secret["metadata"]["namespace"] = "vault".into();
+        local["spec"]["credentials"]["secretRef"] =
+            json!({"namespace": "vault", "name": "vault-creds", "key": "credentials"});
         manifests.extend([local, secret]);
         Ok(Site::new(manifests, block, vault))
     };

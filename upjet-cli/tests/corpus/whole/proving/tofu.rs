@@ -25,6 +25,8 @@ pub(super) struct Case {
     resources: BTreeMap<String, Json>,
     suspect: String,
     step: Step,
+    /// It has crashed our plugin, and would take a whole batch with it.
+    crashes: bool,
 }
 
 /// What OpenTofu was doing.
@@ -51,12 +53,28 @@ pub(super) struct Trouble {
     pub message: String,
 }
 
+impl Trouble {
+    pub(super) fn is_crash(&self) -> bool {
+        let signs = [
+            "Plugin did not respond",
+            "Request cancelled",
+            "Plugin error",
+        ];
+        signs.iter().any(|sign| self.message.contains(sign))
+    }
+}
+
 /// Cases by their fault.
 type Cases = BTreeMap<String, Case>;
 
 impl Case {
     /// The case of `object` in a `configuration` that `upjet test --terraform` wrote.
-    pub(super) fn of(configuration: &Json, object: &str, step: Step) -> Option<Self> {
+    pub(super) fn of(
+        configuration: &Json,
+        object: &str,
+        step: Step,
+        crashes: bool,
+    ) -> Option<Self> {
         let mut resources = BTreeMap::new();
         for (type_name, named) in configuration["resource"].as_object()? {
             for (name, body) in named.as_object()? {
@@ -70,6 +88,7 @@ impl Case {
             resources,
             suspect,
             step,
+            crashes,
         })
     }
 
@@ -83,7 +102,7 @@ impl Case {
         Ok(Self {
             resources: serde_json::from_str(&rename(&json!(self.resources).to_string()))?,
             suspect: rename(&self.suspect),
-            step: self.step,
+            ..self
         })
     }
 
@@ -116,6 +135,7 @@ impl Case {
 /// Divides `cases` so that no two in a batch use one name.
 pub(super) fn batches(cases: Cases) -> Vec<Cases> {
     let mut batches: Vec<(BTreeSet<String>, Cases)> = Vec::new();
+    let (crashing, cases): (Cases, Cases) = cases.into_iter().partition(|(_, it)| it.crashes);
     for (fault, case) in cases {
         let names = case.names();
         let fits = |(taken, cases): &(BTreeSet<_>, Cases)| {
@@ -128,7 +148,12 @@ pub(super) fn batches(cases: Cases) -> Vec<Cases> {
         batches[position].0.extend(names);
         batches[position].1.insert(fault, case);
     }
-    batches.into_iter().map(|(_, cases)| cases).collect()
+    let alone = crashing.into_iter().map(|case| Cases::from([case]));
+    batches
+        .into_iter()
+        .map(|(_, cases)| cases)
+        .chain(alone)
+        .collect()
 }
 
 /// What OpenTofu runs into with each case.
