@@ -162,6 +162,19 @@ async fn good_examples_pass_beside_bad_ones_and_leave_nothing() -> Result {
         "unserved.yaml",
         &MOUNT.replace("kind: Mount", "kind: Mountain"),
     );
+    let fixed = MOUNT.replace("apps-${Rand.RFC1123Subdomain}", "apps-fixed");
+    let fixed = fixed
+        .replace("name: apps", "name: fixed")
+        .replace("use: apps", "use: none");
+    bench.write("fixed.yaml", &fixed);
+    let by_value = ENTRY.replace(
+        "mountSelector: {matchLabels: {use: apps}}",
+        "mount: apps-fixed",
+    );
+    bench.write(
+        "by-value.yaml",
+        &by_value.replace("post-assert-hook", "unused"),
+    );
     let other = MOUNT
         .replace("apps\n", "other\n")
         .replace("use: apps", "use: none");
@@ -179,7 +192,9 @@ async fn good_examples_pass_beside_bad_ones_and_leave_nothing() -> Result {
     let (status, output) = (test.wait(TIMEOUT).await?, test.output());
     let expected = json!({
         "broken <&>.yaml": "failed",
+        "by-value.yaml": "passed",
         "entry.yaml": "passed",
+        "fixed.yaml": "passed",
         "mount.yaml": "passed",
         "needs-a-person.yaml": "skipped",
         "typo.yaml": "failed",
@@ -207,7 +222,7 @@ async fn good_examples_pass_beside_bad_ones_and_leave_nothing() -> Result {
 
     let junit = bench.read("junit.xml")?;
     assert!(
-        junit.contains(r#"tests="6" failures="3" errors="0" skipped="1""#),
+        junit.contains(r#"tests="8" failures="3" errors="0" skipped="1""#),
         "{junit}"
     );
     assert!(junit.contains("broken &lt;&amp;&gt;.yaml"), "{junit}");

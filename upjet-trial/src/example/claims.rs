@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use upjet_core::{Digest, Naming, layout::Member, managed::annotation};
+use upjet_core::Digest;
 
-use super::{Example, ManagedKind, Object};
-
-/// Fields with these endings usually hold a name that only one resource can have.
-const NAME_ENDINGS: [&str; 6] = ["name", "path", "identifier", "_id", "realm", "alias"];
+use super::Example;
 
 /// The objects and the names of resources that an example uses. A fixture has the digest of its
 /// content, because examples that agree on that can share it.
@@ -27,7 +24,7 @@ impl Claims {
                 .into_iter()
                 .chain([object.id.clone()]);
             claims.extend(ids.map(|id| (Digest::of(id), None)));
-            let names = resource_names(object, &member.kind);
+            let names = object.resource_names().into_iter();
             claims.extend(names.map(|name| (Digest::of((member.kind.position, name)), None)));
         }
         Self(claims)
@@ -45,26 +42,4 @@ impl Claims {
         let claims = self.0.iter();
         claims.filter_map(|(key, content)| content.is_none().then_some(*key))
     }
-}
-
-/// The names that the resource of `object` may go by.
-fn resource_names<'a>(
-    object: &'a Object,
-    managed: &'a ManagedKind,
-) -> impl Iterator<Item = &'a str> {
-    let kind = &managed.kind;
-    let is_chosen = kind.settings.external_name.naming() == Naming::Chosen;
-    let external_name = object.manifest["metadata"]["annotations"][annotation::EXTERNAL_NAME]
-        .as_str()
-        .or(is_chosen.then_some(&object.id.name));
-    let is_name = |it: &&Member| {
-        NAME_ENDINGS
-            .iter()
-            .any(|end| it.terraform_name.ends_with(end))
-    };
-    let arguments = &object.manifest["spec"]["forProvider"];
-    let names = kind.layout.members.iter().filter(is_name);
-    names
-        .filter_map(|member| arguments[&member.name].as_str())
-        .chain(external_name)
 }

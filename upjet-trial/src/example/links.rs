@@ -7,9 +7,9 @@ use super::object::{Id, Kinds, ManagedKind, Object};
 
 /// One thing that an object needs.
 pub(super) struct Link<'a> {
-    /// Its name is empty for a selector.
+    /// Its name is empty for a selector. See also [`Id::of_resource`].
     pub id: Id,
-    /// Set if the target is a managed resource.
+    /// Set if the target is a managed resource that the spec names or selects.
     pub kind: Option<ManagedKind>,
     pub selector: Option<Selector<'a>>,
     /// The Terraform name of the field, if the resource cannot exist without its target.
@@ -22,7 +22,7 @@ pub(super) struct Selector<'a> {
 }
 
 impl Link<'_> {
-    fn to_fixture(id: Id) -> Self {
+    fn to(id: Id) -> Self {
         Self {
             id,
             kind: None,
@@ -58,7 +58,7 @@ pub(super) fn of<'a>(object: &'a Object, kinds: &Kinds) -> Vec<Link<'a>> {
             object.id.namespace.as_deref(),
             config["name"].as_str().unwrap_or("default"),
         );
-        finder.links.push(Link::to_fixture(id));
+        finder.links.push(Link::to(id));
     }
     finder.links
 }
@@ -77,7 +77,7 @@ impl<'a> Finder<'a, '_> {
                 if name == "secretRef" || name.ends_with("SecretRef") {
                     let named = one_or_many(value).iter();
                     let ids = named.filter_map(|it| self.object.secret_named(it));
-                    self.links.extend(ids.map(Link::to_fixture));
+                    self.links.extend(ids.map(Link::to));
                 } else {
                     self.secrets(value);
                 }
@@ -111,6 +111,14 @@ impl<'a> Finder<'a, '_> {
                         takes_all: link.many,
                     };
                     found.push(to("", Some(selector)));
+                }
+                if found.is_empty() {
+                    // An example may give the resource's name where it could refer to its object.
+                    let values = one_or_many(&json[&member.name])
+                        .iter()
+                        .filter_map(Json::as_str);
+                    let nameless = self.kinds.id(&target, namespace, "");
+                    found.extend(values.map(|it| Link::to(nameless.of_resource(it))));
                 }
                 self.links.extend(found);
             } else if let Some(inner) = member.form.layout().filter(|it| it.has_references) {

@@ -95,8 +95,8 @@ impl Example {
 /// An object, and the file that it is in.
 type Entry<'a> = (&'a Path, &'a Arc<Object>);
 
-/// The objects of all files, under their ID, under their ID with no name for selectors, and under
-/// the ID of their connection Secret.
+/// The objects of all files, under each key that a [`Link`] may have: their ID, that with no name,
+/// the names of their resource, and their connection Secret.
 struct Index<'a>(HashMap<Id, Vec<Entry<'a>>>);
 
 impl<'a> Index<'a> {
@@ -106,7 +106,9 @@ impl<'a> Index<'a> {
             for object in file.objects.iter().flatten() {
                 let mut nameless = object.id.clone();
                 nameless.name.clear();
-                let keys = [object.id.clone(), nameless].into_iter();
+                let names = object.resource_names().into_iter();
+                let keys = names.map(|name| object.id.of_resource(name));
+                let keys = keys.chain([object.id.clone(), nameless]);
                 for key in keys.chain(object.connection_secret()) {
                     entries.entry(key).or_default().push((&*file.path, object));
                 }

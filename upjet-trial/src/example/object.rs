@@ -5,12 +5,16 @@ use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::Value as Json;
 use upjet_core::{
-    Catalog, Kind, Scope,
+    Catalog, Kind, Naming, Scope,
+    layout::{Input, Member},
     managed::{Action, Policies, Spec, annotation},
 };
 
 use super::directions::Directions;
 use crate::Failure;
+
+/// Fields with these endings usually hold a name that only one resource can have.
+const NAME_ENDINGS: [&str; 6] = ["name", "path", "identifier", "_id", "realm", "alias"];
 
 /// Which object of the cluster something is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +64,15 @@ impl Id {
         Self::new("v1", "Secret", Some(namespace), name)
     }
 
+    /// A key for the objects of this kind and namespace whose resource goes by `name`. No object has
+    /// it as its ID.
+    pub(super) fn of_resource(&self, name: &str) -> Self {
+        Self {
+            name: format!("/{name}"),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn is_secret(&self) -> bool {
         self.resource.group.is_empty() && self.resource.kind == "Secret"
     }
@@ -84,6 +97,28 @@ impl Object {
         let spec = serde_json::from_value::<Spec>(self.manifest["spec"].clone());
         let policies = spec.ok().and_then(|spec| Policies::of(&spec).ok());
         policies.is_some_and(|it| it.allow(action))
+    }
+
+    /// The names that its resource may go by.
+    pub(super) fn resource_names(&self) -> Vec<&str> {
+        let Some(ManagedKind { kind, .. }) = &self.managed else {
+            return Vec::new();
+        };
+        let is_chosen = kind.settings.external_name.naming() == Naming::Chosen;
+        let external_name =
+            self.manifest["metadata"]["annotations"][annotation::EXTERNAL_NAME].as_str();
+        let external_name = external_name.or(is_chosen.then_some(&self.id.name));
+        let is_name = |it: &&Member| {
+            let is_anothers = matches!(it.input, Input::Reference(_));
+            !is_anothers
+                && NAME_ENDINGS
+                    .iter()
+                    .any(|end| it.terraform_name.ends_with(end))
+        };
+        let arguments = &self.manifest["spec"]["forProvider"];
+        let names = kind.layout.members.iter().filter(is_name);
+        let names = names.filter_map(|member| arguments[&member.name].as_str());
+        names.chain(external_name).collect()
     }
 
     /// The Secret that its connection details go to.

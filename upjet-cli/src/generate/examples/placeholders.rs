@@ -83,9 +83,22 @@ fn of_form(name: &str, form: &Form) -> Value {
         Form::List(item) => Value::List(vec![of_form(name, item)]),
         Form::Set(item) => Value::set([of_form(name, item)]),
         Form::Map(entry) => Value::map([("key", of_form(name, entry))]),
-        Form::Singleton { set: true, layout } => Value::set([required(layout)]),
-        Form::Singleton { layout, .. } => Value::List(vec![required(layout)]),
-        form => form.layout().map(required).unwrap_or_default(),
+        Form::Singleton { set: true, layout } => Value::set([of_block(layout)]),
+        Form::Singleton { layout, .. } => Value::List(vec![of_block(layout)]),
+        form => form.layout().map(of_block).unwrap_or_default(),
+    }
+}
+
+/// A block that must be there and requires nothing, as Kubernetes's `metadata`, needs its `name`.
+/// Only the backend would say so.
+fn of_block(layout: &Layout) -> Value {
+    let block = required(layout);
+    let is_empty = block.children().next().is_none();
+    match layout.get("name") {
+        Some(name) if is_empty && name.input == Input::Plain => {
+            Value::object([("name", of_member(name))])
+        }
+        _ => block,
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
-use upjet::testing::{ExampleReport, Failure, Report, Step};
+use upjet::testing::{ExampleReport, Failure, Report, Step, Verdict};
 
 use super::{
     Ground, Site,
@@ -56,8 +56,8 @@ pub(super) async fn judge(
     for charge in charges.iter().filter(|it| !it.is_the_examples()) {
         let object = charge.failure.object.as_deref().unwrap_or_default();
         let configuration = configurations.get(&charge.example.name);
-        if let Some(case) =
-            configuration.and_then(|it| Case::of(it, object, charge.step, charge.is_crash()))
+        if let Some(case) = configuration
+            .and_then(|it| Case::of(it, charge.example, object, charge.step, charge.is_crash()))
             && cases
                 .get(&charge.fault())
                 .is_none_or(|other| case.size() < other.size())
@@ -88,6 +88,17 @@ pub(super) async fn judge(
             .iter()
             .map(|it| (it.name.clone(), Vec::new())),
     );
+    for example in report
+        .examples
+        .iter()
+        .filter(|it| it.verdict == Verdict::Interrupted)
+    {
+        let verdict = Judged {
+            blame: Blame::Unknown,
+            account: "it did not run to its end".into(),
+        };
+        judged.insert(example.name.clone(), vec![verdict]);
+    }
     for charge in &charges {
         let verdict = charge.verdict(troubles.get(&charge.fault()).map(Vec::as_slice));
         judged

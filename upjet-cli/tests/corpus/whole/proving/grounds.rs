@@ -51,7 +51,7 @@ async fn aws() -> Result {
     }
     let ground = Ground {
         data: running::example_data(),
-        jobs: 16,
+        lanes: 4,
         ..Ground::of_checkout("aws", &checkout, examples)?
     };
     let start = async || {
@@ -132,8 +132,9 @@ async fn keycloak() -> Result {
         let url = format!("http://127.0.0.1:{}", keycloak.port);
         let block =
             json!({"url": url, "client_id": "admin-cli", "username": "admin", "password": "admin"});
-        let mut manifests = configs("keycloak.crossplane.io", "keycloak-provider-config", &block);
-        manifests.truncate(2);
+        let [mut manifests, mut default] = ["keycloak-provider-config", "default"]
+            .map(|name| configs("keycloak.crossplane.io", name, &block));
+        manifests[2] = default.remove(1);
         Ok(Site::new(manifests, block, keycloak))
     };
     ground.prove(start).await
@@ -205,7 +206,7 @@ impl Ground {
             definition: checkout.init("--from-source", "")?,
             examples,
             data: json!({}),
-            jobs: 8,
+            lanes: 1,
             is_slow_to_start: false,
         })
     }
@@ -247,7 +248,7 @@ impl Ground {
             definition,
             examples: upstream::files(&dir.join("examples"))?,
             data: json!({}),
-            jobs: 8,
+            lanes: 1,
             is_slow_to_start: false,
             plugin_dir,
         })

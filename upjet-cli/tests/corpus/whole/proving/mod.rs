@@ -17,6 +17,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::try_join_all;
 use serde_json::Value as Json;
 use upjet::{
     CancellationToken, Definition, Options,
@@ -29,10 +30,11 @@ use self::blame::{Blame, Judged};
 use crate::Result;
 
 /// The limit of one step. A backend on loopback that takes longer will never be done.
-const TIMEOUT: Duration = Duration::from_secs(100);
+const TIMEOUT: Duration = Duration::from_secs(180);
 /// What one example could not delete can fail another, so a failure that OpenTofu does not share
 /// gets this many runs, each on a fresh backend.
 const MAX_RUNS: usize = 3;
+const JOBS: usize = 6;
 
 /// A provider and its examples.
 struct Ground {
@@ -44,7 +46,9 @@ struct Ground {
     examples: Vec<PathBuf>,
     /// The values of `${data.KEY}`.
     data: Json,
-    jobs: usize,
+    /// How many backends, each with a cluster, share the examples. Those with one name take turns
+    /// on each, and some wait for minutes.
+    lanes: usize,
     /// Whether the backend starts so slowly that OpenTofu must make do with one.
     is_slow_to_start: bool,
 }
@@ -78,7 +82,7 @@ impl Ground {
             let dir = results.join(format!("run-{run}"));
             let file = dir.join("report.json");
             if run > 1 || std::env::var_os("UPJET_REJUDGE").is_none() {
-                let report = self.test(&start().await?, &open, &dir).await?;
+                let report = self.test_in_lanes(&start, &open, &dir).await?;
                 fs::write(&file, serde_json::to_string(&report)?)?;
             }
             let report: Report = serde_json::from_slice(&fs::read(file)?)?;
@@ -107,11 +111,34 @@ impl Ground {
         Ok(())
     }
 
-    async fn test(&self, site: &Site, chosen: &[PathBuf], dir: &Path) -> Result<Report> {
+    async fn test_in_lanes(
+        &self,
+        start: &impl AsyncFn() -> Result<Site>,
+        chosen: &[PathBuf],
+        dir: &Path,
+    ) -> Result<Report> {
         if dir.exists() {
             fs::remove_dir_all(dir)?;
         }
-        fs::create_dir_all(dir)?;
+        let lane = async |first| {
+            let share: Vec<_> = chosen
+                .iter()
+                .skip(first)
+                .step_by(self.lanes)
+                .cloned()
+                .collect();
+            self.test(&start().await?, &share, dir).await
+        };
+        let reports = try_join_all((0..self.lanes.min(chosen.len())).map(lane)).await?;
+        let mut report = Report::default();
+        report.examples = reports.into_iter().flat_map(|it| it.examples).collect();
+        Ok(report)
+    }
+
+    async fn test(&self, site: &Site, chosen: &[PathBuf], results: &Path) -> Result<Report> {
+        fs::create_dir_all(results)?;
+        let inputs = tempfile::tempdir()?;
+        let dir = inputs.path();
         let [config, data, definition] =
             ["config.yaml", "data.json", "provider.yaml"].map(|it| dir.join(it));
         fs::write(&config, yaml::to_string(&site.manifests)?)?;
@@ -122,8 +149,8 @@ impl Ground {
         let mut suite = Suite::new(chosen);
         suite.with = [config].into_iter().chain(self.examples.clone()).collect();
         suite.data_source = Some(data);
-        suite.terraform = Some(dir.join("terraform"));
-        suite.jobs = NonZeroUsize::try_from(self.jobs)?;
+        suite.terraform = Some(results.join("terraform"));
+        suite.jobs = NonZeroUsize::try_from(JOBS)?;
         suite.timeout = Some(TIMEOUT);
         suite.patience = Duration::from_millis(500);
         // Upstream's hooks delete all objects of a kind, those of other examples too.
@@ -134,7 +161,7 @@ impl Ground {
         options.plugin_dir = Some(self.plugin_dir.clone());
         options.plugin_env = vec!["GOGC".into()];
         options.kubeconfig = Some(cluster.kubeconfig().into());
-        options.max_plugins = 2 * self.jobs;
+        options.max_plugins = 2 * JOBS;
         options.trust_namespaced_configs = true;
         let definition = match self.plugin {
             "aws" => {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::{Value as Json, json};
-use upjet::testing::Step;
+use upjet::testing::{ExampleReport, Step};
 use upjet_e2e::tofu::Workspace;
 use upjet_testkit::{Process, Signal};
 
@@ -17,7 +17,7 @@ use crate::Result;
 
 const MAX_BATCH: usize = 40;
 /// Time to start, to make what a resource needs, and to stop.
-const SLACK: Duration = Duration::from_secs(60);
+const SLACK: Duration = Duration::from_secs(30);
 
 /// One resource that failed, with those that it needs.
 pub(super) struct Case {
@@ -71,6 +71,7 @@ impl Case {
     /// The case of `object` in a `configuration` that `upjet test --terraform` wrote.
     pub(super) fn of(
         configuration: &Json,
+        example: &ExampleReport,
         object: &str,
         step: Step,
         crashes: bool,
@@ -83,7 +84,21 @@ impl Case {
         }
         let (suspect, body) = resources.iter().find(|(_, body)| body["//"] == object)?;
         let (suspect, needs) = (suspect.clone(), body["depends_on"].as_array()?.clone());
-        resources.retain(|address, _| *address == suspect || needs.contains(&json!(address)));
+        // Once all is made, what came after it may be the cause.
+        let is_beside = |body: &Json| {
+            let mut objects = example.objects.iter().filter(|it| body["//"] == it.object);
+            step != Step::Create && objects.any(|it| it.passed.contains(&Step::Create))
+        };
+        resources.retain(|address, body| {
+            *address == suspect || needs.contains(&json!(address)) || is_beside(body)
+        });
+        let kept: Vec<Json> = resources.keys().map(|it| json!(it)).collect();
+        for needs in resources
+            .values_mut()
+            .filter_map(|it| it["depends_on"].as_array_mut())
+        {
+            needs.retain(|it| kept.contains(it));
+        }
         Some(Self {
             resources,
             suspect,
@@ -416,7 +431,7 @@ impl Batch<'_> {
         let process = Process::spawn(command)?;
         if process.wait(TIMEOUT + SLACK).await.is_err() {
             process.signal(Signal::Int)?;
-            let _killed_when_dropped = process.wait(SLACK / 3).await;
+            let _killed_when_dropped = process.wait(SLACK).await;
         }
         let output = process.output();
         let lines = output
