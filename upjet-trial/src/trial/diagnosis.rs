@@ -62,6 +62,11 @@ pub(super) fn unsettled(step: Step, kind: &Kind, object: &Managed, notes: &Notes
                 "add or correct the provider config or the Secret; --with names their files".into()
             } else if step == Step::Import {
                 import_advice(kind)
+            } else if step == Step::Delete && notes.found.is_some() {
+                format!(
+                    "correct the example or the backend; if the deletion needs a value that an import \
+                     loses, annotate the example with {DISABLE_IMPORT}: \"true\""
+                )
             } else if step == Step::Restore || step == Step::Restart {
                 format!("set `persistState: true` for {type_name}")
             } else if message.starts_with("observe failed")

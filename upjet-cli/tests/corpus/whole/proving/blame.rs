@@ -3,23 +3,25 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use upjet::testing::{ExampleReport, Failure, Report, Step, Verdict};
 
 use super::{
     Ground, Site,
-    tofu::{self, Case, Stage, Trouble},
+    tofu::{self, Case, Cases, Stage, Trouble},
 };
 use crate::Result;
 
 const BATCHES_AT_ONCE: usize = 8;
 
 /// From the least grave for us to the gravest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub(super) enum Blame {
     /// It is incomplete, or its CRD or the plugin's validation refuses it.
     Example,
-    /// OpenTofu fails too, by an answer of the server or the emulator.
+    /// OpenTofu fails too, by an answer of the server or the emulator, or the emulator says itself
+    /// that it cannot do the call.
     Backend,
     /// OpenTofu fails too, because the plugin crashes, or cannot import or delete the type.
     Plugin,
@@ -28,7 +30,7 @@ pub(super) enum Blame {
     Ours,
 }
 
-#[derive(Clone)]
+#[derive(Deserialize, Serialize)]
 pub(super) struct Judged {
     pub blame: Blame,
     /// What we and OpenTofu said, on one line.
@@ -53,7 +55,10 @@ pub(super) async fn judge(
     let charges: Vec<_> = report.examples.iter().flat_map(charges).collect();
     // Many examples have one resource in common, so each fault is tried once, where it is smallest.
     let mut cases = BTreeMap::<String, Case>::new();
-    for charge in charges.iter().filter(|it| !it.is_the_examples()) {
+    for charge in charges
+        .iter()
+        .filter(|it| !it.is_the_examples() && !it.is_admitted())
+    {
         let object = charge.failure.object.as_deref().unwrap_or_default();
         let configuration = configurations.get(&charge.example.name);
         if let Some(case) = configuration
@@ -71,16 +76,36 @@ pub(super) async fn judge(
     } else {
         None
     };
-    let try_batch = async |batch| match &shared {
-        Some(site) => tofu::try_out(ground, site, batch).await,
-        None => tofu::try_out(ground, &start().await?, batch).await,
+    let try_batch = async |batch: Cases| {
+        let troubles = match &shared {
+            Some(site) => tofu::try_out(ground, site, batch.clone()).await?,
+            None => tofu::try_out(ground, &start().await?, batch.clone()).await?,
+        };
+        Result::Ok((batch, troubles))
     };
     let at_once = if shared.is_some() { 1 } else { BATCHES_AT_ONCE };
-    let tried = stream::iter(tofu::batches(cases))
-        .map(try_batch)
-        .buffer_unordered(at_once);
-    let troubles: Vec<BTreeMap<_, _>> = tried.try_collect().await?;
-    let troubles: BTreeMap<_, _> = troubles.into_iter().flatten().collect();
+    let mut troubles = BTreeMap::new();
+    let mut batches = tofu::batches(cases);
+    while !batches.is_empty() {
+        let tried = stream::iter(std::mem::take(&mut batches)).map(&try_batch);
+        let tried: Vec<_> = tried.buffer_unordered(at_once).try_collect().await?;
+        for (batch, found) in tried {
+            // A crash fails all that run beside its cause, so those are tried again in halves.
+            let is_shared = batch.len() > 1;
+            let was_hit = |fault: &String| {
+                found
+                    .get(fault)
+                    .is_some_and(|all| all.iter().any(Trouble::is_crash))
+            };
+            let hit: Vec<_> = batch
+                .into_iter()
+                .filter(|(fault, _)| is_shared && was_hit(fault))
+                .collect();
+            let halves = hit.chunks(hit.len().div_ceil(2).max(1));
+            batches.extend(halves.map(|half| Cases::from_iter(half.iter().cloned())));
+            troubles.extend(found);
+        }
+    }
 
     let mut judged = BTreeMap::from_iter(
         report
@@ -148,6 +173,15 @@ impl Charge<'_> {
             && (self.step == Step::Load || signs.iter().any(|sign| message.contains(sign)))
     }
 
+    fn is_admitted(&self) -> bool {
+        // A path that it has no route for gets a page of HTML.
+        let signs = [
+            "EmulatorError: moto",
+            "StatusCode: 404, RequestID: , deserialization failed",
+        ];
+        signs.iter().any(|sign| self.failure.message.contains(sign))
+    }
+
     fn is_crash(&self) -> bool {
         self.failure.message.contains("plugin panicked")
     }
@@ -178,7 +212,8 @@ impl Charge<'_> {
             }
             Step::Create | Step::Edit => &[Validate, Apply, Plan],
             Step::Import => &[Apply, Plan, Import],
-            Step::Delete => &[Apply, Destroy, Absence],
+            // Ours comes after an import, which loses what the plugin cannot read.
+            Step::Delete => &[Apply, Import, Destroy, Absence],
             _ if self.failure.message.starts_with("with nothing to do") => &[Apply, Plan, Drift],
             _ => &[Apply, Plan],
         }
@@ -192,14 +227,16 @@ impl Charge<'_> {
         let was_tried = troubles.clone().any(|it| it.stage == Stage::Tried);
         let blame = match shared {
             _ if self.is_the_examples() => Blame::Example,
-            // It may be another resource of the batch that has crashed the plugin.
-            Some(trouble) if trouble.is_crash() && !self.is_crash() => Blame::Unknown,
+            _ if self.is_admitted() => Blame::Backend,
+            Some(trouble) if trouble.is_crash() => Blame::Plugin,
             Some(_) if self.is_crash() || self.failure.message.contains("still finds it") => {
                 Blame::Plugin
             }
             Some(trouble) if trouble.stage == Stage::Validate => Blame::Example,
             Some(trouble) if trouble.stage == Stage::Import => Blame::Plugin,
             Some(_) => Blame::Backend,
+            // It is given only the edited configuration.
+            None if self.step == Step::Edit => Blame::Unknown,
             None if was_tried => Blame::Ours,
             None => Blame::Unknown,
         };

@@ -2,7 +2,7 @@
 //! whose fault each failure is. `docs/testing-examples.md` has the command and the results.
 //!
 //! `UPJET_EXAMPLES` limits a run to the examples whose paths hold one of its comma-separated parts.
-//! With `UPJET_REJUDGE` set, it starts from the results of the last one.
+//! With `UPJET_RESUME` set, it goes on from the files that the last one left in `target/tmp`.
 
 mod blame;
 mod grounds;
@@ -18,6 +18,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 use upjet::{
     CancellationToken, Definition, Options,
@@ -80,13 +81,13 @@ impl Ground {
         let mut judged = BTreeMap::<String, Vec<Judged>>::new();
         for run in 1..=MAX_RUNS {
             let dir = results.join(format!("run-{run}"));
-            let file = dir.join("report.json");
-            if run > 1 || std::env::var_os("UPJET_REJUDGE").is_none() {
-                let report = self.test_in_lanes(&start, &open, &dir).await?;
-                fs::write(&file, serde_json::to_string(&report)?)?;
+            if dir.exists() && std::env::var_os("UPJET_RESUME").is_none() {
+                fs::remove_dir_all(&dir)?;
             }
-            let report: Report = serde_json::from_slice(&fs::read(file)?)?;
-            judged.extend(blame::judge(self, &start, &report, &dir).await?);
+            let testing = self.test_in_lanes(&start, &open, &dir);
+            let report: Report = kept(&dir.join("report.json"), testing).await?;
+            let judging = blame::judge(self, &start, &report, &dir);
+            judged.extend(kept(&dir.join("judged.json"), judging).await?);
             fs::write(results.join("blame.txt"), listing(&judged, |_| true))?;
             examples.extend(report.examples.into_iter().map(|it| (it.name.clone(), it)));
             let is_open = |it: &Judged| matches!(it.blame, Blame::Ours | Blame::Unknown);
@@ -117,9 +118,6 @@ impl Ground {
         chosen: &[PathBuf],
         dir: &Path,
     ) -> Result<Report> {
-        if dir.exists() {
-            fs::remove_dir_all(dir)?;
-        }
         let lane = async |first| {
             let share: Vec<_> = chosen
                 .iter()
@@ -173,6 +171,17 @@ impl Ground {
             .test(&suite, &options, CancellationToken::new())
             .await?)
     }
+}
+
+/// What `file` holds, after `work` has written it if it was missing.
+async fn kept<T: Serialize + DeserializeOwned>(
+    file: &Path,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    if !file.exists() {
+        fs::write(file, serde_json::to_string(&work.await?)?)?;
+    }
+    Ok(serde_json::from_slice(&fs::read(file)?)?)
 }
 
 /// An example that fails is counted under the gravest of its faults.

@@ -19,7 +19,8 @@ const MAX_BATCH: usize = 40;
 /// Time to start, to make what a resource needs, and to stop.
 const SLACK: Duration = Duration::from_secs(30);
 
-/// One resource that failed, with those that it needs.
+/// One resource that failed, with those beside it.
+#[derive(Clone)]
 pub(super) struct Case {
     /// Their bodies, by address.
     resources: BTreeMap<String, Json>,
@@ -65,7 +66,7 @@ impl Trouble {
 }
 
 /// Cases by their fault.
-type Cases = BTreeMap<String, Case>;
+pub(super) type Cases = BTreeMap<String, Case>;
 
 impl Case {
     /// The case of `object` in a `configuration` that `upjet test --terraform` wrote.
@@ -82,17 +83,25 @@ impl Case {
                 resources.insert(format!("{type_name}.{name}"), body.clone());
             }
         }
-        let (suspect, body) = resources.iter().find(|(_, body)| body["//"] == object)?;
-        let (suspect, needs) = (suspect.clone(), body["depends_on"].as_array()?.clone());
-        // Once all is made, what came after it may be the cause.
-        let is_beside = |body: &Json| {
+        let suspect = resources
+            .iter()
+            .find(|(_, body)| body["//"] == object)?
+            .0
+            .clone();
+        let is_ready = |body: &Json| {
             let mut objects = example.objects.iter().filter(|it| body["//"] == it.object);
-            step != Step::Create && objects.any(|it| it.passed.contains(&Step::Create))
+            objects.any(|it| it.passed.contains(&Step::Create))
         };
-        resources.retain(|address, body| {
-            *address == suspect || needs.contains(&json!(address)) || is_beside(body)
-        });
-        let kept: Vec<Json> = resources.keys().map(|it| json!(it)).collect();
+        // One that has failed too holds nothing up, but may be the cause if it was half made.
+        let is_refused = |body: &Json| {
+            let mut own = example
+                .failures()
+                .filter(|(_, it)| it.object.as_deref() == body["//"].as_str());
+            own.any(|(_, it)| it.message.starts_with("observe failed: spec."))
+        };
+        resources.retain(|address, body| *address == suspect || !is_refused(body));
+        let ready = resources.iter().filter(|(_, body)| is_ready(body));
+        let kept: Vec<Json> = ready.map(|(address, _)| json!(address)).collect();
         for needs in resources
             .values_mut()
             .filter_map(|it| it["depends_on"].as_array_mut())
@@ -260,7 +269,9 @@ impl Batch<'_> {
     /// Plans the suspects again, and a twin that imports each whose import has failed.
     async fn compare(&mut self, faults: Vec<String>) -> Result {
         let suspects = self.suspects(&faults);
-        let is_import = |(fault, _): &&(String, String)| self.cases[fault].step == Step::Import;
+        let is_import = |(fault, _): &&(String, String)| {
+            [Step::Import, Step::Delete].contains(&self.cases[fault].step)
+        };
         let twins: Vec<_> = suspects.iter().filter(is_import).cloned().collect();
         self.write(&twins)?;
         let twins = twins
