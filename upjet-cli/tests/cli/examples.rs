@@ -55,6 +55,20 @@ const GENERATED: &str = "# aws_security_group (Resource)
 ";
 
 #[tokio::test]
+async fn a_required_block_that_requires_nothing_gets_its_name() {
+    let definition = "name: kubernetes\nrootGroup: kubernetes.example.org\n\
+        terraform: {source: hashicorp/kubernetes}\nresources: {kubernetes_config_map_v1: {}}";
+    let plugins = upjet_testkit::plugin_dir(upjet_testkit::Group::V6)
+        .await
+        .unwrap();
+    let examples = Project::with_plugins(definition, plugins).output(&["generate", "examples"]);
+    assert!(
+        examples.contains("forProvider:\n    metadata:\n      name: example"),
+        "{examples}"
+    );
+}
+
+#[tokio::test]
 async fn the_examples_of_a_whole_plugin_are_accepted_in_both_scopes() -> Result {
     let kinds = "resources:
   tls_private_key:

@@ -409,7 +409,12 @@ impl Batch<'_> {
         let mut imports = Vec::new();
         for (fault, suspect) in twins {
             let body = &self.cases[fault].resources[suspect];
-            add(&format!("{suspect}_twin"), body);
+            let mut twin = body.clone();
+            twin["lifecycle"]["postcondition"] = json!({
+                "condition": format!("${{self.id == {suspect}.id}}"),
+                "error_message": "The import gives another ID.",
+            });
+            add(&format!("{suspect}_twin"), &twin);
             let region = body["region"]
                 .as_str()
                 .map(|it| format!("@{it}"))
