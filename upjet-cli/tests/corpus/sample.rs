@@ -9,16 +9,16 @@ use crate::{Result, running, upstream};
 
 /// Those that moto can emulate, and that the plugin does not wait long for.
 const EXAMPLES: [&str; 15] = [
-    "athena/cluster/v1beta2/workgroup",
     "cloudwatchlogs/cluster/v1beta1/group",
-    "ec2/cluster/v1beta1/keypair",
+    "ec2/cluster/v1beta2/launchtemplate",
     "ec2/cluster/v1beta1/networkinterface",
     "ec2/cluster/v1beta1/routetableassociation",
     "ec2/cluster/v1beta1/securitygrouprule",
     "ec2/namespaced/v1beta1/internetgateway",
     "ecr/cluster/v1beta1/repository",
+    "glue/cluster/v1beta1/workflow",
     "iam/cluster/v1beta1/role",
-    "iam/cluster/v1beta1/rolepolicy",
+    "kms/cluster/v1beta1/key",
     "iam/namespaced/v1beta1/accountalias",
     "s3/cluster/v1beta1/bucketpublicaccessblock",
     "secretsmanager/cluster/v1beta1/secretversion",
@@ -41,7 +41,7 @@ async fn twenty_kinds_go_through_every_step() -> Result {
 
     let mut suite =
         Suite::new(EXAMPLES.map(|it| upstream.path.join(format!("examples/{it}.yaml"))));
-    suite.with = vec![config];
+    suite.with = vec![config, upstream.path.join("examples")];
     suite.data_source = Some(data);
     suite.jobs = NonZeroUsize::try_from(4)?;
     suite.skip_hooks = true;

@@ -95,9 +95,12 @@ impl Replica {
         let due = loop {
             let controller = self.controller.clone();
             match controller.scheduler.try_next() {
-                Next::Run(uid) => self
-                    .reconciles
-                    .push(async move { controller.reconciler.reconcile(uid).await }.boxed_local()),
+                Next::Run(uid) => self.reconciles.push(
+                    async move {
+                        controller.reconciler.reconcile(uid).await;
+                    }
+                    .boxed_local(),
+                ),
                 Next::Sleep(until) => break until,
             }
         };
