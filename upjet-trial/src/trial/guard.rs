@@ -44,6 +44,8 @@ pub(crate) struct Notes {
     pub refusal: Option<Refusal>,
     /// See [`Member::parent_fields`](crate::example::Member::parent_fields).
     pub parent_fields: Vec<String>,
+    /// Its kind exists only in its state, so what a read finds is never a stranger's.
+    pub is_logical: bool,
     /// The test has made the resource, or may have, or has made what it is a part of.
     pub is_ours: bool,
     /// What the last observation was asked, and the last that found the resource.
@@ -227,8 +229,8 @@ impl ExternalClient for GuardedClient {
         if seen.exists() {
             self.sessions.accept(&desired.credentials);
             if desired.purpose == Purpose::Manage {
-                notes.is_ours |=
-                    notes.permit == Permit::Create && notes.is_part(desired, &seen.state);
+                let is_own = notes.is_logical || notes.is_part(desired, &seen.state);
+                notes.is_ours |= notes.permit == Permit::Create && is_own;
                 notes.check(Refusal::Adoption)?;
                 if let Some(id) = seen.state.get("id").as_str() {
                     notes.check(Refusal::Move(id.to_owned()))?;

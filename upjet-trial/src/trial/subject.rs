@@ -44,6 +44,7 @@ impl Subject {
     pub(super) fn new(member: Member) -> Self {
         let notes = Notes {
             parent_fields: member.parent_fields.clone(),
+            is_logical: member.kind.kind.logical,
             ..Notes::default()
         };
         Self {

@@ -71,12 +71,12 @@ impl Ground {
             .join("proving")
             .join(self.plugin);
         let filter = std::env::var("UPJET_EXAMPLES").unwrap_or_default();
-        let is_chosen = |it: &PathBuf| {
+        let is_chosen = |it: &&PathBuf| {
             filter
                 .split(',')
                 .any(|part| it.to_string_lossy().contains(part))
         };
-        let mut open: Vec<_> = self.examples.iter().cloned().filter(is_chosen).collect();
+        let mut open: Vec<_> = self.examples.iter().filter(is_chosen).cloned().collect();
         let mut examples = BTreeMap::new();
         let mut judged = BTreeMap::<String, Vec<Judged>>::new();
         for run in 1..=MAX_RUNS {

@@ -78,7 +78,9 @@ impl Case {
         crashes: bool,
     ) -> Option<Self> {
         let mut resources = BTreeMap::new();
-        for (type_name, named) in configuration["resource"].as_object()? {
+        // That one is the example provider's own, and would have the whole batch refused.
+        let types = configuration["resource"].as_object()?.iter();
+        for (type_name, named) in types.filter(|(name, _)| *name != "aws_eks_cluster_auth") {
             for (name, body) in named.as_object()? {
                 resources.insert(format!("{type_name}.{name}"), body.clone());
             }
