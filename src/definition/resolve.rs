@@ -137,8 +137,10 @@ impl Definition {
         let mut hooks = entry.hooks.clone().unwrap_or_default();
         if mode == Mode::Resource {
             hooks.append(self.hooks.get(schema.name()).cloned().unwrap_or_default());
+            // What the adjustments load of a copy goes with the copy.
+            let copy = Schema::clone(&schema);
             for adjust in &self.adjustments {
-                settings = adjust(&schema, settings);
+                settings = adjust(&copy, settings);
             }
         }
         match (mode, &entry.own) {

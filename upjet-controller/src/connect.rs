@@ -6,7 +6,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::time::timeout;
 use upjet_core::Error;
 
-use crate::{cluster::api::ApiError, error::RunError};
+use crate::{cluster::api::ApiError, error::RunError, transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -30,7 +30,7 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<kube::Client, RunError
     };
     let config = load(kubeconfig).await.map_err(unusable)?;
     let url = config.cluster_url.to_string();
-    let client = kube::Client::try_from(config).map_err(|error| unusable(error.into()))?;
+    let client = transport::client(config).map_err(unusable)?;
     let cause = match timeout(CONNECT_TIMEOUT, client.apiserver_version()).await {
         Ok(Ok(_)) => return Ok(client),
         Ok(Err(error)) => ApiError::from(error).to_string(),

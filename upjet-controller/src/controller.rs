@@ -97,12 +97,11 @@ impl Controller {
     /// Every metric, in Prometheus's text format.
     pub(crate) fn scrape(&self) -> String {
         let replica = self.scheduler.replica();
-        let objects = self.cluster.objects.all().into_iter();
-        let ours = objects.filter(|(_, object)| replica.owns(&object.metadata.uid));
+        let ours = self.cluster.objects.standings(|uid| replica.owns(uid));
         let providers = self.kinds.providers().iter();
         let snapshot = Snapshot {
-            objects: ours
-                .map(|(kind, object)| (&self.kinds.get(kind).labels, object))
+            objects: (ours.into_iter())
+                .map(|(kind, standing)| (&self.kinds.get(kind).labels, standing))
                 .collect(),
             queue_depth: self.scheduler.queue_depth(),
             running_reconciles: self.scheduler.running().len(),

@@ -113,7 +113,7 @@ impl Driven {
         // An object keeps its spec and status as text, so it can be read only from text.
         let object = serde_json::from_str(&object.to_string())?;
         let objects = &self.0.cluster.objects;
-        objects.put(KindId::new(position, scope), object, Source::List);
+        objects.put(KindId::new(position, scope), &object, Source::List);
         Ok(())
     }
 

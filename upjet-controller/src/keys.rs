@@ -1,11 +1,11 @@
 //! The small values by which the controller's parts name things to each other.
 
-use std::{hash::Hash, sync::Arc};
+use std::hash::Hash;
 
 use upjet_core::{Digest, Managed, Scope};
 
-/// An object's UID.
-pub(crate) type Uid = Arc<str>;
+/// An object's UID. Many indexes hold it, so it is shared and one word wide.
+pub(crate) type Uid = arcstr::ArcStr;
 
 /// One kind in one scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,10 +1,10 @@
 //! The served kinds in both scopes, each with all that a reconcile needs to know about it.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use kube::core::{ApiResource, GroupVersionKind};
-use upjet_core::{Catalog, Connecter, Credentials, Kind, Provider, Scope};
-use upjet_state::StateCache;
+use upjet_core::{Catalog, Connecter, Credentials, Deferred, Kind, Provider, Scope};
+use upjet_state::{Packer, StateCache};
 
 use crate::{
     admin::metrics::Labels,
@@ -32,16 +32,25 @@ pub(crate) struct ScopedKind {
     /// Its checkpoints are Terraform records, and not an author's own JSON.
     pub stores_records: bool,
     /// The arguments that say where one of its resources is.
-    pub locator_fields: Arc<[String]>,
+    pub locator_fields: Deferred<Arc<[String]>>,
     /// The required arguments that force replacement, if the schema says. A plugin's does not.
     pub declared_forcing_arguments: Option<Vec<String>>,
     /// Its name in a kubectl command.
     pub crd_name: String,
+    /// A reference of some kind can name its objects.
+    pub is_target: bool,
+    /// Packs its objects for the cache.
+    pub packer: Packer,
 }
 
 impl Kinds {
     pub(crate) fn new(served: Served) -> Self {
         let state_cache = Arc::new(StateCache::default());
+        let targets: HashSet<_> = (served.catalog.scoped_kinds())
+            .flat_map(|(kind, _)| kind.settings.references.values())
+            .filter_map(|reference| served.catalog.target(reference))
+            .collect();
+        let provider_arguments: Arc<[String]> = served.provider_arguments.as_slice().into();
         let scoped_kind = |position: usize, scope| {
             let kind = served.catalog.kinds[position].in_scope(scope);
             let group = served.catalog.group(kind, scope);
@@ -53,7 +62,12 @@ impl Kinds {
                 traits: KindTraits::of(kind),
                 labels: Labels::of(&resource),
                 crd_name: crd_name(&resource),
-                locator_fields: binding::locator_fields(kind, &served.provider_arguments).into(),
+                locator_fields: Deferred::new({
+                    let (kind, arguments) = (kind.clone(), provider_arguments.clone());
+                    move || binding::locator_fields(&kind, &arguments).into()
+                }),
+                is_target: targets.contains(&position),
+                packer: Packer::default(),
                 resource,
                 connecter: served.connecter(position, scope, &state_cache),
                 stores_records,

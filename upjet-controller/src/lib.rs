@@ -28,6 +28,7 @@ mod sharding;
 #[cfg(test)]
 mod simulation;
 mod supervisor;
+mod transport;
 
 pub use self::{
     connect::connect,

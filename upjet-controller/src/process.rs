@@ -15,7 +15,7 @@ pub fn prepare_process() {
     withhold_contained_panics();
 }
 
-/// Each kind has two watches, and each watch a socket.
+/// Each kind has two watches, and without HTTP/2 each watch has a socket.
 fn raise_open_files_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(

@@ -6,9 +6,11 @@ use std::{
     sync::LazyLock,
 };
 
+use serde::{Deserialize, Serialize};
+
 /// A keyed 64-bit fingerprint that tells whether something changed. It means nothing to another
 /// process.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(u64);
 
 impl Digest {
@@ -16,6 +18,11 @@ impl Digest {
     pub fn of(content: impl Hash) -> Self {
         static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Self(KEY.hash_one(content))
+    }
+
+    /// Its bits, which are evenly spread.
+    pub fn bits(self) -> u64 {
+        self.0
     }
 }
 

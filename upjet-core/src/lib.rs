@@ -13,6 +13,7 @@
 mod api;
 mod config;
 mod config_mapping;
+mod deferred;
 mod digest;
 mod error;
 mod external;
@@ -29,6 +30,7 @@ pub use self::{
         redactor::Redactor,
     },
     config::{ConfigRules, ConfigSpec, CustomConfig, TenantKeys},
+    deferred::Deferred,
     digest::Digest,
     error::{Diagnostic, Error, Result, Retry, Warning},
     external::{

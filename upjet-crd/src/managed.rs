@@ -54,11 +54,12 @@ pub fn managed_crd(catalog: &Catalog, kind: &Kind, scope: Scope) -> Result<Json,
     };
     // A data source has no `initProvider`.
     let sections = if kind.mode == Mode::Resource { 3 } else { 2 };
-    fits(min_size(&kind.layout, sections))?;
-    let hub = version(&kind.version, columns(), schema(kind, &kind.layout, scope));
+    let layout = kind.layout.glance();
+    fits(min_size(&layout, sections))?;
+    let hub = version(&kind.version, columns(), schema(kind, &layout, scope));
     let versions = [hub]
         .into_iter()
-        .chain(kind.spokes.iter().map(|it| spoke(kind, it, scope)))
+        .chain(kind.spokes.iter().map(|it| spoke(kind, &layout, it, scope)))
         .collect();
     let mut crd = names(catalog, kind, scope).crd(["managed", catalog.short_name()], versions);
     if !kind.spokes.is_empty() {
@@ -89,11 +90,11 @@ fn stored_size(crd: &Json) -> usize {
     text.len() + 5 * text.matches(['<', '>', '&']).count()
 }
 
-fn spoke(kind: &Kind, spoke: &Spoke, scope: Scope) -> Json {
+fn spoke(kind: &Kind, hub: &Layout, spoke: &Spoke, scope: Scope) -> Json {
     let mut schema = schema(kind, &spoke.layout, scope);
     for section in ["forProvider", "initProvider"] {
         if let Some(fields) = schema["properties"]["spec"]["properties"].get_mut(section) {
-            narrow(fields, &spoke.layout, &kind.layout);
+            narrow(fields, &spoke.layout, hub);
         }
     }
     let version = version(&spoke.name, columns(), schema).with("storage", false);

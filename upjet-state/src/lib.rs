@@ -8,6 +8,7 @@ mod binding;
 mod cache;
 mod envelope;
 mod fingerprints;
+mod packing;
 mod places;
 mod record;
 mod tracker;
@@ -19,6 +20,7 @@ pub use envelope::{
     SECRET_WRITER, Storage, secret_name,
 };
 pub use fingerprints::Fingerprints;
+pub use packing::{Packed, Packer};
 pub use places::{LOCATING_SETTINGS, PLACES_SECRET_TYPE, PlaceLedger, named_place};
 pub use record::Record;
 pub use tracker::{Operation, OperationTracker};

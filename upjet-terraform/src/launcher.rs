@@ -24,6 +24,7 @@ use crate::{
     process::Process,
     procfs,
     schema::{self, Profile},
+    schema_file::SchemaFile,
     session::{CAPABILITIES, pack},
     tls::ClientIdentity,
     vault,
@@ -170,20 +171,30 @@ impl Launcher {
         self.profile.get_or_try_init(fetch).await
     }
 
-    /// Uses a process of its own, because a large provider keeps hundreds of megabytes of memory
-    /// after this call.
     async fn fetch_schema(&self, wanted: &Selection) -> Result<(ProviderSchema, Arc<Profile>)> {
+        let file = self.stored_or_asked().await?;
+        self.is_large.store(file.is_large, Ordering::Relaxed);
+        let (schema, profile) = schema::decode(file.told, wanted)
+            .map_err(|error| self.cannot("read the schema of", &error))?;
+        Ok((schema, Arc::new(profile)))
+    }
+
+    pub(crate) async fn stored_or_asked(&self) -> Result<SchemaFile> {
+        if let Origin::Binary(binary) = &self.origin
+            && let Some(file) = SchemaFile::read_for(binary).await
+        {
+            return Ok(file);
+        }
+        // It gets a process of its own, because a large provider keeps hundreds of megabytes of
+        // memory after this call.
         let connection = self.connect(None, Tuning::Nothing).await?;
         let memory = connection.pid().and_then(procfs::private_memory);
-        self.is_large
-            .store(memory >= Some(LARGE_PLUGIN_BYTES), Ordering::Relaxed);
         let fetched = self
-            .with_timeout("schema", schema::fetch(&connection, wanted))
+            .with_timeout("schema", schema::fetch(&connection))
             .await;
         connection.abort().await;
-        let (schema, profile) =
-            fetched.map_err(|error| self.cannot("read the schema of", &error))?;
-        Ok((schema, Arc::new(profile)))
+        let told = fetched.map_err(|error| self.cannot("read the schema of", &error))?;
+        Ok(SchemaFile::new(told, memory >= Some(LARGE_PLUGIN_BYTES)))
     }
 
     /// A new connection to a plugin that is not configured yet, and will be by `credentials`.

@@ -3,7 +3,9 @@
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use upjet_core::{Caller, Credentials, Provider, ProviderSchema, Result, Selection, Session};
+use upjet_core::{
+    Caller, Credentials, Error, Provider, ProviderSchema, Result, Selection, Session,
+};
 
 use crate::{
     AddressError, PluginOptions,
@@ -80,6 +82,16 @@ impl Plugin {
     pub fn attach_file(file: PathBuf, source: &str, options: PluginOptions) -> Self {
         let source = source.to_owned();
         Self::from_origin(Origin::AddressFile { file, source }, options)
+    }
+
+    /// The plugin's schemas as the content of its [schema file](crate::schema_file_of), with which
+    /// no process is started to ask for them.
+    pub async fn schema_file(&self) -> Result<Vec<u8>> {
+        let launcher = &self.pool.launcher;
+        let Origin::Binary(binary) = &launcher.origin else {
+            return Err(Error::new("an attached plugin has no schema file"));
+        };
+        launcher.stored_or_asked().await?.write_for(binary).await
     }
 
     /// The current processes and totals.

@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    mem::take,
     sync::Arc,
 };
 
 use bytes::Bytes;
 use prost::Message;
 use upjet_core::{
-    Block, Error, Field, Nested, Nesting, ProviderSchema, Result, Schema, Selection, Shape, Step,
-    Type,
+    Block, Deferred, Error, Field, Nested, Nesting, ProviderSchema, Result, Schema, Selection,
+    Shape, Step, Type,
 };
 
 use crate::{
@@ -40,14 +41,54 @@ impl Profile {
     }
 }
 
-pub(crate) async fn fetch(
-    connection: &Connection,
-    wanted: &Selection,
-) -> Result<(ProviderSchema, Profile)> {
-    let reply: wire::SchemaResponse = connection.call(Method::SCHEMA, ()).await?;
-    diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
+/// All that a plugin tells about its schemas, still encoded.
+#[derive(Message)]
+pub(crate) struct Told {
+    #[prost(message, required, tag = "1")]
+    schemas: wire::SchemaResponse,
+    #[prost(message, required, tag = "2")]
+    identities: wire::IdentitySchemasResponse,
+    #[prost(bool, tag = "3")]
+    is_protocol_6: bool,
+}
+
+impl Told {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.schemas.resource_schemas.is_empty() && self.schemas.data_source_schemas.is_empty()
+    }
+}
+
+pub(crate) async fn fetch(connection: &Connection) -> Result<Told> {
+    let mut schemas: wire::SchemaResponse = connection.call(Method::SCHEMA, ()).await?;
+    diagnostics::check(&Type::Dynamic, take(&mut schemas.diagnostics))?;
+    let mut identities: wire::IdentitySchemasResponse = connection
+        .call_if_implemented(Method::IDENTITY_SCHEMAS)
+        .await?;
+    diagnostics::check(&Type::Dynamic, take(&mut identities.diagnostics))?;
+    // Go's maps come in any order, and a package must come out the same each time.
+    for entries in [
+        &mut schemas.resource_schemas,
+        &mut schemas.data_source_schemas,
+        &mut schemas.list_resource_schemas,
+        &mut identities.identity_schemas,
+    ] {
+        entries.sort_by(|left, right| left.key.cmp(&right.key));
+    }
+    Ok(Told {
+        schemas,
+        identities,
+        is_protocol_6: connection.protocol() == Protocol::V6,
+    })
+}
+
+pub(crate) fn decode(told: Told, wanted: &Selection) -> Result<(ProviderSchema, Profile)> {
+    let reply = told.schemas;
     let decoder = Decoder {
-        protocol: connection.protocol(),
+        protocol: if told.is_protocol_6 {
+            Protocol::V6
+        } else {
+            Protocol::V5
+        },
         depth: 0,
     };
     let provider = decoder.schema("provider", reply.provider)?;
@@ -66,7 +107,8 @@ pub(crate) async fn fetch(
     schema.type_names = names.into_iter().collect();
 
     let mut identity_versions = HashMap::new();
-    for (name, identity) in identity_schemas(connection).await? {
+    for wire::Entry { key: name, value } in told.identities.identity_schemas {
+        let identity = wire::IdentitySchema::decode(value)?;
         if schema.resources.contains_key(&name) {
             let attributes = identity.identity_attributes.into_iter();
             let required = attributes.filter(|it| it.required_for_import);
@@ -85,15 +127,6 @@ pub(crate) async fn fetch(
         list_filters: decoder.select(&reply.list_resource_schemas, only(&wanted.resources))?,
     };
     Ok((schema, profile))
-}
-
-async fn identity_schemas(connection: &Connection) -> Result<Vec<(String, wire::IdentitySchema)>> {
-    let reply: wire::IdentitySchemasResponse = connection
-        .call_if_implemented(Method::IDENTITY_SCHEMAS)
-        .await?;
-    diagnostics::check(&Type::Dynamic, reply.diagnostics)?;
-    let decode = |entry: wire::Entry| Ok((entry.key, wire::IdentitySchema::decode(entry.value)?));
-    reply.identity_schemas.into_iter().map(decode).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -118,13 +151,24 @@ impl Decoder {
         Ok(schemas)
     }
 
+    /// Checks a schema, and keeps it compressed until it is needed.
     fn schema(self, name: &str, encoded: Bytes) -> Result<Schema> {
-        let decode = || -> Result<Schema> {
-            let schema = wire::Schema::decode(encoded)?;
-            let block = self.block(schema.block.unwrap_or_default())?;
-            Ok(Schema::new(name, schema.version, block))
-        };
-        decode().map_err(|error| Error::new(format!("the schema of {name} is invalid: {error}")))
+        let packed: Box<[u8]> = lz4_flex::block::compress_prepend_size(&encoded)[..].into();
+        let (version, _) = self
+            .version_and_block(encoded)
+            .map_err(|error| Error::new(format!("the schema of {name} is invalid: {error}")))?;
+        let block = Deferred::new(move || {
+            let encoded = lz4_flex::block::decompress_size_prepended(&packed).map_err(Error::from);
+            let decoded = encoded.and_then(|it| self.version_and_block(it.into()));
+            decoded.expect("the same bytes were decoded before").1
+        });
+        Ok(Schema::deferred(name, version, block))
+    }
+
+    fn version_and_block(self, encoded: Bytes) -> Result<(i64, Block)> {
+        let schema = wire::Schema::decode(encoded)?;
+        let block = self.block(schema.block.unwrap_or_default())?;
+        Ok((schema.version, block))
     }
 
     fn block(self, block: wire::Block) -> Result<Block> {

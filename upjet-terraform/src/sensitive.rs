@@ -14,7 +14,7 @@ impl<'a> SensitiveFields<'a> {
         let kind = kind.filter(|kind| kind.type_name() == schema.name());
         Self {
             block: schema.block(),
-            layout: kind.map(|kind| &kind.layout),
+            layout: kind.map(|kind| &*kind.layout),
         }
     }
 

@@ -115,7 +115,7 @@ fn entry(kind: &Kind) -> Result<String> {
 
 /// The suggestions that `kind` can take, alone or together, with their targets among `served`.
 fn comments(kind: &Kind, suggester: &Suggester, served: &BTreeMap<&str, Kind>) -> String {
-    let mut settings = kind.settings.clone();
+    let mut settings = Settings::clone(&kind.settings);
     let mut accept = |edit: &dyn Fn(Settings) -> Settings| {
         let edited = edit(settings.clone());
         let is_valid = Kind::new(

@@ -108,8 +108,12 @@ impl Archive<'_> {
     }
 
     pub(super) fn text(&mut self, path: &str, text: &str) -> io::Result<()> {
-        let mut header = header(EntryType::Regular, 0o644, text.len() as u64);
-        self.0.append_data(&mut header, path, text.as_bytes())
+        self.file(path, text.as_bytes())
+    }
+
+    pub(super) fn file(&mut self, path: impl AsRef<Path>, content: &[u8]) -> io::Result<()> {
+        let mut header = header(EntryType::Regular, 0o644, content.len() as u64);
+        self.0.append_data(&mut header, path, content)
     }
 
     pub(super) fn blob(&mut self, blob: &Blob) -> io::Result<()> {

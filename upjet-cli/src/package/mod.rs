@@ -14,7 +14,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use upjet::{Definition, Error, Json, Options, Result, json, program, yaml};
+use upjet::{
+    Definition, Error, Json, Options, Result, json, program, terraform::schema_file_of, yaml,
+};
 
 use self::{
     blob::{Archive, Layer, file_error},
@@ -105,7 +107,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             .for_definition(config.unwrap_or(default_config), &options)?;
     }
     let content = match &arguments.package_yaml {
-        Some(path) => compiled_content(path, config, &options)?,
+        Some(path) => compiled_content(path, config, &options).await?,
         None => yaml_content(config.unwrap_or(default_config), &options).await?,
     };
     let image = Image {
@@ -149,12 +151,16 @@ async fn yaml_content(config: &Path, options: &Options) -> Result<Content> {
     Ok(Content {
         package_yaml: provider.package_yaml()?,
         arguments: vec!["run".into(), format!("--config=/{CONFIG}")],
-        layers: plugin_and_settings(config, options)?,
+        layers: plugin_and_settings(config, options).await?,
     })
 }
 
 /// The content of a compiled provider, given the file that its `--print-package` wrote.
-fn compiled_content(path: &Path, config: Option<&Path>, options: &Options) -> Result<Content> {
+async fn compiled_content(
+    path: &Path,
+    config: Option<&Path>,
+    options: &Options,
+) -> Result<Content> {
     let documents: Vec<Json> = yaml::read(path, LIMIT_MIB)?;
     if documents
         .first()
@@ -167,7 +173,7 @@ fn compiled_content(path: &Path, config: Option<&Path>, options: &Options) -> Re
     let mut layers = Vec::new();
     if let Some(config) = config {
         arguments.push(format!("--config=/{CONFIG}"));
-        layers.extend(plugin_and_settings(config, options)?);
+        layers.extend(plugin_and_settings(config, options).await?);
     } else if let Some(dir) = &options.plugin_dir {
         arguments.push(format!("--plugin-dir=/{PLUGINS}"));
         let plugins = Layer::build(|archive| add_tree(archive, Path::new(PLUGINS), dir))?;
@@ -181,12 +187,17 @@ fn compiled_content(path: &Path, config: Option<&Path>, options: &Options) -> Re
 }
 
 /// The plugin has a layer of its own, so that a change of settings does not push it again.
-fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
+async fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
     let definition = Definition::from_file(config)?;
-    let plugin = definition
+    let source = definition
         .plugin_source()
-        .ok_or_else(|| Error::new("the provider has no plugin"))?
-        .locate(options)?;
+        .ok_or_else(|| Error::new("the provider has no plugin"))?;
+    let plugin = source.locate(options)?;
+    // A plugin for another architecture cannot be run here, and the package works without this.
+    let schemas = source.open(options)?.schema_file().await;
+    let schemas = schemas
+        .inspect_err(|error| eprintln!("warning: the package holds no schemas: {error}"))
+        .ok();
     let name = plugin.file_name().unwrap_or_default().to_string_lossy();
     let mut documents: Vec<Json> = yaml::read(config, LIMIT_MIB)?;
     for document in &mut documents {
@@ -196,7 +207,11 @@ fn plugin_and_settings(config: &Path, options: &Options) -> Result<Vec<Layer>> {
     Ok(vec![
         Layer::build(|archive| {
             archive.directory(PLUGINS, 0o755)?;
-            archive.program(format!("{PLUGINS}/{name}"), &plugin)
+            let packed = Path::new(PLUGINS).join(&*name);
+            if let Some(schemas) = &schemas {
+                archive.file(schema_file_of(&packed), schemas)?;
+            }
+            archive.program(packed, &plugin)
         })?,
         Layer::build(|archive| archive.text(CONFIG, &settings))?,
     ])

@@ -205,7 +205,7 @@ impl<'a> Matched<'a> {
         let target = Target {
             family: self.family,
             schema: self.schema,
-            layout: self.kind(&self.settings).ok()?.layout,
+            layout: self.kind(&self.settings).ok()?.layout.glance().into_owned(),
             named_by: self.settings.external_name.argument.as_deref(),
             is_doubtful: self.doubt.is_some(),
         };

@@ -1,6 +1,6 @@
 //! The figures that are worked out when they are asked for, and so cost nothing in between.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use prometheus_client::{
     encoding::prometheus_text::encode,
@@ -11,19 +11,14 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use serde::Deserialize;
-use upjet_core::{
-    Managed,
-    managed::{Condition, Status},
-};
 
 use super::metrics::{Label, Labels, Metrics, Registrar};
-use crate::lifecycle::conditions::ConditionType;
+use crate::lifecycle::conditions::Standing;
 
 /// The controller at the moment of a scrape.
 pub(crate) struct Snapshot<'a> {
     /// Only this replica's, so that the sum over all replicas is right.
-    pub objects: Vec<(&'a Labels, Arc<Managed>)>,
+    pub objects: Vec<(&'a Labels, Standing)>,
     pub queue_depth: usize,
     pub running_reconciles: usize,
     pub running_operations: usize,
@@ -63,15 +58,14 @@ impl Snapshot<'_> {
             "crossplane_managed_resource_synced",
             "Those of them that are Synced",
         );
-        for (labels, object) in &self.objects {
-            let status = conditions_of(object);
+        for (labels, standing) in &self.objects {
             exists.get_or_create(&labels.gvk).inc();
             ready
                 .get_or_create(&labels.gvk)
-                .inc_by(ConditionType::Ready.holds(&status).into());
+                .inc_by(standing.is_ready.into());
             synced
                 .get_or_create(&labels.gvk)
-                .inc_by(ConditionType::Synced.holds(&status).into());
+                .inc_by(standing.is_synced.into());
             metrics.create_loop_series(labels);
         }
     }
@@ -102,7 +96,7 @@ impl Snapshot<'_> {
         );
         gauge(
             "upjet_state_cache_bytes",
-            "The size of those states",
+            "The size of those states, before compression",
             self.cache_bytes,
         );
         gauge(
@@ -126,16 +120,4 @@ impl Snapshot<'_> {
             }
         }
     }
-}
-
-/// The object's status without `atProvider`, which is most of it and is not worth parsing here.
-fn conditions_of(object: &Managed) -> Status {
-    #[derive(Default, Deserialize)]
-    struct Conditions {
-        conditions: Vec<Condition>,
-    }
-    let parsed: Conditions = serde_json::from_str(object.status_json()).unwrap_or_default();
-    let mut status = Status::default();
-    status.conditions = parsed.conditions;
-    status
 }

@@ -1,12 +1,12 @@
 //! Feeds the events of watches to the caches.
 
-use std::{collections::HashSet, hash::Hash, sync::Arc};
+use std::{collections::HashSet, hash::Hash};
 
 use k8s_openapi::api::core::v1;
 use kube::{ResourceExt, api::PartialObjectMeta};
 use kube_runtime::watcher::Event;
 use serde::de::DeserializeOwned;
-use upjet_core::{Managed, Scope};
+use upjet_core::{Digest, Managed, Scope};
 
 use super::{
     objects::{Objects, Source},
@@ -133,7 +133,7 @@ impl Index for ObjectIndex<'_> {
         } else {
             Source::List
         };
-        match self.objects.put(self.kind, Arc::new(object), source) {
+        match self.objects.put(self.kind, &object, source) {
             Some(uid) if is_at_rest => self.settled.push(uid),
             Some(uid) => self.scheduler.wake([&uid], Priority::Urgent),
             None => {}
@@ -176,23 +176,23 @@ impl Index for ConfigIndex<'_> {
 
 impl Index for UsageIndex<'_> {
     type Item = Usage;
-    type Key = Box<str>;
+    type Key = Digest;
 
-    fn key(&self, usage: &Usage) -> Box<str> {
-        usage.user().into()
+    fn key(&self, usage: &Usage) -> Digest {
+        Digest::of(usage.user())
     }
 
-    fn keys(&self) -> Vec<Box<str>> {
+    fn keys(&self) -> Vec<Digest> {
         self.0.users_in(self.1)
     }
 
     fn apply(&mut self, usage: Usage, _: Arrival) {
         self.0.warn_if_unserved(&usage);
-        self.0.set_usage(usage.user(), usage.config());
+        self.0.set_usage(self.key(&usage), usage.config());
     }
 
-    fn remove(&mut self, user: Box<str>) {
-        self.0.set_usage(&user, None);
+    fn remove(&mut self, user: Digest) {
+        self.0.set_usage(user, None);
     }
 }
 

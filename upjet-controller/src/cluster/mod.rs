@@ -1,6 +1,7 @@
 //! The cluster as this process knows it: the API server, and the caches that watches keep current.
 
 pub(crate) mod api;
+mod entry;
 pub(crate) mod events;
 pub(crate) mod indexes;
 pub(crate) mod objects;

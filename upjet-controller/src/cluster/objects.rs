@@ -3,28 +3,24 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use upjet_core::{
-    Digest, Managed,
-    managed::{Spec, annotation},
-};
+use upjet_core::{Digest, Managed, managed::Spec};
 
 use super::{
     api::revision,
+    entry::Entry,
     provider_configs::{ConfigKey, Rechecks},
     secrets::Secrets,
-    store::{Entry, Store},
+    store::{Store, topic_of},
 };
 use crate::{
     keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid},
     kinds::Kinds,
     lifecycle::{
-        binding,
-        conditions::ConditionType,
+        conditions::{ConditionType, Standing},
         config_health::{self, Tally, Testimony},
         conflict::Claim,
-        deletion::{Referrers, will_delete_resource},
-        record,
-        references::{Resolution, Resolver, named_targets},
+        deletion::Referrers,
+        references::{Resolution, Resolver},
     },
     scheduler::{Forget, Memory, Scheduler, Subscriptions},
 };
@@ -63,18 +59,35 @@ impl Objects {
     }
 
     pub(crate) fn get(&self, uid: &str) -> Option<(KindId, Arc<Managed>)> {
-        self.store
-            .lock()
-            .get(uid)
-            .map(|entry| (entry.kind, entry.object.clone()))
+        let store = self.store.lock();
+        let entry = store.get(uid)?;
+        Some((entry.kind, Arc::new(entry.object(uid))))
     }
 
+    pub(crate) fn contains(&self, uid: &str) -> bool {
+        self.store.lock().get(uid).is_some()
+    }
+
+    /// The cached version of `object`, if that is a later one.
+    pub(crate) fn later_than(&self, object: &Managed) -> Option<Arc<Managed>> {
+        let (store, uid) = (self.store.lock(), &object.metadata.uid);
+        let entry = store.get(uid)?;
+        let is_later = entry.revision > revision(&object.metadata.resource_version);
+        is_later.then(|| Arc::new(entry.object(uid)))
+    }
+
+    /// Every object, unpacked, which takes several times the memory of the cache.
     pub(crate) fn all(&self) -> Vec<(KindId, Arc<Managed>)> {
-        self.store
-            .lock()
-            .entries()
-            .map(|(_, entry)| (entry.kind, entry.object.clone()))
-            .collect()
+        let store = self.store.lock();
+        let unpack = |(uid, entry): (&Uid, &Entry)| (entry.kind, Arc::new(entry.object(uid)));
+        store.entries().map(unpack).collect()
+    }
+
+    /// How the objects stand whose UIDs are `wanted`.
+    pub(crate) fn standings(&self, wanted: impl Fn(&str) -> bool) -> Vec<(KindId, Standing)> {
+        let store = self.store.lock();
+        let entries = store.entries().filter(|(uid, _)| wanted(uid));
+        entries.map(|(_, it)| (it.kind, it.standing)).collect()
     }
 
     pub(crate) fn uids_of(&self, kind: KindId) -> Vec<Uid> {
@@ -90,7 +103,7 @@ impl Objects {
         store
             .better_claims(claim, uid)
             .take(limit)
-            .map(|entry| entry.object.clone())
+            .map(Arc::new)
             .collect()
     }
 
@@ -119,18 +132,19 @@ impl Objects {
         let Some(entry) = store.get(uid) else {
             return referrers;
         };
-        subscriptions.add(Topic::referrers_of(entry.topic()));
-        for (referrer_uid, referrer) in store.referrers_of(entry) {
-            referrers.any_live |= !referrer.object.is_deleting();
+        let topic = topic_of(entry.kind, &entry.object(uid));
+        subscriptions.add(Topic::referrers_of(topic));
+        for (referrer_uid, referrer) in store.referrers_of(topic) {
+            referrers.any_live |= !referrer.is_deleting;
+            if !referrer.will_delete_resource || **referrer_uid == *uid {
+                continue;
+            }
+            let object = referrer.object(referrer_uid);
             // In a cycle, each would wait for the next.
-            if will_delete_resource(&referrer.object)
-                && **referrer_uid != *uid
-                && !store.deletion_waits_for(referrer, uid)
-            {
+            if !store.deletion_waits_for(topic_of(referrer.kind, &object), uid) {
                 let kind = &self.kinds.get(referrer.kind).resource.kind;
-                referrers
-                    .deleting
-                    .push(format!("{kind} {}", referrer.object.metadata.name));
+                let name = &object.metadata.name;
+                referrers.deleting.push(format!("{kind} {name}"));
             }
         }
         referrers
@@ -146,9 +160,7 @@ impl Objects {
         let lane = LaneId::of(key);
         let store = self.store.lock();
         let users = store.entries().filter(|(_, entry)| entry.lane == lane);
-        users
-            .filter(|(_, entry)| entry.object.metadata.finalizer_index.is_some())
-            .count()
+        users.filter(|(_, entry)| entry.has_finalizer).count()
     }
 
     /// What the objects of this provider config say about it.
@@ -160,14 +172,14 @@ impl Objects {
     /// answer does not change for nothing.
     pub(crate) fn complaint(&self, key: &ConfigKey, current: &str) -> String {
         let lane = LaneId::of(key);
-        let objects: Vec<_> = {
+        let failing: Vec<Uid> = {
             let store = self.store.lock();
-            let entries = store.entries().map(|(_, entry)| entry);
-            let failing = entries.filter(|it| it.lane == lane && it.testimony == Testimony::Fails);
-            failing.map(|entry| entry.object.clone()).collect()
+            let fails = |it: &Entry| it.lane == lane && it.testimony == Testimony::Fails;
+            let failing = store.entries().filter(|(_, entry)| fails(entry));
+            failing.map(|(uid, _)| uid.clone()).collect()
         };
         let mut complaint = String::new();
-        for object in objects {
+        for (_, object) in failing.iter().filter_map(|uid| self.get(uid)) {
             complaint = config_health::complaint(&object);
             if complaint == current {
                 break;
@@ -178,52 +190,47 @@ impl Objects {
 
     /// Stores a version of an object, unless a later one is known. Returns its UID if the caller
     /// must queue it.
-    pub(crate) fn put(&self, kind: KindId, object: Arc<Managed>, source: Source) -> Option<Uid> {
-        let mut entry = self.entry(kind, object.clone());
-        let lane = entry.lane;
-        let mut store = self.store.lock();
-        let is_accepted = match store.get(&object.metadata.uid) {
-            Some(known) => source == Source::List || is_later(&object, &known.object),
-            // A reply must not bring back an object that the watch saw deleted.
-            None => source != Source::Reply,
-        };
-        if !is_accepted {
+    pub(crate) fn put(&self, kind: KindId, object: &Managed, source: Source) -> Option<Uid> {
+        // Each write of ours comes back twice, and the second is not worth an entry.
+        if !accepts(&self.store.lock(), object, source) {
             return None;
         }
-        if let Some(known) = store.get(&object.metadata.uid) {
-            let former = known.before_replace.as_ref().unwrap_or(&known.object);
-            if record::was_replaced(former, &object) {
-                entry.before_replace = Some(former.clone());
-                entry.claim = known.claim;
-            }
+        let mut entry = Entry::new(&self.kinds, kind, object);
+        let lane = entry.lane;
+        let mut store = self.store.lock();
+        if !accepts(&store, object, source) {
+            return None;
         }
         let known = store.get(&object.metadata.uid);
+        let old = known.map(|known| known.object(&object.metadata.uid));
+        if let Some((known, old)) = known.zip(old.as_ref()) {
+            entry.follow(known, old, object);
+        }
         let has_news = entry.testimony == Testimony::Fails
             || known.is_none_or(|known| (known.lane, known.testimony) != (lane, entry.testimony));
-        let (uid, old) = store.put(entry);
+        let uid = store.put(entry, object, self.kinds.get(kind).is_target);
         let group = GroupId::of(kind, object.metadata.namespace.as_deref());
         let is_due = self
             .scheduler
-            .track(&uid, kind, (lane, group), Trigger::of(&object));
+            .track(&uid, kind, (lane, group), Trigger::of(object));
         drop(store);
         if has_news {
-            let versions = old.iter().chain([&object]);
-            self.rechecks
-                .add(versions.filter_map(|it| ConfigKey::of(it)));
+            let versions = old.iter().chain([object]);
+            self.rechecks.add(versions.filter_map(ConfigKey::of));
         }
-        self.wake_referrers(kind, &uid, old.as_deref(), &object);
+        self.wake_referrers(kind, &uid, old.as_ref(), object);
         is_due.then_some(uid)
     }
 
     pub(crate) fn remove(&self, uid: &str) {
         let mut store = self.store.lock();
-        let Some((uid, entry)) = store.remove(uid) else {
+        let Some((uid, entry, object)) = store.remove(uid) else {
             return;
         };
         self.scheduler.untrack(&uid, self);
         drop(store);
-        self.rechecks.add(ConfigKey::of(&entry.object));
-        let namespace = entry.object.metadata.namespace.as_deref();
+        self.rechecks.add(ConfigKey::of(&object));
+        let namespace = object.metadata.namespace.as_deref();
         self.scheduler
             .publish(Topic::any_object(entry.kind, namespace), None);
         for target in entry.targets {
@@ -256,35 +263,6 @@ impl Objects {
         resolution
     }
 
-    fn entry(&self, kind: KindId, object: Arc<Managed>) -> Entry {
-        let binding = binding::stored(&object);
-        let can_be_witness = |binding: &&upjet_state::Binding| {
-            binding.assigned.is_some() && !object.is_marked(annotation::PAUSED)
-        };
-        let place = binding
-            .as_ref()
-            .filter(can_be_witness)
-            .and_then(|binding| binding.place.as_deref());
-        let is_logical = self.kinds.get(kind).kind.logical;
-        Entry {
-            kind,
-            lane: ConfigKey::of(&object)
-                .as_ref()
-                .map(LaneId::of)
-                .unwrap_or_default(),
-            testimony: Testimony::of(&object),
-            claim: if is_logical {
-                None
-            } else {
-                Claim::of(kind.position(), &object, binding.as_ref())
-            },
-            before_replace: None,
-            witness_of: place.map(Topic::place),
-            targets: named_targets(self.kinds.catalog(), kind, &object).into(),
-            object,
-        }
-    }
-
     /// Wakes the objects that refer to `new`, if it is ready and what they can read has changed.
     fn wake_referrers(&self, kind: KindId, uid: &Uid, old: Option<&Managed>, new: &Managed) {
         let namespace = new.metadata.namespace.as_deref();
@@ -315,10 +293,13 @@ impl Forget for Objects {
     }
 }
 
-/// A resource version that is no number cannot be ordered, and counts as later.
-fn is_later(object: &Managed, known: &Managed) -> bool {
-    let version = revision(&object.metadata.resource_version);
-    version == u64::MAX || version > revision(&known.metadata.resource_version)
+fn accepts(store: &Store, object: &Managed, source: Source) -> bool {
+    match store.get(&object.metadata.uid) {
+        Some(_) if source == Source::List => true,
+        Some(known) => known.is_before(revision(&object.metadata.resource_version)),
+        // A reply must not bring back an object that the watch saw deleted.
+        None => source != Source::Reply,
+    }
 }
 
 /// A digest of all that a reference can read from `object`; `None` until it is ready.

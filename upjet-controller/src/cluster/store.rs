@@ -1,19 +1,17 @@
 //! The managed resources as last seen, indexed by UID, name, claim and reference. This is pure.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use indexmap::IndexMap;
 use upjet_core::{Digest, Managed};
 
+use super::entry::Entry;
 use crate::{
     keys::{KindId, LaneId, Topic, Uid},
     lifecycle::{
-        config_health::{Tally, Testimony},
+        config_health::Tally,
         conflict::{Claim, Rank},
-        deletion::will_delete_resource,
-        references::Targets,
+        references::{LabelFilter, Targets},
     },
 };
 
@@ -22,7 +20,9 @@ const MAX_CYCLE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Store {
-    entries: HashMap<Uid, Entry>,
+    /// Entries are large, and a hash table would hold up to half as many empty places again.
+    entries: IndexMap<Uid, Entry>,
+    /// Only of the kinds that can be referred to.
     names: BTreeMap<NameKey, Uid>,
     claims: BTreeSet<(Claim, Uid)>,
     /// Each target of a reference, with an object that names it.
@@ -32,45 +32,28 @@ pub(super) struct Store {
     tallies: HashMap<LaneId, Tally>,
 }
 
-pub(super) struct Entry {
-    pub kind: KindId,
-    pub object: Arc<Managed>,
-    /// The last version that had our annotations, if a manifest has replaced the object since.
-    pub before_replace: Option<Arc<Managed>>,
-    /// Its provider config.
-    pub lane: LaneId,
-    /// What its conditions say about that config.
-    pub testimony: Testimony,
-    pub claim: Option<Claim>,
-    /// The place that its resource can be a witness of, as it has server-assigned values.
-    pub witness_of: Option<Topic>,
-    /// The objects that its references name.
-    pub targets: Box<[Topic]>,
+/// The kind and the namespace as one topic, and the name.
+type NameKey = (Topic, Box<str>);
+
+fn name_key(kind: KindId, object: &Managed) -> NameKey {
+    let metadata = &object.metadata;
+    let namespace = Topic::any_object(kind, metadata.namespace.as_deref());
+    (namespace, metadata.name.as_str().into())
 }
 
-/// The kind, the namespace and the name.
-type NameKey = (KindId, Box<str>, Box<str>);
-
-impl Entry {
-    /// What the references of other objects to this one name.
-    pub(super) fn topic(&self) -> Topic {
-        let metadata = &self.object.metadata;
-        Topic::object(self.kind, metadata.namespace.as_deref(), &metadata.name)
-    }
-
-    fn name_key(&self) -> NameKey {
-        let metadata = &self.object.metadata;
-        (
-            self.kind,
-            metadata.namespace.as_deref().unwrap_or_default().into(),
-            metadata.name.as_str().into(),
-        )
-    }
+/// What the references of other objects to this one name.
+pub(super) fn topic_of(kind: KindId, object: &Managed) -> Topic {
+    let metadata = &object.metadata;
+    Topic::object(kind, metadata.namespace.as_deref(), &metadata.name)
 }
 
 impl Store {
     pub(super) fn get(&self, uid: &str) -> Option<&Entry> {
         self.entries.get(uid)
+    }
+
+    pub(super) fn object(&self, uid: &str) -> Option<Managed> {
+        Some(self.get(uid)?.object(uid))
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Uid, &Entry)> {
@@ -81,20 +64,20 @@ impl Store {
         self.tallies.get(&lane).copied().unwrap_or_default()
     }
 
-    /// Stores an object. Returns its UID and the version that it replaces.
-    pub(super) fn put(&mut self, entry: Entry) -> (Uid, Option<Arc<Managed>>) {
-        let (uid, old) = match self
-            .entries
-            .remove_entry(entry.object.metadata.uid.as_str())
-        {
+    /// Stores the `entry` of `object`, and returns its UID. It can be found by name if it
+    /// `is_target`.
+    pub(super) fn put(&mut self, entry: Entry, object: &Managed, is_target: bool) -> Uid {
+        let uid = match self.entries.swap_remove_entry(object.metadata.uid.as_str()) {
             Some((uid, old)) => {
                 self.unindex(&uid, &old);
-                (uid, Some(old.object))
+                uid
             }
             None => {
-                let uid = Uid::from(entry.object.metadata.uid.as_str());
-                self.names.insert(entry.name_key(), uid.clone());
-                (uid, None)
+                let uid = Uid::from(object.metadata.uid.as_str());
+                if is_target {
+                    self.names.insert(name_key(entry.kind, object), uid.clone());
+                }
+                uid
             }
         };
         self.claims
@@ -106,19 +89,20 @@ impl Store {
             .or_default()
             .add(entry.testimony);
         self.entries.insert(uid.clone(), entry);
-        (uid, old)
+        uid
     }
 
-    pub(super) fn remove(&mut self, uid: &str) -> Option<(Uid, Entry)> {
-        let (uid, entry) = self.entries.remove_entry(uid)?;
-        let name = entry.name_key();
+    pub(super) fn remove(&mut self, uid: &str) -> Option<(Uid, Entry, Managed)> {
+        let (uid, entry) = self.entries.swap_remove_entry(uid)?;
+        let object = entry.object(&uid);
+        let name = name_key(entry.kind, &object);
         // A successor with the same name may have come first.
         if self.names.get(&name) == Some(&uid) {
             self.names.remove(&name);
         }
         self.awaited.remove(&uid);
         self.unindex(&uid, &entry);
-        Some((uid, entry))
+        Some((uid, entry, object))
     }
 
     /// The objects whose claim to the same resource is better than `claim`, which is `uid`'s.
@@ -126,7 +110,7 @@ impl Store {
         &'s self,
         claim: Claim,
         uid: &'s str,
-    ) -> impl Iterator<Item = &'s Entry> {
+    ) -> impl Iterator<Item = Managed> {
         let from = |arguments| {
             let first = Claim {
                 subject: claim.subject,
@@ -153,33 +137,29 @@ impl Store {
         };
         matching
             .filter(move |(_, other)| **other != *uid)
-            .filter_map(|(_, other)| self.get(other))
+            .filter_map(|(_, other)| self.object(other))
     }
 
-    /// The objects whose references name that of `entry`.
-    pub(super) fn referrers_of(
-        &self,
-        entry: &Entry,
-    ) -> impl Iterator<Item = (&Uid, &Entry)> + use<'_> {
-        let topic = entry.topic();
+    /// The objects whose references name the one with this `topic`.
+    pub(super) fn referrers_of(&self, topic: Topic) -> impl Iterator<Item = (&Uid, &Entry)> {
         self.referrers
             .range((topic, Uid::default())..)
             .take_while(move |(target, _)| *target == topic)
             .filter_map(|(_, uid)| self.entries.get_key_value(uid))
     }
 
-    /// Whether the deletion of `entry` waits for that of the object `uid`, directly or through
-    /// others.
-    pub(super) fn deletion_waits_for(&self, entry: &Entry, uid: &str) -> bool {
+    /// Whether the deletion of the object with this `topic` waits for that of the object `uid`,
+    /// directly or through others.
+    pub(super) fn deletion_waits_for(&self, topic: Topic, uid: &str) -> bool {
         let mut visited = HashSet::new();
-        let mut open = vec![entry];
-        while let Some(entry) = open.pop() {
-            for (referrer_uid, referrer) in self.referrers_of(entry) {
+        let mut open = vec![topic];
+        while let Some(topic) = open.pop() {
+            for (referrer_uid, referrer) in self.referrers_of(topic) {
                 if **referrer_uid == *uid {
                     return true;
                 }
-                if will_delete_resource(&referrer.object) && visited.insert(referrer_uid) {
-                    open.push(referrer);
+                if referrer.will_delete_resource && visited.insert(referrer_uid) {
+                    open.push(topic_of(referrer.kind, &referrer.object(referrer_uid)));
                 }
             }
         }
@@ -194,14 +174,15 @@ impl Store {
     }
 
     /// The names of the objects that wait for each other in a ring, from `start` back to it.
-    pub(super) fn cycle_through(&self, start: &str) -> Option<Vec<&str>> {
-        let mut names = vec![self.get(start)?.object.metadata.name.as_str()];
+    pub(super) fn cycle_through(&self, start: &str) -> Option<Vec<String>> {
+        let mut ring = vec![start];
         let mut current = start;
         for _ in 0..MAX_CYCLE {
             current = self.awaited.get(current)?;
-            names.push(&self.get(current)?.object.metadata.name);
+            ring.push(current);
             if current == start {
-                return Some(names);
+                let name = |uid| Some(self.object(uid)?.metadata.name);
+                return ring.into_iter().map(name).collect();
             }
         }
         None
@@ -224,22 +205,23 @@ impl Store {
 }
 
 impl Targets for Store {
-    fn named(&self, kind: KindId, namespace: Option<&str>, name: &str) -> Option<&Managed> {
-        let uid = self
-            .names
-            .get(&(kind, namespace.unwrap_or_default().into(), name.into()))?;
-        self.get(uid).map(|entry| &*entry.object)
+    fn named(&self, kind: KindId, namespace: Option<&str>, name: &str) -> Option<Managed> {
+        let key = (Topic::any_object(kind, namespace), name.into());
+        self.object(self.names.get(&key)?)
     }
 
     fn in_namespace(
         &self,
         kind: KindId,
         namespace: Option<&str>,
-    ) -> impl Iterator<Item = &Managed> {
-        let namespace = namespace.unwrap_or_default();
+        wanted: LabelFilter,
+    ) -> impl Iterator<Item = Managed> {
+        let namespace = Topic::any_object(kind, namespace);
         self.names
-            .range((kind, namespace.into(), "".into())..)
-            .take_while(move |(key, _)| key.0 == kind && &*key.1 == namespace)
-            .filter_map(|(_, uid)| self.get(uid).map(|entry| &*entry.object))
+            .range((namespace, "".into())..)
+            .take_while(move |(key, _)| key.0 == namespace)
+            .filter_map(|(_, uid)| self.entries.get_key_value(uid))
+            .filter(move |(_, entry)| entry.labels.may_have(wanted))
+            .map(|(uid, entry)| entry.object(uid))
     }
 }

@@ -4,8 +4,9 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use upjet_core::{
-    Error,
+    Error, Managed,
     managed::{Condition, Status},
     settings::Timeouts,
 };
@@ -19,6 +20,13 @@ pub(crate) enum ConditionType {
     /// For kstatus, which would call any object done that is ready.
     Reconciling,
     Test,
+}
+
+/// The two conditions that objects are counted by.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    pub is_ready: bool,
+    pub is_synced: bool,
 }
 
 /// The reason of a condition, which also gives the condition's type and whether it holds.
@@ -84,6 +92,28 @@ pub(crate) struct Event {
     pub message: String,
     /// The fields that an update changed.
     pub changed_fields: Option<String>,
+}
+
+/// The object's status without `atProvider`, which is most of it and costly to parse.
+pub(crate) fn conditions_of(object: &Managed) -> Status {
+    #[derive(Default, Deserialize)]
+    struct Conditions {
+        conditions: Vec<Condition>,
+    }
+    let parsed: Conditions = serde_json::from_str(object.status_json()).unwrap_or_default();
+    let mut status = Status::default();
+    status.conditions = parsed.conditions;
+    status
+}
+
+impl Standing {
+    pub(crate) fn of(object: &Managed) -> Self {
+        let status = conditions_of(object);
+        Self {
+            is_ready: ConditionType::Ready.holds(&status),
+            is_synced: ConditionType::Synced.holds(&status),
+        }
+    }
 }
 
 impl ConditionType {

@@ -3,13 +3,12 @@
 //! Many plugins log in only at their first call, so accepting a config proves little. The stored
 //! conditions are the same for every replica and outlast a restart, so the verdict does too.
 
-use serde::Deserialize;
 use upjet_core::{
     Managed,
     managed::{Condition, ConditionStatus},
 };
 
-use super::conditions::{ConditionType, Stage};
+use super::conditions::{ConditionType, Stage, conditions_of};
 
 /// How the message of a failure to connect goes on if the config, and not the object, is at fault.
 const CONFIG_FAULTS: [&str; 5] = [
@@ -124,12 +123,7 @@ fn blames_config(message: &str) -> bool {
 
 /// Reads the one condition, and skips the rest of the status.
 fn synced(object: &Managed) -> Option<Condition> {
-    #[derive(Deserialize)]
-    struct Status {
-        conditions: Vec<Condition>,
-    }
-    let status: Status = serde_json::from_str(object.status_json()).ok()?;
-    let mut conditions = status.conditions.into_iter();
+    let mut conditions = conditions_of(object).conditions.into_iter();
     conditions.find(|condition| condition.r#type == ConditionType::Synced.name())
 }
 

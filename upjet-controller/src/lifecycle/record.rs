@@ -51,6 +51,23 @@ impl Annotations {
         self.0.is_empty()
     }
 
+    /// Whether writing them would take an annotation off `object`.
+    pub(crate) fn remove_any_of(&self, object: &Managed) -> bool {
+        let is_on = |name| object.annotation(name).is_some();
+        self.0.iter().any(|(name, it)| it.is_none() && is_on(name))
+    }
+
+    /// What a server-side apply must hold to set them. It has those that were applied before, which
+    /// it would otherwise remove, and none that someone else has set already, as it would then share
+    /// them.
+    pub(crate) fn to_apply<'a>(&'a self, object: &'a Managed) -> BTreeMap<&'a str, &'a str> {
+        let earlier = object.metadata.applied_annotations.iter();
+        let earlier = earlier.filter_map(|name| Some((name.as_str(), object.annotation(name)?)));
+        let set = (self.0.iter()).filter_map(|(name, value)| Some((*name, value.as_deref()?)));
+        let changed = set.filter(|(name, value)| object.annotation(name) != Some(value));
+        earlier.chain(changed).collect()
+    }
+
     /// Whether writing them would change nothing.
     pub(crate) fn are_on(&self, object: &Managed) -> bool {
         self.0

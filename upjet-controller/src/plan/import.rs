@@ -84,7 +84,7 @@ pub(super) async fn import(
         )));
     }
     // People expect to see all that is set, and not only what would otherwise change.
-    let settings = kind.settings.clone().late_init(LateInit::All);
+    let settings = upjet_core::Settings::clone(&kind.settings).late_init(LateInit::All);
     served.catalog.kinds[position] = Arc::new(Kind::new(
         kind.mode,
         kind.schema.clone(),

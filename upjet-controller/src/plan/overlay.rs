@@ -200,7 +200,7 @@ impl Overlay {
         };
         let object = parse_object(&applied::after_apply(live, manifest));
         let object = object.map_err(|error| Error::new(format!("{subject}: {error}")))?;
-        cluster.objects.put(kind.id, object.clone(), Source::List);
+        cluster.objects.put(kind.id, &object, Source::List);
         Ok(object)
     }
 
@@ -237,7 +237,7 @@ impl Overlay {
         self.controller
             .cluster
             .objects
-            .put(kind, parse_object(&ready)?, Source::List);
+            .put(kind, &*parse_object(&ready)?, Source::List);
         Ok(())
     }
 

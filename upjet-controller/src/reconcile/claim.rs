@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use upjet_core::{Error, Origin};
+use upjet_core::{Digest, Error, Origin};
 
 use super::{
     exit::{EarlyExit, WriteError},
@@ -33,6 +33,15 @@ pub(super) async fn claim(
     config: &ConfigKey,
 ) -> Result<(), EarlyExit> {
     object.add_finalizer().await?;
+    add_usage(cluster, object, config).await
+}
+
+/// Adds the usage if it is missing.
+pub(super) async fn add_usage(
+    cluster: &Cluster,
+    object: &ObjectHandle<'_>,
+    config: &ConfigKey,
+) -> Result<(), EarlyExit> {
     if has_usage(cluster, object, config) {
         return Ok(());
     }
@@ -53,7 +62,7 @@ pub(super) async fn claim(
     }
     cluster
         .configs
-        .set_usage(object.uid(), Some(config.clone()));
+        .set_usage(Digest::of(object.uid()), Some(config.clone()));
     Ok(())
 }
 
@@ -63,7 +72,7 @@ pub(super) async fn release(
     object: &mut ObjectHandle<'_>,
     state: Option<&StateStore<'_>>,
 ) -> Result<Requeue, EarlyExit> {
-    // Removing the finalizer is final, and that write would not notice a stale object. The user may
+    // Removing the finalizer is final, and that write may not notice a stale object. The user may
     // have paused it or changed its policies, and a pending create may have been recorded since.
     object.ensure_current()?;
     if object.get().origin() == Origin::Interrupted {

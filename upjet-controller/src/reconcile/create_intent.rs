@@ -16,8 +16,8 @@ pub(super) struct CreateRecorded {
     pub began: Timestamp,
 }
 
-/// Announces a create, which is to be bound as `binding` says. A stale object makes this fail, so
-/// it never causes a second one.
+/// Announces a create, which is to be bound as `binding` says, and adds the finalizer. A stale object
+/// makes this fail, so it never causes a second one.
 ///
 /// `unsent` is set for as long as the annotation may be stored without the create being sent.
 pub(super) async fn record(
@@ -33,7 +33,7 @@ pub(super) async fn record(
     let mut envelope = Envelope::clone(unsent.get_or_insert_with(|| Box::new(Envelope::reserve())));
     envelope.binding = Some(binding);
     object
-        .annotate(&record::before_create(chosen_name, &envelope, began))
+        .annotate_with_finalizer(&record::before_create(chosen_name, &envelope, began))
         .await?;
     if !replica.owns(object.uid()) {
         withdraw_unsent(object, unsent).await?;

@@ -123,7 +123,7 @@ impl InputReader<'_> {
         }
         desired.purpose = Intent::of(object).purpose(policies);
         desired.may_update = policies.allow(Action::Update);
-        desired.locator_fields = handle.kind().locator_fields.clone();
+        desired.locator_fields = Arc::clone(&handle.kind().locator_fields);
         desired.ignored = ignored_fields(kind, object, &mut warnings);
         Ok(Inputs {
             config,

@@ -1,7 +1,7 @@
 //! The one copy of the object that a reconcile works with, and every write to it.
 //!
-//! All writes but the finalizer's carry the resource version, so a decision that was made on a
-//! stale object is never stored.
+//! Every write that changes more than the finalizer carries the resource version, so a decision
+//! that was made on a stale object is never stored.
 
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +17,7 @@ use super::exit::WriteError;
 use crate::{
     cluster::{
         Cluster,
-        api::{Api, MANAGER, Request, Verb, revision},
+        api::{Api, MANAGER, Request, Verb},
         objects::{Objects, Source},
     },
     keys::Trigger,
@@ -108,17 +108,14 @@ impl<'a> ObjectHandle<'a> {
 
     /// Takes any later version from the watch.
     pub(super) fn follow_watch(&mut self) {
-        let version = |object: &Managed| revision(&object.metadata.resource_version);
-        if let Some((_, cached)) = self.cache.get(self.uid())
-            && version(&cached) > version(&self.object)
-        {
+        if let Some(cached) = self.cache.later_than(&self.object) {
             self.replace(cached);
         }
     }
 
     /// Whether the watch has seen the object deleted.
     pub(super) fn is_gone(&self) -> bool {
-        self.cache.get(self.uid()).is_none()
+        !self.cache.contains(self.uid())
     }
 
     /// Reads the object from the API server.
@@ -166,7 +163,7 @@ impl<'a> ObjectHandle<'a> {
     /// Adds the finalizer if it is missing, and fails if someone else has changed the object.
     pub(super) async fn add_finalizer(&mut self) -> Result<(), WriteError> {
         if !self.has_finalizer() {
-            self.apply_finalizers(&[FINALIZER]).await?;
+            self.apply(&[FINALIZER], &Annotations::default()).await?;
         }
         self.ensure_current()?;
         if self.has_finalizer() {
@@ -176,11 +173,30 @@ impl<'a> ObjectHandle<'a> {
         }
     }
 
+    /// Writes annotations and adds the finalizer if it is missing, in one request where that can be
+    /// done. It fails if someone else has changed the object.
+    pub(super) async fn annotate_with_finalizer(
+        &mut self,
+        annotations: &Annotations,
+    ) -> Result<(), WriteError> {
+        self.ensure_current()?;
+        // An apply cannot remove an annotation that is someone else's.
+        if self.has_finalizer() || annotations.remove_any_of(&self.object) {
+            self.add_finalizer().await?;
+            return self.annotate(annotations).await;
+        }
+        self.apply(&[FINALIZER], annotations).await?;
+        self.count_as_handled();
+        Ok(())
+    }
+
     pub(super) async fn remove_finalizer(&mut self) -> Result<(), WriteError> {
         let before = self.object.clone();
         let removed = match before.metadata.finalizer_index {
             None => Ok(()),
-            Some(_) if before.metadata.finalizer_applied => self.apply_finalizers(&[]).await,
+            Some(_) if before.metadata.finalizer_applied => {
+                self.apply(&[], &Annotations::default()).await
+            }
             // An apply removes only what its own manager alone owns.
             Some(index) => self.remove_finalizer_at(index).await,
         };
@@ -194,7 +210,7 @@ impl<'a> ObjectHandle<'a> {
         removed
     }
 
-    async fn apply_finalizers(&mut self, finalizers: &[&str]) -> Result<(), WriteError> {
+    async fn apply(&mut self, finalizers: &[&str], new: &Annotations) -> Result<(), WriteError> {
         let metadata = &self.object.metadata;
         // The UID keeps the apply from making the object anew, or from touching its successor.
         let mut applied = json!({
@@ -204,6 +220,11 @@ impl<'a> ObjectHandle<'a> {
         });
         if let Some(namespace) = self.namespace() {
             applied["metadata"]["namespace"] = namespace.into();
+        }
+        let annotations = new.to_apply(&self.object);
+        if !annotations.is_empty() {
+            applied["metadata"]["annotations"] = json!(annotations);
+            applied["metadata"]["resourceVersion"] = metadata.resource_version.as_str().into();
         }
         self.send(Verb::Apply(applied), FINALIZER_MANAGER).await
     }
@@ -235,10 +256,14 @@ impl<'a> ObjectHandle<'a> {
         self.send(Verb::Merge(patch), manager).await?;
         // Our own write is no reason for another reconcile, but someone else's before it still is.
         if was_current {
-            self.handled = Trigger::of(&self.object);
-            self.generation = self.object.metadata.generation;
+            self.count_as_handled();
         }
         Ok(())
+    }
+
+    fn count_as_handled(&mut self) {
+        self.handled = Trigger::of(&self.object);
+        self.generation = self.object.metadata.generation;
     }
 
     async fn send(&mut self, verb: Verb, manager: &'static str) -> Result<(), WriteError> {
@@ -255,8 +280,7 @@ impl<'a> ObjectHandle<'a> {
             ));
         }
         self.replace(Arc::new(reply));
-        self.cache
-            .put(self.kind.id, self.object.clone(), Source::Reply);
+        self.cache.put(self.kind.id, &self.object, Source::Reply);
         Ok(())
     }
 

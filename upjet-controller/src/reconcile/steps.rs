@@ -239,7 +239,8 @@ impl Steps<'_, '_> {
                 .check_writable(self.object.get())
                 .await?;
         }
-        claim::claim(self.cluster, self.object, &self.config).await?;
+        self.object.ensure_current()?;
+        claim::add_usage(self.cluster, self.object, &self.config).await?;
         self.ensure_may_start()?;
         let had_resource = self
             .observer

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::{
@@ -27,7 +28,7 @@ const MAX_SLACK_MS: u128 = 1024;
 /// Holds a `T` for each object, for the caller's own use.
 pub(super) struct Schedule<T> {
     limits: Limits,
-    items: HashMap<Uid, Item<T>>,
+    items: IndexMap<Uid, Item<T>>,
     running: HashMap<Uid, Running>,
     timers: BTreeSet<(Instant, Uid)>,
     /// Waits are rounded up to multiples of a step, counted from this time.
@@ -76,7 +77,7 @@ impl<T> Schedule<T> {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
             limits,
-            items: HashMap::new(),
+            items: IndexMap::new(),
             running: HashMap::new(),
             timers: BTreeSet::new(),
             epoch: None,
@@ -140,7 +141,7 @@ impl<T> Schedule<T> {
     pub(super) fn remove(&mut self, uid: &Uid) {
         self.cancel(uid);
         if !self.is_running(uid)
-            && let Some(item) = self.items.remove(uid)
+            && let Some(item) = self.items.swap_remove(uid)
         {
             self.leave(item.lane);
         }

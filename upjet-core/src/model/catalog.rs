@@ -62,8 +62,9 @@ impl Catalog {
             config: ConfigRules::default(),
         };
         catalog.check_collisions()?;
+        let mut attributes = BTreeMap::new();
         for (kind, scope) in catalog.scoped_kinds() {
-            catalog.check_references(kind, scope)?;
+            catalog.check_references(kind, scope, &mut attributes)?;
         }
         Ok(catalog)
     }
@@ -127,7 +128,13 @@ impl Catalog {
         Ok(())
     }
 
-    fn check_references(&self, kind: &Kind, scope: Scope) -> Result<(), DefinitionError> {
+    /// `attributes` remembers which ones each target has, as a look at a layout is costly.
+    fn check_references<'a>(
+        &self,
+        kind: &'a Kind,
+        scope: Scope,
+        attributes: &mut BTreeMap<(usize, Scope, &'a str), bool>,
+    ) -> Result<(), DefinitionError> {
         for (field, reference) in &kind.settings.references {
             if reference.unserved.is_some() && self.target(reference).is_none() {
                 continue;
@@ -141,11 +148,14 @@ impl Catalog {
                 ));
             };
             let target = self.kinds[position].in_scope(scope);
+            let has = |attribute| {
+                let layout = target.layout.glance();
+                let member = layout.member(attribute);
+                member.is_some_and(|member| member.is_observed() || member.input == Input::Plain)
+            };
             if let Some(attribute) = &reference.attribute
-                && !target
-                    .layout
-                    .member(attribute)
-                    .is_some_and(|member| member.is_observed() || member.input == Input::Plain)
+                && !*(attributes.entry((position, scope, attribute)))
+                    .or_insert_with(|| has(attribute))
             {
                 return Err(fail(&format!(
                     "the status of {} has no `{attribute}`",

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Hooks, Schema, Scope, Settings, Template, Value, json,
+    Block, Deferred, Hooks, Schema, Scope, Settings, Template, Value, json,
     layout::Layout,
     names::{self, is_dns_name, is_label},
     versions::{self, Spoke},
@@ -40,9 +40,9 @@ pub struct Kind {
     /// The Terraform schema.
     pub schema: Arc<Schema>,
     /// How the schema's fields appear in manifests.
-    pub layout: Layout,
+    pub layout: Deferred<Layout>,
     /// The author's settings.
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     /// The author's hooks.
     pub hooks: Hooks,
     /// The resource exists only in its state.
@@ -90,7 +90,9 @@ impl Kind {
             .version
             .clone()
             .unwrap_or_else(|| "v1alpha1".into());
-        let layout = Layout::new(schema.block(), &settings, mode).map_err(fail)?;
+        let block = schema.glance();
+        let layout = Layout::new(&block, &settings, mode).map_err(fail)?;
+        let settings = Arc::new(settings);
         let namespaced = match settings.when_namespaced() {
             Some(settings) => {
                 let kind = Self::new(mode, schema.clone(), settings, hooks.clone())
@@ -110,14 +112,20 @@ impl Kind {
             name,
             spokes: versions::spokes(&version, &layout, &settings.versions).map_err(fail)?,
             version,
-            layout,
+            layout: Deferred::new({
+                let (schema, settings) = (schema.clone(), settings.clone());
+                move || {
+                    Layout::new(&schema.glance(), &settings, mode)
+                        .expect("the same layout was made when the kind was checked")
+                }
+            }),
             logical: mode == Mode::Resource && settings.logical == Some(true),
             schema: schema.clone(),
             settings,
             hooks,
         };
         kind.check_names().map_err(fail)?;
-        kind.check_templates().map_err(fail)?;
+        kind.check_templates(&block).map_err(fail)?;
         if kind
             .settings
             .not_found_errors
@@ -158,11 +166,16 @@ impl Kind {
         if self.settings.defaults.is_empty() {
             return Ok(Value::Null);
         }
+        self.defaults_in(self.schema.block(), value_of)
+    }
+
+    fn defaults_in(
+        &self,
+        block: &Block,
+        value_of: &dyn Fn(&str) -> Option<String>,
+    ) -> crate::Result<Value> {
         let defaults = self.settings.defaults.clone().into_iter().collect();
-        json::from_block(
-            self.schema.block(),
-            &Template::render_json(defaults, value_of)?,
-        )
+        json::from_block(block, &Template::render_json(defaults, value_of)?)
     }
 
     fn check_names(&self) -> Result<(), String> {
@@ -185,7 +198,7 @@ impl Kind {
         }
     }
 
-    fn check_templates(&self) -> Result<(), String> {
+    fn check_templates(&self, block: &Block) -> Result<(), String> {
         let templates = self
             .settings
             .external_name
@@ -197,13 +210,13 @@ impl Kind {
                 .strip_prefix("parameters.")
                 .or(variable.strip_prefix("state."));
             let top_level = field.and_then(|field| field.split('.').next());
-            if top_level.is_some_and(|name| !self.schema.block().fields.contains_key(name)) {
+            if top_level.is_some_and(|name| !block.fields.contains_key(name)) {
                 return Err(format!("the template variable .{variable} names no field"));
             }
         }
         // The variables have no values yet. "0" stands in for them, because it is both a valid
         // string and a valid number.
-        self.defaults(&|_| Some("0".into()))
+        self.defaults_in(block, &|_| Some("0".into()))
             .map(drop)
             .map_err(|error| format!("defaults: {error}"))
     }

@@ -1,16 +1,16 @@
 //! What a resource type's values look like, and who sets each part.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap, sync::OnceLock};
 
-use crate::{Map, Type, Value};
+use crate::{Deferred, Map, Type, Value};
 
 /// The schema of one resource type, data source or provider block.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Schema {
     name: String,
     version: i64,
-    block: Block,
-    ty: Type,
+    block: Deferred<Block>,
+    ty: OnceLock<Type>,
 }
 
 /// Named fields: the body of a resource or of a nested block.
@@ -91,12 +91,24 @@ pub enum Nesting {
 impl Schema {
     /// The schema of the type `name`, whose states have this `version`.
     pub fn new(name: impl Into<String>, version: i64, block: Block) -> Self {
+        Self::deferred(name, version, block.into())
+    }
+
+    /// Like [`new`](Self::new), for a block that may never be needed.
+    #[doc(hidden)]
+    pub fn deferred(name: impl Into<String>, version: i64, block: Deferred<Block>) -> Self {
         Self {
             name: name.into(),
             version,
-            ty: block.ty(),
             block,
+            ty: OnceLock::new(),
         }
+    }
+
+    /// The [block](Self::block), without keeping it in memory if it is not there yet.
+    #[doc(hidden)]
+    pub fn glance(&self) -> Cow<'_, Block> {
+        self.block.glance()
     }
 
     /// The Terraform type name, such as `aws_iam_role`.
@@ -116,7 +128,13 @@ impl Schema {
 
     /// The type of a whole configuration or state.
     pub fn ty(&self) -> &Type {
-        &self.ty
+        self.ty.get_or_init(|| self.block.ty())
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.version, &self.block) == (&other.name, other.version, &other.block)
     }
 }
 

@@ -42,6 +42,8 @@ fn layout() -> Layout {
     )
     .unwrap()
     .layout
+    .glance()
+    .into_owned()
 }
 
 fn value(json: Json) -> Value {

@@ -239,7 +239,7 @@ fn manifests(kind: &Kind, version: &'static str) -> impl Strategy<Value = Json> 
         .spokes
         .iter()
         .find(|spoke| spoke.name == version)
-        .map_or(&kind.layout, |spoke| &spoke.layout);
+        .map_or(&*kind.layout, |spoke| &spoke.layout);
     (
         objects(layout, true),
         objects(layout, true),

@@ -144,11 +144,7 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result
         Verb::Apply(applied) if applied["metadata"]["uid"] != old["metadata"]["uid"] => {
             return Err(ApiError::status(409, "uid mismatch"));
         }
-        Verb::Apply(applied) => apply_finalizers(
-            &mut new["metadata"],
-            &applied["metadata"]["finalizers"],
-            manager,
-        ),
+        Verb::Apply(applied) => apply(&mut new["metadata"], &applied["metadata"], manager),
         Verb::Delete if deleting => {}
         Verb::Delete => new["metadata"]["deletionTimestamp"] = now(),
     }
@@ -175,11 +171,19 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result
     Ok(new)
 }
 
-/// Server-side apply, for one manager and the one field that the controller applies.
-fn apply_finalizers(metadata: &mut Json, applied: &Json, manager: &str) {
+/// Server-side apply, for one manager and the metadata that the controller applies.
+fn apply(metadata: &mut Json, applied: &Json, manager: &str) {
+    if applied["resourceVersion"].is_string() {
+        metadata["resourceVersion"] = applied["resourceVersion"].clone();
+    }
+    let mut owned_annotations = json!({});
+    for (name, value) in applied["annotations"].as_object().into_iter().flatten() {
+        metadata["annotations"][name] = value.clone();
+        owned_annotations[format!("f:{name}")] = json!({});
+    }
     let items = |list: &Json| list.as_array().cloned().unwrap_or_default();
     let owned = &metadata["managedFields"][0]["fieldsV1"]["f:metadata"]["f:finalizers"];
-    let applied = items(applied);
+    let applied = items(&applied["finalizers"]);
     let mut finalizers = items(&metadata["finalizers"]);
     finalizers.retain(|item| owned.get(format!("v:{item}")).is_none() && !applied.contains(item));
     let owned: Json = applied
@@ -190,6 +194,6 @@ fn apply_finalizers(metadata: &mut Json, applied: &Json, manager: &str) {
     metadata["managedFields"] = json!([{
         "manager": manager,
         "operation": "Apply",
-        "fieldsV1": {"f:metadata": {"f:finalizers": owned}},
+        "fieldsV1": {"f:metadata": {"f:finalizers": owned, "f:annotations": owned_annotations}},
     }]);
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kube::{
     Resource,
-    api::{DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams},
+    api::{
+        DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams, ValidationDirective,
+    },
     core::request,
 };
 
@@ -62,6 +64,8 @@ fn build(request: Request<'_>) -> Result<http::Request<Vec<u8>>, request::Error>
     let field_manager = Some(request.manager.to_owned());
     let params = PatchParams {
         field_manager,
+        // Nobody reads the warnings, and finding them takes the API server a second parse.
+        field_validation: Some(ValidationDirective::Ignore),
         ..PatchParams::default()
     };
     match request.verb {

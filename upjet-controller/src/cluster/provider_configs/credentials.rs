@@ -199,7 +199,8 @@ impl CredentialsResolver<'_> {
         let mut decoder = decoder
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(&content[..]);
+            // This runs at each poll, and the default buffer is 8 KiB.
+            .build_with_buffer(&content[..], [0; 256])?;
         decoder.read_to_end(&mut decoded)?;
         Ok(Some(decoded))
     }

@@ -167,16 +167,20 @@ impl ProviderConfigs {
 
     /// The config that the usage of the managed resource with this UID names.
     pub(crate) fn usage(&self, user: &str) -> Option<Arc<ConfigKey>> {
-        self.state.lock().usages.config_of(user).cloned()
+        self.state
+            .lock()
+            .usages
+            .config_of(Digest::of(user))
+            .cloned()
     }
 
     /// The UIDs of the managed resources with a usage in this scope.
-    pub(crate) fn users_in(&self, scope: Scope) -> Vec<Box<str>> {
+    pub(crate) fn users_in(&self, scope: Scope) -> Vec<Digest> {
         self.state.lock().usages.users_in(scope)
     }
 
     /// Notes which config a managed resource's usage names, or that it has no usage.
-    pub(crate) fn set_usage(&self, user: &str, key: Option<ConfigKey>) {
+    pub(crate) fn set_usage(&self, user: Digest, key: Option<ConfigKey>) {
         let former = self.state.lock().usages.set(user, key.clone());
         self.rechecks.add(former.into_iter().chain(key));
     }

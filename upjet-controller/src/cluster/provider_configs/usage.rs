@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ApiResource;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value as Json, json};
-use upjet_core::{Scope, managed::ConfigRef};
+use upjet_core::{Digest, Scope, managed::ConfigRef};
 
 use super::{ConfigKey, ConfigKind};
 
@@ -41,8 +41,9 @@ struct UsageMetadata {
 /// Which config each managed resource uses, and how many use each config.
 #[derive(Default)]
 pub(super) struct UsageCounts {
-    /// By the UID of the managed resource. The users of one config share one copy of its key.
-    configs: HashMap<Box<str>, Arc<ConfigKey>>,
+    /// By the digest of the managed resource's UID. The users of one config share one copy of its
+    /// key.
+    configs: HashMap<Digest, Arc<ConfigKey>>,
     counts: HashMap<Arc<ConfigKey>, usize>,
 }
 
@@ -66,25 +67,25 @@ impl Usage {
 }
 
 impl UsageCounts {
-    pub(super) fn config_of(&self, user: &str) -> Option<&Arc<ConfigKey>> {
-        self.configs.get(user)
+    pub(super) fn config_of(&self, user: Digest) -> Option<&Arc<ConfigKey>> {
+        self.configs.get(&user)
     }
 
     pub(super) fn count(&self, key: &ConfigKey) -> usize {
         self.counts.get(key).copied().unwrap_or(0)
     }
 
-    pub(super) fn users_in(&self, scope: Scope) -> Vec<Box<str>> {
+    pub(super) fn users_in(&self, scope: Scope) -> Vec<Digest> {
         let in_scope = self
             .configs
             .iter()
             .filter(|(_, key)| key.kind.scope() == scope);
-        in_scope.map(|(user, _)| user.clone()).collect()
+        in_scope.map(|(user, _)| *user).collect()
     }
 
     /// Returns the config that `user` used until now.
-    pub(super) fn set(&mut self, user: &str, key: Option<ConfigKey>) -> Option<ConfigKey> {
-        let former = self.configs.remove(user);
+    pub(super) fn set(&mut self, user: Digest, key: Option<ConfigKey>) -> Option<ConfigKey> {
+        let former = self.configs.remove(&user);
         if let Some(former) = &former
             && let Some(count) = self.counts.get_mut(former)
         {
@@ -95,7 +96,7 @@ impl UsageCounts {
         }
         if let Some(key) = key {
             let entry = self.counts.entry(Arc::new(key));
-            self.configs.insert(user.into(), entry.key().clone());
+            self.configs.insert(user, entry.key().clone());
             *entry.or_default() += 1;
         }
         former.map(Arc::unwrap_or_clone)

@@ -1,6 +1,7 @@
 //! What the references and selectors in a spec resolve to.
 
 mod held;
+mod label_filter;
 mod pointer;
 mod values;
 
@@ -13,21 +14,26 @@ use upjet_core::{
     managed::Spec,
 };
 
-pub(crate) use self::held::HeldReferences;
 use self::{
     held::HeldReference,
     pointer::Pointer,
     values::{extract, fit},
 };
+pub(crate) use self::{held::HeldReferences, label_filter::LabelFilter};
 use crate::keys::{KindId, Topic, Uid};
 
 /// The objects that can be referred to.
 pub(crate) trait Targets {
-    fn named(&self, kind: KindId, namespace: Option<&str>, name: &str) -> Option<&Managed>;
+    fn named(&self, kind: KindId, namespace: Option<&str>, name: &str) -> Option<Managed>;
 
-    /// The objects of a kind in one namespace, in the order of their names.
-    fn in_namespace(&self, kind: KindId, namespace: Option<&str>)
-    -> impl Iterator<Item = &Managed>;
+    /// The objects of a kind in one namespace, in the order of their names. Those that lack what is
+    /// `wanted` may be left out.
+    fn in_namespace(
+        &self,
+        kind: KindId,
+        namespace: Option<&str>,
+        wanted: LabelFilter,
+    ) -> impl Iterator<Item = Managed>;
 }
 
 #[derive(Default)]
@@ -310,7 +316,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
         let namespace = self.object.metadata.namespace.as_deref();
         former.targets.iter().all(|name| {
             let other = self.targets.named(target.id, namespace, name);
-            other.is_some_and(|other| selector.selects(self.object, other))
+            other.is_some_and(|other| selector.selects(self.object, &other))
         })
     }
 
@@ -373,7 +379,7 @@ impl<'a, T: Targets> Resolver<'a, T> {
             .topics
             .push(Topic::object(target.id, namespace, &reference.name));
         match self.targets.named(target.id, namespace, &reference.name) {
-            Some(found) => extract(found, target),
+            Some(found) => extract(&found, target),
             None => Err(Problem::Unavailable(format!(
                 "cannot get referenced resource: {} {:?} does not exist",
                 target.kind.name, reference.name
@@ -393,17 +399,18 @@ impl<'a, T: Targets> Resolver<'a, T> {
         self.resolution
             .topics
             .push(Topic::any_object(target.id, namespace));
-        let is_match = |other: &&Managed| selector.selects(self.object, other);
+        let is_match = |other: &Managed| selector.selects(self.object, other);
         let named = |name: &String| self.targets.named(target.id, namespace, name);
         let standing = earlier.and_then(|it| it.targets.iter().map(named).collect());
-        let chosen: Vec<&Managed> = standing.unwrap_or_else(|| {
-            let candidates = self.targets.in_namespace(target.id, namespace);
+        let chosen: Vec<Managed> = standing.unwrap_or_else(|| {
+            let wanted = selector.wanted(self.object);
+            let candidates = self.targets.in_namespace(target.id, namespace, wanted);
             let limit = if many { usize::MAX } else { 1 };
             candidates.filter(is_match).take(limit).collect()
         });
         let mut found = Vec::new();
         for other in chosen {
-            found.push((extract(other, target)?, other.metadata.name.clone()));
+            found.push((extract(&other, target)?, other.metadata.name));
         }
         if found.is_empty() {
             return Err(Problem::Unavailable("no resources matched selector".into()));

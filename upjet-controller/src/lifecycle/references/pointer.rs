@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use upjet_core::Managed;
 use upjet_state::stable_digest;
 
-use super::{Problem, one_or_many};
+use super::{LabelFilter, Problem, one_or_many};
 
 /// A reference or a selector.
 #[derive(Default, Deserialize)]
@@ -33,6 +33,16 @@ impl Pointer {
         let items = one_or_many(field).iter().filter(|item| !item.is_null());
         let pointers: Result<_, _> = items.map(Self::deserialize).collect();
         pointers.map_err(|error| Problem::Invalid(error.to_string()))
+    }
+
+    /// What every object has that this selector, in `object`, matches.
+    pub(super) fn wanted(&self, object: &Managed) -> LabelFilter {
+        let labels = self.match_labels.iter();
+        let controller = object.metadata.controller.as_deref();
+        LabelFilter::new(
+            labels.map(|(name, value)| (name.as_str(), value.as_str())),
+            controller.filter(|_| self.match_controller_ref),
+        )
     }
 
     /// Whether this selector, in `object`, matches `other`.

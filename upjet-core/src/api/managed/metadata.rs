@@ -40,6 +40,10 @@ pub struct Metadata {
     /// Whether the controller's field manager is the finalizer's only owner, so that a server-side
     /// apply can remove it.
     pub finalizer_applied: bool,
+    /// The names of the annotations that this field manager has applied. Its next apply removes any
+    /// that it leaves out.
+    #[doc(hidden)]
+    pub applied_annotations: Box<[String]>,
     /// The finalizers of other controllers.
     pub other_finalizers: Box<[String]>,
 }
@@ -48,7 +52,7 @@ pub struct Metadata {
 // Every object is kept in memory, so all pairs share one allocation. Each name and each value is
 // written as `<length>:<text>`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Pairs(Box<str>);
+pub struct Pairs(pub(super) Box<str>);
 
 impl Pairs {
     fn pack(pairs: &BTreeMap<Box<str>, Box<str>>) -> Self {
@@ -68,8 +72,12 @@ impl Pairs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut rest = &*self.0;
         let mut next_text = move || {
-            let (length, tail) = rest.split_once(':')?;
-            let (text, after) = tail.split_at_checked(length.parse().ok()?)?;
+            // A poll looks up dozens of annotations, and `split_once` and `parse` are slow for that.
+            let digits = rest.bytes().take_while(u8::is_ascii_digit);
+            let (count, length) = digits.fold((0, 0), |(count, length), digit| {
+                (count + 1, length * 10 + usize::from(digit - b'0'))
+            });
+            let (text, after) = rest.get(count + 1..)?.split_at_checked(length)?;
             rest = after;
             Some(text)
         };
@@ -125,6 +133,14 @@ struct FieldsV1 {
 struct MetadataFields {
     #[serde(default, rename = "f:finalizers")]
     finalizers: BTreeMap<String, IgnoredAny>,
+    #[serde(default, rename = "f:annotations")]
+    annotations: BTreeMap<String, IgnoredAny>,
+}
+
+impl ManagedFieldsEntry {
+    fn is_our_apply(&self) -> bool {
+        self.manager == FINALIZER_MANAGER && self.operation == "Apply"
+    }
 }
 
 impl From<ObjectMeta> for Metadata {
@@ -135,13 +151,16 @@ impl From<ObjectMeta> for Metadata {
             .iter()
             .filter(|entry| entry.fields_v1.metadata.finalizers.contains_key(&item))
             .collect();
-        let finalizer_applied = match owners[..] {
-            [only] => only.manager == FINALIZER_MANAGER && only.operation == "Apply",
-            _ => false,
-        };
+        let finalizer_applied = matches!(owners[..], [only] if only.is_our_apply());
+        let ours = meta.managed_fields.iter().filter(|it| it.is_our_apply());
+        let applied_annotations = ours
+            .flat_map(|entry| entry.fields_v1.metadata.annotations.keys())
+            .filter_map(|field| field.strip_prefix("f:").map(str::to_owned))
+            .collect();
         meta.annotations.remove(LAST_APPLIED);
         Self {
             finalizer_applied,
+            applied_annotations,
             finalizer_index: meta
                 .finalizers
                 .iter()

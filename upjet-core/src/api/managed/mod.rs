@@ -1,5 +1,6 @@
 //! The managed-resource model: objects as Crossplane defines them.
 
+mod bytes;
 mod condition;
 mod metadata;
 mod policy;
@@ -7,7 +8,7 @@ mod policy;
 pub use condition::{Condition, ConditionStatus, Status};
 pub use metadata::{Metadata, Pairs};
 pub use policy::{Action, Policies};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value as Json, value::RawValue};
 
 #[doc(inline)]
@@ -16,7 +17,7 @@ use crate::{Origin, Result};
 
 /// The finalizer that holds an object until its resource is gone.
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
-/// The field manager that applies [`FINALIZER`] and nothing else.
+/// The field manager that applies [`FINALIZER`], and with it the annotations of a first create.
 pub const FINALIZER_MANAGER: &str = "upjet.rs/finalizer";
 
 /// The annotations that the controller reads or writes.
@@ -68,10 +69,14 @@ pub mod annotation {
 pub struct Managed {
     /// The object's metadata.
     pub metadata: Metadata,
-    #[serde(default)]
-    spec: Option<Box<RawValue>>,
-    #[serde(default)]
-    status: Option<Box<RawValue>>,
+    #[serde(default, deserialize_with = "json_text")]
+    spec: Option<Box<str>>,
+    #[serde(default, deserialize_with = "json_text")]
+    status: Option<Box<str>>,
+}
+
+fn json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<str>>, D::Error> {
+    Ok(Option::<Box<RawValue>>::deserialize(deserializer)?.map(Into::into))
 }
 
 /// The spec of a managed resource.
@@ -160,12 +165,12 @@ impl Managed {
 
     /// The spec as JSON text.
     pub fn spec_json(&self) -> &str {
-        self.spec.as_deref().map_or("{}", RawValue::get)
+        self.spec.as_deref().unwrap_or("{}")
     }
 
     /// The status as JSON text.
     pub fn status_json(&self) -> &str {
-        self.status.as_deref().map_or("{}", RawValue::get)
+        self.status.as_deref().unwrap_or("{}")
     }
 
     /// Parses the spec.
