@@ -10,10 +10,8 @@ use upjet::{
 use upjet_testkit::Usage;
 
 use crate::{
-    cloud::Cloud,
-    network::Network,
-    side::{WORKERS, built},
-    support::{self, Result},
+    support::{self, Result, cloud::Cloud, network::Network, pace::WORKERS},
+    workload::Workload,
 };
 
 const READS: u32 = 20_000;
@@ -48,7 +46,7 @@ pub(crate) async fn micros() -> Result<(f64, f64)> {
 
 async fn plugin_cpu(credentials: Credentials, id: &str) -> Result<Duration> {
     let mut options = Options::default();
-    options.plugin_dir = Some(built("plugins"));
+    options.plugin_dir = Some(Workload::Files.built("plugins"));
     let plugin = PluginSource::from("upjet/peer").open(&options)?;
     let schema = plugin
         .schema(&Selection::resources([Network::TYPE]))

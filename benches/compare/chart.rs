@@ -23,7 +23,7 @@ pub(crate) fn render(size: usize, columns: &[Column]) -> String {
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" font-family="sans-serif" font-size="13" fill="#222">
 <rect width="100%" height="100%" rx="6" fill="#fff"/>
-<text x="16" y="26" font-size="15">{size} resources on one API server. Shorter is better.</text>
+<text x="16" y="26" font-size="15">{size} resources on one API server. Medians; shorter is better.</text>
 "##
     );
     for (panel, figure) in [POLL_CPU, MEMORY, READY, WRITES].into_iter().enumerate() {
@@ -31,18 +31,18 @@ pub(crate) fn render(size: usize, columns: &[Column]) -> String {
         let y = 60 + panel / 2 * panel_height;
         let most = columns
             .iter()
-            .map(|column| column.mean(figure))
+            .map(|column| column.median(figure))
             .fold(f64::MIN_POSITIVE, f64::max);
         svg += &format!(
             "<text x=\"{x}\" y=\"{y}\" font-weight=\"bold\">{}</text>\n",
             figure.0
         );
         for (row, column) in columns.iter().enumerate() {
-            let mean = column.mean(figure);
+            let median = column.median(figure);
             let y = y + ROW * (row + 1);
             let left = x + title_width;
             let top = y - 13;
-            let length = (mean / most * LONGEST_BAR).ceil() as usize;
+            let length = (median / most * LONGEST_BAR).ceil() as usize;
             let colour = if column.controller.side == Side::Go {
                 "#8a94a0"
             } else {
@@ -50,7 +50,7 @@ pub(crate) fn render(size: usize, columns: &[Column]) -> String {
             };
             let title = &column.controller.title;
             let end = left + length + 6;
-            let label = rounded(mean);
+            let label = rounded(median);
             svg += &format!(
                 r#"<text x="{x}" y="{y}">{title}</text><rect x="{left}" y="{top}" width="{length}" height="17" fill="{colour}"/><text x="{end}" y="{y}">{label}</text>
 "#

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    fleet::{Fleet, network},
-    side::{Controller, Cost, Pace, Side},
-    support::Result,
+    cost::Cost,
+    side::{Controller, Side},
+    site::Site,
+    support::{Result, pace::Pace},
+    workload::Workload,
 };
 
 const SIZE: usize = 1000;
@@ -16,11 +18,13 @@ const PACE: Pace = Pace {
 const SAMPLES: u32 = 10;
 
 pub(crate) async fn run(length: Duration) -> Result {
-    let mut fleet = Fleet::start(SIZE).await?;
+    let mut site = Site::start(Workload::Files, SIZE).await?;
+    let fleet = &site.fleet;
     fleet.create_all().await?;
-    let controller = Controller::current(Side::Plugin)?.start(&fleet.cluster, PACE)?;
+    let controller =
+        Controller::current(Side::Plugin, Workload::Files)?.start(&site.cluster, PACE)?;
     fleet.ready().await?;
-    fleet.cloud.take_calls()?;
+    site.cloud.take_calls()?;
     println!(
         "| Minute | Controller, MB | Plugin, MB | Reads | Updates | Creates |\n|---|---|---|---|---|---|"
     );
@@ -28,14 +32,14 @@ pub(crate) async fn run(length: Duration) -> Result {
     let mut oldest = 0;
     for sample in 1..=SAMPLES {
         while began.elapsed() < length * sample / SAMPLES {
-            fleet.cluster.delete(&network(oldest)).await?;
+            site.cluster.delete(&fleet.manifest(oldest)).await?;
             fleet.create(oldest + SIZE).await?;
             fleet.describe(oldest + SIZE / 2, "edited").await?;
             oldest += 1;
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
         let cost = Cost::of(&controller)?;
-        let calls = fleet.cloud.take_calls()?;
+        let calls = site.cloud.take_calls()?;
         let minute = began.elapsed().as_secs_f64() / 60.0;
         let plugin = cost.megabytes - cost.own_megabytes;
         let counts = format!("{} | {} | {}", calls.reads, calls.updates, calls.creates);

@@ -3,6 +3,11 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 pub(crate) mod aws;
+pub(crate) mod cloud;
+pub(crate) mod edits;
+pub(crate) mod fleet;
+pub(crate) mod network;
+pub(crate) mod pace;
 
 use std::{path::Path, process::Command, time::Duration};
 
@@ -12,6 +17,18 @@ use upjet_testkit::{Cluster, Process, object};
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub(crate) const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
+
+/// The limit on each wait.
+pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(900);
+
+/// Fails unless the run did what its figures claim.
+pub(crate) fn require(holds: bool, expected: &str) -> Result {
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("the trial is void: expected {expected}").into())
+    }
+}
 
 /// Whether [`controller_command`] started this process.
 pub(crate) fn is_controller() -> bool {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use upjet::{Native, Result, Terraformed};
+use upjet::{Json, Native, Result, Terraformed, json};
 
 #[derive(Terraformed, Serialize, Deserialize)]
 #[upjet(type = "peer_cloud_network", group = "cloud")]
@@ -30,6 +30,13 @@ pub(crate) struct Network {
 #[derive(Deserialize)]
 pub(crate) struct Backend {
     directory: PathBuf,
+}
+
+/// The `forProvider` of the network with this number.
+pub(crate) fn parameters(number: usize) -> Json {
+    let tags = json!({"team": "platform", "stage": "production"});
+    let cidr = format!("10.{}.{}.0/24", number / 256 % 256, number % 256);
+    json!({"cidr": cidr, "description": "new", "mtu": 1500, "tags": tags})
 }
 
 // The files are tiny and in the page cache, so both sides make plain blocking calls.

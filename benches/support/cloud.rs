@@ -4,13 +4,13 @@ use std::{
     collections::HashSet,
     fs::File,
     io::{BufRead, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant, SystemTime},
 };
 
 use tempfile::TempDir;
 
-use crate::{WAIT_LIMIT, support::Result};
+use super::{Result, WAIT_LIMIT};
 
 pub(crate) struct Cloud {
     directory: TempDir,
@@ -63,12 +63,12 @@ impl Cloud {
         Err(format!("gave up waiting for {what}").into())
     }
 
+    pub(crate) fn file_of(&self, id: &str) -> PathBuf {
+        self.path().join(format!("network.{id}.json"))
+    }
+
     pub(crate) fn last_written(&self, id: &str) -> Result<SystemTime> {
-        Ok(self
-            .path()
-            .join(format!("network.{id}.json"))
-            .metadata()?
-            .modified()?)
+        Ok(self.file_of(id).metadata()?.modified()?)
     }
 
     fn catch_up(&mut self) -> Result {
