@@ -14,7 +14,7 @@ use upjet::{
 use upjet_testkit::{Cluster, Moto, Process, Proxy, TIMEOUT, object};
 
 use crate::{
-    start,
+    launch::start_roles,
     support::{self, Result, aws},
     usage::{cpu_with_plugins, shared_megabytes},
 };
@@ -48,7 +48,7 @@ pub(crate) async fn one_busy(options: &Options) -> Result {
             .apply_value(&aws::role(&format!("role{number}")))
             .await?;
     }
-    let controller = start(&accounts.cluster, options, &["--poll=10s"])?;
+    let controller = start_roles(&accounts.cluster, options, &["--poll=10s"])?;
     aws::roles_up_to_date(&accounts.cluster, Duration::from_secs(1)).await?;
     let rest = accounts.rest(&controller, Duration::from_secs(40)).await?;
     let polls = rest.reads.values().flatten().count();
@@ -167,7 +167,7 @@ impl Accounts {
     /// Starts a controller, and waits until the roles are ready and it has come to rest.
     async fn serve(&self, options: &Options, flags: &[&str]) -> Result<Process> {
         let began = Instant::now();
-        let controller = start(&self.cluster, options, flags)?;
+        let controller = start_roles(&self.cluster, options, flags)?;
         aws::roles_up_to_date(&self.cluster, Duration::from_secs(5)).await?;
         println!("all roles were Ready after {:.0?}", began.elapsed());
         // The processes of configs that were in demand stay for a minute.

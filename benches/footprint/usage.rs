@@ -1,4 +1,4 @@
-//! What a controller and its plugins use together.
+//! What a controller and its plugins use.
 
 use std::time::Duration;
 
@@ -18,7 +18,25 @@ pub(crate) fn cpu_with_plugins(controller: &Process) -> Result<Duration> {
         + support::finished_children_cpu(controller.pid())?)
 }
 
-/// Their memory, with the pages that processes share, such as the plugin's code, counted once.
+/// The resident memory of the controller alone.
+pub(crate) fn own_megabytes(controller: &Process) -> Result<f64> {
+    Ok(controller.usage()?.rss_bytes as f64 / 1e6)
+}
+
+/// The most that has been.
+pub(crate) fn peak_megabytes(controller: &Process) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", controller.pid()))?;
+    let (_, rest) = status.split_once("VmHWM:").ok_or("malformed status")?;
+    let kib: f64 = rest.split_whitespace().next().unwrap_or_default().parse()?;
+    Ok(kib * 1024.0 / 1e6)
+}
+
+pub(crate) fn open_descriptors(controller: &Process) -> Result<usize> {
+    Ok(std::fs::read_dir(format!("/proc/{}/fd", controller.pid()))?.count())
+}
+
+/// The memory of the controller and its plugins, with the pages that they share, such as the
+/// plugin's code, counted once.
 pub(crate) fn shared_megabytes(controller: &Process) -> f64 {
     let proportional_kib = |pid: u32| {
         let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;

@@ -18,6 +18,12 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Erro
 
 pub(crate) const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
 
+/// The flags that put a controller's metrics and probes on free loopback ports.
+pub(crate) const OWN_PORTS: [&str; 2] = [
+    "--metrics-bind-address=127.0.0.1:0",
+    "--health-probe-bind-addr=127.0.0.1:0",
+];
+
 /// The limit on each wait.
 pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(900);
 
@@ -60,9 +66,7 @@ pub(crate) async fn install(
 /// Starts a controller with these flags, and with metrics and probes on ports of its own.
 pub(crate) fn controller(cluster: &Cluster, flags: &[&str]) -> Result<Process> {
     let mut command = controller_command(&std::env::current_exe()?, cluster);
-    command.arg("--metrics-bind-address=127.0.0.1:0");
-    command.arg("--health-probe-bind-addr=127.0.0.1:0");
-    command.args(flags);
+    command.args(OWN_PORTS).args(flags);
     Ok(Process::spawn(command)?)
 }
 

@@ -14,7 +14,7 @@ use std::{
 };
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, OnceCell};
 
@@ -130,6 +130,26 @@ impl Cluster {
     /// make them expire.
     pub async fn compact(&self) -> Result<()> {
         self.etcd.compact().await
+    }
+
+    /// Writes small cluster-scoped custom resources straight to etcd, which is many times faster
+    /// than creating them. `crd` is the name of their CRD.
+    ///
+    /// Nothing is checked or filled in, so give whole objects of the storage version, such as
+    /// copies of a stored one with another name and UID.
+    pub async fn seed(&self, crd: &str, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+        let (plural, group) = crd
+            .split_once('.')
+            .ok_or("it is not the name of a CRD")
+            .cannot(format_args!("seed {crd}"))?;
+        let entries = objects.into_iter().map(|mut object| {
+            if let Some(metadata) = object["metadata"].as_object_mut() {
+                metadata.remove("resourceVersion");
+            }
+            let name = object["metadata"]["name"].as_str().unwrap_or_default();
+            (format!("/registry/{group}/{plural}/{name}"), object)
+        });
+        self.etcd.put(entries).await
     }
 
     /// Keeps a copy of etcd's data for [`restore`](Self::restore).

@@ -2,6 +2,7 @@
 
 use std::{ops::ControlFlow, path::Path, process::Command};
 
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -82,6 +83,23 @@ impl Etcd {
         )
         .await
         .map(drop)
+    }
+
+    /// Writes each value as JSON under its key.
+    pub(super) async fn put(&self, entries: impl Iterator<Item = (String, Value)>) -> Result<()> {
+        // etcd takes 128 operations and 1.5 MiB in one transaction.
+        const BATCH: usize = 100;
+        let base64 = |text: String| ByteString(text.into_bytes());
+        let mut puts = entries.map(|(key, value)| {
+            json!({"requestPut": {"key": base64(key), "value": base64(value.to_string())}})
+        });
+        loop {
+            let batch: Vec<_> = puts.by_ref().take(BATCH).collect();
+            if batch.is_empty() {
+                return Ok(());
+            }
+            self.call("txn", json!({"success": batch})).await?;
+        }
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<Value> {
