@@ -98,8 +98,6 @@ impl Described {
             None => support::controller_command(&env::current_exe()?, cluster),
         };
         command.env(DEFINITION, self.file());
-        // The first start must find nothing that an earlier run has left.
-        command.env("XDG_CACHE_HOME", self.directory.path());
         command.arg(&self.plugins).args(OWN_PORTS).args(flags);
         Ok(Process::spawn(command)?)
     }

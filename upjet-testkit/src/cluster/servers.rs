@@ -222,5 +222,7 @@ async fn command(name: &str, dir: &Path) -> Result<Command> {
     let mut command = Command::new(program(Group::Base, name).await?);
     // Collecting garbage less often trades memory for CPU, which tests are shorter of.
     command.current_dir(dir).env("GOGC", "300");
+    // At that setting the API server would grow by nearly 2 GB for each 10,000 managed resources.
+    command.env("GOMEMLIMIT", "10GiB");
     Ok(command)
 }
