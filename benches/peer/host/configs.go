@@ -1,8 +1,7 @@
-package main
+package host
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/providerconfig"
@@ -15,24 +14,19 @@ import (
 
 	cluster "upjet.rs/peer/apis/cluster/v1beta1"
 	namespaced "upjet.rs/peer/apis/namespaced/v1beta1"
-	"upjet.rs/peer/terraform"
 )
 
 // setup gives a managed resource the provider that its provider config describes.
-func setup(ctx context.Context, kube client.Client, managed resource.Managed) (upjet.Setup, error) {
+func (p Provider) setup(ctx context.Context, kube client.Client, managed resource.Managed) (upjet.Setup, error) {
 	credentials, err := useConfig(ctx, kube, managed)
 	if err != nil {
 		return upjet.Setup{}, err
 	}
-	text, err := resource.CommonCredentialExtractor(ctx, credentials.Source, kube, credentials.CommonCredentialSelectors)
+	block, err := resource.CommonCredentialExtractor(ctx, credentials.Source, kube, credentials.CommonCredentialSelectors)
 	if err != nil {
 		return upjet.Setup{}, err
 	}
-	var block struct{ Directory string }
-	if err := json.Unmarshal(text, &block); err != nil {
-		return upjet.Setup{}, err
-	}
-	meta, err := terraform.Meta(block.Directory)
+	meta, err := p.Meta(block)
 	return upjet.Setup{Meta: meta}, err
 }
 
