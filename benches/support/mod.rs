@@ -3,6 +3,11 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 pub(crate) mod aws;
+pub(crate) mod cloud;
+pub(crate) mod edits;
+pub(crate) mod fleet;
+pub(crate) mod network;
+pub(crate) mod pace;
 
 use std::{path::Path, process::Command, time::Duration};
 
@@ -12,6 +17,24 @@ use upjet_testkit::{Cluster, Process, object};
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub(crate) const CONTROLLER: &str = "UPJET_BENCH_CONTROLLER";
+
+/// The flags that put a controller's metrics and probes on free loopback ports.
+pub(crate) const OWN_PORTS: [&str; 2] = [
+    "--metrics-bind-address=127.0.0.1:0",
+    "--health-probe-bind-addr=127.0.0.1:0",
+];
+
+/// The limit on each wait.
+pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(900);
+
+/// Fails unless the run did what its figures claim.
+pub(crate) fn require(holds: bool, expected: &str) -> Result {
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("the trial is void: expected {expected}").into())
+    }
+}
 
 /// Whether [`controller_command`] started this process.
 pub(crate) fn is_controller() -> bool {
@@ -43,9 +66,7 @@ pub(crate) async fn install(
 /// Starts a controller with these flags, and with metrics and probes on ports of its own.
 pub(crate) fn controller(cluster: &Cluster, flags: &[&str]) -> Result<Process> {
     let mut command = controller_command(&std::env::current_exe()?, cluster);
-    command.arg("--metrics-bind-address=127.0.0.1:0");
-    command.arg("--health-probe-bind-addr=127.0.0.1:0");
-    command.args(flags);
+    command.args(OWN_PORTS).args(flags);
     Ok(Process::spawn(command)?)
 }
 
