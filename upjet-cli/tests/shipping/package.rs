@@ -108,7 +108,13 @@ async fn crane_reads_the_package_back() {
         )
     );
 
-    // The packed settings and plugin are a whole provider.
+    // The packed settings are a whole provider, and its schemas need no start of the plugin.
+    let plugin = fs::read_dir(project.path("root/provider/plugins"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .find(|path| path.to_string_lossy().contains("/terraform-provider-"))
+        .unwrap();
+    fs::write(&plugin, vec![0; fs::read(&plugin).unwrap().len()]).unwrap();
     let crds = stdout(
         Command::new(env!("CARGO_BIN_EXE_upjet"))
             .args(["generate", "crds", "--config"])

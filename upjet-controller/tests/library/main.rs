@@ -1,5 +1,7 @@
-//! Tests of the controller that change the whole process, or read its source. They need no server.
+//! Tests of the controller that need no API server.
 
+mod connections;
+mod idle_kinds;
 mod layout;
 mod panics;
 mod supervision;

@@ -174,3 +174,28 @@ fn an_object_of_format_1_means_what_it_did() {
         serde_json::from_str::<Json>(object.status_json()).unwrap()
     );
 }
+
+#[test]
+fn an_object_comes_back_whole_from_its_bytes() {
+    let ours = json!({
+        "manager": FINALIZER_MANAGER,
+        "operation": "Apply",
+        "fieldsV1": {"f:metadata": {"f:annotations": {".": {}, "f:a/b": {}}}},
+    });
+    let leaving = object(json!({
+        "namespace": "team",
+        "deletionTimestamp": "2026-01-02T03:04:05.000000006Z",
+        "labels": {"": "", "12:é": "3"},
+        "finalizers": ["theirs", FINALIZER],
+        "ownerReferences": [{"uid": "owner", "controller": true}],
+        "managedFields": [ours],
+    }));
+    assert_eq!(*leaving.metadata.applied_annotations, ["a/b"]);
+    assert_eq!(leaving.metadata.labels.get("12:é"), Some("3"));
+    let stored = serde_json::from_str(include_str!("../fixtures/object-v1.json")).unwrap();
+    for object in [object(json!({})), leaving, stored] {
+        let bytes = object.to_bytes().unwrap();
+        let back = Managed::from_bytes(&object.metadata.uid, &bytes).unwrap();
+        assert_eq!(format!("{back:?}"), format!("{object:?}"));
+    }
+}

@@ -5,6 +5,7 @@ mod attach;
 mod mirror;
 mod pool;
 mod protocol;
+mod schemas;
 mod start;
 mod supervision;
 mod support;
