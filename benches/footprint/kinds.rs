@@ -1,13 +1,12 @@
 //! A controller that serves many kinds, and has no objects.
 
 use std::{
-    collections::BTreeMap,
     path::Path,
     time::{Duration, Instant},
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use upjet::{Options, PluginSource, Provider, json, model::Selection};
+use upjet::{Json, Options, PluginSource, Provider, json, model::Selection};
 use upjet_testkit::Cluster;
 
 use crate::{
@@ -19,6 +18,12 @@ use crate::{
 
 /// Long enough for the plugin that told its schema to end, and for idle connections to settle.
 const REST: Duration = Duration::from_secs(30);
+
+/// Terraform types, each of which becomes a kind.
+struct Types {
+    resources: Vec<String>,
+    data_sources: Vec<String>,
+}
 
 /// A cluster with the CRDs of many kinds, and their provider.
 struct Installed {
@@ -34,8 +39,9 @@ struct Start {
 }
 
 pub(crate) async fn vault(options: &Options, cli: Option<&Path>, most: usize) -> Result {
-    let mut types = resource_types("vault", options).await?;
-    types.truncate(most);
+    let mut types = Types::of("vault", options).await?;
+    types.resources.truncate(most);
+    types.data_sources.truncate(most - types.resources.len());
     let installed = Installed::new("vault", &types, options, cli).await?;
     let start = installed.start("start").await?;
     Target::AtMost(40.0).report("memory, MB", start.megabytes);
@@ -44,10 +50,13 @@ pub(crate) async fn vault(options: &Options, cli: Option<&Path>, most: usize) ->
 }
 
 pub(crate) async fn aws(options: &Options, cli: Option<&Path>, most: usize) -> Result {
-    let mut types = resource_types("aws", options).await?;
+    let mut types = Types::of("aws", options).await?;
+    types.data_sources.clear();
     // A few of these have schemas that no API server accepts.
-    types.retain(|name| !name.contains("quicksight") && !name.contains("waf"));
-    types.truncate(most);
+    types
+        .resources
+        .retain(|name| !name.contains("quicksight") && !name.contains("waf"));
+    types.resources.truncate(most);
     let installed = Installed::new("aws", &types, options, cli).await?;
     // At the first start the API server has yet to open each kind's storage, and makes watches wait.
     for title in ["first start", "second start"] {
@@ -58,27 +67,31 @@ pub(crate) async fn aws(options: &Options, cli: Option<&Path>, most: usize) -> R
     Ok(())
 }
 
-async fn resource_types(plugin: &str, options: &Options) -> Result<Vec<String>> {
-    let plugin = PluginSource::from(format!("hashicorp/{plugin}").as_str()).open(options)?;
-    let schema = plugin.schema(&Selection::everything()).await?;
-    plugin.shutdown().await;
-    Ok(schema.resources.into_keys().collect())
+impl Types {
+    async fn of(plugin: &str, options: &Options) -> Result<Self> {
+        let plugin = PluginSource::from(format!("hashicorp/{plugin}").as_str()).open(options)?;
+        let schema = plugin.schema(&Selection::everything()).await?;
+        plugin.shutdown().await;
+        Ok(Self {
+            resources: schema.resources.into_keys().collect(),
+            data_sources: schema.data_sources.into_keys().collect(),
+        })
+    }
 }
 
 impl Installed {
     async fn new(
         plugin: &str,
-        types: &[String],
+        types: &Types,
         options: &Options,
         cli: Option<&Path>,
     ) -> Result<Self> {
-        // Some types, such as `…_tag` and `…_tags`, would share a plural.
-        let kinds = (0..).map(|number| json!({"kind": format!("Kind{number}")}));
         let description = json!({
             "name": format!("provider-{plugin}"),
             "rootGroup": format!("{plugin}.example.org"),
             "terraform": {"source": format!("hashicorp/{plugin}")},
-            "resources": types.iter().zip(kinds).collect::<BTreeMap<_, _>>(),
+            "resources": numbered("Kind", &types.resources),
+            "dataSources": numbered("Data", &types.data_sources),
         });
         let provider = Described::new(&description, options, cli)?;
         let resolved = provider.definition()?.resolve(options).await?;
@@ -91,7 +104,8 @@ impl Installed {
             .map_ok(drop)
             .try_collect::<()>()
             .await?;
-        println!("{} {plugin} kinds ({} CRDs)", types.len(), crds.len());
+        let count = types.resources.len() + types.data_sources.len();
+        println!("{count} {plugin} kinds ({} CRDs)", crds.len());
         Ok(Self { cluster, provider })
     }
 
@@ -117,4 +131,11 @@ impl Installed {
         );
         Ok(start)
     }
+}
+
+/// Settings that give each type a kind of its own. Otherwise some types, such as `…_tag` and
+/// `…_tags`, would share a plural.
+fn numbered(prefix: &str, types: &[String]) -> Json {
+    let kinds = (0..).map(|number| json!({"kind": format!("{prefix}{number}")}));
+    types.iter().zip(kinds).collect()
 }

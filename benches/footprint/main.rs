@@ -39,7 +39,7 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// The cached states of 10,000 aws roles
     States,
@@ -69,11 +69,9 @@ async fn main() -> Result<ExitCode> {
         return Ok(launch::definition_of_this_process()?.main().await);
     }
     let arguments = Arguments::parse();
-    let parts = match &arguments.parts[..] {
-        [] => Part::value_variants(),
-        named => named,
-    };
-    for &part in parts {
+    let is_wanted = |part: &&Part| arguments.parts.is_empty() || arguments.parts.contains(part);
+    // `states` measures this process's growth, so it must come before any other part frees memory.
+    for &part in Part::value_variants().iter().filter(is_wanted) {
         run(part, &arguments).await?;
     }
     Ok(ExitCode::SUCCESS)
