@@ -202,6 +202,9 @@ pub struct Observation {
     /// The required arguments that force replacement, if the schema does not mark them. They tell
     /// two resources with one ID apart.
     pub forcing_arguments: Option<Arc<[String]>>,
+    /// Arguments that force replacement and that no read returns. `state` has the spec's values
+    /// there, so the controller does not adopt a resource that it sees for the first time.
+    pub unverified: Vec<Path>,
     /// The read may only have repeated the ID or ARN that it was given, and so does not show which
     /// account the resource is in. It matters while [`Desired::place_is_in_doubt`].
     pub may_be_echo: bool,

@@ -283,6 +283,7 @@ impl NoForkClient {
             self.cache.remove(&desired.object.metadata.uid);
             return Ok(Observation::absent());
         }
+        let mut seen = Observation::default();
         if self.resource.is_imported || self.resource.incomplete {
             let corrector = Corrector {
                 kind: &self.kind,
@@ -294,7 +295,7 @@ impl NoForkClient {
                 resource: &mut self.resource,
                 warnings: &mut self.warnings,
             };
-            Box::pin(corrector.correct(&before.state)).await?;
+            seen.unverified = Box::pin(corrector.correct(&before.state)).await?;
         }
         // A cache entry, and the plan that it remembers, hold only for an unchanged state.
         let cached = if self.resource.instance == before {
@@ -307,7 +308,6 @@ impl NoForkClient {
                 naming::of(&self.kind, &self.hooks, desired, self.resource.state())?;
         }
 
-        let mut seen = Observation::default();
         let known_plan = cached.as_ref().and_then(|cached| cached.clean_plan);
         let clean_plan = self.compare(desired, &wanted, known_plan, &mut seen).await;
         let manages = desired.purpose == Purpose::Manage;
@@ -323,7 +323,8 @@ impl NoForkClient {
             Box::pin(self.find_deletion_edits(desired, &wanted)).await?;
         }
         if !self.resource.is_stand_in {
-            if cached.is_none() || clean_plan != known_plan {
+            // From the cache, an unverified value would pass for one that was read.
+            if (cached.is_none() || clean_plan != known_plan) && seen.unverified.is_empty() {
                 self.cache_state(desired, clean_plan)?;
             }
             // The status is about to show the upgraded state, which must not be upgraded again.

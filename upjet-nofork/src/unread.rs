@@ -36,8 +36,10 @@ pub(crate) struct Corrector<'a> {
 }
 
 impl Corrector<'_> {
-    /// `before` is the state that the Read was given.
-    pub(crate) async fn correct(mut self, before: &Value) -> Result<()> {
+    /// `before` is the state that the Read was given. Returns the
+    /// [unverified](upjet_core::Observation::unverified) arguments.
+    pub(crate) async fn correct(mut self, before: &Value) -> Result<Vec<Path>> {
+        let mut unverified = Vec::new();
         let manages = self.desired.purpose == Purpose::Manage;
         if self.resource.is_imported {
             let guesses = importer_guesses(&self.probe(), before, &self.wanted.config).await;
@@ -48,19 +50,22 @@ impl Corrector<'_> {
                 apply(self.kind, self.resource, defaults.unwrap_or_default());
             }
             if manages && self.resource.record.is_none() {
-                self.assume_unreadable().await?;
+                unverified = self.assume_unreadable().await?;
             }
         }
         if manages && self.resource.incomplete && !self.kind.logical {
             self.forget_unconfirmed().await?;
         }
-        Ok(())
+        Ok(unverified)
     }
 
     /// Takes the spec's word for the required arguments that only a create can set and that no Read
-    /// returns. Nothing could confirm or change them, so the adopted resource would never be up to
-    /// date. An optional one, such as a key to encrypt with, may really be missing.
-    async fn assume_unreadable(&mut self) -> Result<()> {
+    /// returns. Nothing could confirm or change them, so the resource would never be up to date. An
+    /// optional one, such as a key to encrypt with, may really be missing.
+    ///
+    /// Returns those that the user still wants enforced. The controller decides whether the object's
+    /// past vouches for them.
+    async fn assume_unreadable(&mut self) -> Result<Vec<Path>> {
         let (config, state) = (&self.wanted.config, self.resource.state());
         let is_missing = |value: &Value| value.to_text().is_none() && is_blank(value);
         let fields = self.kind.schema.block().fields.iter();
@@ -68,17 +73,18 @@ impl Corrector<'_> {
         let unread = required.filter(|it| !is_missing(config.get(it)) && is_missing(state.get(it)));
         let mut names: Vec<_> = unread.cloned().collect();
         if names.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let planner = self.planner();
         let planning = async {
             let (wanted, _) = planner.accepted(self.desired, self.wanted).await?;
-            planner.plan_update(wanted.config, &wanted.held).await
+            // An ignored argument gets its value too, because an update or a delete may need it.
+            planner.plan_update(wanted.config, &[]).await
         };
         let planned = match planning.await {
             Err(error) if error.is_uncertain() => return Err(error),
             // The comparison fails in the same way, and reports it.
-            Err(_) => return Ok(()),
+            Err(_) => return Ok(Vec::new()),
             Ok(planned) => planned,
         };
         let forcing = planner.forcing_paths(&planned);
@@ -88,7 +94,7 @@ impl Corrector<'_> {
                 .any(|it| it.starts_with(&Path::attribute(name)))
         });
         if names.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
 
         let mut assumed = self.resource.instance.clone();
@@ -100,16 +106,20 @@ impl Corrector<'_> {
         assumed.state.forget_unknowns();
         // A Read that knows better takes the value out again.
         let reread = self.session.read(&self.kind.schema, &assumed).await?.state;
+        let mut unverified = Vec::new();
         for name in names.into_iter().filter(|it| !is_missing(reread.get(it))) {
-            let warning = "the provider does not read this back, so the adopted resource is taken to \
-                           match the spec";
-            self.warnings
-                .push(Warning::at(Path::attribute(&name), warning));
+            let path = Path::attribute(&name);
+            if !self.wanted.held.iter().any(|it| it.covers(&path)) {
+                let warning =
+                    "the provider does not read this back, so it cannot be compared with the spec";
+                self.warnings.push(Warning::at(path.clone(), warning));
+                unverified.push(path);
+            }
             let mut value = reread.get(&name).clone();
             value.forget_unknowns();
             apply(self.kind, self.resource, vec![(name, value)]);
         }
-        Ok(())
+        Ok(unverified)
     }
 
     /// Makes the next update send the arguments that a failed create may not have sent.

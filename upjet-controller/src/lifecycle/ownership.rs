@@ -42,6 +42,8 @@ pub(crate) struct Evidence {
     pub has_other_owner: bool,
     /// A value that was read differs from the spec, and only a replacement could change it.
     pub contradicts_spec: bool,
+    /// A value that only a replacement could change cannot be read, and so may differ.
+    pub is_unverified: bool,
     pub is_deleting: bool,
 }
 
@@ -52,7 +54,7 @@ pub(crate) enum Foreign {
     PlaceUnconfirmed,
     /// Another object manages it.
     Conflict,
-    /// It only has the same name.
+    /// It has the same name, and differs from the spec or cannot be shown to match it.
     Namesake,
 }
 
@@ -65,10 +67,11 @@ pub(crate) fn foreign(evidence: Evidence) -> Option<Foreign> {
             Some(Foreign::Namesake)
         }
         _ if evidence.has_other_owner => Some(Foreign::Conflict),
-        // Nothing is adopted only to be deleted.
-        Relation::FirstSeen if evidence.contradicts_spec || evidence.is_deleting => {
+        Relation::FirstSeen if evidence.contradicts_spec || evidence.is_unverified => {
             Some(Foreign::Namesake)
         }
+        // Nothing is adopted only to be deleted.
+        Relation::FirstSeen if evidence.is_deleting => Some(Foreign::Namesake),
         _ => None,
     }
 }

@@ -1,7 +1,7 @@
 //! Why an object has stopped, and the way out. Each message names the resource and its place, and
 //! gives the likeliest remedy first.
 
-use upjet_core::{Error, Naming, managed::annotation};
+use upjet_core::{Error, Naming, Path, managed::annotation};
 
 use super::{
     conditions::{ConditionType, Failure, Operation, Reason, Stage},
@@ -188,27 +188,43 @@ fn conflict(subject: Subject) -> String {
 }
 
 fn namesake(subject: Subject) -> String {
-    let paths: Vec<_> = contradictions(subject.seen)
+    let differing: Vec<_> = contradictions(subject.seen)
         .map(|change| &change.path)
         .collect();
-    let layout = &subject.kind.layout;
-    let object = &subject.desired.object;
-    let already_ignored = object.annotation(annotation::IGNORE_CHANGES);
-    let mut ignored: Vec<_> = already_ignored.map(str::to_owned).into_iter().collect();
-    ignored.extend(
-        paths
-            .iter()
-            .map(|path| layout.manifest_path(path).to_string()),
-    );
+    if differing.is_empty() {
+        return unverified(subject);
+    }
     format!(
         "{} exists and is not adopted, because it differs in {}, which no update should change: \
          {}. It is probably someone else's, so choose another name. If it is meant for this \
          object, make the spec say what is observed, or run: {}",
         subject.found(),
-        field_names(subject.kind, paths.into_iter()),
+        field_names(subject.kind, differing.iter().copied()),
         subject.differences(),
-        annotate(subject, annotation::IGNORE_CHANGES, &ignored.join(","))
+        ignore(subject, differing.into_iter())
     )
+}
+
+fn unverified(subject: Subject) -> String {
+    let paths = || subject.seen.unverified.iter();
+    format!(
+        "{} exists and is not adopted, because it may differ in {}, which the provider does not \
+         read back and no update can change. If you know that it matches the spec there, run: {}",
+        subject.found(),
+        field_names(subject.kind, paths()),
+        ignore(subject, paths())
+    )
+}
+
+/// The command that adds `paths` to the fields that the object ignores.
+fn ignore<'p>(subject: Subject, paths: impl Iterator<Item = &'p Path>) -> String {
+    let already_ignored = subject
+        .desired
+        .object
+        .annotation(annotation::IGNORE_CHANGES);
+    let mut ignored: Vec<_> = already_ignored.map(str::to_owned).into_iter().collect();
+    ignored.extend(paths.map(|path| subject.kind.layout.manifest_path(path).to_string()));
+    annotate(subject, annotation::IGNORE_CHANGES, &ignored.join(","))
 }
 
 fn place_unconfirmed(subject: Subject) -> String {

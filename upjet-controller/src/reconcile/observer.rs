@@ -357,6 +357,7 @@ impl Observer<'_> {
             is_waived: waiver.is_some(),
             has_other_owner: assessment.owner.is_some(),
             contradicts_spec: ownership::contradictions(seen).next().is_some(),
+            is_unverified: !seen.unverified.is_empty(),
             is_deleting: managed.is_deleting(),
         };
         if let Some(foreign) = ownership::foreign(evidence) {

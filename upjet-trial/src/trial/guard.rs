@@ -59,6 +59,10 @@ pub(crate) struct Notes {
     pub forcing: Vec<Path>,
     /// What the updates of this step have changed.
     pub updated: BTreeSet<String>,
+    /// This step imports the very resource that the example made, so it knows what no read returns.
+    pub vouches: bool,
+    /// The fields that this step has vouched for.
+    pub vouched: BTreeSet<String>,
     /// This step has called a create or an update.
     pub has_operated: bool,
 }
@@ -98,6 +102,8 @@ impl Notes {
         self.permit = permit;
         self.refusal = None;
         self.updated.clear();
+        self.vouches = false;
+        self.vouched.clear();
         self.has_operated = false;
     }
 
@@ -225,7 +231,7 @@ impl ExternalClient for GuardedClient {
         notes.desired = Some(desired.clone());
         notes.changes.clear();
         notes.forcing.clear();
-        let seen = seen?;
+        let mut seen = seen?;
         if seen.exists() {
             self.sessions.accept(&desired.credentials);
             if desired.purpose == Purpose::Manage {
@@ -236,6 +242,10 @@ impl ExternalClient for GuardedClient {
                     notes.check(Refusal::Move(id.to_owned()))?;
                     notes.id = Some(id.to_owned());
                 }
+            }
+            if notes.vouches {
+                let unverified = seen.unverified.drain(..);
+                notes.vouched.extend(unverified.map(|it| it.field_name()));
             }
             notes.found = Some((desired.clone(), seen.state.clone()));
             notes.changes.clone_from(&seen.changes);

@@ -149,11 +149,14 @@ async fn import(bench: &mut Bench<'_>, mut wanted: Vec<usize>) -> Result<(), Hal
         return Ok(());
     }
     for &index in &wanted {
-        // Arguments that cannot be read back are sent once more.
-        bench.subjects[index].notes.lock().begin(Permit::Update);
+        let mut notes = bench.subjects[index].notes.lock();
+        // Arguments that cannot be read back are sent once more, if an update can send them.
+        notes.begin(Permit::Update);
+        notes.vouches = true;
     }
     replace(bench, &wanted).await?;
     note_updates(bench, &wanted, "after the import");
+    note_vouched(bench, &wanted);
     bench.pass(&wanted);
     Ok(())
 }
@@ -331,6 +334,20 @@ fn note_updates(bench: &mut Bench, wanted: &[usize], when: &str) {
                 index,
                 &format!("{} had to be updated {when}", fields.join(", ")),
             );
+        }
+    }
+}
+
+fn note_vouched(bench: &mut Bench, wanted: &[usize]) {
+    for index in still_fit(bench, wanted) {
+        let fields = Vec::from_iter(bench.subjects[index].notes.lock().vouched.clone());
+        if !fields.is_empty() {
+            let note = format!(
+                "no read returns {}, so whoever imports such a resource must list that in {}",
+                fields.join(", "),
+                annotation::IGNORE_CHANGES
+            );
+            bench.note(index, &note);
         }
     }
 }

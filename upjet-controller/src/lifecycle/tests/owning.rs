@@ -20,6 +20,7 @@ fn all_evidence() -> Vec<Evidence> {
             is_waived,
             has_other_owner,
             contradicts_spec,
+            is_unverified,
             is_deleting,
         ] in flags()
         {
@@ -29,6 +30,7 @@ fn all_evidence() -> Vec<Evidence> {
                 is_waived,
                 has_other_owner,
                 contradicts_spec,
+                is_unverified,
                 is_deleting,
             });
         }
@@ -55,7 +57,9 @@ fn a_resource_is_ours_only_with_no_other_owner_and_in_a_place_that_is_vouched_fo
                 evidence.reads_back || (evidence.is_waived && !evidence.is_deleting)
             }
             Relation::Bound(_) | Relation::Known => true,
-            Relation::FirstSeen => !evidence.contradicts_spec && !evidence.is_deleting,
+            Relation::FirstSeen => {
+                !evidence.contradicts_spec && !evidence.is_unverified && !evidence.is_deleting
+            }
         };
         assert_eq!(
             foreign(evidence).is_none(),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, trust_policy, until};
 use upjet_testkit::{Vault, condition};
 
-use super::{aws, aws_writes, create, says, vault_provider, vault_writes};
+use super::{annotated, aws, aws_writes, create, says, vault_provider, vault_writes};
 
 fn policy(path: &str) -> String {
     format!("path \"{path}\" {{ capabilities = [\"read\"] }}")
@@ -72,5 +72,58 @@ async fn a_namesake_that_differs_in_a_forcing_field_is_neither_changed_nor_delet
         says(&role, "is not adopted") && says(&role, "spec.forProvider.path"),
         "{role:#}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_forcing_field_that_no_read_returns_is_taken_only_on_the_users_word() -> Result {
+    const NAME: &str = "strangers-key";
+    const KEY: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl ours";
+    let (rig, moto, proxy) = aws().await?;
+    moto.query("ec2", "CreateKeyPair", &[("KeyName", NAME)])
+        .await?;
+
+    let mark = proxy.mark();
+    let spec = json!({"forProvider": {"keyName": NAME, "publicKey": KEY}});
+    let manifest = rig.manifest("ec2/KeyPair", NAME, spec);
+    let manifest = annotated(manifest, "crossplane.io/external-name", NAME);
+    let stop = async || -> Result<Value> {
+        let pair = rig.cluster.apply_value(&manifest).await?;
+        let was_seen = |now: &Value| condition(now, "Synced")["status"].is_string();
+        rig.cluster.wait_until(&pair, "a read", was_seen).await?;
+        // Nothing that the first read leaves behind may let a second one adopt it.
+        let pair = rig.reconcile(&pair).await?;
+        for text in [
+            "is not adopted",
+            "spec.forProvider.publicKey",
+            "upjet.rs/ignore-changes=publicKey",
+        ] {
+            assert!(says(&pair, text), "{text}: {pair:#}");
+        }
+        Ok(pair)
+    };
+    rig.remove(&stop().await?).await?;
+    assert_eq!(aws_writes(proxy, mark, NAME), [""; 0]);
+
+    let pair = stop().await?;
+    rig.annotate(&pair, "upjet.rs/ignore-changes", "publicKey")
+        .await?;
+    rig.settled(&pair).await?;
+    // The user's word is needed only once.
+    rig.annotate(&pair, "upjet.rs/ignore-changes", Value::Null)
+        .await?;
+    rig.settled(&rig.reconcile(&pair).await?).await?;
+    assert_eq!(aws_writes(proxy, mark, NAME), [""; 0]);
+
+    // A backup from Go upjet has no state and may have no status, but says who made the resource.
+    rig.cluster
+        .patch(&pair, json!({"spec": {"deletionPolicy": "Orphan"}}))
+        .await?;
+    rig.remove(&pair).await?;
+    let made = "crossplane.io/external-create-succeeded";
+    let restored = annotated(manifest.clone(), made, "2024-01-01T00:00:00Z");
+    rig.remove(&rig.create(&restored).await?).await?;
+    assert_eq!(aws_writes(proxy, mark, NAME), ["DeleteKeyPair"]);
     Ok(())
 }
