@@ -322,8 +322,8 @@ impl Planner<'_> {
         )
     }
 
-    /// The candidates that the provider accepts and that add no change to `baseline`. They are
-    /// tried together, and then in halves.
+    /// The candidates that the provider accepts, that add no change to `baseline`, and in which
+    /// nothing forces replacement. They are tried together, and then in halves.
     async fn harmless(
         &self,
         candidates: &[Candidate],
@@ -352,8 +352,16 @@ impl Planner<'_> {
                 self.validated(trial.clone()).await?;
                 self.plan_update(trial.clone(), &wanted.held).await
             };
+            // In the spec, such a value would count as the user's edit, and so allow a replacement.
+            let forces_replacement = |planned: &Planned| {
+                let is_copied = |it: &Path| batch.iter().any(|(path, _)| it.starts_with(path));
+                self.forcing_paths(planned).iter().any(is_copied)
+            };
             match planned.await {
-                Ok(planned) if planned.changes.iter().all(differed_before) => {
+                Ok(planned)
+                    if planned.changes.iter().all(differed_before)
+                        && !forces_replacement(&planned) =>
+                {
                     config = trial;
                     kept.extend_from_slice(batch);
                 }

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, Rig, until};
 use upjet_testkit::Vault;
 
-use super::{ALLOW_REPLACEMENT, annotated, id, says, stops_without, vault_provider, vault_writes};
+use super::{
+    ALLOW_REPLACEMENT, annotated, aws, create, id, says, stops_without, vault_provider,
+    vault_writes,
+};
 use crate::provider;
 
 /// The serial number in the connection Secret, which must be of a certificate that is in force.
@@ -86,5 +89,33 @@ async fn a_field_that_a_new_crd_prunes_is_no_edit() -> Result {
 
     let mended = rig.edit(&pet, json!({"start": "old"})).await?;
     assert_eq!(id(&rig.settled(&mended).await?), id(&pet));
+    Ok(())
+}
+
+/// The emulator reports `spotOptions` for every fleet, with nothing in it. No spec matches that.
+#[tokio::test]
+async fn late_initialization_makes_no_edit_that_forces_replacement() -> Result {
+    let (rig, _, proxy) = aws().await?;
+    let machine = json!({"imageId": "ami-12c6146b", "instanceType": "t3.micro"});
+    let template = create(rig, "ec2/LaunchTemplate", "of-fleet", machine).await?;
+    let specification = json!({"launchTemplateId": id(&template), "version": "1"});
+    let spec = json!({"forProvider": {
+        "type": "instant",
+        "terminateInstances": true,
+        "launchTemplateConfig": [{"launchTemplateSpecification": specification}],
+        "targetCapacitySpecification":
+            {"defaultTargetCapacityType": "on-demand", "totalTargetCapacity": 1},
+    }});
+    let mark = proxy.mark();
+    let manifest = rig.manifest("ec2/Fleet", "unedited", spec);
+    let manifest = annotated(manifest, ALLOW_REPLACEMENT, "true");
+    let fleet = rig.cluster.apply_value(&manifest).await?;
+    let deletions = || super::aws_writes(proxy, mark, "DeleteFleets");
+    let was_seen = |now: &Value| !id(now).is_empty() || !deletions().is_empty();
+    rig.cluster.wait_until(&fleet, "a read", was_seen).await?;
+
+    let fleet = rig.reconcile(&fleet).await?;
+    assert_eq!(deletions(), [""; 0], "{fleet:#}");
+    assert_eq!(fleet["spec"]["forProvider"]["spotOptions"], Value::Null);
     Ok(())
 }
