@@ -316,5 +316,77 @@ resources:
         .await?;
     let report: upjet::testing::Report = serde_json::from_value(report)?;
     assert_eq!(report.proven_types().len(), 5, "{report}");
+    let steps = report.examples.iter().flat_map(|it| &it.steps);
+    let notes: Vec<_> = steps.flat_map(|it| &it.notes).collect();
+    let names_key = |note: &&String| note.contains("no read returns public_key");
+    assert!(notes.iter().any(names_key), "{notes:?}");
+    Ok(())
+}
+
+/// A recorder's status has the recorder's name and no reference to it, and exists once that does.
+#[tokio::test]
+async fn a_part_that_appears_with_another_resource_of_the_example_is_the_tests_own() -> Result {
+    let resources = "
+resources:
+  aws_iam_role: {externalName: {argument: name}}
+  aws_config_configuration_recorder:
+    group: config
+    kind: Recorder
+    externalName: {argument: name}
+    references: {role_arn: {type: aws_iam_role, attribute: arn}}
+  aws_config_delivery_channel: {group: config, kind: Channel, externalName: {argument: name}}
+  aws_config_configuration_recorder_status:
+    {group: config, kind: Switch, externalName: {argument: name}}
+";
+    let moto = Moto::start().await?;
+    let mut block = moto.provider_config();
+    block["endpoints"][0]["configservice"] = moto.url().into();
+    let bench = Bench::new("parts", Group::Aws, "aws", resources, block).await?;
+    let policy = upjet_e2e::trust_policy();
+    let manifests = [
+        ("config", "Switch", "main", json!({"isEnabled": true})),
+        ("config", "Channel", "out", json!({"s3BucketName": "logs"})),
+        (
+            "config",
+            "Recorder",
+            "main",
+            json!({"roleArnRef": {"name": "app"}}),
+        ),
+        ("iam", "Role", "app", json!({"assumeRolePolicy": policy})),
+    ]
+    .map(|(group, kind, name, arguments)| {
+        let mut manifest = object(&format!("{group}.ROOT/v1alpha1"), kind, "", name);
+        manifest["spec"]["forProvider"] = arguments;
+        manifest.to_string()
+    });
+    bench.write("recorder.yaml", &manifests.join("\n---\n"));
+
+    let command = bench.project.command(&[]);
+    let report = bench.cluster.test_examples(command, "examples").await?;
+    let report: upjet::testing::Report = serde_json::from_value(report)?;
+    assert_eq!(report.proven_types().len(), 4, "{report}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn terraform_gets_a_failed_example_as_it_was_created_and_its_edit_apart() -> Result {
+    let resources = "\nresources: {random_string: {}}";
+    let bench = Bench::new("export", Group::Base, "random", resources, json!({})).await?;
+    let mut manifest = object("random.ROOT/v1alpha1", "String", "", "example");
+    manifest["metadata"]["annotations"]["uptest.upbound.io/update-parameter"] =
+        r#"{"length": 9}"#.into();
+    manifest["spec"]["forProvider"] = json!({"length": 8});
+    bench.write("string.yaml", &manifest.to_string());
+    bench.project.write("data.yaml", "{}");
+
+    // The edit fails, because it would replace the resource.
+    let test = Process::spawn(bench.command("-f examples --terraform tf"))?;
+    test.wait(TIMEOUT).await?;
+    for (file, length) in [("main.tf.json", 8), ("edited.json", 9)] {
+        let text = bench.read(&format!("tf/examples_string_yaml/{file}"))?;
+        let configuration: Json = serde_json::from_str(&text)?;
+        let body = &configuration["resource"]["random_string"]["object_0"];
+        assert_eq!(body["length"], length, "{file}: {}", test.output());
+    }
     Ok(())
 }

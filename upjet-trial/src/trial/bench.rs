@@ -9,7 +9,7 @@ use upjet_core::Desired;
 
 use super::{
     Halt,
-    guard::{Guard, Permit, Stopwatch},
+    guard::{Guard, Made, Permit, Stopwatch},
     sessions::Sessions,
     settle::{Settled, Settling},
     subject::Subject,
@@ -251,6 +251,7 @@ fn guarded(
         (key, it.notes.clone())
     };
     let notes = Arc::new(HashMap::<_, _>::from_iter(subjects.iter().map(entry)));
+    let made = Arc::<Made>::default();
     served.clone().decorated(move |position, inner| {
         let notes = notes.clone();
         let notes_of = move |desired: &Desired| {
@@ -261,6 +262,7 @@ fn guarded(
         Arc::new(Guard {
             inner,
             notes_of: Box::new(notes_of),
+            made: made.clone(),
             sessions: sessions.clone(),
             stopwatch: stopwatch.clone(),
         })

@@ -14,6 +14,8 @@ enum Proof {
     Gone,
     Found,
     Unreadable(String),
+    /// The read did not end within the step's limit.
+    NoAnswer,
 }
 
 /// Deletes the objects, the last to be made first, and then all that the controller made for
@@ -36,10 +38,13 @@ pub(super) async fn run(bench: &mut Bench<'_>) -> Vec<String> {
                 leftovers.push(leave(bench, index).await);
             } else if let Some(resource) = never_found(&bench.subjects[index]) {
                 leftovers.push(resource);
-            } else if matches!(prove(bench, index).await, Proof::Gone) {
-                bench.pass(&[index]);
             } else {
-                unproven.push(index);
+                match prove(bench, index).await {
+                    Proof::Gone => bench.pass(&[index]),
+                    // Another read would only take as long again.
+                    Proof::NoAnswer => leftovers.extend(conclude(bench, index, Proof::NoAnswer)),
+                    Proof::Found | Proof::Unreadable(_) => unproven.push(index),
+                }
             }
         }
     }
@@ -183,7 +188,7 @@ async fn prove(bench: &Bench<'_>, index: usize) -> Proof {
         Some(Ok(Ok(seen))) if seen.exists() => return Proof::Found,
         Some(Ok(Ok(seen))) => seen.error,
         Some(Ok(Err(error))) => Some(error),
-        Some(Err(_)) | None => return Proof::Unreadable("no answer".into()),
+        Some(Err(_)) | None => return Proof::NoAnswer,
     };
     let redaction = upjet_nofork::redaction::of(&kind.kind, &desired, &upjet_core::Value::Null);
     error.map_or(Proof::Gone, |error| {
@@ -201,15 +206,17 @@ fn conclude(bench: &mut Bench, index: usize, proof: Proof) -> Option<String> {
         .as_ref()
         .map(|(desired, _)| desired.object.clone());
     let resource = resource_of(subject, last.as_deref());
-    let (error, leftover) = match proof {
+    let (kind, perhaps) = (subject.kind(), format!("perhaps {resource}"));
+    let (failure, leftover) = match proof {
         Proof::Gone => {
             bench.note(index, "its resource did not go at once, but is gone now");
             bench.pass(&[index]);
             return None;
         }
-        Proof::Found => (None, resource),
-        Proof::Unreadable(error) => (Some(error), format!("perhaps {resource}")),
+        Proof::Found => (diagnosis::outlived(kind, None), resource),
+        Proof::Unreadable(error) => (diagnosis::outlived(kind, Some(error)), perhaps),
+        Proof::NoAnswer => (diagnosis::timed_out(kind, bench.limit()), perhaps),
     };
-    bench.fail(index, diagnosis::outlived(subject.kind(), error));
+    bench.fail(index, failure);
     Some(leftover)
 }

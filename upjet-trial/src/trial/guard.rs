@@ -1,7 +1,11 @@
 //! Stands between the controller and the provider. It refuses what the current step must not need,
 //! so that a fault is reported and does no harm, and it notes what the provider says.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -37,6 +41,16 @@ pub(crate) enum Refusal {
     Delete,
 }
 
+/// Whether a resource was there before the test did anything about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FirstRead {
+    Absent,
+    Found,
+}
+
+/// The IDs of the resources that an example has created.
+pub(super) type Made = Mutex<HashSet<String>>;
+
 /// What is known of one object's resource.
 #[derive(Default)]
 pub(crate) struct Notes {
@@ -48,6 +62,10 @@ pub(crate) struct Notes {
     pub is_logical: bool,
     /// The test has made the resource, or may have, or has made what it is a part of.
     pub is_ours: bool,
+    /// What the first read that had an answer said.
+    pub first_read: Option<FirstRead>,
+    /// What its first create was asked, before late initialization added to that.
+    pub created_with: Option<Desired>,
     /// What the last observation was asked, and the last that found the resource.
     pub desired: Option<Desired>,
     pub found: Option<(Desired, Value)>,
@@ -84,6 +102,7 @@ pub(crate) type Lookup = dyn Fn(&Desired) -> Option<Arc<Mutex<Notes>>> + Send + 
 pub(super) struct Guard {
     pub inner: Arc<dyn Connecter>,
     pub notes_of: Box<Lookup>,
+    pub made: Arc<Made>,
     pub sessions: Arc<Sessions>,
     pub stopwatch: Arc<Stopwatch>,
 }
@@ -92,6 +111,7 @@ struct GuardedClient {
     /// `None` only while it is dropped.
     inner: Option<Box<dyn ExternalClient>>,
     notes: Arc<Mutex<Notes>>,
+    made: Arc<Made>,
     sessions: Arc<Sessions>,
     stopwatch: Arc<Stopwatch>,
 }
@@ -129,6 +149,18 @@ impl Notes {
             let by_chance = others.iter().map(|it| mentions(it, parent)).sum();
             mentions(id, parent) > by_chance
         })
+    }
+
+    /// Whether the resource has appeared under the ID of one that the example has `made` since it
+    /// was first looked for. A recorder's status does that, with no reference to its recorder.
+    fn came_with_another(&self, state: &Value, made: &HashSet<String>) -> bool {
+        let id = state.get("id").as_str();
+        self.first_read == Some(FirstRead::Absent) && id.is_some_and(|id| made.contains(id))
+    }
+
+    /// Whether only reads give its values, as with a data source or a token that is issued anew.
+    pub(crate) fn is_only_read(&self) -> bool {
+        !self.is_ours || (self.is_logical && self.first_read == Some(FirstRead::Found))
     }
 
     fn check(&mut self, wanted: Refusal) -> Result<()> {
@@ -194,6 +226,7 @@ impl Connecter for Guard {
         let mut desired = desired.clone();
         desired.credentials = self.sessions.own(&desired.credentials);
         Ok(Box::new(GuardedClient {
+            made: self.made.clone(),
             sessions: self.sessions.clone(),
             notes: notes.ok_or_else(|| Error::new("the test did not make this object"))?,
             inner: Some(self.stopwatch.time(self.inner.connect(&desired)).await?),
@@ -223,19 +256,26 @@ fn present(client: &mut Option<Box<dyn ExternalClient>>) -> &mut dyn ExternalCli
 #[async_trait]
 impl ExternalClient for GuardedClient {
     async fn observe(&mut self, desired: &Desired) -> Result<Observation> {
+        // A read that never returns must leave a configuration to export, too.
+        self.notes.lock().desired = Some(desired.clone());
         let seen = self
             .stopwatch
             .time(present(&mut self.inner).observe(desired))
             .await;
         let mut notes = self.notes.lock();
-        notes.desired = Some(desired.clone());
         notes.changes.clear();
         notes.forcing.clear();
         let mut seen = seen?;
+        if !seen.exists() && seen.error.is_none() {
+            notes.first_read.get_or_insert(FirstRead::Absent);
+        }
         if seen.exists() {
+            notes.first_read.get_or_insert(FirstRead::Found);
             self.sessions.accept(&desired.credentials);
             if desired.purpose == Purpose::Manage {
-                let is_own = notes.is_logical || notes.is_part(desired, &seen.state);
+                let is_own = notes.is_logical
+                    || notes.is_part(desired, &seen.state)
+                    || notes.came_with_another(&seen.state, &self.made.lock());
                 notes.is_ours |= notes.permit == Permit::Create && is_own;
                 notes.check(Refusal::Adoption)?;
                 if let Some(id) = seen.state.get("id").as_str() {
@@ -268,12 +308,24 @@ impl ExternalClient for GuardedClient {
         // From here on it may exist, even if the call never returns.
         let was_ours = std::mem::replace(&mut self.notes.lock().is_ours, true);
         self.notes.lock().begin_operation();
+        self.notes
+            .lock()
+            .created_with
+            .get_or_insert_with(|| desired.clone());
         let outcome = self
             .stopwatch
             .time(present(&mut self.inner).create(desired))
             .await;
         if outcome.as_ref().is_err_and(Error::is_nothing_created) {
             self.notes.lock().is_ours = was_ours;
+        }
+        if let Ok(Outcome {
+            state, error: None, ..
+        }) = &outcome
+        {
+            self.made
+                .lock()
+                .extend(state.get("id").as_str().map(str::to_owned));
         }
         outcome
     }
@@ -312,6 +364,23 @@ mod tests {
     use upjet_core::Managed;
 
     use super::*;
+
+    #[test]
+    fn only_a_resource_that_was_absent_can_have_come_with_another() {
+        let made = HashSet::from(["main".to_owned()]);
+        for (why, first_read, id, is_ours) in [
+            ("it came with its namesake", FirstRead::Absent, "main", true),
+            ("it was there before", FirstRead::Found, "main", false),
+            ("a stranger has made it", FirstRead::Absent, "other", false),
+        ] {
+            let notes = Notes {
+                first_read: Some(first_read),
+                ..Notes::default()
+            };
+            let state = Value::object([("id", Value::from(id))]);
+            assert_eq!(notes.came_with_another(&state, &made), is_ours, "{why}");
+        }
+    }
 
     #[test]
     fn only_a_resource_whose_id_is_built_on_its_parents_is_a_part() {

@@ -87,8 +87,7 @@ async fn restore(bench: &mut Bench<'_>, wanted: &[usize]) -> Result<(), Halt> {
                 .map(|(key, _)| key.as_str()),
         );
         let subject = &bench.subjects[index];
-        // A data source may give new values at each read.
-        if !changed.is_empty() && !subject.is_out && subject.notes.lock().is_ours {
+        if !changed.is_empty() && !subject.is_out && !subject.notes.lock().is_only_read() {
             let failure = Failure::new(
                 format!(
                     "its connection Secret has changed in {}",
@@ -176,6 +175,7 @@ async fn edit(bench: &mut Bench<'_>, wanted: Vec<usize>) -> Result<(), Halt> {
             Permit::Update
         };
         subject.notes.lock().begin(permit);
+        subject.is_edited = true;
         let patch = json!({"spec": {"forProvider": edit}});
         match bench.run.cluster.merge(&object.id, patch).await {
             Ok(edited) => subject.show(&bench.controller, Some(&edited))?,

@@ -30,6 +30,8 @@ pub(super) struct Subject {
     /// The round of the create step in which its resource came to be. Later ones are deleted first.
     pub round: Option<usize>,
     pub passed: Vec<Step>,
+    /// It has been given the example's edit.
+    pub is_edited: bool,
     /// It has failed a step, or could not take one, and sits out the rest but for the deletion.
     pub is_out: bool,
 }
@@ -56,6 +58,7 @@ impl Subject {
             writes: Vec::new(),
             round: None,
             passed: Vec::new(),
+            is_edited: false,
             is_out: false,
         }
     }

@@ -10,8 +10,36 @@ use super::subject::Subject;
 /// For the values that other resources got from their backend, the expressions that give them.
 type Expressions = HashMap<String, String>;
 
-/// Writes `main.tf.json` into a folder below `dir` that is named after the example.
+/// Which of an object's specs a configuration has.
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    /// The one that its resource was created with. What late initialization has added since came
+    /// from the backend, and a create with that is another test.
+    Created,
+    /// The last one, if the object was edited.
+    Edited,
+}
+
+/// Writes `main.tf.json` into a folder below `dir` that is named after the example. If the example
+/// came as far as its edit, `edited.json` is what to put in that file's place next.
 pub(super) async fn write(dir: &Path, example: &str, subjects: &[Subject]) -> Result<()> {
+    let name = example.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+    let folder = dir.join(name.trim_start_matches('_'));
+    fs::create_dir_all(&folder)?;
+    let mut files = vec![("main.tf.json", Moment::Created)];
+    if subjects.iter().any(|it| it.is_edited) {
+        files.push(("edited.json", Moment::Edited));
+    }
+    for (name, moment) in files {
+        let file = configuration(example, subjects, moment).await?;
+        let mut options = fs::File::options();
+        let options = options.write(true).create(true).truncate(true).mode(0o600);
+        writeln!(options.open(folder.join(name))?, "{file:#}")?;
+    }
+    Ok(())
+}
+
+async fn configuration(example: &str, subjects: &[Subject], moment: Moment) -> Result<Json> {
     let mut file = json!({"//": example});
     let mut expressions = Expressions::new();
     let mut in_order: Vec<_> = subjects.iter().enumerate().collect();
@@ -20,7 +48,10 @@ pub(super) async fn write(dir: &Path, example: &str, subjects: &[Subject]) -> Re
     for (index, subject) in in_order {
         let (desired, found) = {
             let notes = subject.notes.lock();
-            (notes.desired.clone(), notes.found.clone())
+            let wants_last = moment == Moment::Edited && subject.is_edited;
+            let created_with = notes.created_with.as_ref().filter(|_| !wants_last);
+            let desired = created_with.or(notes.desired.as_ref());
+            (desired.cloned(), notes.found.clone())
         };
         let Some(desired) = desired else {
             continue;
@@ -53,15 +84,7 @@ pub(super) async fn write(dir: &Path, example: &str, subjects: &[Subject]) -> Re
         }
         earlier.push((subject.round, address));
     }
-    let name = example.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-    let folder = dir.join(name.trim_start_matches('_'));
-    fs::create_dir_all(&folder)?;
-    let mut options = fs::File::options();
-    let options = options.write(true).create(true).truncate(true).mode(0o600);
-    Ok(writeln!(
-        options.open(folder.join("main.tf.json"))?,
-        "{file:#}"
-    )?)
+    Ok(file)
 }
 
 /// Short values such as `default` are equal by chance.
@@ -75,7 +98,7 @@ fn add_outputs(expressions: &mut Expressions, address: &str, config: &Value, sta
         .map(|(name, _)| name.as_str());
     let given: Vec<_> = config.children().filter_map(Value::as_str).collect();
     for name in ["id", "arn"].into_iter().chain(names) {
-        let is_identifier = ["id", "arn", "accessor"]
+        let is_identifier = ["id", "identifier", "arn", "accessor"]
             .iter()
             .any(|end| name.ends_with(end));
         if let Some(text) = state.get(name).as_str()
