@@ -49,6 +49,18 @@ def refuse(app, error):
 flask.Flask.handle_exception = refuse
 ";
 
+/// A client of Timestream asks where to send its calls, and the emulator names a host of AWS. This
+/// makes it name itself.
+const NAME_OWN_ENDPOINT: &str = "\
+import flask
+from moto.timestreamwrite.models import TimestreamWriteBackend
+
+def describe_endpoints(backend):
+    return {'Endpoints': [{'Address': flask.request.host, 'CachePeriodInMinutes': 1440}]}
+
+TimestreamWriteBackend.describe_endpoints = describe_endpoints
+";
+
 /// `moto_server`, an AWS emulator, on a loopback port. The account is `123456789012` and the region
 /// `us-east-1`.
 ///
@@ -77,7 +89,7 @@ impl Moto {
         let port = free_port()?;
         let url = format!("http://127.0.0.1:{port}");
         let startup = scratch::dir("moto")?;
-        let patches = [ONE_CALL_AT_A_TIME, FAIL_AT_ONCE].join("\n");
+        let patches = [ONE_CALL_AT_A_TIME, FAIL_AT_ONCE, NAME_OWN_ENDPOINT].join("\n");
         scratch::write(&startup.path().join("sitecustomize.py"), patches)?;
         command
             .args(["--host", "127.0.0.1", "--port", &port.to_string()])

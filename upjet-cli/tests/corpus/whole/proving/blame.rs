@@ -1,6 +1,10 @@
 //! Whose fault a failure is.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -9,7 +13,7 @@ use upjet::testing::{ExampleReport, Failure, Report, Step, Verdict};
 
 use super::{
     Ground, Site,
-    tofu::{self, Case, Cases, Stage, Trouble},
+    tofu::{self, Case, Cases, Configuration, Stage, Symptom, Trouble},
 };
 use crate::Result;
 
@@ -62,7 +66,7 @@ pub(super) async fn judge(
         let object = charge.failure.object.as_deref().unwrap_or_default();
         let configuration = configurations.get(&charge.example.name);
         if let Some(case) = configuration
-            .and_then(|it| Case::of(it, charge.example, object, charge.step, charge.is_crash()))
+            .and_then(|it| Case::of(it, charge.example, object, charge.step, charge.symptom()))
             && cases
                 .get(&charge.fault())
                 .is_none_or(|other| case.size() < other.size())
@@ -134,11 +138,16 @@ pub(super) async fn judge(
     Ok(judged)
 }
 
-fn configurations(dir: &Path) -> Result<BTreeMap<String, Json>> {
+fn configurations(dir: &Path) -> Result<BTreeMap<String, Configuration>> {
+    let read = |file: PathBuf| Result::<Json>::Ok(serde_json::from_slice(&fs::read(file)?)?);
     let mut found = BTreeMap::new();
     for folder in fs::read_dir(dir).into_iter().flatten() {
-        let file: Json = serde_json::from_slice(&fs::read(folder?.path().join("main.tf.json"))?)?;
-        found.insert(file["//"].as_str().unwrap_or_default().to_owned(), file);
+        let folder = folder?.path();
+        let created = read(folder.join("main.tf.json"))?;
+        let edited = Some(folder.join("edited.json")).filter(|it| it.exists());
+        let edited = edited.map(read).transpose()?;
+        let example = created["//"].as_str().unwrap_or_default().to_owned();
+        found.insert(example, Configuration { created, edited });
     }
     Ok(found)
 }
@@ -186,6 +195,17 @@ impl Charge<'_> {
         self.failure.message.contains("plugin panicked")
     }
 
+    fn symptom(&self) -> Symptom {
+        if self.is_crash() {
+            Symptom::Crash
+        } else if self.step == Step::Create && self.failure.message.contains("exists already, and")
+        {
+            Symptom::FoundUnmade
+        } else {
+            Symptom::Other
+        }
+    }
+
     /// The same for all objects of a kind that fail in one way.
     fn fault(&self) -> String {
         let object = self.failure.object.as_deref().unwrap_or_default();
@@ -201,16 +221,15 @@ impl Charge<'_> {
 
     /// The stages in which OpenTofu does what the failed step does.
     fn counterparts(&self) -> &'static [Stage] {
-        use Stage::{Absence, Apply, Destroy, Drift, Import, Plan, Validate};
+        use Stage::{Absence, Apply, Destroy, Drift, Edit, Import, Plan, Validate};
         match self.step {
             // We read before we create, and Terraform reads what is not there only after a destroy.
             Step::Create if self.failure.message.starts_with("observe failed") => {
                 &[Validate, Apply, Plan, Absence]
             }
-            Step::Create if self.failure.message.contains("exists already, and") => {
-                &[Validate, Apply, Absence]
-            }
-            Step::Create | Step::Edit => &[Validate, Apply, Plan],
+            _ if self.symptom() == Symptom::FoundUnmade => &[Validate, Apply, Absence],
+            Step::Create => &[Validate, Apply, Plan],
+            Step::Edit => &[Validate, Apply, Plan, Edit],
             Step::Import => &[Apply, Plan, Import],
             // Ours comes after an import, which loses what the plugin cannot read.
             Step::Delete => &[Apply, Import, Destroy, Absence],
@@ -235,8 +254,6 @@ impl Charge<'_> {
             Some(trouble) if trouble.stage == Stage::Validate => Blame::Example,
             Some(trouble) if trouble.stage == Stage::Import => Blame::Plugin,
             Some(_) => Blame::Backend,
-            // It is given only the edited configuration.
-            None if self.step == Step::Edit => Blame::Unknown,
             None if was_tried => Blame::Ours,
             None => Blame::Unknown,
         };

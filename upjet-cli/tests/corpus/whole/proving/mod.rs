@@ -30,10 +30,12 @@ use upjet_testkit::Cluster;
 use self::blame::{Blame, Judged};
 use crate::Result;
 
-/// The limit of one step. A backend on loopback that takes longer will never be done.
-const TIMEOUT: Duration = Duration::from_secs(180);
-/// What one example could not delete can fail another, so a failure that OpenTofu does not share
-/// gets this many runs, each on a fresh backend.
+/// The limit of one step. A backend on loopback that takes longer will never be done. The aws plugin
+/// looks for a KMS grant for three minutes before it says that there is none.
+const TIMEOUT: Duration = Duration::from_secs(200);
+/// One example can fail another, as when an account may have only one resource of a type. So a
+/// failure that OpenTofu does not share gets this many runs, each on a fresh backend. In the last,
+/// a backend has one example at a time.
 const MAX_RUNS: usize = 3;
 const JOBS: usize = 6;
 
@@ -84,7 +86,8 @@ impl Ground {
             if dir.exists() && std::env::var_os("UPJET_RESUME").is_none() {
                 fs::remove_dir_all(&dir)?;
             }
-            let testing = self.test_in_lanes(&start, &open, &dir);
+            let jobs = if run == MAX_RUNS { 1 } else { JOBS };
+            let testing = self.test_in_lanes(&start, &open, jobs, &dir);
             let report: Report = kept(&dir.join("report.json"), testing).await?;
             let judging = blame::judge(self, &start, &report, &dir);
             judged.extend(kept(&dir.join("judged.json"), judging).await?);
@@ -93,7 +96,7 @@ impl Ground {
             let is_open = |it: &Judged| matches!(it.blame, Blame::Ours | Blame::Unknown);
             let still_open = judged.iter().filter(|(_, all)| all.iter().any(is_open));
             let still_open: Vec<_> = still_open.map(|(name, _)| PathBuf::from(name)).collect();
-            if still_open.is_empty() || (run > 1 && still_open.len() == open.len()) {
+            if still_open.is_empty() {
                 break;
             }
             open = still_open;
@@ -116,6 +119,7 @@ impl Ground {
         &self,
         start: &impl AsyncFn() -> Result<Site>,
         chosen: &[PathBuf],
+        jobs: usize,
         dir: &Path,
     ) -> Result<Report> {
         let lane = async |first| {
@@ -125,7 +129,7 @@ impl Ground {
                 .step_by(self.lanes)
                 .cloned()
                 .collect();
-            self.test(&start().await?, &share, dir).await
+            self.test(&start().await?, &share, jobs, dir).await
         };
         let reports = try_join_all((0..self.lanes.min(chosen.len())).map(lane)).await?;
         let mut report = Report::default();
@@ -133,7 +137,13 @@ impl Ground {
         Ok(report)
     }
 
-    async fn test(&self, site: &Site, chosen: &[PathBuf], results: &Path) -> Result<Report> {
+    async fn test(
+        &self,
+        site: &Site,
+        chosen: &[PathBuf],
+        jobs: usize,
+        results: &Path,
+    ) -> Result<Report> {
         fs::create_dir_all(results)?;
         let inputs = tempfile::tempdir()?;
         let dir = inputs.path();
@@ -148,7 +158,7 @@ impl Ground {
         suite.with = [config].into_iter().chain(self.examples.clone()).collect();
         suite.data_source = Some(data);
         suite.terraform = Some(results.join("terraform"));
-        suite.jobs = NonZeroUsize::try_from(JOBS)?;
+        suite.jobs = NonZeroUsize::try_from(jobs)?;
         suite.timeout = Some(TIMEOUT);
         suite.patience = Duration::from_millis(500);
         // Upstream's hooks delete all objects of a kind, those of other examples too.

@@ -19,15 +19,32 @@ const MAX_BATCH: usize = 40;
 /// Time to start, to make what a resource needs, and to stop.
 const SLACK: Duration = Duration::from_secs(30);
 
+/// What `upjet test --terraform` wrote for one example.
+pub(super) struct Configuration {
+    pub created: Json,
+    pub edited: Option<Json>,
+}
+
+/// How a resource has failed, as far as that bears on how it is tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Symptom {
+    /// It has crashed our plugin, and would take a whole batch with it.
+    Crash,
+    /// A read found it when only the resources that it needs had been made.
+    FoundUnmade,
+    Other,
+}
+
 /// One resource that failed, with those beside it.
 #[derive(Clone)]
 pub(super) struct Case {
     /// Their bodies, by address.
     resources: BTreeMap<String, Json>,
     suspect: String,
+    /// The suspect's body after its edit, if that is the step which failed.
+    edited: Option<Json>,
     step: Step,
-    /// It has crashed our plugin, and would take a whole batch with it.
-    crashes: bool,
+    symptom: Symptom,
 }
 
 /// What OpenTofu was doing.
@@ -44,6 +61,8 @@ pub(super) enum Stage {
     /// A read shows a change, which needs no update.
     Drift,
     Import,
+    /// Applying the edit, or the plan after that is not empty.
+    Edit,
     Destroy,
     /// Reading the resource after its destroy.
     Absence,
@@ -69,17 +88,17 @@ impl Trouble {
 pub(super) type Cases = BTreeMap<String, Case>;
 
 impl Case {
-    /// The case of `object` in a `configuration` that `upjet test --terraform` wrote.
+    /// The case of `object` in the `configuration` of its example.
     pub(super) fn of(
-        configuration: &Json,
+        configuration: &Configuration,
         example: &ExampleReport,
         object: &str,
         step: Step,
-        crashes: bool,
+        symptom: Symptom,
     ) -> Option<Self> {
         let mut resources = BTreeMap::new();
         // That one is the example provider's own, and would have the whole batch refused.
-        let types = configuration["resource"].as_object()?.iter();
+        let types = configuration.created["resource"].as_object()?.iter();
         for (type_name, named) in types.filter(|(name, _)| *name != "aws_eks_cluster_auth") {
             for (name, body) in named.as_object()? {
                 resources.insert(format!("{type_name}.{name}"), body.clone());
@@ -110,11 +129,19 @@ impl Case {
         {
             needs.retain(|it| kept.contains(it));
         }
+        let (type_name, name) = suspect.split_once('.')?;
+        let edited = configuration.edited.as_ref().filter(|_| step == Step::Edit);
+        let edited = edited.map(|file| {
+            let mut body = file["resource"][type_name][name].clone();
+            body["depends_on"] = resources[&suspect]["depends_on"].clone();
+            body
+        });
         Some(Self {
             resources,
             suspect,
+            edited,
             step,
-            crashes,
+            symptom,
         })
     }
 
@@ -128,6 +155,7 @@ impl Case {
         Ok(Self {
             resources: serde_json::from_str(&rename(&json!(self.resources).to_string()))?,
             suspect: rename(&self.suspect),
+            edited: serde_json::from_str(&rename(&json!(self.edited).to_string()))?,
             ..self
         })
     }
@@ -161,7 +189,9 @@ impl Case {
 /// Divides `cases` so that no two in a batch use one name.
 pub(super) fn batches(cases: Cases) -> Vec<Cases> {
     let mut batches: Vec<(BTreeSet<String>, Cases)> = Vec::new();
-    let (crashing, cases): (Cases, Cases) = cases.into_iter().partition(|(_, it)| it.crashes);
+    let (crashing, cases): (Cases, Cases) = cases
+        .into_iter()
+        .partition(|(_, it)| it.symptom == Symptom::Crash);
     for (fault, case) in cases {
         let names = case.names();
         let fits = |(taken, cases): &(BTreeSet<_>, Cases)| {
@@ -207,6 +237,7 @@ pub(super) async fn try_out(
     let made = batch.apply().await?;
     if !made.is_empty() {
         batch.compare(made.clone()).await?;
+        batch.edit(&made).await?;
     }
     if !made.is_empty() || ground.is_slow_to_start {
         batch.destroy(made).await?;
@@ -247,6 +278,7 @@ impl Batch<'_> {
                 break output;
             }
         };
+        let output = self.go_on_with_half_made(output).await?;
         let mut made = Vec::new();
         for (fault, suspect) in self.suspects(self.cases.keys()) {
             if !output.has("apply_start", &suspect) && output.error(&suspect).is_none() {
@@ -266,6 +298,32 @@ impl Batch<'_> {
             }
         }
         Ok(made)
+    }
+
+    /// We keep a resource whose create has failed half way, and go on if it reads as wanted. OpenTofu
+    /// does that once the resource is untainted. Returns `output` with that of the second apply.
+    async fn go_on_with_half_made(&self, mut output: Output) -> Result<Output> {
+        let mut held_up = Vec::new();
+        for case in self.cases.values() {
+            if output.has("apply_start", &case.suspect) {
+                continue;
+            }
+            for address in case
+                .resources
+                .keys()
+                .filter(|it| output.has("apply_errored", it))
+            {
+                let untaint = Process::spawn(self.workspace.command("untaint", &[address]))?;
+                if untaint.wait(SLACK).await?.success() {
+                    held_up.push(&case.suspect);
+                }
+            }
+        }
+        if !held_up.is_empty() {
+            let again = self.run_on("apply", &["-auto-approve"], held_up.into_iter());
+            output.0.extend(again.await?.0);
+        }
+        Ok(output)
     }
 
     /// Plans the suspects again, and a twin that imports each whose import has failed.
@@ -314,15 +372,58 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Destroys all, and reads the suspects once more with their former state.
+    /// Applies the edits that have failed, and plans those suspects again.
+    async fn edit(&mut self, made: &[String]) -> Result {
+        let mut edited = Vec::new();
+        for (fault, case) in self.cases.iter_mut().filter(|(it, _)| made.contains(it)) {
+            if let Some(body) = case.edited.take() {
+                case.resources.insert(case.suspect.clone(), body);
+                edited.push((fault.clone(), case.suspect.clone()));
+            }
+        }
+        self.write(&[])?;
+        for (fault, suspect) in edited {
+            let applied = self.run_on("apply", &["-auto-approve"], [&suspect].into_iter());
+            let error = applied.await?.any_error();
+            let plan = self.plan(vec![suspect.clone()]).await?.remove(&suspect);
+            let plan =
+                plan.map(|it| it.map_or_else(|error| error, |it| format!("it plans to {it}")));
+            if let Some(message) = error.or(plan) {
+                self.note(&fault, Stage::Edit, message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Destroys all, in the way that shows each suspect what we have shown it.
     async fn destroy(&mut self, faults: Vec<String>) -> Result {
+        let is_unmade = |fault: &String| self.cases[fault].symptom == Symptom::FoundUnmade;
+        let (unmade, others): (Vec<_>, Vec<_>) = faults.into_iter().partition(is_unmade);
+        // We read before we delete, and so does `tofu destroy`. But one read that fails would stop
+        // all of that, so each suspect that needs it is read by itself.
+        let is_deletion = |fault: &&String| self.cases[*fault].step == Step::Delete;
+        for (_, suspect) in self.suspects(others.iter().filter(is_deletion)) {
+            let flags = ["-refresh-only", "-auto-approve"];
+            self.run_on("apply", &flags, [&suspect].into_iter()).await?;
+        }
+        if !unmade.is_empty() {
+            // These are read while the resources that they need are there.
+            let targets: Vec<_> = self.suspects(&unmade).into_iter().map(|it| it.1).collect();
+            self.destroy_and_read(unmade, &targets).await?;
+            self.write(&[])?;
+        }
+        self.destroy_and_read(others, &[]).await
+    }
+
+    /// Destroys `targets`, or all if there are none, and reads the suspects once more with their
+    /// former state.
+    async fn destroy_and_read(&mut self, faults: Vec<String>, targets: &[String]) -> Result {
         let state = self.workspace.dir().join("terraform.tfstate");
         let Ok(former) = fs::read(&state) else {
             return Ok(());
         };
-        let output = self
-            .run("destroy", &["-auto-approve", "-refresh=false"])
-            .await?;
+        let flags = ["-auto-approve", "-refresh=false"];
+        let output = self.run_on("destroy", &flags, targets.iter()).await?;
         let mut open = Vec::new();
         for (fault, suspect) in self.suspects(&faults) {
             if output.has("apply_complete", &suspect) {
@@ -339,6 +440,7 @@ impl Batch<'_> {
             return Ok(());
         }
         // With no configuration, a suspect is read whatever has become of the others.
+        let rest = fs::read(&state)?;
         fs::write(&state, former)?;
         fs::remove_file(self.workspace.dir().join("main.tf.json"))?;
         let mut plans = self
@@ -350,7 +452,7 @@ impl Batch<'_> {
                 self.note(&fault, Stage::Absence, message);
             }
         }
-        Ok(())
+        Ok(fs::write(&state, rest)?)
     }
 
     /// For each of `addresses` that has one, the planned action or the error. One error hides all
