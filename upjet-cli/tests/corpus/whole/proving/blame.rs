@@ -223,6 +223,10 @@ impl Charge<'_> {
     fn counterparts(&self) -> &'static [Stage] {
         use Stage::{Absence, Apply, Destroy, Drift, Edit, Import, Plan, Validate};
         match self.step {
+            // A plan that differs explains no wait.
+            Step::Create if self.failure.message.starts_with("it is not done after") => {
+                &[Validate, Apply]
+            }
             // We read before we create, and Terraform reads what is not there only after a destroy.
             Step::Create if self.failure.message.starts_with("observe failed") => {
                 &[Validate, Apply, Plan, Absence]

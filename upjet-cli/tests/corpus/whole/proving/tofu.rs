@@ -428,12 +428,13 @@ impl Batch<'_> {
         for (fault, suspect) in self.suspects(&faults) {
             if output.has("apply_complete", &suspect) {
                 open.push((fault, suspect));
-            } else {
-                self.note(
-                    &fault,
-                    Stage::Destroy,
-                    output.error(&suspect).unwrap_or("not done".into()),
-                );
+            } else if output.has("apply_start", &suspect) {
+                self.note(&fault, Stage::Destroy, output.why_not_destroyed(&suspect));
+            } else if self.cases[&fault].step == Step::Delete {
+                // Another resource was in the way, so this run says nothing about the suspect.
+                let error = output.any_error().unwrap_or_default();
+                self.troubles.remove(&fault);
+                self.note(&fault, Stage::Prepare, error);
             }
         }
         if open.is_empty() {
@@ -599,6 +600,19 @@ impl Output {
         };
         let is_its = |it: &&Json| it["address"] == address || names_it(&it["snippet"]["context"]);
         self.errors().find(is_its).map(text_of)
+    }
+
+    /// An error of a destroy has no address, and at best names the resource's ID.
+    fn why_not_destroyed(&self, address: &str) -> String {
+        if !self.has("apply_errored", address) {
+            return "not done".into();
+        }
+        let hooks = self.0.iter().map(|line| &line["hook"]);
+        let mut own = hooks.filter(|it| it["resource"]["addr"] == address);
+        let id = own.find_map(|it| it["id_value"].as_str());
+        let mut errors = self.errors().map(text_of);
+        let error = id.and_then(|id| errors.find(|it| it.contains(id)));
+        error.unwrap_or("it fails, with an error that names no ID".into())
     }
 
     fn error_in(&self, case: &Case) -> Option<String> {
