@@ -87,8 +87,7 @@ async fn restore(bench: &mut Bench<'_>, wanted: &[usize]) -> Result<(), Halt> {
                 .map(|(key, _)| key.as_str()),
         );
         let subject = &bench.subjects[index];
-        // A data source may give new values at each read.
-        if !changed.is_empty() && !subject.is_out && subject.notes.lock().is_ours {
+        if !changed.is_empty() && !subject.is_out && !subject.notes.lock().is_only_read() {
             let failure = Failure::new(
                 format!(
                     "its connection Secret has changed in {}",
@@ -149,11 +148,14 @@ async fn import(bench: &mut Bench<'_>, mut wanted: Vec<usize>) -> Result<(), Hal
         return Ok(());
     }
     for &index in &wanted {
-        // Arguments that cannot be read back are sent once more.
-        bench.subjects[index].notes.lock().begin(Permit::Update);
+        let mut notes = bench.subjects[index].notes.lock();
+        // Arguments that cannot be read back are sent once more, if an update can send them.
+        notes.begin(Permit::Update);
+        notes.vouches = true;
     }
     replace(bench, &wanted).await?;
     note_updates(bench, &wanted, "after the import");
+    note_vouched(bench, &wanted);
     bench.pass(&wanted);
     Ok(())
 }
@@ -173,6 +175,7 @@ async fn edit(bench: &mut Bench<'_>, wanted: Vec<usize>) -> Result<(), Halt> {
             Permit::Update
         };
         subject.notes.lock().begin(permit);
+        subject.is_edited = true;
         let patch = json!({"spec": {"forProvider": edit}});
         match bench.run.cluster.merge(&object.id, patch).await {
             Ok(edited) => subject.show(&bench.controller, Some(&edited))?,
@@ -331,6 +334,20 @@ fn note_updates(bench: &mut Bench, wanted: &[usize], when: &str) {
                 index,
                 &format!("{} had to be updated {when}", fields.join(", ")),
             );
+        }
+    }
+}
+
+fn note_vouched(bench: &mut Bench, wanted: &[usize]) {
+    for index in still_fit(bench, wanted) {
+        let fields = Vec::from_iter(bench.subjects[index].notes.lock().vouched.clone());
+        if !fields.is_empty() {
+            let note = format!(
+                "no read returns {}, so whoever imports such a resource must list that in {}",
+                fields.join(", "),
+                annotation::IGNORE_CHANGES
+            );
+            bench.note(index, &note);
         }
     }
 }
