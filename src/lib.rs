@@ -86,3 +86,8 @@ mod authoring_guide {}
 #[cfg(all(doctest, feature = "plugin"))]
 #[doc = include_str!("../README.md")]
 mod readme {}
+
+// With the C library's allocator, a large controller's heap is half as large again, and slower.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -59,7 +59,14 @@ pub(crate) async fn aws(options: &Options, cli: Option<&Path>, most: usize) -> R
     types.resources.truncate(most);
     let installed = Installed::new("aws", &types, options, cli).await?;
     // At the first start the API server has yet to open each kind's storage, and makes watches wait.
-    for title in ["first start", "second start"] {
+    for (title, is_packaged) in [
+        ("first start", false),
+        ("second", false),
+        ("packaged", true),
+    ] {
+        if is_packaged {
+            installed.provider.store_schemas(options).await?;
+        }
         let start = installed.start(title).await?;
         Target::AtMost(60.0).report("memory, MB", start.megabytes);
         Target::AtMost(2.0).report("CPU to start, with plugins, s", start.cpu.as_secs_f64());

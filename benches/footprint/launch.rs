@@ -8,7 +8,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use upjet::{Definition, Json, Options};
+use upjet::{Definition, Json, Options, json, terraform::schema_file_of};
 use upjet_testkit::{Cluster, Process};
 
 use crate::support::{self, OWN_PORTS, Result, WAIT_LIMIT, aws, network::Network, pace::Pace};
@@ -85,6 +85,19 @@ impl Described {
 
     pub(crate) fn definition(&self) -> Result<Definition> {
         Ok(Definition::from_file(self.file())?)
+    }
+
+    /// Gives the plugin its stored schemas, as a package does.
+    pub(crate) async fn store_schemas(&self, options: &Options) -> Result {
+        let definition = self.definition()?;
+        let source = definition.plugin_source().ok_or("no plugin")?;
+        let binary = self.directory.path().join("terraform-provider-packed");
+        std::os::unix::fs::symlink(source.locate(options)?, &binary)?;
+        let schemas = source.open(options)?.schema_file().await?;
+        fs::write(schema_file_of(&binary), schemas)?;
+        let mut documents: Vec<Json> = upjet::yaml::read(&self.file(), 200)?;
+        documents[0]["terraform"] = json!({"path": binary});
+        Ok(fs::write(self.file(), upjet::yaml::to_string(&documents)?)?)
     }
 
     pub(crate) fn start(&self, cluster: &Cluster, flags: &[String]) -> Result<Process> {

@@ -297,7 +297,8 @@ async fn dispatch(controller: Arc<Controller>, reconciles: TaskTracker) {
         .await
     {
         let controller = controller.clone();
-        reconciles.spawn(async move { controller.reconciler.reconcile(uid).await });
+        // The future is large, and spawning would copy it several times.
+        reconciles.spawn(async move { Box::pin(controller.reconciler.reconcile(uid)).await });
     }
 }
 

@@ -83,8 +83,10 @@ pub(crate) struct Environment<'a> {
 /// What the plugin's Go runtime should save. `docs/performance.md` has the figures.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tuning {
-    /// A small plugin has little to gain.
+    /// For a plugin whose size is not known yet.
     Nothing,
+    /// For a small plugin, whose calls are so short that waking a second core costs a fifth of them.
+    OneCore,
     /// For a large plugin that soon ends: it collects garbage rarely, and on no second core.
     Cpu,
     /// For a large plugin that stays: most of its heap is schemas, and never becomes garbage.
@@ -95,6 +97,7 @@ impl Tuning {
     fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Nothing => &[],
+            Self::OneCore => &[("GOMAXPROCS", "1")],
             Self::Cpu => &[("GOGC", "200"), ("GOMAXPROCS", "1")],
             Self::Memory => &[("GOGC", "25")],
         }

@@ -109,7 +109,7 @@ impl Launcher {
             vault::use_lasting_login(&profile.provider, &mut config);
         }
         let tuning = match (self.is_large.load(Ordering::Relaxed), request.is_brief) {
-            (false, _) => Tuning::Nothing,
+            (false, _) => Tuning::OneCore,
             (true, true) => Tuning::Cpu,
             (true, false) => Tuning::Memory,
         };

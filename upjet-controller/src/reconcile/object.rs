@@ -33,6 +33,8 @@ pub(crate) struct ObjectHandle<'a> {
     object: Arc<Managed>,
     /// The status of `object`, parsed when it is first needed.
     status: OnceLock<Status>,
+    /// The trigger of `object`.
+    trigger: Trigger,
     /// The trigger of the version that this reconcile acts on, with our own writes since. If
     /// `object` has another, someone else has changed it.
     handled: Trigger,
@@ -42,11 +44,13 @@ pub(crate) struct ObjectHandle<'a> {
 
 impl<'a> ObjectHandle<'a> {
     pub(crate) fn new(kind: &'a ScopedKind, cluster: &'a Cluster, object: Arc<Managed>) -> Self {
+        let trigger = Trigger::of(&object);
         Self {
             kind,
             api: &*cluster.api,
             cache: &cluster.objects,
-            handled: Trigger::of(&object),
+            trigger,
+            handled: trigger,
             generation: object.metadata.generation,
             status: OnceLock::new(),
             object,
@@ -99,7 +103,7 @@ impl<'a> ObjectHandle<'a> {
     /// since this reconcile began.
     pub(super) fn ensure_current(&mut self) -> Result<(), WriteError> {
         self.follow_watch();
-        if Trigger::of(&self.object) == self.handled {
+        if self.trigger == self.handled {
             Ok(())
         } else {
             Err(WriteError::Stale)
@@ -250,7 +254,7 @@ impl<'a> ObjectHandle<'a> {
         manager: &'static str,
         mut patch: Json,
     ) -> Result<(), WriteError> {
-        let was_current = Trigger::of(&self.object) == self.handled;
+        let was_current = self.trigger == self.handled;
         patch["metadata"]["resourceVersion"] =
             self.object.metadata.resource_version.as_str().into();
         self.send(Verb::Merge(patch), manager).await?;
@@ -262,7 +266,7 @@ impl<'a> ObjectHandle<'a> {
     }
 
     fn count_as_handled(&mut self) {
-        self.handled = Trigger::of(&self.object);
+        self.handled = self.trigger;
         self.generation = self.object.metadata.generation;
     }
 
@@ -285,6 +289,7 @@ impl<'a> ObjectHandle<'a> {
     }
 
     fn replace(&mut self, object: Arc<Managed>) {
+        self.trigger = Trigger::of(&object);
         self.object = object;
         self.status = OnceLock::new();
     }

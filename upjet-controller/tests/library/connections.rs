@@ -65,7 +65,10 @@ impl Server {
 
         let server = Arc::new(Self::default());
         tokio::spawn(server.clone().serve(listener, Arc::new(tls).into()));
-        (server, upjet_controller::connect(Some(&path)).await.unwrap())
+        (
+            server,
+            upjet_controller::connect(Some(&path)).await.unwrap(),
+        )
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) {

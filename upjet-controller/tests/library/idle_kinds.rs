@@ -29,7 +29,9 @@ async fn a_served_kind_keeps_neither_its_schema_nor_its_layout_before_it_has_an_
     let settings = Settings::new().reference("parent", parent);
     let kind = Arc::new(Kind::new(Mode::Resource, schema, settings, Hooks::default()).unwrap());
     let catalog = Catalog::new("provider-test", "test.example.org", vec![kind.clone()]).unwrap();
-    let _running = InMemory::new(Served::new(catalog, |_| Backend::External(Arc::new(Unused))));
+    let _running = InMemory::new(Served::new(catalog, |_| {
+        Backend::External(Arc::new(Unused))
+    }));
 
     assert!(matches!(kind.schema.glance(), Cow::Owned(_)));
     assert!(matches!(kind.layout.glance(), Cow::Owned(_)));

@@ -155,7 +155,7 @@ pub mod {module} {{
 /// The kind's settings, without those that follow from its type's name.
 fn stated_settings(kind: &Kind) -> upjet::Settings {
     let implied = upjet::Settings::new().with_plugin_defaults(kind.type_name());
-    let mut settings = Settings::clone(&kind.settings);
+    let mut settings = upjet::Settings::clone(&kind.settings);
     if settings.logical == implied.logical {
         settings.logical = None;
     }

@@ -143,7 +143,10 @@ async fn putting_the_finalizer_back_keeps_the_annotations_that_came_with_it() ->
 
     rig.cluster.patch(&pet, finalizers(Value::Null)).await?;
     let is_back = |it: &Value| it["metadata"]["finalizers"] == json!([OURS]);
-    let mended = rig.cluster.wait_until(&pet, "the finalizer", is_back).await?;
+    let mended = rig
+        .cluster
+        .wait_until(&pet, "the finalizer", is_back)
+        .await?;
     assert_eq!(&mended["metadata"]["annotations"], annotations);
     Ok(())
 }
