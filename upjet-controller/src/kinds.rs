@@ -121,7 +121,8 @@ impl Kinds {
 }
 
 fn forcing_arguments(kind: &Kind) -> Vec<String> {
-    let fields = kind.schema.block().fields.iter();
+    let block = kind.schema.glance();
+    let fields = block.fields.iter();
     let forcing = fields.filter(|(_, field)| field.required && field.replaces && !field.sensitive);
     forcing.map(|(name, _)| name.clone()).collect()
 }

@@ -23,7 +23,8 @@ fn assert_refused(project: &Project, reader: &[&str], file: &str, cause: &str) {
         .args(reader)
         .arg(file)
         .current_dir(project.dir());
-    // Each thread's stack counts against the cap.
+    // Each thread's stack counts against the cap, and so does the allocator's unused reserve.
+    capped.env("MIMALLOC_ARENA_RESERVE", "32MiB");
     capped.env("TOKIO_WORKER_THREADS", "2").envs(
         upjet
             .get_envs()

@@ -19,6 +19,10 @@ struct Known {
 }
 
 impl Warned {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Notes `message`, and returns whether it is due an event.
     pub(crate) fn is_first(&mut self, message: &str) -> bool {
         let text = Digest::of(message);

@@ -58,3 +58,87 @@ pub(crate) struct Reported {
     /// The stage at which the last reconcile failed, if it did.
     pub failed_stage: Option<Stage>,
 }
+
+/// A [`Memory`] between two reconciles. Most objects are at rest, and need less than half of one.
+pub(super) enum Kept {
+    AtRest(Box<AtRest>),
+    Whole(Box<Memory>),
+}
+
+pub(super) struct AtRest {
+    topics: Box<[Topic]>,
+    status: Digest,
+    last_credentials: Option<Arc<Credentials>>,
+    timeline: Timeline,
+    creation_grace: CreationGrace,
+    late_init: LateInitRun,
+}
+
+impl Kept {
+    pub(super) fn new(memory: Memory) -> Self {
+        // The pattern names every field, so that a new one cannot be dropped unnoticed.
+        match memory {
+            Memory {
+                topics,
+                backoffs: 0,
+                progress:
+                    Progress {
+                        update_loop: None,
+                        creation_grace,
+                        late_init,
+                        unsent_create: None,
+                        unsaved: None,
+                        recreations: None,
+                        deletion_stall: None,
+                        witness_wait: None,
+                    },
+                reported:
+                    Reported {
+                        status,
+                        notices,
+                        warnings,
+                        failed_stage: None,
+                    },
+                last_credentials,
+                timeline,
+            } if notices.is_empty() && warnings.is_empty() => Self::AtRest(Box::new(AtRest {
+                topics,
+                status,
+                last_credentials,
+                timeline,
+                creation_grace,
+                late_init,
+            })),
+            whole => Self::Whole(Box::new(whole)),
+        }
+    }
+
+    pub(super) fn into_memory(self) -> Box<Memory> {
+        let at_rest = match self {
+            Self::AtRest(at_rest) => *at_rest,
+            Self::Whole(memory) => return memory,
+        };
+        Box::new(Memory {
+            topics: at_rest.topics,
+            backoffs: 0,
+            progress: Progress {
+                creation_grace: at_rest.creation_grace,
+                late_init: at_rest.late_init,
+                ..Progress::default()
+            },
+            reported: Reported {
+                status: at_rest.status,
+                ..Reported::default()
+            },
+            last_credentials: at_rest.last_credentials,
+            timeline: at_rest.timeline,
+        })
+    }
+
+    pub(super) fn take_unsaved(&mut self) -> Option<Box<UnsavedResult>> {
+        match self {
+            Self::AtRest(_) => None,
+            Self::Whole(memory) => memory.progress.unsaved.take(),
+        }
+    }
+}

@@ -16,7 +16,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use self::schedule::Schedule;
 pub(crate) use self::{
     dependencies::{Dependants, Subscriptions},
     lane::{Limits, Priority},
@@ -24,6 +23,7 @@ pub(crate) use self::{
     ownership::{Ownership, OwnsAll, Replica},
     schedule::Next,
 };
+use self::{memory::Kept, schedule::Schedule};
 use crate::{
     keys::{GroupId, KindId, LaneId, Topic, Trigger, Uid},
     lifecycle::record::UnsavedResult,
@@ -46,7 +46,7 @@ struct Tracked {
     kind: KindId,
     /// That of the latest version of the object.
     trigger: Trigger,
-    memory: Option<Box<Memory>>,
+    memory: Option<Kept>,
     /// What happened to the object during the running reconcile.
     interruption: Option<Interruption>,
 }
@@ -225,7 +225,7 @@ impl Scheduler {
             .lock()
             .payload(uid)
             .and_then(|tracked| tracked.memory.take());
-        memory.unwrap_or_default()
+        memory.map(Kept::into_memory).unwrap_or_default()
     }
 
     /// Takes out the results that reconciles failed to store, for a last attempt.
@@ -234,7 +234,7 @@ impl Scheduler {
         let uids: Vec<Uid> = schedule.uids().cloned().collect();
         let take = |uid: Uid| {
             let memory = schedule.payload(&uid)?.memory.as_mut()?;
-            Some((uid, memory.progress.unsaved.take()?))
+            Some((uid, memory.take_unsaved()?))
         };
         uids.into_iter().filter_map(take).collect()
     }
@@ -256,7 +256,7 @@ impl Scheduler {
             let mut wait = None;
             match finished {
                 Some(finished) if interruption.is_none() => {
-                    tracked.memory = Some(finished.memory);
+                    tracked.memory = Some(Kept::new(*finished.memory));
                     let has_changed = tracked.trigger != finished.handled;
                     wait = if has_changed {
                         Some(Wait::exactly(Duration::ZERO))
@@ -301,7 +301,7 @@ impl Scheduler {
 
 impl Tracked {
     fn forget(&mut self, uid: &Uid, rest: &impl Forget) {
-        let memory = self.memory.take().map(|memory| *memory);
+        let memory = self.memory.take().map(|kept| *kept.into_memory());
         rest.forget(self.kind, uid, memory.unwrap_or_default());
     }
 }

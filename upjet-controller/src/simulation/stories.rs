@@ -84,11 +84,10 @@ async fn an_ordinary_resource_costs_no_secret_and_no_extra_write() {
     let mut simulation = Simulation::created(Model::Assigned).await;
     simulation.run_for(3 * POLL).await;
     simulation.restart_with_schema(1).await;
-    // The finalizer, the usage, the pending annotation, the result, the status and the event.
+    // The usage, the finalizer with the pending annotation, the result, the status and the event.
     let expected = [
-        WriteFinalizer,
         WriteOther,
-        WriteObject,
+        WriteFinalizer,
         Create,
         WriteObject,
         WriteStatus,
