@@ -31,8 +31,9 @@ use self::blame::{Blame, Judged};
 use crate::Result;
 
 /// The limit of one step. A backend on loopback that takes longer will never be done. The aws plugin
-/// looks for a KMS grant for three minutes before it says that there is none.
-const TIMEOUT: Duration = Duration::from_secs(200);
+/// looks for a KMS grant for three minutes before it says that there is none, and takes longer
+/// still over a database with two snapshots.
+const TIMEOUT: Duration = Duration::from_secs(360);
 /// One example can fail another, as when an account may have only one resource of a type. So a
 /// failure that OpenTofu does not share gets this many runs, each on a fresh backend. In the last,
 /// a backend has one example at a time.

@@ -93,7 +93,7 @@ async fn resources_that_exist_only_in_their_state_keep_their_values() -> Result 
 }
 
 #[tokio::test]
-async fn a_resource_is_ready_after_six_writes() -> Result {
+async fn a_resource_is_ready_after_five_writes() -> Result {
     let rig = provider("random", "resources: {random_pet: {}}")
         .start()
         .await?;
@@ -118,15 +118,14 @@ async fn a_resource_is_ready_after_six_writes() -> Result {
         .collect();
     // A create that takes over a second, as on a busy machine, adds a status that says Creating.
     if writes
-        .get(3)
+        .get(2)
         .is_some_and(|write| write.ends_with("/status"))
     {
-        writes.remove(3);
+        writes.remove(2);
     }
     assert_eq!(
         writes,
         [
-            "patch pets/",
             "create providerconfigusages/",
             "patch pets/",
             "patch pets/",

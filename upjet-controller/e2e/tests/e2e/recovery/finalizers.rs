@@ -95,41 +95,6 @@ async fn the_finalizer_goes_in_one_request_however_it_came_and_others_stay() -> 
 }
 
 #[tokio::test]
-async fn a_create_takes_five_writes_as_the_finalizer_comes_with_its_mark() -> Result {
-    let rig = provider("random", "resources: {random_pet: {}}")
-        .start()
-        .await?;
-    let mark = rig.cluster.mark();
-    let pet = rig
-        .create(&rig.namespaced("random/Pet", "rex", json!({"forProvider": {}})))
-        .await?;
-    assert_eq!(owners(&pet), [json!(["upjet.rs/finalizer", "Apply"])]);
-
-    let writes = || -> Result<Vec<String>> {
-        let mut requests = rig.requests_since(mark)?;
-        let uid = pet["metadata"]["uid"].as_str().unwrap_or_default();
-        requests.retain(|it| it.name.starts_with(name(&pet)) || it.name == uid);
-        let writes = requests.into_iter().filter(|it| it.verb != "get");
-        Ok(Vec::from_iter(writes.map(|it| {
-            format!("{} {}/{}", it.verb, it.resource, it.subresource)
-        })))
-    };
-    until("the event to be in the audit log", || async {
-        Ok(writes()?.iter().any(|it| it == "create events/"))
-    })
-    .await?;
-    let expected = [
-        "create providerconfigusages/",
-        "patch pets/",
-        "patch pets/",
-        "patch pets/status",
-        "create events/",
-    ];
-    assert_eq!(writes()?, expected);
-    Ok(())
-}
-
-#[tokio::test]
 async fn putting_the_finalizer_back_keeps_the_annotations_that_came_with_it() -> Result {
     let rig = provider("random", "resources: {random_pet: {}}")
         .poll("1s")
@@ -138,6 +103,7 @@ async fn putting_the_finalizer_back_keeps_the_annotations_that_came_with_it() ->
     let pet = rig
         .create(&rig.namespaced("random/Pet", "rex", json!({"forProvider": {}})))
         .await?;
+    assert_eq!(owners(&pet), [json!(["upjet.rs/finalizer", "Apply"])]);
     let annotations = &pet["metadata"]["annotations"];
     assert!(annotations["crossplane.io/external-create-pending"].is_string());
 
