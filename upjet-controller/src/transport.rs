@@ -3,7 +3,7 @@
 //! kube's own client speaks HTTP/1.1, where each watch takes a connection with its socket, its TLS
 //! handshake and its buffers. A provider has two watches for each of its kinds.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -29,8 +29,8 @@ use tokio::time::timeout;
 use tower::{BoxError, ServiceBuilder, ServiceExt, retry::RetryLayer};
 use upjet_core::Error;
 
-/// A server should allow 100 requests on a connection, and kube-apiserver may allow no more. A
-/// further one would wait for a watch to end.
+/// kube-apiserver may allow only 100 requests on a connection, and a further one would wait for a
+/// watch to end. A server that allows fewer says so.
 const REQUESTS_PER_CONNECTION: usize = 90;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A connection that is silent for this long is pinged, and closed if it stays silent for as long
@@ -41,9 +41,15 @@ type Connector = HttpsConnector<HttpConnector>;
 
 struct Transport {
     connector: Connector,
-    lines: Mutex<Vec<Line>>,
+    lines: Mutex<Lines>,
     /// For a server that does not offer HTTP/2.
     http1: legacy::Client<Connector, Body>,
+}
+
+struct Lines {
+    all: Vec<Line>,
+    /// How many requests each may carry. A new one does not know this in time.
+    capacity: usize,
 }
 
 /// A connection that is open or being opened.
@@ -57,7 +63,11 @@ struct Line {
 
 #[derive(Clone)]
 enum Opened {
-    Http2(SendRequest<Body>),
+    Http2 {
+        sender: SendRequest<Body>,
+        /// Tells how many requests the server allows at once.
+        allowance: Arc<dyn Fn() -> Option<usize> + Send + Sync>,
+    },
     OnlyHttp1,
 }
 
@@ -94,7 +104,10 @@ impl Transport {
         };
         Ok(Self {
             connector: builder()?.enable_all_versions().wrap_connector(tcp.clone()),
-            lines: Mutex::default(),
+            lines: Mutex::new(Lines {
+                all: Vec::new(),
+                capacity: REQUESTS_PER_CONNECTION,
+            }),
             http1: legacy::Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
                 .build(builder()?.enable_http1().wrap_connector(tcp)),
@@ -105,10 +118,11 @@ impl Transport {
         self: Arc<Self>,
         mut request: Request<Body>,
     ) -> Result<Response<BoxBody<Bytes, hyper::Error>>, BoxError> {
-        let mut is_first_try = true;
+        let mut retries = self.lines.lock().all.len();
         loop {
             let Line { opened, users } = self.line(request.uri());
-            let Opened::Http2(mut sender) = opened.await.map_err(|why| why.to_string())? else {
+            let Opened::Http2 { mut sender, .. } = opened.await.map_err(|why| why.to_string())?
+            else {
                 return Ok(self.http1.request(request).await?.map(BodyExt::boxed));
             };
             let mut error = match sender.try_send_request(request).await {
@@ -117,22 +131,25 @@ impl Transport {
             };
             // That a server has retired a connection shows only when it is next used.
             match error.take_message() {
-                Some(unsent) if is_first_try => request = unsent,
+                Some(unsent) if retries > 0 => request = unsent,
                 _ => return Err(error.into_error().into()),
             }
-            is_first_try = false;
+            retries -= 1;
         }
     }
 
     /// The oldest line with room for a request, or else a new one.
     fn line(&self, server: &Uri) -> Line {
         let mut lines = self.lines.lock();
-        lines.retain(|line| !line.is_broken());
-        if let Some(line) = lines.iter().find(|line| line.has_room()) {
+        lines.all.retain(|line| !line.is_broken());
+        if let Some(allowed) = lines.all.iter().filter_map(Line::allowance).min() {
+            lines.capacity = allowed.clamp(1, REQUESTS_PER_CONNECTION);
+        }
+        if let Some(line) = lines.all.iter().find(|it| it.requests() < lines.capacity) {
             return line.clone();
         }
         let line = Line::open(self.connector.clone(), server.clone());
-        lines.push(line.clone());
+        lines.all.push(line.clone());
         line
     }
 }
@@ -155,14 +172,21 @@ impl Line {
 
     fn is_broken(&self) -> bool {
         match self.opened.peek() {
-            Some(Ok(Opened::Http2(sender))) => sender.is_closed(),
+            Some(Ok(Opened::Http2 { sender, .. })) => sender.is_closed(),
             Some(Err(_)) => true,
             Some(Ok(Opened::OnlyHttp1)) | None => false,
         }
     }
 
-    fn has_room(&self) -> bool {
-        Arc::strong_count(&self.users) <= REQUESTS_PER_CONNECTION
+    fn allowance(&self) -> Option<usize> {
+        match self.opened.peek()? {
+            Ok(Opened::Http2 { allowance, .. }) => allowance(),
+            _ => None,
+        }
+    }
+
+    fn requests(&self) -> usize {
+        Arc::strong_count(&self.users) - 1
     }
 }
 
@@ -177,8 +201,16 @@ async fn handshake(connector: Connector, server: Uri) -> Result<Opened, BoxError
         .keep_alive_timeout(PING_AFTER)
         .handshake(stream)
         .await?;
-    tokio::spawn(connection);
-    Ok(Opened::Http2(sender))
+    let connection = Arc::new(Mutex::new(connection));
+    // The sender learns that the connection has ended only when that is dropped.
+    let weak = Arc::downgrade(&connection);
+    tokio::spawn(poll_fn(move |context| {
+        connection.lock().poll_unpin(context)
+    }));
+    Ok(Opened::Http2 {
+        sender,
+        allowance: Arc::new(move || Some(weak.upgrade()?.lock().current_max_send_streams())),
+    })
 }
 
 /// `body`, which counts among the `users` of its connection for as long as it lives.

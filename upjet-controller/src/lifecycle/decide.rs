@@ -112,6 +112,9 @@ pub(crate) fn decide(facts: Facts) -> Decision {
         (Found::Foreign(_), Intent::Delete) => Decision::Release,
         (Found::Foreign(Foreign::Conflict), Intent::Keep) => Decision::Finish(Verdict::Conflict),
         (Found::Foreign(Foreign::Namesake), Intent::Keep) => Decision::Finish(Verdict::Namesake),
+        (Found::Foreign(Foreign::NotCompared), Intent::Keep) => {
+            Decision::Finish(Verdict::NotCompared)
+        }
         (Found::Resource(_), Intent::Delete) if facts.done.deleted => {
             Decision::Finish(Verdict::AwaitingAbsence)
         }

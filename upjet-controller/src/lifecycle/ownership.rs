@@ -44,6 +44,7 @@ pub(crate) struct Evidence {
     pub contradicts_spec: bool,
     /// A value that only a replacement could change cannot be read, and so may differ.
     pub is_unverified: bool,
+    pub was_compared: bool,
     pub is_deleting: bool,
 }
 
@@ -56,6 +57,8 @@ pub(crate) enum Foreign {
     Conflict,
     /// It has the same name, and differs from the spec or cannot be shown to match it.
     Namesake,
+    /// It has the same name, and the spec could not be compared with it.
+    NotCompared,
 }
 
 pub(crate) fn foreign(evidence: Evidence) -> Option<Foreign> {
@@ -72,6 +75,7 @@ pub(crate) fn foreign(evidence: Evidence) -> Option<Foreign> {
         }
         // Nothing is adopted only to be deleted.
         Relation::FirstSeen if evidence.is_deleting => Some(Foreign::Namesake),
+        Relation::FirstSeen if !evidence.was_compared => Some(Foreign::NotCompared),
         _ => None,
     }
 }

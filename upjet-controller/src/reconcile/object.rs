@@ -1,6 +1,6 @@
 //! The one copy of the object that a reconcile works with, and every write to it.
 //!
-//! Every write that changes more than the finalizer carries the resource version, so a decision
+//! Every write but a bare removal of the finalizer carries the resource version, so a decision
 //! that was made on a stale object is never stored.
 
 use std::sync::{Arc, OnceLock};
@@ -228,6 +228,9 @@ impl<'a> ObjectHandle<'a> {
         let annotations = new.to_apply(&self.object);
         if !annotations.is_empty() {
             applied["metadata"]["annotations"] = json!(annotations);
+        }
+        // A later version may have annotations of this manager, which the apply would remove.
+        if !annotations.is_empty() || !finalizers.is_empty() {
             applied["metadata"]["resourceVersion"] = metadata.resource_version.as_str().into();
         }
         self.send(Verb::Apply(applied), FINALIZER_MANAGER).await

@@ -358,6 +358,7 @@ impl Observer<'_> {
             has_other_owner: assessment.owner.is_some(),
             contradicts_spec: ownership::contradictions(seen).next().is_some(),
             is_unverified: !seen.unverified.is_empty(),
+            was_compared: seen.error.is_none(),
             is_deleting: managed.is_deleting(),
         };
         if let Some(foreign) = ownership::foreign(evidence) {

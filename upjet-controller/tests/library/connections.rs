@@ -29,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct Server {
+    requests_per_connection: u32,
     connections: AtomicUsize,
     /// Has the HTTP/2 connections so far fall silent, and stay open.
     silence: Notify,
@@ -36,7 +37,10 @@ struct Server {
 
 impl Server {
     /// Starts one that offers this protocol, and connects to it.
-    async fn connect(protocol: &'static str) -> (Arc<Self>, kube::Client) {
+    async fn connect(
+        protocol: &'static str,
+        requests_per_connection: u32,
+    ) -> (Arc<Self>, kube::Client) {
         let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         let mut tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
@@ -63,7 +67,10 @@ impl Server {
         let path = dir.path().join("kubeconfig");
         std::fs::write(&path, kubeconfig.to_string()).unwrap();
 
-        let server = Arc::new(Self::default());
+        let server = Arc::new(Self {
+            requests_per_connection,
+            ..Self::default()
+        });
         tokio::spawn(server.clone().serve(listener, Arc::new(tls).into()));
         (
             server,
@@ -83,7 +90,7 @@ impl Server {
                     return drop(http1::Builder::new().serve_connection(io, service).await);
                 }
                 let mut serving = http2::Builder::new(TokioExecutor::new())
-                    .max_concurrent_streams(100)
+                    .max_concurrent_streams(server.requests_per_connection)
                     .serve_connection(io, service);
                 tokio::select! {
                     _ = &mut serving => {}
@@ -113,7 +120,7 @@ async fn watches(client: &kube::Client, count: usize) -> Vec<Response<Body>> {
 
 #[tokio::test]
 async fn watches_share_connections_and_an_ended_one_makes_room() {
-    let (server, client) = Server::connect("h2").await;
+    let (server, client) = Server::connect("h2", 100).await;
     drop(watches(&client, WATCHES).await);
     let _open = watches(&client, WATCHES).await;
     client.apiserver_version().await.unwrap();
@@ -121,15 +128,23 @@ async fn watches_share_connections_and_an_ended_one_makes_room() {
 }
 
 #[tokio::test]
+async fn a_server_that_allows_few_requests_gets_more_connections() {
+    let (server, client) = Server::connect("h2", 20).await;
+    let _open = watches(&client, WATCHES).await;
+    client.apiserver_version().await.unwrap();
+    assert_eq!(server.connections.load(SeqCst), 13);
+}
+
+#[tokio::test]
 async fn a_server_without_http2_is_served_too() {
-    let (_server, client) = Server::connect("http/1.1").await;
+    let (_server, client) = Server::connect("http/1.1", 1).await;
     let _open = watches(&client, 120).await;
     client.apiserver_version().await.unwrap();
 }
 
 #[tokio::test]
 async fn a_connection_that_falls_silent_is_replaced() {
-    let (server, client) = Server::connect("h2").await;
+    let (server, client) = Server::connect("h2", 100).await;
     let watch = watches(&client, 1).await.remove(0);
     server.silence.notify_waiters();
     let ended = timeout(PATIENCE, watch.into_body().collect_bytes()).await;

@@ -136,7 +136,10 @@ fn edit(old: &Json, verb: Verb, manager: &str, now: impl Fn() -> Json) -> Result
         Verb::Create(_) | Verb::DryRunCreate(_) => {
             return Err(ApiError::status(409, "already exists"));
         }
-        Verb::Merge(patch) => json_patch::merge(&mut new, &patch),
+        Verb::Merge(patch) => {
+            json_patch::merge(&mut new, &patch);
+            disown_changed_annotations(&mut new, old);
+        }
         Verb::Patch(patch) | Verb::PatchStatus(patch) => {
             json_patch::patch(&mut new, &patch)
                 .map_err(|error| ApiError::status(422, error.to_string()))?;
@@ -176,6 +179,13 @@ fn apply(metadata: &mut Json, applied: &Json, manager: &str) {
     if applied["resourceVersion"].is_string() {
         metadata["resourceVersion"] = applied["resourceVersion"].clone();
     }
+    let earlier = metadata["managedFields"][0]["fieldsV1"]["f:metadata"]["f:annotations"].clone();
+    if let Some(annotations) = metadata
+        .get_mut("annotations")
+        .and_then(Json::as_object_mut)
+    {
+        annotations.retain(|name, _| earlier.get(format!("f:{name}")).is_none());
+    }
     let mut owned_annotations = json!({});
     for (name, value) in applied["annotations"].as_object().into_iter().flatten() {
         metadata["annotations"][name] = value.clone();
@@ -196,4 +206,16 @@ fn apply(metadata: &mut Json, applied: &Json, manager: &str) {
         "operation": "Apply",
         "fieldsV1": {"f:metadata": {"f:finalizers": owned, "f:annotations": owned_annotations}},
     }]);
+}
+
+/// Whoever changes an applied annotation takes it from the manager that applied it.
+fn disown_changed_annotations(new: &mut Json, old: &Json) {
+    let now = new["metadata"]["annotations"].clone();
+    let owned = new.pointer_mut("/metadata/managedFields/0/fieldsV1/f:metadata/f:annotations");
+    if let Some(Json::Object(owned)) = owned {
+        owned.retain(|field, _| {
+            let name = field.trim_start_matches("f:");
+            now[name] == old["metadata"]["annotations"][name]
+        });
+    }
 }

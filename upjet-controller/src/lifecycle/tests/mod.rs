@@ -120,6 +120,7 @@ fn all_findings() -> Vec<Found> {
     let foreign = [
         Foreign::Conflict,
         Foreign::Namesake,
+        Foreign::NotCompared,
         Foreign::PlaceUnconfirmed,
     ];
     let replacements = [Cause::Edit, Cause::Renewal, Cause::Other]

@@ -21,6 +21,7 @@ fn all_evidence() -> Vec<Evidence> {
             has_other_owner,
             contradicts_spec,
             is_unverified,
+            was_compared,
             is_deleting,
         ] in flags()
         {
@@ -31,6 +32,7 @@ fn all_evidence() -> Vec<Evidence> {
                 has_other_owner,
                 contradicts_spec,
                 is_unverified,
+                was_compared,
                 is_deleting,
             });
         }
@@ -58,7 +60,10 @@ fn a_resource_is_ours_only_with_no_other_owner_and_in_a_place_that_is_vouched_fo
             }
             Relation::Bound(_) | Relation::Known => true,
             Relation::FirstSeen => {
-                !evidence.contradicts_spec && !evidence.is_unverified && !evidence.is_deleting
+                evidence.was_compared
+                    && !evidence.contradicts_spec
+                    && !evidence.is_unverified
+                    && !evidence.is_deleting
             }
         };
         assert_eq!(

@@ -88,6 +88,20 @@ async fn a_forcing_field_that_no_read_returns_is_taken_only_on_the_users_word() 
     let spec = json!({"forProvider": {"keyName": NAME, "publicKey": KEY}});
     let manifest = rig.manifest("ec2/KeyPair", NAME, spec);
     let manifest = annotated(manifest, "crossplane.io/external-name", NAME);
+
+    // A spec that the provider refuses cannot be compared, which is no reason to adopt.
+    let mut invalid = manifest.clone();
+    invalid["spec"]["forProvider"]["keyNamePrefix"] = "conflicts".into();
+    let refused = rig.cluster.apply_value(&invalid).await?;
+    let is_refused = |now: &Value| condition(now, "Synced")["status"] == "False";
+    let refused = rig
+        .cluster
+        .wait_until(&refused, "an error", is_refused)
+        .await?;
+    assert!(says(&refused, "keyNamePrefix"), "{refused:#}");
+    rig.remove(&refused).await?;
+    assert_eq!(aws_writes(proxy, mark, NAME), [""; 0]);
+
     let stop = async || -> Result<Value> {
         let pair = rig.cluster.apply_value(&manifest).await?;
         let was_seen = |now: &Value| condition(now, "Synced")["status"].is_string();
