@@ -37,6 +37,8 @@
 //! [`kube`] and [`k8s_openapi`] appear in signatures, so take them from here to get the same
 //! versions.
 
+#[cfg(feature = "mimalloc")]
+mod allocator;
 pub mod api;
 mod attribute;
 mod definition;
@@ -86,8 +88,3 @@ mod authoring_guide {}
 #[cfg(all(doctest, feature = "plugin"))]
 #[doc = include_str!("../README.md")]
 mod readme {}
-
-// With the C library's allocator, a large controller's heap is half as large again, and slower.
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -121,6 +121,8 @@ impl Definition {
     pub async fn serve(self, options: &Options) -> Result<(), SetupError> {
         init_logging(options);
         upjet_controller::prepare_process();
+        #[cfg(feature = "mimalloc")]
+        tokio::spawn(crate::allocator::keep_tidy());
         self.run(options, shutdown_signal()?).await
     }
 

@@ -72,6 +72,14 @@ async fn a_namesake_that_differs_in_a_forcing_field_is_neither_changed_nor_delet
         says(&role, "is not adopted") && says(&role, "spec.forProvider.path"),
         "{role:#}"
     );
+
+    // A spec that the provider refuses shows no difference, which is no reason to adopt.
+    let invalid = json!({"assumeRolePolicy": policy, "path": "/ours/", "maxSessionDuration": 1});
+    let role = rig.apply("iam/Role", NAME, invalid).await?;
+    let role = rig.cluster.wait_until(&role, "a stop", has_stopped).await?;
+    rig.remove(&role).await?;
+    assert_eq!(harm(), [""; 0]);
+    assert!(says(&role, "maxSessionDuration"), "{role:#}");
     Ok(())
 }
 
@@ -88,20 +96,6 @@ async fn a_forcing_field_that_no_read_returns_is_taken_only_on_the_users_word() 
     let spec = json!({"forProvider": {"keyName": NAME, "publicKey": KEY}});
     let manifest = rig.manifest("ec2/KeyPair", NAME, spec);
     let manifest = annotated(manifest, "crossplane.io/external-name", NAME);
-
-    // A spec that the provider refuses cannot be compared, which is no reason to adopt.
-    let mut invalid = manifest.clone();
-    invalid["spec"]["forProvider"]["keyNamePrefix"] = "conflicts".into();
-    let refused = rig.cluster.apply_value(&invalid).await?;
-    let is_refused = |now: &Value| condition(now, "Synced")["status"] == "False";
-    let refused = rig
-        .cluster
-        .wait_until(&refused, "an error", is_refused)
-        .await?;
-    assert!(says(&refused, "keyNamePrefix"), "{refused:#}");
-    rig.remove(&refused).await?;
-    assert_eq!(aws_writes(proxy, mark, NAME), [""; 0]);
-
     let stop = async || -> Result<Value> {
         let pair = rig.cluster.apply_value(&manifest).await?;
         let was_seen = |now: &Value| condition(now, "Synced")["status"].is_string();
