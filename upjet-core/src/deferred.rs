@@ -24,14 +24,6 @@ impl<T> Deferred<T> {
     pub fn new(make: impl Fn() -> T + Send + Sync + 'static) -> Self {
         Self(State::Later(OnceLock::new(), Arc::new(make)))
     }
-
-    /// Whether the value is in memory.
-    pub fn is_made(&self) -> bool {
-        match &self.0 {
-            State::Ready(_) => true,
-            State::Later(made, _) => made.get().is_some(),
-        }
-    }
 }
 
 impl<T: Clone> Deferred<T> {
