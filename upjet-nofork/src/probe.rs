@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use upjet_core::{Desired, Instance, Kind, Path, Session, Value, layout::Input};
+use upjet_core::{Desired, Instance, Kind, Path, Result, Session, Value, layout::Input};
 use upjet_state::{GLOBAL_NAMES, UNIQUE_NAMES};
 
 /// After this many failed plans, a type is taken to have no required argument that forces
@@ -159,6 +159,28 @@ impl Probe<'_> {
         is_same_resource.then_some(read.state)
     }
 
+    /// Whether a Read repeats whatever it is told for the field `name`. It is told a similar value,
+    /// because a plugin may crash on a required one that is missing.
+    pub(crate) async fn is_echo(&self, name: &str) -> Result<bool> {
+        let mut told = self.instance.state.get(name).clone();
+        make_similar(&mut told);
+        if told == *self.instance.state.get(name) {
+            return Ok(false);
+        }
+        let (schema, mut other) = (&self.kind.schema, self.instance.clone());
+        other.state.insert(name, told.clone());
+        match self.session.read(schema, &other).await {
+            Ok(read) => Ok(*read.state.get(name) == told),
+            Err(error) if error.is_uncertain() => Err(error),
+            // The field helps to find the resource, unless every Read fails just now.
+            Err(_) => self
+                .session
+                .read(schema, self.instance)
+                .await
+                .map(|_| false),
+        }
+    }
+
     /// Whether the server itself knows the resource by the values that it is said to have given it.
     /// The Read of an account-wide setting succeeds anywhere, with whatever ID it is told.
     pub(crate) async fn is_known_to_server(&self) -> bool {
@@ -239,6 +261,16 @@ pub(crate) fn put_locators(kind: &Kind, desired: &Desired, source: &Value, stub:
             stub.state.insert(name, wanted.clone());
             stub.identity = None;
         }
+    }
+}
+
+/// Changes each text, number and flag in `value` a little.
+fn make_similar(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = similar_id(text),
+        Value::Number(number) => *number = if *number == 1_i64.into() { 2_i64 } else { 1 }.into(),
+        Value::Bool(flag) => *flag = !*flag,
+        _ => value.edit_children(make_similar),
     }
 }
 

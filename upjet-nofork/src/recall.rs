@@ -14,7 +14,7 @@ use crate::{
     naming,
     probe::put_locators,
     redaction,
-    resource::{Resource, spec_fingerprints},
+    resource::{Resource, Source, spec_fingerprints},
     status,
 };
 
@@ -148,7 +148,7 @@ impl Recall<'_> {
             && naming::id_has_outputs(self.kind)
         {
             let imported = self.imported(name).await?;
-            resource.is_imported = imported.is_some();
+            resource.source = Source::Importer;
             return Ok(imported.unwrap_or_default());
         }
         let id = match &resource.record {
@@ -164,7 +164,7 @@ impl Recall<'_> {
         let spec = spec_fingerprints(self.kind, self.desired);
         let spec_is_applied = !resource.incomplete && resource.applied() == Some(&spec);
         if !spec_is_applied && let Some(imported) = self.imported(&id).await? {
-            resource.is_imported = true;
+            resource.source = Source::Importer;
             return Ok(imported);
         }
         let mut state = self.state_from_config(id, name);
@@ -173,10 +173,13 @@ impl Recall<'_> {
         if may_exist && self.desired.purpose == Purpose::Manage {
             self.normalize(&mut state).await?;
         }
-        Ok(match &resource.record {
-            Some(record) => record.instance(state),
-            None => Instance::new(state),
-        })
+        if let Some(record) = &resource.record {
+            return Ok(record.instance(state));
+        }
+        if matches!(self.desired.origin, Origin::Untried | Origin::Failed) {
+            resource.source = Source::Spec;
+        }
+        Ok(Instance::new(state))
     }
 
     /// `None` if there is no importer, or it wants another form of ID, or it found nothing.

@@ -21,10 +21,21 @@ pub(crate) struct Resource {
     /// Its stored state is lost, and `instance` was pieced together without it. Such a stand-in is
     /// neither cached nor stored, because a restore may still bring back the real one.
     pub is_stand_in: bool,
-    /// `instance` came from the provider's importer.
-    pub is_imported: bool,
+    pub source: Source,
     /// The [leftovers](crate::leftovers) of its spec.
     pub left_out: BTreeSet<String>,
+}
+
+/// Where the state came from that a resource is read with. A Read leaves in place what it cannot
+/// read, so this says what that is worth.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// The cache, the record or the status.
+    #[default]
+    Memory,
+    Importer,
+    /// The spec, for a resource that the object has not made.
+    Spec,
 }
 
 impl Resource {
@@ -47,7 +58,7 @@ impl Resource {
             left_out: record.iter().flat_map(|it| it.left_out.clone()).collect(),
             record,
             is_stand_in: false,
-            is_imported: false,
+            source: Source::Memory,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     config::Wanted,
     planner::{Planned, Planner},
     probe::{Probe, TypeFacts, is_blank},
-    resource::{Resource, spec_fingerprints},
+    resource::{Resource, Source, spec_fingerprints},
 };
 
 /// New values for top-level fields of the state.
@@ -23,7 +23,8 @@ pub(crate) struct DeletionEdits {
     pub update: Option<Planned>,
 }
 
-/// Puts right a state that has just been read, and that came from an importer or a failed create.
+/// Puts right a state that has just been read, and that came from an importer, the spec or a failed
+/// create.
 pub(crate) struct Corrector<'a> {
     pub kind: &'a Kind,
     pub hooks: &'a Hooks,
@@ -41,22 +42,31 @@ impl Corrector<'_> {
     pub(crate) async fn correct(mut self, before: &Value) -> Result<Vec<Path>> {
         let mut unverified = Vec::new();
         let manages = self.desired.purpose == Purpose::Manage;
-        if self.resource.is_imported {
-            let guesses = importer_guesses(&self.probe(), before, &self.wanted.config).await;
-            self.clear(&guesses);
-            if manages && !guesses.is_empty() {
-                // If this plan fails, so does the comparison, which reports it.
-                let defaults = defaults(&self.planner(), self.wanted, guesses).await;
-                apply(self.kind, self.resource, defaults.unwrap_or_default());
+        match self.resource.source {
+            Source::Importer => self.forget_importer_guesses(before).await,
+            Source::Spec if manages => {
+                let echoes = echoes(&self.probe()).await?;
+                self.clear(&echoes);
             }
-            if manages && self.resource.record.is_none() {
-                unverified = self.assume_unreadable().await?;
-            }
+            _ => {}
+        }
+        if manages && self.resource.source != Source::Memory && self.resource.record.is_none() {
+            unverified = self.assume_unreadable().await?;
         }
         if manages && self.resource.incomplete && !self.kind.logical {
             self.forget_unconfirmed().await?;
         }
         Ok(unverified)
+    }
+
+    async fn forget_importer_guesses(&mut self, stub: &Value) {
+        let guesses = importer_guesses(&self.probe(), stub, &self.wanted.config).await;
+        self.clear(&guesses);
+        if self.desired.purpose == Purpose::Manage && !guesses.is_empty() {
+            // If this plan fails, so does the comparison, which reports it.
+            let defaults = defaults(&self.planner(), self.wanted, guesses).await;
+            apply(self.kind, self.resource, defaults.unwrap_or_default());
+        }
     }
 
     /// Takes the spec's word for the required arguments that only a create can set and that no Read
@@ -209,6 +219,18 @@ async fn importer_guesses(probe: &Probe<'_>, stub: &Value, config: &Value) -> Ve
     };
     guesses.retain(|name| reread.get(name).is_null());
     guesses
+}
+
+/// The required arguments that are in the state only because the spec put them there. After an
+/// importer they would be missing.
+async fn echoes(probe: &Probe<'_>) -> Result<Vec<String>> {
+    let mut echoes = Vec::new();
+    for (name, field) in &probe.kind.schema.block().fields {
+        if field.required && !probe.identifies(name) && probe.is_echo(name).await? {
+            echoes.push(name.clone());
+        }
+    }
+    Ok(echoes)
 }
 
 /// The provider's defaults for `fields`, which are null in the state. With those in place, the

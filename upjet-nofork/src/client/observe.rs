@@ -13,7 +13,7 @@ use crate::{
     describe::describe,
     naming,
     recall::Recall,
-    resource::{Resource, keeps_whole_state},
+    resource::{Resource, Source, keeps_whole_state},
     unread::Corrector,
 };
 
@@ -66,7 +66,7 @@ impl NoForkClient {
             return Ok(Observation::absent());
         }
         let mut seen = Observation::default();
-        if self.resource.is_imported || self.resource.incomplete {
+        if self.resource.source != Source::Memory || self.resource.incomplete {
             let corrector = Corrector {
                 kind: &self.kind,
                 hooks: &self.hooks,

@@ -135,3 +135,37 @@ async fn a_forcing_field_that_no_read_returns_is_taken_only_on_the_users_word() 
     assert_eq!(aws_writes(proxy, mark, NAME), ["DeleteKeyPair"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_type_without_an_importer_does_not_take_the_specs_word_for_a_forcing_field() -> Result {
+    let (rig, moto, proxy) = aws().await?;
+    let make = async |action, parameters: &[(&str, &str)], tag: &str| -> Result<String> {
+        let answer = moto.query("ec2", action, parameters).await?;
+        let (_, rest) = answer.split_once(&format!("<{tag}>")).ok_or("no ID")?;
+        Ok(rest.split('<').next().unwrap_or_default().to_owned())
+    };
+    let size = [("AvailabilityZone", "us-east-1a"), ("Size", "1")];
+    let volume = make("CreateVolume", &size, "volumeId").await?;
+    let strangers = make("CreateSnapshot", &[("VolumeId", &volume)], "snapshotId").await?;
+
+    let mark = proxy.mark();
+    let fields = json!({"sourceRegion": "us-east-1", "sourceSnapshotId": "snap-0123456789abcdef0"});
+    let manifest = rig.manifest("ec2/SnapshotCopy", "copy", json!({"forProvider": fields}));
+    let manifest = annotated(manifest, "crossplane.io/external-name", &strangers);
+    let copy = rig.cluster.apply_value(&manifest).await?;
+    let was_seen = |now: &Value| condition(now, "Synced")["status"].is_string();
+    rig.cluster.wait_until(&copy, "a read", was_seen).await?;
+    let copy = rig.reconcile(&copy).await?;
+    rig.remove(&copy).await?;
+    assert_eq!(aws_writes(proxy, mark, &strangers), [""; 0]);
+    let ignored = "sourceRegion,sourceSnapshotId";
+    assert!(
+        says(&copy, "is not adopted") && says(&copy, ignored),
+        "{copy:#}"
+    );
+
+    let vouched = annotated(manifest, "upjet.rs/ignore-changes", ignored);
+    rig.remove(&rig.create(&vouched).await?).await?;
+    assert_eq!(aws_writes(proxy, mark, &strangers), ["DeleteSnapshot"]);
+    Ok(())
+}

@@ -29,6 +29,7 @@ resources:
   aws_vpc: {group: ec2, kind: VPC, creationGrace: 1s}
   aws_subnet: {group: ec2, creationGrace: 1s, references: {vpc_id: {type: aws_vpc}}}
   aws_ebs_encryption_by_default: {group: ec2, kind: DefaultEncryption}
+  aws_ebs_snapshot_copy: {group: ec2, kind: SnapshotCopy}
   aws_key_pair: {group: ec2, kind: KeyPair}
   aws_launch_template: {group: ec2, kind: LaunchTemplate}
   aws_ec2_fleet: {group: ec2, kind: Fleet}
