@@ -65,14 +65,12 @@ impl TypeFacts {
 }
 
 impl Probe<'_> {
-    /// Learns which required arguments force replacement, by planning `config` from a state that
-    /// lacks them all.
+    /// Learns which required arguments force replacement.
     pub(crate) async fn learn_forcing_arguments(&self, config: &Value) {
         if self.facts.forcing_arguments.get().is_some() {
             return;
         }
-        let schema = &self.kind.schema;
-        let block = schema.block();
+        let block = self.kind.schema.block();
         let is_plain = |name: &str| {
             self.kind
                 .layout
@@ -85,20 +83,8 @@ impl Probe<'_> {
             .filter(|(name, field)| field.required && is_plain(name));
         let mut required: Vec<String> = required.map(|(name, _)| name.clone()).collect();
         if !required.is_empty() {
-            let mut config = config.clone();
-            block.complete(&mut config);
-            let prior = self.without(&required);
-            let proposed = upjet_diff::proposed_state(block, &prior.state, &config);
-            match self.session.plan(schema, &prior, &proposed, &config).await {
-                Ok(plan) => {
-                    let forces = |name: &String| {
-                        let field = Path::attribute(name);
-                        plan.requires_replace
-                            .iter()
-                            .any(|path| path.starts_with(&field))
-                    };
-                    required.retain(forces);
-                }
+            match self.forcing_among(&required, config).await {
+                Ok(forcing) => required = forcing,
                 // A plugin that crashes on the question must not be asked for ever.
                 Err(_) => {
                     let failures = self
@@ -114,6 +100,29 @@ impl Probe<'_> {
             }
         }
         self.facts.forcing_arguments.get_or_init(|| required.into());
+    }
+
+    /// Those of `fields` that force replacement, by a plan of `config` from a state that lacks them.
+    pub(crate) async fn forcing_among(
+        &self,
+        fields: &[String],
+        config: &Value,
+    ) -> Result<Vec<String>> {
+        let (schema, mut config) = (&self.kind.schema, config.clone());
+        schema.block().complete(&mut config);
+        let prior = self.without(fields);
+        let proposed = upjet_diff::proposed_state(schema.block(), &prior.state, &config);
+        let plan = self
+            .session
+            .plan(schema, &prior, &proposed, &config)
+            .await?;
+        let forces = |name: &&String| {
+            let field = Path::attribute(*name);
+            plan.requires_replace
+                .iter()
+                .any(|it| it.starts_with(&field))
+        };
+        Ok(fields.iter().filter(forces).cloned().collect())
     }
 
     /// Learns which fields of the resource an import and a Read bring back. If they fail, as for a
@@ -159,26 +168,14 @@ impl Probe<'_> {
         is_same_resource.then_some(read.state)
     }
 
-    /// Whether a Read repeats whatever it is told for the field `name`. It is told a similar value,
-    /// because a plugin may crash on a required one that is missing.
-    pub(crate) async fn is_echo(&self, name: &str) -> Result<bool> {
-        let mut told = self.instance.state.get(name).clone();
-        make_similar(&mut told);
-        if told == *self.instance.state.get(name) {
-            return Ok(false);
-        }
-        let (schema, mut other) = (&self.kind.schema, self.instance.clone());
-        other.state.insert(name, told.clone());
-        match self.session.read(schema, &other).await {
-            Ok(read) => Ok(*read.state.get(name) == told),
-            Err(error) if error.is_uncertain() => Err(error),
-            // The field helps to find the resource, unless every Read fails just now.
-            Err(_) => self
-                .session
-                .read(schema, self.instance)
-                .await
-                .map(|_| false),
-        }
+    /// Whether the backend bears out the field `name`: a Read that is not told it brings it back, or
+    /// finds no resource. One that fails shows neither.
+    pub(crate) async fn confirms(&self, name: &str) -> bool {
+        let without = self.without(&[name.to_owned()]);
+        let read = self.session.read(&self.kind.schema, &without).await;
+        read.is_ok_and(|it| {
+            it.state.is_null() || it.state.get(name) == self.instance.state.get(name)
+        })
     }
 
     /// Whether the server itself knows the resource by the values that it is said to have given it.
@@ -207,24 +204,35 @@ impl Probe<'_> {
         read.is_ok_and(|read| read.state.is_null() || read.state.get("id") == state.get("id"))
     }
 
-    /// Whether the top-level field `name` helps to say which resource this is.
+    /// Whether the top-level field `name` may help to say which resource this is.
     pub(crate) fn identifies(&self, name: &str) -> bool {
-        let state = &self.instance.state;
+        self.locates(name) || self.places_in_id(name).next().is_some()
+    }
+
+    /// The same, but not for a value that may be in the ID by chance, as `1` is in `snap-0a1b`.
+    pub(crate) fn surely_identifies(&self, name: &str) -> bool {
+        let is_whole = |(before, after): (&str, &str)| {
+            !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
+        };
+        self.locates(name) || self.places_in_id(name).any(is_whole)
+    }
+
+    fn locates(&self, name: &str) -> bool {
         let strategy = &self.kind.settings.external_name;
-        let id = state.get("id").as_str().unwrap_or_default();
+        let named = strategy.argument.iter().chain(&strategy.attribute);
         name == "id"
-            || [&strategy.argument, &strategy.attribute]
-                .iter()
-                .any(|field| field.as_deref() == Some(name))
-            || self
-                .desired
-                .locator_fields
-                .iter()
-                .any(|locator| locator == name)
-            || state
-                .get(name)
-                .as_str()
-                .is_some_and(|text| !text.is_empty() && id.contains(text))
+            || named
+                .chain(&*self.desired.locator_fields)
+                .any(|it| it == name)
+    }
+
+    /// What comes before and after each place where the ID holds the text of the field `name`.
+    fn places_in_id(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
+        let state = &self.instance.state;
+        let id = state.get("id").as_str().unwrap_or_default();
+        let text = state.get(name).as_str().filter(|it| !it.is_empty());
+        let places = text.into_iter().flat_map(|text| id.match_indices(text));
+        places.map(|(at, text)| (&id[..at], &id[at + text.len()..]))
     }
 
     fn without(&self, fields: &[String]) -> Instance {
@@ -261,16 +269,6 @@ pub(crate) fn put_locators(kind: &Kind, desired: &Desired, source: &Value, stub:
             stub.state.insert(name, wanted.clone());
             stub.identity = None;
         }
-    }
-}
-
-/// Changes each text, number and flag in `value` a little.
-fn make_similar(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = similar_id(text),
-        Value::Number(number) => *number = if *number == 1_i64.into() { 2_i64 } else { 1 }.into(),
-        Value::Bool(flag) => *flag = !*flag,
-        _ => value.edit_children(make_similar),
     }
 }
 

@@ -176,7 +176,7 @@ impl Recall<'_> {
         if let Some(record) = &resource.record {
             return Ok(record.instance(state));
         }
-        if matches!(self.desired.origin, Origin::Untried | Origin::Failed) {
+        if self.desired.origin != Origin::Interrupted {
             resource.source = Source::Spec;
         }
         Ok(Instance::new(state))

@@ -34,7 +34,7 @@ pub(crate) enum Source {
     #[default]
     Memory,
     Importer,
-    /// The spec, for a resource that the object has not made.
+    /// The spec, for a resource of which nothing is stored.
     Spec,
 }
 

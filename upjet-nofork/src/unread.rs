@@ -42,16 +42,19 @@ impl Corrector<'_> {
     pub(crate) async fn correct(mut self, before: &Value) -> Result<Vec<Path>> {
         let mut unverified = Vec::new();
         let manages = self.desired.purpose == Purpose::Manage;
-        match self.resource.source {
-            Source::Importer => self.forget_importer_guesses(before).await,
-            Source::Spec if manages => {
-                let echoes = echoes(&self.probe()).await?;
-                self.clear(&echoes);
-            }
-            _ => {}
+        let source = self.resource.source;
+        if source == Source::Importer {
+            self.forget_importer_guesses(before).await;
         }
-        if manages && self.resource.source != Source::Memory && self.resource.record.is_none() {
-            unverified = self.assume_unreadable().await?;
+        if manages && source != Source::Memory && self.resource.record.is_none() {
+            if source == Source::Spec {
+                unverified = self.echoes().await?;
+            }
+            unverified.extend(self.assume_unreadable().await?);
+            let warning =
+                "the provider does not read this back, so it cannot be compared with the spec";
+            let warn = |path: &Path| Warning::at(path.clone(), warning);
+            self.warnings.extend(unverified.iter().map(warn));
         }
         if manages && self.resource.incomplete && !self.kind.logical {
             self.forget_unconfirmed().await?;
@@ -69,6 +72,42 @@ impl Corrector<'_> {
         }
     }
 
+    /// The enforced arguments that force replacement, and that are in the state only because the spec
+    /// put them there.
+    async fn echoes(&self) -> Result<Vec<Path>> {
+        let (probe, config) = (self.probe(), &self.wanted.config);
+        let is_in_doubt = |(name, given): &(&String, &Value)| {
+            !is_missing(given)
+                && !is_missing(self.resource.state().get(name))
+                && self.is_enforced(name)
+                && !probe.surely_identifies(name)
+        };
+        let doubted = config.entries().into_iter().flatten().filter(is_in_doubt);
+        let doubted: Vec<_> = doubted.map(|(name, _)| name.clone()).collect();
+        if doubted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let accepted = match self.planner().accepted(self.desired, self.wanted).await {
+            Err(error) if error.is_uncertain() => return Err(error),
+            // The comparison fails in the same way, and reports it.
+            Err(_) => return Ok(Vec::new()),
+            Ok((accepted, _)) => accepted,
+        };
+        let forcing = probe.forcing_among(&doubted, &accepted.config).await;
+        let mut echoes = Vec::new();
+        for name in forcing.unwrap_or(doubted) {
+            if !probe.confirms(&name).await {
+                echoes.push(Path::attribute(&name));
+            }
+        }
+        Ok(echoes)
+    }
+
+    fn is_enforced(&self, name: &str) -> bool {
+        let path = Path::attribute(name);
+        !self.wanted.held.iter().any(|it| it.covers(&path))
+    }
+
     /// Takes the spec's word for the required arguments that only a create can set and that no Read
     /// returns. Nothing could confirm or change them, so the resource would never be up to date. An
     /// optional one, such as a key to encrypt with, may really be missing.
@@ -77,7 +116,6 @@ impl Corrector<'_> {
     /// past vouches for them.
     async fn assume_unreadable(&mut self) -> Result<Vec<Path>> {
         let (config, state) = (&self.wanted.config, self.resource.state());
-        let is_missing = |value: &Value| value.to_text().is_none() && is_blank(value);
         let fields = self.kind.schema.block().fields.iter();
         let required = fields.filter(|(_, it)| it.required).map(|(name, _)| name);
         let unread = required.filter(|it| !is_missing(config.get(it)) && is_missing(state.get(it)));
@@ -118,12 +156,8 @@ impl Corrector<'_> {
         let reread = self.session.read(&self.kind.schema, &assumed).await?.state;
         let mut unverified = Vec::new();
         for name in names.into_iter().filter(|it| !is_missing(reread.get(it))) {
-            let path = Path::attribute(&name);
-            if !self.wanted.held.iter().any(|it| it.covers(&path)) {
-                let warning =
-                    "the provider does not read this back, so it cannot be compared with the spec";
-                self.warnings.push(Warning::at(path.clone(), warning));
-                unverified.push(path);
+            if self.is_enforced(&name) {
+                unverified.push(Path::attribute(&name));
             }
             let mut value = reread.get(&name).clone();
             value.forget_unknowns();
@@ -186,6 +220,11 @@ impl Corrector<'_> {
     }
 }
 
+/// Unlike a [blank](is_blank) one, a `false` or a 0 is there.
+fn is_missing(value: &Value) -> bool {
+    is_blank(value) && value.to_text().is_none_or(|text| text.is_empty())
+}
+
 pub(crate) fn apply(kind: &Kind, resource: &mut Resource, corrections: Corrections) {
     let state = &mut resource.instance.state;
     for (name, value) in corrections {
@@ -219,18 +258,6 @@ async fn importer_guesses(probe: &Probe<'_>, stub: &Value, config: &Value) -> Ve
     };
     guesses.retain(|name| reread.get(name).is_null());
     guesses
-}
-
-/// The required arguments that are in the state only because the spec put them there. After an
-/// importer they would be missing.
-async fn echoes(probe: &Probe<'_>) -> Result<Vec<String>> {
-    let mut echoes = Vec::new();
-    for (name, field) in &probe.kind.schema.block().fields {
-        if field.required && !probe.identifies(name) && probe.is_echo(name).await? {
-            echoes.push(name.clone());
-        }
-    }
-    Ok(echoes)
 }
 
 /// The provider's defaults for `fields`, which are null in the state. With those in place, the

@@ -123,21 +123,36 @@ pub(crate) fn looked_elsewhere(binding: &Binding, sighting: &Sighting) -> bool {
 /// The differences that show a resource to be a namesake: the spec asks for one value, another was
 /// read, and only a replacement could change it, or it is the resource's very ID.
 pub(crate) fn contradictions(seen: &Observation) -> impl Iterator<Item = &Change> {
-    let overlap = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
-    let is_set = |value: &Value| value.is_known() && !value.is_null() && value.as_str() != Some("");
-    seen.changes.iter().filter(move |change| {
-        let mut forcing = seen
-            .replacement
-            .iter()
-            .flat_map(|replacement| &replacement.paths);
+    demands(seen).filter(|change| {
+        was_read(change) && (forces(seen, change) || change.from == *seen.state.get("id"))
+    })
+}
+
+/// The fields in which a resource may be a namesake: the spec asks for a value, none was read, and
+/// only a replacement could set it.
+pub(crate) fn unverified(seen: &Observation) -> impl Iterator<Item = &Path> {
+    let unread = demands(seen).filter(|change| !was_read(change) && forces(seen, change));
+    seen.unverified.iter().chain(unread.map(|it| &it.path))
+}
+
+/// The changes to a value that the spec asks for.
+fn demands(seen: &Observation) -> impl Iterator<Item = &Change> {
+    seen.changes.iter().filter(|change| {
         // A field that late initialization would fill is one that the spec leaves open.
         let mut late = seen.late_init.iter().flatten();
-        let was_read = is_set(&change.from)
-            && (change.from.to_text().is_some() || change.from.children().next().is_some());
-        was_read
-            && is_set(&change.to)
-            && (forcing.any(|path| overlap(path, &change.path))
-                || change.from == *seen.state.get("id"))
-            && !late.any(|(path, _)| change.path.starts_with(path))
+        is_set(&change.to) && !late.any(|(path, _)| change.path.starts_with(path))
     })
+}
+
+fn forces(seen: &Observation, change: &Change) -> bool {
+    let mut forcing = seen.replacement.iter().flat_map(|it| &it.paths);
+    forcing.any(|path| path.starts_with(&change.path) || change.path.starts_with(path))
+}
+
+fn was_read(Change { from, .. }: &Change) -> bool {
+    is_set(from) && (from.to_text().is_some() || from.children().next().is_some())
+}
+
+fn is_set(value: &Value) -> bool {
+    value.is_known() && !value.is_null() && value.as_str() != Some("")
 }

@@ -10,7 +10,7 @@ use super::{
     decide::{Refusal, Verdict},
     deletion::DeletionWait,
     messages::{Subject, field_names, qualified_name},
-    ownership::contradictions,
+    ownership::{self, contradictions},
 };
 
 const MAX_BLOCKERS_SHOWN: usize = 5;
@@ -206,10 +206,10 @@ fn namesake(subject: Subject) -> String {
 }
 
 fn unverified(subject: Subject) -> String {
-    let paths = || subject.seen.unverified.iter();
+    let paths = || ownership::unverified(subject.seen);
     format!(
-        "{} exists and is not adopted, because it may differ in {}, which the provider does not \
-         read back and no update can change. If you know that it matches the spec there, run: {}",
+        "{} exists and is not adopted, because it may differ in {}, which no read shows and no \
+         update can change. If you know that it matches the spec there, run: {}",
         subject.found(),
         field_names(subject.kind, paths()),
         ignore(subject, paths())

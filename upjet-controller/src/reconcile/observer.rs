@@ -357,7 +357,7 @@ impl Observer<'_> {
             is_waived: waiver.is_some(),
             has_other_owner: assessment.owner.is_some(),
             contradicts_spec: ownership::contradictions(seen).next().is_some(),
-            is_unverified: !seen.unverified.is_empty(),
+            is_unverified: ownership::unverified(seen).next().is_some(),
             was_compared: seen.error.is_none(),
             is_deleting: managed.is_deleting(),
         };

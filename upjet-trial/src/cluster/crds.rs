@@ -108,12 +108,20 @@ async fn established(cluster: &Cluster, id: &Id) -> Result<(), Failure> {
     let deadline = Instant::now() + ESTABLISH_TIMEOUT;
     loop {
         let crd = cluster.get(id).await?;
-        let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
-        if conditions.any(|it| it["type"] == "Established" && it["status"] == "True") {
+        let condition = |name: &str, status: &str| {
+            let mut all = crd["status"]["conditions"].as_array()?.iter();
+            all.find(|it| it["type"] == name && it["status"] == status)
+        };
+        if condition("Established", "True").is_some() {
             return Ok(());
         }
+        if let Some(refusal) = condition("NamesAccepted", "False") {
+            let cause = refusal["message"].as_str().unwrap_or_default();
+            let message = format!("another CRD has taken one of its names: {cause}");
+            return Err(Failure::new(message, "set another `kind` or `plural` for it").of(id));
+        }
         if Instant::now() > deadline {
-            let advice = "see its conditions; another CRD may have taken one of its names";
+            let advice = "check the cluster, and the CRD's conditions";
             return Err(Failure::new("the API server does not serve it", advice).of(id));
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -7,7 +7,10 @@ use tokio::time::{Instant, sleep, timeout};
 use upjet_core::{Purpose, managed::Action};
 
 use super::{Halt, bench::Bench, diagnosis, guard::Permit, subject::Subject};
-use crate::{Failure, Step, example::directions::Hook};
+use crate::{
+    Failure, Step,
+    example::directions::{Hook, OUTLIVES_DELETION},
+};
 
 /// What a fresh read says about a deleted resource.
 enum Proof {
@@ -16,6 +19,8 @@ enum Proof {
     Unreadable(String),
     /// The read did not end within the step's limit.
     NoAnswer,
+    /// The example says that a read would find it.
+    Waived,
 }
 
 /// Deletes the objects, the last to be made first, and then all that the controller made for
@@ -41,9 +46,9 @@ pub(super) async fn run(bench: &mut Bench<'_>) -> Vec<String> {
             } else {
                 match prove(bench, index).await {
                     Proof::Gone => bench.pass(&[index]),
-                    // Another read would only take as long again.
-                    Proof::NoAnswer => leftovers.extend(conclude(bench, index, Proof::NoAnswer)),
                     Proof::Found | Proof::Unreadable(_) => unproven.push(index),
+                    // Another read would only take as long again.
+                    proof => leftovers.extend(conclude(bench, index, proof)),
                 }
             }
         }
@@ -164,16 +169,20 @@ fn resource_of(subject: &Subject, object: Option<&upjet_core::Managed>) -> Strin
 /// Reads the resource with what its object last knew, through a client that has not seen it go.
 async fn prove(bench: &Bench<'_>, index: usize) -> Proof {
     let subject = &bench.subjects[index];
-    let is_exempt = subject.kind().logical || subject.member.object.directions.outlives_deletion;
     let last = subject
         .notes
         .lock()
         .found
         .as_ref()
         .map(|(desired, _)| desired.clone());
-    let Some(mut desired) = last.filter(|_| subject.notes.lock().is_ours && !is_exempt) else {
+    let Some(mut desired) =
+        last.filter(|_| subject.notes.lock().is_ours && !subject.kind().logical)
+    else {
         return Proof::Gone;
     };
+    if subject.member.object.directions.outlives_deletion {
+        return Proof::Waived;
+    }
     desired.purpose = Purpose::Delete;
     desired.credentials = bench.sessions.own(&desired.credentials);
     let kind = &subject.member.kind;
@@ -210,6 +219,14 @@ fn conclude(bench: &mut Bench, index: usize, proof: Proof) -> Option<String> {
     let (failure, leftover) = match proof {
         Proof::Gone => {
             bench.note(index, "its resource did not go at once, but is gone now");
+            bench.pass(&[index]);
+            return None;
+        }
+        Proof::Waived => {
+            bench.note(
+                index,
+                &format!("not shown to be gone, because of {OUTLIVES_DELETION}"),
+            );
             bench.pass(&[index]);
             return None;
         }

@@ -230,8 +230,9 @@ async fn swap_and_settle(
     bench.controller.stop().await;
     for &index in wanted {
         let subject = &mut bench.subjects[index];
-        let backup = subject.take_out(cluster).await?;
+        let backup = subject.back_up(cluster).await?;
         let backup = unproven.entry(index).or_insert(backup);
+        cluster.remove(subject.id()).await?;
         let object = if step == Step::Import {
             backup.drop_state(cluster).await?;
             let mut manifest = subject.member.object.manifest.clone();

@@ -112,9 +112,8 @@ impl Subject {
         self.show(controller, object.as_ref())
     }
 
-    /// Removes its object, and keeps the resource and the Secrets. The caller must put another
-    /// object in its place.
-    pub(super) async fn take_out(&self, cluster: &Cluster) -> Result<Backup, Failure> {
+    /// Copies its object and its state, and makes its Secrets outlast the object.
+    pub(super) async fn back_up(&self, cluster: &Cluster) -> Result<Backup, Failure> {
         let mut backup = Backup {
             object: cluster.get(self.id()).await?,
             state: Vec::new(),
@@ -134,7 +133,6 @@ impl Subject {
                 None => {}
             }
         }
-        cluster.remove(self.id()).await?;
         Ok(backup)
     }
 
@@ -145,7 +143,9 @@ impl Subject {
         backup: &Backup,
     ) -> Result<Json, Failure> {
         if cluster.find(self.id()).await?.is_some() {
-            self.take_out(cluster).await?.drop_state(cluster).await?;
+            let other = self.back_up(cluster).await?;
+            cluster.remove(self.id()).await?;
+            other.drop_state(cluster).await?;
         }
         for (id, secret) in &backup.state {
             cluster.delete(id).await?;

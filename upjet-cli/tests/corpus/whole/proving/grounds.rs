@@ -1,8 +1,6 @@
 //! The providers, their examples and their backends.
 
 use std::{
-    collections::BTreeMap,
-    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -43,15 +41,13 @@ async fn aws() -> Result {
     let checkout = Checkout::find("provider-upjet-aws", "aws")?;
     let mut examples = Vec::new();
     for group in EMULATED.split_whitespace() {
-        let folder = checkout.path.join("examples").join(group).join("cluster");
-        // Each example is there for every API version of its kind, and the newest sorts last.
-        let named = |file: PathBuf| (file.file_name().map(OsStr::to_owned), file);
-        let newest = BTreeMap::from_iter(upstream::files(&folder)?.into_iter().map(named));
-        examples.extend(newest.into_values());
+        examples.extend(upstream::files(
+            &checkout.path.join("examples").join(group),
+        )?);
     }
     let ground = Ground {
         data: running::example_data(),
-        lanes: 4,
+        lanes: 24,
         ..Ground::of_checkout("aws", &checkout, examples)?
     };
     let start = async || {

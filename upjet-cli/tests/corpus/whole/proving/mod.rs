@@ -5,7 +5,10 @@
 //! With `UPJET_RESUME` set, it goes on from the files that the last one left in `target/tmp`.
 
 mod blame;
+mod case;
 mod grounds;
+mod oracle;
+mod output;
 mod tofu;
 
 use std::{
@@ -17,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 use upjet::{
@@ -38,7 +41,9 @@ const TIMEOUT: Duration = Duration::from_secs(360);
 /// failure that OpenTofu does not share gets this many runs, each on a fresh backend. In the last,
 /// a backend has one example at a time.
 const MAX_RUNS: usize = 3;
-const JOBS: usize = 6;
+const JOBS: usize = 8;
+/// An API server needs gigabytes for some hundreds of kinds.
+const LANES_AT_ONCE: usize = 4;
 
 /// A provider and its examples.
 struct Ground {
@@ -88,10 +93,11 @@ impl Ground {
                 fs::remove_dir_all(&dir)?;
             }
             let jobs = if run == MAX_RUNS { 1 } else { JOBS };
-            let testing = self.test_in_lanes(&start, &open, jobs, &dir);
-            let report: Report = kept(&dir.join("report.json"), testing).await?;
-            let judging = blame::judge(self, &start, &report, &dir);
-            judged.extend(kept(&dir.join("judged.json"), judging).await?);
+            let report = self.test_in_lanes(&start, &open, jobs, &dir).await?;
+            let troubles = oracle::ask(self, &start, &report, &dir).await?;
+            for example in &report.examples {
+                judged.insert(example.name.clone(), blame::judge(example, &troubles));
+            }
             fs::write(results.join("blame.txt"), listing(&judged, |_| true))?;
             examples.extend(report.examples.into_iter().map(|it| (it.name.clone(), it)));
             let is_open = |it: &Judged| matches!(it.blame, Blame::Ours | Blame::Unknown);
@@ -130,9 +136,11 @@ impl Ground {
                 .step_by(self.lanes)
                 .cloned()
                 .collect();
-            self.test(&start().await?, &share, jobs, dir).await
+            let testing = async { self.test(&start().await?, &share, jobs, dir).await };
+            kept(&dir.join(format!("lane-{first}.json")), testing).await
         };
-        let reports = try_join_all((0..self.lanes.min(chosen.len())).map(lane)).await?;
+        let lanes = stream::iter(0..self.lanes.min(chosen.len())).map(lane);
+        let reports: Vec<_> = lanes.buffer_unordered(LANES_AT_ONCE).try_collect().await?;
         let mut report = Report::default();
         report.examples = reports.into_iter().flat_map(|it| it.examples).collect();
         Ok(report)

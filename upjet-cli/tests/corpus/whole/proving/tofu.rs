@@ -1,57 +1,29 @@
 //! Has OpenTofu take the resources that failed through their life. A run of it costs many seconds,
 //! so each does many examples.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fs, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use upjet::testing::{ExampleReport, Step};
+use upjet::testing::Step;
 use upjet_e2e::tofu::Workspace;
 use upjet_testkit::{Process, Signal};
 
-use super::{Ground, Site, TIMEOUT};
+use super::{
+    Ground, Site, TIMEOUT,
+    case::{Cases, Symptom},
+    output::Output,
+};
 use crate::Result;
 
-const MAX_BATCH: usize = 40;
 /// Time to start, to make what a resource needs, and to stop.
 const SLACK: Duration = Duration::from_secs(30);
 
-/// What `upjet test --terraform` wrote for one example.
-pub(super) struct Configuration {
-    pub created: Json,
-    pub edited: Option<Json>,
-}
-
-/// How a resource has failed, as far as that bears on how it is tried.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Symptom {
-    /// It has crashed our plugin, and would take a whole batch with it.
-    Crash,
-    /// A read found it when only the resources that it needs had been made.
-    FoundUnmade,
-    Other,
-}
-
-/// One resource that failed, with those beside it.
-#[derive(Clone)]
-pub(super) struct Case {
-    /// Their bodies, by address.
-    resources: BTreeMap<String, Json>,
-    suspect: String,
-    /// The suspect's body after its edit, if that is the step which failed.
-    edited: Option<Json>,
-    step: Step,
-    symptom: Symptom,
-}
-
 /// What OpenTofu was doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) enum Stage {
-    /// No trouble: it came as far as the resource.
-    Tried,
+    /// No trouble: it has made the resource, and goes on to the later stages.
+    Made,
     Validate,
     /// Making what the resource needs.
     Prepare,
@@ -68,6 +40,10 @@ pub(super) enum Stage {
     Absence,
 }
 
+/// By the fault that each was tried for.
+pub(super) type Troubles = BTreeMap<String, Vec<Trouble>>;
+
+#[derive(Deserialize, Serialize)]
 pub(super) struct Trouble {
     pub stage: Stage,
     pub message: String,
@@ -84,140 +60,8 @@ impl Trouble {
     }
 }
 
-/// Cases by their fault.
-pub(super) type Cases = BTreeMap<String, Case>;
-
-impl Case {
-    /// The case of `object` in the `configuration` of its example.
-    pub(super) fn of(
-        configuration: &Configuration,
-        example: &ExampleReport,
-        object: &str,
-        step: Step,
-        symptom: Symptom,
-    ) -> Option<Self> {
-        let mut resources = BTreeMap::new();
-        // That one is the example provider's own, and would have the whole batch refused.
-        let types = configuration.created["resource"].as_object()?.iter();
-        for (type_name, named) in types.filter(|(name, _)| *name != "aws_eks_cluster_auth") {
-            for (name, body) in named.as_object()? {
-                resources.insert(format!("{type_name}.{name}"), body.clone());
-            }
-        }
-        let suspect = resources
-            .iter()
-            .find(|(_, body)| body["//"] == object)?
-            .0
-            .clone();
-        let is_ready = |body: &Json| {
-            let mut objects = example.objects.iter().filter(|it| body["//"] == it.object);
-            objects.any(|it| it.passed.contains(&Step::Create))
-        };
-        // One that has failed too holds nothing up, but may be the cause if it was half made.
-        let is_refused = |body: &Json| {
-            let mut own = example
-                .failures()
-                .filter(|(_, it)| it.object.as_deref() == body["//"].as_str());
-            own.any(|(_, it)| it.message.starts_with("observe failed: spec."))
-        };
-        resources.retain(|address, body| *address == suspect || !is_refused(body));
-        let ready = resources.iter().filter(|(_, body)| is_ready(body));
-        let kept: Vec<Json> = ready.map(|(address, _)| json!(address)).collect();
-        for needs in resources
-            .values_mut()
-            .filter_map(|it| it["depends_on"].as_array_mut())
-        {
-            needs.retain(|it| kept.contains(it));
-        }
-        let (type_name, name) = suspect.split_once('.')?;
-        let edited = configuration.edited.as_ref().filter(|_| step == Step::Edit);
-        let edited = edited.map(|file| {
-            let mut body = file["resource"][type_name][name].clone();
-            body["depends_on"] = resources[&suspect]["depends_on"].clone();
-            body
-        });
-        Some(Self {
-            resources,
-            suspect,
-            edited,
-            step,
-            symptom,
-        })
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.resources.len()
-    }
-
-    /// The same with addresses that no case of another `number` has.
-    fn numbered(self, number: usize) -> Result<Self> {
-        let rename = |text: &str| text.replace(".object_", &format!(".case_{number}_"));
-        Ok(Self {
-            resources: serde_json::from_str(&rename(&json!(self.resources).to_string()))?,
-            suspect: rename(&self.suspect),
-            edited: serde_json::from_str(&rename(&json!(self.edited).to_string()))?,
-            ..self
-        })
-    }
-
-    /// The names that only one resource of a type can have.
-    fn names(&self) -> BTreeSet<String> {
-        let endings = [
-            "name",
-            "path",
-            "identifier",
-            "_id",
-            "realm",
-            "bucket",
-            "domain",
-        ];
-        let mut names = BTreeSet::new();
-        for (address, body) in &self.resources {
-            let type_name = address.split('.').next().unwrap_or_default();
-            let fields = body.as_object().into_iter().flatten();
-            let named = fields.filter(|(field, _)| endings.iter().any(|it| field.ends_with(it)));
-            let literals =
-                named.filter_map(|(_, it)| it.as_str().filter(|it| !it.starts_with("${")));
-            names.extend(literals.map(|name| format!("{type_name} {name}")));
-        }
-        // Some types can have only one resource in an account.
-        names.extend(self.suspect.split('.').next().map(str::to_owned));
-        names
-    }
-}
-
-/// Divides `cases` so that no two in a batch use one name.
-pub(super) fn batches(cases: Cases) -> Vec<Cases> {
-    let mut batches: Vec<(BTreeSet<String>, Cases)> = Vec::new();
-    let (crashing, cases): (Cases, Cases) = cases
-        .into_iter()
-        .partition(|(_, it)| it.symptom == Symptom::Crash);
-    for (fault, case) in cases {
-        let names = case.names();
-        let fits = |(taken, cases): &(BTreeSet<_>, Cases)| {
-            cases.len() < MAX_BATCH && taken.is_disjoint(&names)
-        };
-        let position = batches.iter().position(fits).unwrap_or_else(|| {
-            batches.push(Default::default());
-            batches.len() - 1
-        });
-        batches[position].0.extend(names);
-        batches[position].1.insert(fault, case);
-    }
-    let alone = crashing.into_iter().map(|case| Cases::from([case]));
-    batches
-        .into_iter()
-        .map(|(_, cases)| cases)
-        .chain(alone)
-        .collect()
-}
-
 /// What OpenTofu runs into with each case.
-pub(super) async fn try_out(
-    ground: &Ground,
-    site: &Site,
-    cases: Cases,
-) -> Result<BTreeMap<String, Vec<Trouble>>> {
+pub(super) async fn try_out(ground: &Ground, site: &Site, cases: Cases) -> Result<Troubles> {
     let name = format!("terraform-provider-{}_", ground.plugin);
     let files = walkdir::WalkDir::new(&ground.plugin_dir)
         .into_iter()
@@ -249,11 +93,8 @@ struct Batch<'a> {
     workspace: Workspace,
     site: &'a Site,
     cases: Cases,
-    troubles: BTreeMap<String, Vec<Trouble>>,
+    troubles: Troubles,
 }
-
-/// The lines of OpenTofu's machine-readable output.
-struct Output(Vec<Json>);
 
 impl Batch<'_> {
     /// Returns the faults whose suspect was made.
@@ -286,15 +127,15 @@ impl Batch<'_> {
                 self.note(&fault, Stage::Prepare, error.unwrap_or_default());
                 continue;
             }
-            self.note(&fault, Stage::Tried, String::new());
-            if output.has("apply_complete", &suspect) {
+            let mut is_made = output.has("apply_complete", &suspect);
+            if !is_made {
+                let error = output.error(&suspect).unwrap_or("not done".into());
+                self.note(&fault, Stage::Apply, error);
+                is_made = self.cases[&fault].step != Step::Create && self.untaint(&suspect).await?;
+            }
+            if is_made {
+                self.note(&fault, Stage::Made, String::new());
                 made.push(fault);
-            } else {
-                self.note(
-                    &fault,
-                    Stage::Apply,
-                    output.error(&suspect).unwrap_or("not done".into()),
-                );
             }
         }
         Ok(made)
@@ -313,8 +154,7 @@ impl Batch<'_> {
                 .keys()
                 .filter(|it| output.has("apply_errored", it))
             {
-                let untaint = Process::spawn(self.workspace.command("untaint", &[address]))?;
-                if untaint.wait(SLACK).await?.success() {
+                if self.untaint(address).await? {
                     held_up.push(&case.suspect);
                 }
             }
@@ -324,6 +164,12 @@ impl Batch<'_> {
             output.0.extend(again.await?.0);
         }
         Ok(output)
+    }
+
+    /// Returns whether a failed create has left a resource at `address`.
+    async fn untaint(&self, address: &str) -> Result<bool> {
+        let untaint = Process::spawn(self.workspace.command("untaint", &[address]))?;
+        Ok(untaint.wait(TIMEOUT).await?.success())
     }
 
     /// Plans the suspects again, and a twin that imports each whose import has failed.
@@ -560,74 +406,4 @@ impl Batch<'_> {
             .filter_map(|line| serde_json::from_str(line).ok());
         Ok(Output(lines.collect()))
     }
-}
-
-impl Output {
-    fn has_begun(&self) -> bool {
-        self.0.iter().any(|line| line["type"] == "apply_start")
-    }
-
-    fn has(&self, event: &str, address: &str) -> bool {
-        let mut lines = self.0.iter();
-        lines.any(|line| line["type"] == event && line["hook"]["resource"]["addr"] == address)
-    }
-
-    fn action(&self, event: &str, address: &str) -> Option<&str> {
-        let mut changes = self
-            .0
-            .iter()
-            .filter(|line| line["type"] == event)
-            .map(|line| &line["change"]);
-        let change = changes.find(|change| change["resource"]["addr"] == address)?;
-        change["action"]
-            .as_str()
-            .filter(|it| !["noop", "import"].contains(it))
-    }
-
-    fn errors(&self) -> impl Iterator<Item = &Json> {
-        let diagnostics = self.0.iter().map(|line| &line["diagnostic"]);
-        diagnostics.filter(|it| it["severity"] == "error")
-    }
-
-    /// An error of the configuration has no address, and names the resource in its context.
-    fn error(&self, address: &str) -> Option<String> {
-        let names_it = |text: &Json| {
-            let mut words = text.as_str().unwrap_or_default().match_indices(address);
-            words.any(|(at, _)| {
-                let rest = &text.as_str().unwrap_or_default()[at + address.len()..];
-                !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-            })
-        };
-        let is_its = |it: &&Json| it["address"] == address || names_it(&it["snippet"]["context"]);
-        self.errors().find(is_its).map(text_of)
-    }
-
-    /// An error of a destroy has no address, and at best names the resource's ID.
-    fn why_not_destroyed(&self, address: &str) -> String {
-        if !self.has("apply_errored", address) {
-            return "not done".into();
-        }
-        let hooks = self.0.iter().map(|line| &line["hook"]);
-        let mut own = hooks.filter(|it| it["resource"]["addr"] == address);
-        let id = own.find_map(|it| it["id_value"].as_str());
-        let mut errors = self.errors().map(text_of);
-        let error = id.and_then(|id| errors.find(|it| it.contains(id)));
-        error.unwrap_or("it fails, with an error that names no ID".into())
-    }
-
-    fn error_in(&self, case: &Case) -> Option<String> {
-        case.resources
-            .keys()
-            .find_map(|address| self.error(address))
-    }
-
-    fn any_error(&self) -> Option<String> {
-        self.errors().next().map(text_of)
-    }
-}
-
-fn text_of(diagnostic: &Json) -> String {
-    let [summary, detail] =
-        ["summary", "detail"].map(|it| diagnostic[it].as_str().unwrap_or_default());
-    format!("{summary} {detail}")
 }
