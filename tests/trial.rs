@@ -285,3 +285,48 @@ async fn examples_with_one_name_take_turns() -> Result<()> {
     assert_eq!(backend().creates["shared"], 3);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_deletion_that_an_example_exempts_from_proof_passes_with_a_note() -> Result<()> {
+    let root = "exempt.example.org";
+    let mut exempt = manifest(root, "exempt");
+    exempt["metadata"]["annotations"]["upjet.rs/outlives-deletion"] = "true".into();
+    let report = test(root, &[exempt]).await?;
+    assert!(report.succeeded(), "{report}");
+    let mut notes = report.examples[0].steps.iter().flat_map(|it| &it.notes);
+    assert!(
+        notes.any(|it| it.contains("not shown to be gone")),
+        "{report}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_kind_that_another_crd_has_taken_is_reported_with_that_cause() -> Result<()> {
+    let (root, cluster) = ("taken.example.org", Cluster::shared().await?);
+    let name = format!("others.things.{root}");
+    let mut rival = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &name,
+    );
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    rival["spec"] = json!({
+        "group": format!("things.{root}"),
+        "scope": "Cluster",
+        "names": {"plural": "others", "kind": "Thing"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let rival = cluster.apply_value(&rival).await?;
+    let has_name = |it: &Json| it["status"]["acceptedNames"]["kind"] == "Thing";
+    cluster.wait_until(&rival, "its name", has_name).await?;
+
+    let report = test(root, &[manifest(root, "homeless")]).await?;
+    let (step, text) = only_failure(&report.examples[0]);
+    assert!(
+        step == Step::Load && text.contains("another CRD has taken"),
+        "{text}"
+    );
+    Ok(())
+}

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::task::TaskTracker;
-use upjet_core::{Error, managed::annotation};
+use upjet_core::{
+    Error,
+    managed::{FINALIZER, annotation},
+};
 
 use super::{
     cluster::Simulation,
@@ -269,4 +272,26 @@ async fn a_copy_of_an_object_is_not_told_to_take_over_its_resource() {
         "{message}"
     );
     assert_eq!(simulation.check_end(), Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finalizer_that_comes_late_erases_nothing_that_another_replica_has_applied() {
+    let mut simulation = Simulation::created(Model::Named).await;
+    simulation.world.state().scripted = Some((Call::WriteFinalizer, Side::Before, Fault::Slow));
+    simulation.edit(Verb::Merge(json!({"metadata": {"finalizers": null}})));
+    simulation.restart();
+    for _ in 0..POLL.as_millis() {
+        if simulation.world.state().scripted.is_some() {
+            simulation.run_for(Duration::from_millis(1)).await;
+        }
+    }
+    assert!(simulation.world.state().scripted.is_none());
+
+    let uid = simulation.object().unwrap()["metadata"]["uid"].take();
+    let marks = json!({"example.org/mark": "kept"});
+    let theirs = json!({"uid": uid, "finalizers": [FINALIZER], "annotations": marks});
+    simulation.edit(Verb::Apply(json!({"metadata": theirs})));
+    simulation.run_for(POLL).await;
+    let annotations = &simulation.object().unwrap()["metadata"]["annotations"];
+    assert_eq!(annotations["example.org/mark"], "kept", "{annotations}");
 }

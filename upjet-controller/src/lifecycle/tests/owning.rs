@@ -1,12 +1,12 @@
 use tokio::time::Instant;
-use upjet_core::{Observation, Value, managed::annotation};
+use upjet_core::{Observation, Path, Replacement, Value, managed::annotation};
 use upjet_state::Binding;
 
 use super::*;
 use crate::lifecycle::{
     binding::{for_create, name_to_find, other_name, unused_allow_create},
     deletion::{self, Referrers, Stall},
-    ownership::{Evidence, Relation, contradictions, foreign},
+    ownership::{Evidence, Relation, contradictions, foreign, unverified},
     recreation::Recreations,
 };
 
@@ -93,6 +93,21 @@ fn a_resource_that_an_update_would_rename_is_a_namesake() {
     for (field, expected) in [("path", 1), ("note", 0)] {
         let seen = Observation::found(mount.clone()).compare(field, Value::from("mine"));
         assert_eq!(contradictions(&seen).count(), expected, "{field}");
+    }
+}
+
+#[test]
+fn a_forcing_field_that_a_read_leaves_empty_is_unverified() {
+    for (read, forces, expected) in [
+        (Value::Null, true, 1),
+        ("".into(), true, 1),
+        (Value::Null, false, 0),
+        ("theirs".into(), true, 0),
+    ] {
+        let state = Value::object([("id", "disk".into()), ("key", read.clone())]);
+        let mut seen = Observation::found(state).compare("key", "mine");
+        seen.replacement = forces.then(|| Replacement::new(vec![Path::attribute("key")], false));
+        assert_eq!(unverified(&seen).count(), expected, "{read:?}, {forces}");
     }
 }
 

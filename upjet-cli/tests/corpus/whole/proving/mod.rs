@@ -23,6 +23,10 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, sleep_until},
+};
 use upjet::{
     CancellationToken, Definition, Options,
     testing::{Report, Suite, Verdict},
@@ -42,8 +46,12 @@ const TIMEOUT: Duration = Duration::from_secs(360);
 /// a backend has one example at a time.
 const MAX_RUNS: usize = 3;
 const JOBS: usize = 8;
-/// An API server needs gigabytes for some hundreds of kinds.
-const LANES_AT_ONCE: usize = 4;
+const LANES_AT_ONCE: usize = 7;
+/// A lane of AWS's examples grows to 4 GB, and the one before it may still be growing.
+const KB_FOR_A_LANE: u64 = 7 << 20;
+/// About what an example takes of two cores. A lane soon has only waits left, so the next one starts
+/// when this much has passed for each of its examples.
+const PACE: Duration = Duration::from_millis(1400);
 
 /// A provider and its examples.
 struct Ground {
@@ -129,17 +137,22 @@ impl Ground {
         jobs: usize,
         dir: &Path,
     ) -> Result<Report> {
+        // A lane takes as much to start as several examples take to run.
+        let count = self.lanes.min(chosen.len().div_ceil(3 * jobs));
+        let next_start = Mutex::new(Instant::now());
         let lane = async |first| {
-            let share: Vec<_> = chosen
-                .iter()
-                .skip(first)
-                .step_by(self.lanes)
-                .cloned()
-                .collect();
-            let testing = async { self.test(&start().await?, &share, jobs, dir).await };
+            let share: Vec<_> = chosen.iter().skip(first).step_by(count).cloned().collect();
+            let testing = async {
+                let mut turn = next_start.lock().await;
+                sleep_until(*turn).await;
+                await_memory().await?;
+                *turn = Instant::now() + PACE * u32::try_from(share.len())?;
+                drop(turn);
+                self.test(&start().await?, &share, jobs, dir).await
+            };
             kept(&dir.join(format!("lane-{first}.json")), testing).await
         };
-        let lanes = stream::iter(0..self.lanes.min(chosen.len())).map(lane);
+        let lanes = stream::iter(0..count).map(lane);
         let reports: Vec<_> = lanes.buffer_unordered(LANES_AT_ONCE).try_collect().await?;
         let mut report = Report::default();
         report.examples = reports.into_iter().flat_map(|it| it.examples).collect();
@@ -189,6 +202,22 @@ impl Ground {
         Ok(definition
             .test(&suite, &options, CancellationToken::new())
             .await?)
+    }
+}
+
+/// Gives the running lanes time to end, if another would make the machine thrash.
+async fn await_memory() -> Result {
+    let deadline = Instant::now() + 2 * TIMEOUT;
+    loop {
+        let memory = fs::read_to_string("/proc/meminfo")?;
+        let mut words = memory
+            .split_whitespace()
+            .skip_while(|it| *it != "MemAvailable:");
+        let available: u64 = words.nth(1).ok_or("no MemAvailable")?.parse()?;
+        if available > KB_FOR_A_LANE || Instant::now() > deadline {
+            return Ok(());
+        }
+        sleep(Duration::from_secs(1)).await;
     }
 }
 

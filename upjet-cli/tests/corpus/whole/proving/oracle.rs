@@ -18,7 +18,7 @@ use super::{
 };
 use crate::Result;
 
-const BATCHES_AT_ONCE: usize = 12;
+const BATCHES_AT_ONCE: usize = 10;
 
 /// What OpenTofu runs into where `report` has failures. The run's files are in `dir`, where the
 /// answers are kept too, and what is there already is not asked again.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use upjet_e2e::{Result, trust_policy, until};
 use upjet_testkit::{Vault, condition};
 
-use super::{annotated, aws, aws_writes, create, says, vault_provider, vault_writes};
+use super::{annotated, aws, aws_writes, create, id, says, vault_provider, vault_writes};
 
 fn policy(path: &str) -> String {
     format!("path \"{path}\" {{ capabilities = [\"read\"] }}")
@@ -163,6 +163,18 @@ async fn a_type_without_an_importer_does_not_take_the_specs_word_for_a_forcing_f
         says(&copy, "is not adopted") && says(&copy, ignored),
         "{copy:#}"
     );
+
+    // That an object has made a resource does not vouch for the next one that it names.
+    let fields = json!({"sourceRegion": "us-east-1", "sourceSnapshotId": strangers});
+    let own = create(rig, "ec2/SnapshotCopy", "own-copy", fields).await?;
+    let mark = proxy.mark();
+    rig.annotate(&own, "crossplane.io/external-name", &*strangers)
+        .await?;
+    let moved = rig.reconcile(&own).await?;
+    assert!(says(&moved, "is not adopted"), "{moved:#}");
+    rig.annotate(&own, "crossplane.io/external-name", id(&own))
+        .await?;
+    rig.remove(&rig.reconcile(&own).await?).await?;
 
     let vouched = annotated(manifest, "upjet.rs/ignore-changes", ignored);
     rig.remove(&rig.create(&vouched).await?).await?;
