@@ -143,7 +143,7 @@ impl Charge<'_> {
 
     /// The stages in which OpenTofu does what the failed step does, the closest first.
     fn counterparts(&self) -> &'static [Stage] {
-        use Stage::{Absence, Apply, Destroy, Drift, Edit, Import, Plan, Validate};
+        use Stage::{Absence, Apply, Destroy, Drift, Edit, Import, Plan, Resend, Validate};
         let begins = |text| self.failure.message.starts_with(text);
         match self.step {
             // A plan that differs explains no wait, and no create that fails.
@@ -155,6 +155,7 @@ impl Charge<'_> {
             _ if self.symptom() == Symptom::FoundUnmade => &[Validate, Apply, Absence],
             Step::Create => &[Validate, Apply, Plan],
             Step::Edit => &[Edit, Plan],
+            Step::Import if begins("update failed: async") => &[Import, Resend, Plan],
             Step::Import => &[Import, Plan],
             // Ours comes after an import, which loses what the plugin cannot read.
             Step::Delete if begins("delete failed") && self.was_imported() => &[Destroy, Import],

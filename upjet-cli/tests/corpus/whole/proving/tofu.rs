@@ -33,6 +33,8 @@ pub(super) enum Stage {
     /// A read shows a change, which needs no update.
     Drift,
     Import,
+    /// The plan after the import has an update, for arguments that no read returns.
+    Resend,
     /// Applying the edit, or the plan after that is not empty.
     Edit,
     Destroy,
@@ -196,7 +198,10 @@ impl Batch<'_> {
                 Some(Ok(action)) if stage == Stage::Plan || action == "replace" => {
                     self.note(&fault, stage, format!("it plans to {action}"));
                 }
-                _ => {}
+                Some(Ok(action)) => {
+                    self.note(&fault, Stage::Resend, format!("it plans to {action}"))
+                }
+                None => {}
             }
         }
         self.write(&[])?;
