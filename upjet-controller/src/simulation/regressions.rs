@@ -278,7 +278,8 @@ async fn a_copy_of_an_object_is_not_told_to_take_over_its_resource() {
 async fn a_finalizer_that_comes_late_erases_nothing_that_another_replica_has_applied() {
     let mut simulation = Simulation::created(Model::Named).await;
     simulation.world.state().scripted = Some((Call::WriteFinalizer, Side::Before, Fault::Slow));
-    simulation.edit(Verb::Merge(json!({"metadata": {"finalizers": null}})));
+    let unclaimed = json!({"finalizers": null, "managedFields": null});
+    simulation.edit(Verb::Merge(json!({"metadata": unclaimed})));
     simulation.restart();
     for _ in 0..POLL.as_millis() {
         if simulation.world.state().scripted.is_some() {
