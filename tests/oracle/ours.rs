@@ -167,12 +167,22 @@ impl Cluster<'_> {
         if let Some(name) = name {
             manifest["metadata"]["annotations"] = json!({EXTERNAL_NAME: name});
         }
+        let object = self.settle(manifest.clone()).await?;
+        // An object that adopts must vouch for the arguments that no read shows, and is told how.
+        let advice = condition(&object, "Synced")["message"].as_str();
+        let advice = advice.filter(|it| name.is_some() && it.contains("which no read shows"));
+        let Some((_, fields)) = advice.and_then(|it| it.rsplit_once('=')) else {
+            return Ok(object);
+        };
+        manifest["metadata"]["annotations"]["upjet.rs/ignore-changes"] = fields.into();
+        self.settle(manifest).await
+    }
+
+    async fn settle(&self, manifest: Json) -> Result<Json> {
         self.memory.apply(manifest)?;
         self.memory.settle().await;
-        Ok(self
-            .memory
-            .get(&self.kind.name, NAME)
-            .ok_or("the object is gone")?)
+        let object = self.memory.get(&self.kind.name, NAME);
+        Ok(object.ok_or("the object is gone")?)
     }
 
     /// `config` as a manifest has it. Sensitive arguments go to Secrets.
