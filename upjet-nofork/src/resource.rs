@@ -26,8 +26,8 @@ pub(crate) struct Resource {
     pub left_out: BTreeSet<String>,
 }
 
-/// Where the state came from that a resource is read with. A Read leaves in place what it cannot
-/// read, so this says what that is worth.
+/// Where the state that a Read is given came from. A Read leaves in place the values that it cannot
+/// read, so those are only as trustworthy as their source.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Source {
     /// The cache, the record or the status.

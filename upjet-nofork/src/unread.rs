@@ -220,7 +220,7 @@ impl Corrector<'_> {
     }
 }
 
-/// Unlike a [blank](is_blank) one, a `false` or a 0 is there.
+/// Whether `value` is null or empty. A `false` or a 0 counts as a value here, unlike in [`is_blank`].
 fn is_missing(value: &Value) -> bool {
     is_blank(value) && value.to_text().is_none_or(|text| text.is_empty())
 }
