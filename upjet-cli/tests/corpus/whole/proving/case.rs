@@ -7,8 +7,6 @@ use upjet::testing::{ExampleReport, Step};
 
 use crate::Result;
 
-const MAX_BATCH: usize = 40;
-
 /// What `upjet test --terraform` wrote for one example.
 pub(super) struct Configuration {
     pub created: Json,
@@ -142,8 +140,8 @@ impl Case {
     }
 }
 
-/// Divides `cases` so that no two in a batch use one name.
-pub(super) fn batches(cases: Cases) -> Vec<Cases> {
+/// Divides `cases` into batches of at most `size`, so that no two in a batch use one name.
+pub(super) fn batches(cases: Cases, size: usize) -> Vec<Cases> {
     let mut batches: Vec<(BTreeSet<String>, Cases)> = Vec::new();
     let (crashing, cases): (Cases, Cases) = cases
         .into_iter()
@@ -154,7 +152,7 @@ pub(super) fn batches(cases: Cases) -> Vec<Cases> {
     for (fault, case) in cases {
         let names = case.names();
         let fits = |(taken, cases): &(BTreeSet<_>, Cases)| {
-            cases.len() < MAX_BATCH && taken.is_disjoint(&names)
+            cases.len() < size && taken.is_disjoint(&names)
         };
         let position = batches.iter().position(fits).unwrap_or_else(|| {
             batches.push(Default::default());

@@ -35,6 +35,16 @@ const EMULATED: &str = "\
     servicequotas ses sesv2 sfn signer sns sqs ssm ssoadmin swf timestreamwrite transcribe \
     transfer vpc vpclattice wafv2 workspaces xray";
 
+/// Where AWS answers that there is no such resource, moto raises these. We read before we create,
+/// and OpenTofu does not, so only we meet them.
+const RAISED_FOR_ABSENCE: [(&str, &str); 2] = [
+    (
+        "aws_api_gateway_method_response",
+        "'NoneType' object has no attribute 'to_json'",
+    ),
+    ("aws_signer_signing_profile", "moto: KeyError"),
+];
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs checkouts in UPJET_UPSTREAMS, and their plugins in UPJET_PLUGIN_DIR"]
 async fn aws() -> Result {
@@ -45,11 +55,18 @@ async fn aws() -> Result {
             &checkout.path.join("examples").join(group),
         )?);
     }
-    let ground = Ground {
+    let mut ground = Ground {
         data: running::example_data(),
         lanes: 24,
         ..Ground::of_checkout("aws", &checkout, examples)?
     };
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, &ground.definition)?;
+    let mut definition = yaml::read::<Json>(file.path(), 4)?.remove(0);
+    for (type_name, exception) in RAISED_FOR_ABSENCE {
+        definition["resources"][type_name]["notFoundErrors"] = json!([exception]);
+    }
+    ground.definition = yaml::to_string(&[definition])?;
     let start = async || {
         let moto = Moto::start().await?;
         let configs =

@@ -42,9 +42,9 @@ use crate::Result;
 /// still over a database with two snapshots.
 const TIMEOUT: Duration = Duration::from_secs(360);
 /// One example can fail another, as when an account may have only one resource of a type. So a
-/// failure that OpenTofu does not share gets this many runs, each on a fresh backend. In the last,
-/// a backend has one example at a time.
-const MAX_RUNS: usize = 3;
+/// failure that OpenTofu does not share gets a second run on a fresh backend, with no neighbours.
+/// These are the examples that a backend has at a time, and the resources in a run of OpenTofu.
+const RUNS: [(usize, usize); 2] = [(JOBS, 40), (1, 1)];
 const JOBS: usize = 8;
 const LANES_AT_ONCE: usize = 7;
 /// A lane of AWS's examples grows to 4 GB, and the one before it may still be growing.
@@ -95,14 +95,13 @@ impl Ground {
         let mut open: Vec<_> = self.examples.iter().filter(is_chosen).cloned().collect();
         let mut examples = BTreeMap::new();
         let mut judged = BTreeMap::<String, Vec<Judged>>::new();
-        for run in 1..=MAX_RUNS {
+        for (run, (jobs, batch_size)) in (1..).zip(RUNS) {
             let dir = results.join(format!("run-{run}"));
             if dir.exists() && std::env::var_os("UPJET_RESUME").is_none() {
                 fs::remove_dir_all(&dir)?;
             }
-            let jobs = if run == MAX_RUNS { 1 } else { JOBS };
             let report = self.test_in_lanes(&start, &open, jobs, &dir).await?;
-            let troubles = oracle::ask(self, &start, &report, &dir).await?;
+            let troubles = oracle::ask(self, &start, &report, batch_size, &dir).await?;
             for example in &report.examples {
                 judged.insert(example.name.clone(), blame::judge(example, &troubles));
             }

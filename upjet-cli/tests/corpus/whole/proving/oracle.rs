@@ -26,6 +26,7 @@ pub(super) async fn ask(
     ground: &Ground,
     start: &impl AsyncFn() -> Result<Site>,
     report: &Report,
+    batch_size: usize,
     dir: &Path,
 ) -> Result<Troubles> {
     let file = dir.join("troubles.json");
@@ -49,7 +50,7 @@ pub(super) async fn ask(
         Result::Ok((batch, troubles))
     };
     let at_once = if shared.is_some() { 1 } else { BATCHES_AT_ONCE };
-    let mut batches = case::batches(cases);
+    let mut batches = case::batches(cases, batch_size);
     while !batches.is_empty() {
         eprintln!("OpenTofu has {} batches to try", batches.len());
         let tries = stream::iter(std::mem::take(&mut batches)).map(&try_batch);
