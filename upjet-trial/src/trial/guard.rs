@@ -69,6 +69,8 @@ pub(crate) struct Notes {
     /// What the last observation was asked, and the last that found the resource.
     pub desired: Option<Desired>,
     pub found: Option<(Desired, Value)>,
+    /// The state in which it was first found.
+    pub first_state: Option<Value>,
     /// The ID that the resource has had since it was last created or updated.
     pub id: Option<String>,
     /// What the last observation would change.
@@ -287,6 +289,7 @@ impl ExternalClient for GuardedClient {
                 let unverified = seen.unverified.drain(..);
                 notes.vouched.extend(unverified.map(|it| it.field_name()));
             }
+            notes.first_state.get_or_insert_with(|| seen.state.clone());
             notes.found = Some((desired.clone(), seen.state.clone()));
             notes.changes.clone_from(&seen.changes);
             notes

@@ -8,7 +8,14 @@ use upjet_core::{Mode, Result, Value, json::to_plain};
 use super::subject::Subject;
 
 /// For the values that other resources got from their backend, the expressions that give them.
-type Expressions = HashMap<String, String>;
+#[derive(Default)]
+struct Expressions {
+    /// What a resource had as soon as it was made.
+    at_first: HashMap<String, String>,
+    /// What it had in the end. That may have come from a resource that was made after it, as an
+    /// authority's certificate does.
+    at_last: HashMap<String, String>,
+}
 
 /// Which of an object's specs a configuration has.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,17 +48,18 @@ pub(super) async fn write(dir: &Path, example: &str, subjects: &[Subject]) -> Re
 
 async fn configuration(example: &str, subjects: &[Subject], moment: Moment) -> Result<Json> {
     let mut file = json!({"//": example});
-    let mut expressions = Expressions::new();
+    let mut expressions = Expressions::default();
     let mut in_order: Vec<_> = subjects.iter().enumerate().collect();
     in_order.sort_by_key(|(_, it)| it.round.unwrap_or(usize::MAX));
     let mut earlier: Vec<(Option<usize>, String)> = Vec::new();
     for (index, subject) in in_order {
-        let (desired, found) = {
+        let (desired, states) = {
             let notes = subject.notes.lock();
             let wants_last = moment == Moment::Edited && subject.is_edited;
             let created_with = notes.created_with.as_ref().filter(|_| !wants_last);
             let desired = created_with.or(notes.desired.as_ref());
-            (desired.cloned(), notes.found.clone())
+            let last_state = notes.found.as_ref().map(|(_, state)| state.clone());
+            (desired.cloned(), notes.first_state.clone().zip(last_state))
         };
         let Some(desired) = desired else {
             continue;
@@ -79,8 +87,8 @@ async fn configuration(example: &str, subjects: &[Subject], moment: Moment) -> R
         let name = format!("object_{index}");
         let address = format!("{prefix}{}.{name}", kind.type_name());
         file[section][kind.type_name()][name] = body;
-        if let (Some((_, state)), Some(_)) = (found, subject.round) {
-            add_outputs(&mut expressions, &address, &config, &state);
+        if let (Some((first, last)), Some(_)) = (states, subject.round) {
+            expressions.add(&address, &config, &first, &last);
         }
         earlier.push((subject.round, address));
     }
@@ -90,7 +98,24 @@ async fn configuration(example: &str, subjects: &[Subject], moment: Moment) -> R
 /// Short values such as `default` are equal by chance.
 const MIN_OUTPUT_LENGTH: usize = 8;
 
-fn add_outputs(expressions: &mut Expressions, address: &str, config: &Value, state: &Value) {
+impl Expressions {
+    /// Adds the outputs of the resource at `address`, from its `first` state and its `last`.
+    fn add(&mut self, address: &str, config: &Value, first: &Value, last: &Value) {
+        add_outputs(&mut self.at_first, address, config, first);
+        add_outputs(&mut self.at_last, address, config, last);
+    }
+
+    fn get(&self, text: &str) -> Option<&String> {
+        self.at_first.get(text).or(self.at_last.get(text))
+    }
+}
+
+fn add_outputs(
+    expressions: &mut HashMap<String, String>,
+    address: &str,
+    config: &Value,
+    state: &Value,
+) {
     let names = state
         .entries()
         .into_iter()
@@ -131,5 +156,28 @@ fn quote(json: Json, expressions: &Expressions) -> Json {
                 .collect()
         }
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_comes_from_the_resource_that_had_it_first() {
+        let state = |id: &str, arn: &str| Value::object([("id", id.into()), ("arn", arn.into())]);
+        let mut expressions = Expressions::default();
+        let issued = state("certificate", "issued-arn");
+        for (address, first, last) in [
+            ("authority", &state("ca", ""), &state("ca", "issued-arn")),
+            ("certificate", &issued, &issued),
+            ("slow", &state("slow", ""), &state("slow", "a-late-arn")),
+        ] {
+            expressions.add(address, &Value::Null, first, last);
+        }
+        assert_eq!(
+            quote(json!(["issued-arn", "a-late-arn"]), &expressions),
+            json!(["${certificate.arn}", "${slow.arn}"])
+        );
     }
 }
