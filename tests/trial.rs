@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     fs,
-    sync::{LazyLock, Mutex, MutexGuard},
+    sync::{
+        LazyLock, Mutex, MutexGuard,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -22,6 +25,8 @@ struct Thing {
     #[upjet(external_name)]
     name: String,
     size: Option<i64>,
+    #[upjet(reference = Thing)]
+    parent: Option<String>,
     #[upjet(computed)]
     reads: Option<i64>,
 }
@@ -32,6 +37,9 @@ struct Backend {
     things: BTreeMap<String, Thing>,
     creates: BTreeMap<String, usize>,
 }
+
+/// Since the last attempt to delete the thing `locked`.
+static READS_OF_HOLDER: AtomicUsize = AtomicUsize::new(0);
 
 fn backend() -> MutexGuard<'static, Backend> {
     static BACKEND: LazyLock<Mutex<Backend>> = LazyLock::new(Mutex::default);
@@ -58,6 +66,7 @@ impl Native for Thing {
         };
         match &*self.name {
             "noisy" => thing.reads = thing.reads.map(|reads| reads + 1),
+            "holder" => _ = READS_OF_HOLDER.fetch_add(1, Relaxed),
             "rounding" => thing.size = Some(10),
             "invisible" => return Ok(None),
             // It is found only by what its create returned.
@@ -78,6 +87,10 @@ impl Native for Thing {
     async fn delete(&self, _: &NoConfig) -> Result<()> {
         match &*self.name {
             "protected" => return Err(Error::new("it is protected")),
+            "locked" => {
+                READS_OF_HOLDER.store(0, Relaxed);
+                return Err(Error::new("it is locked"));
+            }
             "undying" => {}
             name => drop(backend().things.remove(name)),
         }
@@ -93,16 +106,16 @@ fn manifest(root: &str, name: &str) -> Json {
     thing
 }
 
-/// Tests each of `manifests` as an example.
+/// Tests each of `manifests` as an example. A string is the text of its file.
 async fn test(root: &str, manifests: &[Json]) -> Result<Report> {
     let dir = tempfile::tempdir()?;
     let mut config = object(&format!("{root}/v1beta1"), "ProviderConfig", "", "default");
     config["spec"] = json!({"credentials": {"source": "None"}});
     for (number, manifest) in manifests.iter().chain([&config]).enumerate() {
-        fs::write(
-            dir.path().join(format!("{number:02}.json")),
-            manifest.to_string(),
-        )?;
+        let text = manifest
+            .as_str()
+            .map_or(manifest.to_string(), str::to_owned);
+        fs::write(dir.path().join(format!("{number:02}.yaml")), text)?;
     }
     let mut suite = Suite::new([dir.path()]);
     suite.patience = Duration::from_secs(1);
@@ -198,6 +211,7 @@ async fn only_what_the_test_made_is_touched_and_what_stays_is_listed() -> Result
         let thing = Thing {
             name: name.into(),
             size: Some(7),
+            parent: None,
             reads: Some(0),
         };
         backend().things.insert(name.into(), thing);
@@ -328,5 +342,23 @@ async fn a_kind_that_another_crd_has_taken_is_reported_with_that_cause() -> Resu
         step == Step::Load && text.contains("another CRD has taken"),
         "{text}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_a_stuck_deletion_holds_up_is_listed_without_another_wait() -> Result<()> {
+    let root = "stuck.example.org";
+    let [mut locked, holder] = ["locked", "holder"].map(|name| manifest(root, name));
+    locked["spec"]["forProvider"]["parentRef"] = json!({"name": "holder"});
+    let both = Json::String(format!("{locked}\n---\n{holder}"));
+    let report = test(root, &[both]).await?;
+
+    let leftovers = report.examples[0].leftovers.join("\n");
+    assert!(leftovers.contains("thing \"holder\""), "{report}");
+    assert!(
+        report.to_string().contains("deletion waits for"),
+        "{report}"
+    );
+    assert!(READS_OF_HOLDER.load(Relaxed) <= 1);
     Ok(())
 }

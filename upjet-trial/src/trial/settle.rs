@@ -102,7 +102,7 @@ impl Settling<'_> {
                         streaks.remove(&index);
                         pause = pause.min(wait);
                     }
-                    Standing::Failing(wait) => {
+                    Standing::Failing(wait) if !self.is_held_up(index, wanted) => {
                         let first = Streak {
                             since: began,
                             attempts: 0,
@@ -110,7 +110,7 @@ impl Settling<'_> {
                         streaks.entry(index).or_insert(first).attempts += 1;
                         pause = pause.min(wait);
                     }
-                    Standing::Failed => {
+                    Standing::Failing(_) | Standing::Failed => {
                         pending.remove(&index);
                         settled.failed.push((index, self.diagnose(index)));
                     }
@@ -163,6 +163,17 @@ impl Settling<'_> {
         } else {
             free
         }
+    }
+
+    /// Whether an object that needs this one would not go in an earlier wait. Patience is then in
+    /// vain.
+    fn is_held_up(&self, index: usize, wanted: &[usize]) -> bool {
+        let mut subjects = self.subjects.iter().enumerate();
+        subjects.any(|(other, subject)| {
+            subject.member.needs.contains(&index)
+                && !wanted.contains(&other)
+                && (subject.known(self.controller)).is_some_and(|it| it.is_deleting())
+        })
     }
 
     /// Starts a reconcile, which goes on even if the future is dropped.
