@@ -70,7 +70,6 @@ async fn main() -> Result<ExitCode> {
     }
     let arguments = Arguments::parse();
     let is_wanted = |part: &&Part| arguments.parts.is_empty() || arguments.parts.contains(part);
-    // `states` measures this process's growth, so it must come before any other part frees memory.
     for &part in Part::value_variants().iter().filter(is_wanted) {
         run(part, &arguments).await?;
     }

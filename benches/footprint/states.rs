@@ -8,7 +8,7 @@ use upjet::{
 };
 use upjet_core::Digest;
 use upjet_state::{Cached, StateCache};
-use upjet_testkit::{Moto, Usage};
+use upjet_testkit::Moto;
 
 use crate::support::{Result, aws::TRUST_POLICY};
 
@@ -45,18 +45,14 @@ pub(crate) async fn cache(options: &Options) -> Result {
         .ok_or("the plugin did not find the role")?;
 
     let cache = StateCache::default();
-    let before = Usage::of(std::process::id())?.rss_bytes;
     for number in 0..STATES {
         cache.put(
             &format!("{number:036}"),
             Cached::new(&schema, &instance, name, Digest::default())?,
         );
     }
-    let grown = Usage::of(std::process::id())?
-        .rss_bytes
-        .saturating_sub(before);
-    let [held, grown] = [cache.bytes() as f64 / 1e6, grown as f64 / 1e6];
-    println!("{STATES} role states: {held:.1} MB in the cache; the process grew by {grown:.1} MB");
+    let held = cache.bytes() as f64 / 1e6;
+    println!("{STATES} role states: {held:.1} MB in the cache");
     drop(session);
     plugin.shutdown().await;
     Ok(())

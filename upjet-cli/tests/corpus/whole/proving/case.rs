@@ -151,9 +151,8 @@ pub(super) fn batches(cases: Cases, size: usize) -> Vec<Cases> {
     cases.sort_by(|(_, one), (_, other)| other.seconds.total_cmp(&one.seconds));
     for (fault, case) in cases {
         let names = case.names();
-        let fits = |(taken, cases): &(BTreeSet<_>, Cases)| {
-            cases.len() < size && taken.is_disjoint(&names)
-        };
+        let fits =
+            |(taken, cases): &(BTreeSet<_>, Cases)| cases.len() < size && taken.is_disjoint(&names);
         let position = batches.iter().position(fits).unwrap_or_else(|| {
             batches.push(Default::default());
             batches.len() - 1
