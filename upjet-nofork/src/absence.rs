@@ -3,8 +3,7 @@
 use upjet_core::{Error, Instance, Kind, Result};
 
 /// How such errors are often worded. That is no proof, so it only brings advice.
-const LIKELY_WORDS: [&str; 7] = [
-    "404",
+const LIKELY_WORDS: [&str; 6] = [
     "does not exist",
     "doesn't exist",
     "not found",
@@ -48,10 +47,7 @@ pub(crate) fn with_advice(kind: &Kind, error: Error, is_new: bool) -> Error {
         return error;
     }
     error.map_messages(|message| {
-        let lower = message.to_lowercase();
-        let has_any = |words: &[&str]| words.iter().any(|it| lower.contains(it));
-        let may_be_absence = has_any(&LIKELY_WORDS) || (is_new && !has_any(&OTHER_WORDS));
-        if !may_be_absence {
+        if !may_be_absence(message, is_new) {
             return message.into();
         }
         format!(
@@ -61,4 +57,32 @@ pub(crate) fn with_advice(kind: &Kind, error: Error, is_new: bool) -> Error {
             kind.type_name()
         )
     })
+}
+
+fn may_be_absence(message: &str, is_new: bool) -> bool {
+    let lower = message.to_lowercase();
+    let has_any = |words: &[&str]| words.iter().any(|it| lower.contains(it));
+    // A request ID can have these digits too, and the advice must not come and go with it.
+    let mut words = lower.split(|it: char| !it.is_alphanumeric());
+    let has_status = words.any(|word| word == "404");
+    has_status || has_any(&LIKELY_WORDS) || (is_new && !has_any(&OTHER_WORDS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_in_an_id_are_no_status_code() {
+        for (message, expected) in [
+            ("StatusCode: 404, RequestID: 17", true),
+            (r#"{"code":404}"#, true),
+            ("the server said 404.", true),
+            ("StatusCode: 403, RequestID: 4045095704", false),
+            ("StatusCode: 403, RequestID: 1f0c-a404-77e1", false),
+            ("dial tcp 10.0.0.2:40412", false),
+        ] {
+            assert_eq!(may_be_absence(message, false), expected, "{message}");
+        }
+    }
 }
