@@ -1,6 +1,9 @@
 //! The served kinds in both scopes, each with all that a reconcile needs to know about it.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use kube::core::{ApiResource, GroupVersionKind};
 use upjet_core::{Catalog, Connecter, Credentials, Deferred, Kind, Provider, Scope};
@@ -39,6 +42,9 @@ pub(crate) struct ScopedKind {
     pub crd_name: String,
     /// A reference of some kind can name its objects.
     pub is_target: bool,
+    /// The kinds whose objects a reconcile looks at: its own in both scopes, which can have the
+    /// same resource, and the targets of its references.
+    pub related: Box<[KindId]>,
     /// Packs its objects for the cache.
     pub packer: Packer,
 }
@@ -56,6 +62,12 @@ impl Kinds {
             let group = served.catalog.group(kind, scope);
             let stores_records = matches!(served.backends[position], Backend::Terraform(_));
             let resource = api_resource(&group, &kind.version, &kind.name, &kind.plural);
+            let references = kind.settings.references.values();
+            let related: BTreeSet<_> = references
+                .filter_map(|reference| served.catalog.target(reference))
+                .map(|target| KindId::new(target, scope))
+                .chain(Scope::ALL.map(|scope| KindId::new(position, scope)))
+                .collect();
             ScopedKind {
                 id: KindId::new(position, scope),
                 kind: kind.clone(),
@@ -67,6 +79,7 @@ impl Kinds {
                     move || binding::locator_fields(&kind, &arguments).into()
                 }),
                 is_target: targets.contains(&position),
+                related: related.into_iter().collect(),
                 packer: Packer::default(),
                 resource,
                 connecter: served.connecter(position, scope, &state_cache),

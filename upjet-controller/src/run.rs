@@ -3,26 +3,25 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use kube::Client;
+use kube::{Client, core::ApiResource};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
-use upjet_core::Scope;
 
 use crate::{
     admin::server::{Health, Phase, Server},
     cluster::{
         api::ClusterApi,
+        first_lists::Watched,
         indexes::{ConfigIndex, ObjectIndex, UsageIndex},
-        provider_configs::{Accountant, ConfigKind},
+        provider_configs::Accountant,
         watch::{self as watches, Watches},
     },
     controller::{Controller, Environment},
     error::RunError,
     faults::Faults,
-    keys::KindId,
     kinds::crd_name,
     options::Options,
     safeguards,
@@ -32,8 +31,8 @@ use crate::{
     supervisor::Supervisor,
 };
 
-/// A kind that cannot be listed, say for want of its conversion webhook, holds up the others no
-/// longer than this.
+/// A kind that cannot be listed, say for want of its conversion webhook, holds up the start no
+/// longer than this. After it, only the work that needs the list waits.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long interrupted operations get to return and store what they have.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(60);
@@ -183,19 +182,9 @@ fn start_watches(
     faults: &Faults,
     background: &mut Supervisor,
 ) -> TaskTracker {
-    let configs = &controller.cluster.configs;
-    let watched: Vec<Watched> = (controller
-        .kinds
-        .iter()
-        .map(|kind| Watched::Objects(kind.id)))
-    .chain(ConfigKind::ALL.map(Watched::Configs))
-    .chain(Scope::ALL.map(Watched::Usages))
-    .collect();
-    let crd_of = |watched: Watched| match watched {
-        Watched::Objects(kind) => crd_name(&controller.kinds.get(kind).resource),
-        Watched::Configs(kind) => crd_name(configs.resource(kind)),
-        Watched::Usages(scope) => crd_name(configs.usage_resource(scope)),
-    };
+    let objects = controller.kinds.iter().map(|it| Watched::Objects(it.id));
+    let watched: Vec<Watched> = objects.chain(Watched::configs_and_usages()).collect();
+    let crd_of = |watched| crd_name(resource_of(controller, watched));
     let watches = Watches::new(client.clone(), faults.clone(), watched.len());
     let (publish, installed) = watch::channel(None);
     let wanted = watched.iter().copied().map(crd_of).collect();
@@ -203,7 +192,8 @@ fn start_watches(
 
     let listing = TaskTracker::new();
     for watched in watched {
-        let watch = watched.run(
+        let watch = keep_current(
+            watched,
             controller.clone(),
             watches.clone(),
             installed.clone(),
@@ -224,53 +214,38 @@ fn start_watches(
     listing
 }
 
-/// One of our custom resources.
-#[derive(Clone, Copy)]
-enum Watched {
-    Objects(KindId),
-    Configs(ConfigKind),
-    Usages(Scope),
+async fn keep_current(
+    watched: Watched,
+    controller: Arc<Controller>,
+    watches: Watches,
+    installed: watch::Receiver<watches::InstalledCrds>,
+    listing: TaskTrackerToken,
+) {
+    let cluster = &controller.cluster;
+    let resource = resource_of(&controller, watched);
+    let first = (&cluster.first_lists, watched);
+    match watched {
+        Watched::Objects(kind) => {
+            let index = ObjectIndex::new(&cluster.objects, &controller.scheduler, kind);
+            watches::custom_resources(watches, resource, index, first, installed, listing).await;
+        }
+        Watched::Configs(kind) => {
+            let index = ConfigIndex(&cluster.configs, kind);
+            watches::custom_resources(watches, resource, index, first, installed, listing).await;
+        }
+        Watched::Usages(scope) => {
+            let index = UsageIndex(&cluster.configs, scope);
+            watches::custom_resources(watches, resource, index, first, installed, listing).await;
+        }
+    }
 }
 
-impl Watched {
-    async fn run(
-        self,
-        controller: Arc<Controller>,
-        watches: Watches,
-        installed: watch::Receiver<watches::InstalledCrds>,
-        listing: TaskTrackerToken,
-    ) {
-        let configs = &controller.cluster.configs;
-        match self {
-            Self::Objects(kind) => {
-                let resource = &controller.kinds.get(kind).resource;
-                let index =
-                    ObjectIndex::new(&controller.cluster.objects, &controller.scheduler, kind);
-                watches::custom_resources(watches, resource, index, installed, listing).await;
-            }
-            Self::Configs(kind) => {
-                let index = ConfigIndex(configs, kind);
-                watches::custom_resources(
-                    watches,
-                    configs.resource(kind),
-                    index,
-                    installed,
-                    listing,
-                )
-                .await;
-            }
-            Self::Usages(scope) => {
-                let index = UsageIndex(configs, scope);
-                watches::custom_resources(
-                    watches,
-                    configs.usage_resource(scope),
-                    index,
-                    installed,
-                    listing,
-                )
-                .await;
-            }
-        }
+fn resource_of(controller: &Controller, watched: Watched) -> &ApiResource {
+    let configs = &controller.cluster.configs;
+    match watched {
+        Watched::Objects(kind) => &controller.kinds.get(kind).resource,
+        Watched::Configs(kind) => configs.resource(kind),
+        Watched::Usages(scope) => configs.usage_resource(scope),
     }
 }
 
@@ -280,6 +255,8 @@ async fn account_for_usages(controller: Arc<Controller>) {
         api: &*cluster.api,
         configs: &cluster.configs,
         objects: &cluster.objects,
+        kinds: &controller.kinds,
+        first_lists: &cluster.first_lists,
         events: &cluster.events,
         replica: controller.scheduler.replica(),
         clock: &controller.clock,

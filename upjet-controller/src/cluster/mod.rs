@@ -3,6 +3,7 @@
 pub(crate) mod api;
 mod entry;
 pub(crate) mod events;
+pub(crate) mod first_lists;
 pub(crate) mod indexes;
 pub(crate) mod objects;
 pub(crate) mod places;
@@ -15,8 +16,8 @@ pub(crate) mod watch;
 use std::sync::Arc;
 
 use self::{
-    api::Api, events::Events, objects::Objects, places::Places, provider_configs::ProviderConfigs,
-    secrets::Secrets,
+    api::Api, events::Events, first_lists::FirstLists, objects::Objects, places::Places,
+    provider_configs::ProviderConfigs, secrets::Secrets,
 };
 use crate::{clock::Clock, kinds::Kinds, scheduler::Scheduler};
 
@@ -28,6 +29,7 @@ pub(crate) struct Cluster {
     pub configs: ProviderConfigs,
     pub places: Places,
     pub events: Events,
+    pub first_lists: FirstLists,
 }
 
 impl Cluster {
@@ -58,6 +60,7 @@ impl Cluster {
                 &kinds.catalog().name,
             ),
             events: Events::new(api.clone(), clock),
+            first_lists: FirstLists::default(),
             secrets,
             api,
         }

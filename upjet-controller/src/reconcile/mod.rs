@@ -55,7 +55,11 @@ use self::{
 use crate::{
     admin::{metrics::Metrics, timeline::Ended},
     clock::Clock,
-    cluster::{Cluster, provider_configs::ConfigKey},
+    cluster::{
+        Cluster,
+        first_lists::{self, Watched},
+        provider_configs::ConfigKey,
+    },
     keys::{Trigger, Uid},
     kinds::Kinds,
     lifecycle::{
@@ -77,6 +81,8 @@ use crate::{
 const PANIC_RETRY: Duration = Duration::from_secs(60);
 /// Time for the watch to deliver the version that a write conflicted with.
 const CATCH_UP: Duration = Duration::from_millis(250);
+/// How often an object looks whether the lists that it needs have ended.
+const LIST_CHECK: Duration = Duration::from_secs(2);
 
 /// Reconciles the objects that the scheduler hands out.
 pub(crate) struct Reconciler {
@@ -418,6 +424,7 @@ impl Reconcile<'_, '_> {
             }
             Precheck::Proceed => {}
         }
+        self.ensure_listed()?;
         self.reporter
             .report
             .acknowledge_request(self.object.get(), self.object.status());
@@ -497,6 +504,21 @@ impl Reconcile<'_, '_> {
             Box::pin(self.pass_on(warnings, &config)).await;
         }
         outcome
+    }
+
+    /// Stops unless the caches that the reconcile reads are whole.
+    fn ensure_listed(&self) -> Result<(), EarlyExit> {
+        let kind = self.object.kind();
+        let related = kind.related.iter().copied().map(Watched::Objects);
+        let needed = related.chain(Watched::configs_and_usages());
+        let first_lists = &self.reconciler.cluster.first_lists;
+        match first_lists.wait(Watched::Objects(kind.id), needed) {
+            None => Ok(()),
+            Some(first_lists::Wait::ForList) => Err(EarlyExit::Waiting(LIST_CHECK)),
+            Some(first_lists::Wait::ForRepair(why)) => {
+                Err(Stage::Connect.failed(Error::new(why)).into())
+            }
+        }
     }
 
     /// Makes an event of each of the provider's warnings that is new.

@@ -12,8 +12,10 @@ use crate::{
     cluster::{
         api::{Api, ApiError, Request, Verb},
         events::Events,
+        first_lists::{FirstLists, Watched},
         objects::Objects,
     },
+    kinds::Kinds,
     lifecycle::{conditions::Event, config_health::Health},
     scheduler::Replica,
 };
@@ -29,6 +31,8 @@ pub(crate) struct Accountant<'a> {
     pub api: &'a dyn Api,
     pub configs: &'a ProviderConfigs,
     pub objects: &'a Objects,
+    pub kinds: &'a Kinds,
+    pub first_lists: &'a FirstLists,
     pub events: &'a Events,
     pub replica: &'a Replica,
     pub clock: &'a Clock,
@@ -59,6 +63,10 @@ impl Accountant<'_> {
 
     async fn account(&self, key: &ConfigKey, config: &ProviderConfig) -> Result<(), ApiError> {
         let is_deleting = config.metadata.deletion_timestamp.is_some();
+        if !self.can_count_users(key, is_deleting) {
+            self.configs.rechecks.add([key.clone()]);
+            return Ok(());
+        }
         let mut users = self.configs.count_usages(key);
         if is_deleting {
             // Deleting a namespace removes its usages at once, while their objects still need the
@@ -104,6 +112,17 @@ impl Accountant<'_> {
             self.send(key, Verb::replace_status(json, None)).await?;
         }
         Ok(())
+    }
+
+    /// A deletion rests on the objects too, as their usages may have gone first.
+    fn can_count_users(&self, key: &ConfigKey, is_deleting: bool) -> bool {
+        let scope = key.kind.scope();
+        let kinds = self.kinds.iter().take_while(|_| is_deleting);
+        let kinds = kinds.filter(|kind| kind.id.scope == scope);
+        let objects = kinds.map(|kind| Watched::Objects(kind.id));
+        let needed = objects.chain([Watched::Usages(scope)]);
+        let own = Watched::Configs(key.kind);
+        self.first_lists.wait(own, needed).is_none()
     }
 
     async fn send(&self, key: &ConfigKey, verb: Verb) -> Result<(), ApiError> {

@@ -18,6 +18,7 @@ use self::follow::Need;
 pub(crate) use self::follow::Watches;
 use super::{
     api::ApiError,
+    first_lists::{FirstLists, Watched},
     indexes::{Index, Indexer, SecretIndex},
     raw::{self, Raw},
     secrets::Secrets,
@@ -35,6 +36,7 @@ pub(crate) async fn custom_resources(
     watches: Watches,
     resource: &ApiResource,
     index: impl Index,
+    (first_lists, watched): (&FirstLists, Watched),
     mut installed: watch::Receiver<InstalledCrds>,
     listing: TaskTrackerToken,
 ) {
@@ -51,10 +53,17 @@ pub(crate) async fn custom_resources(
             return;
         }
     }
+    first_lists.note_under_way(watched);
     let mut indexer = Indexer::new(index);
     let api = kube::Api::all_with(watches.client.clone(), resource);
     watches
         .follow(api, &crd, Need::Required, |event| {
+            match &event {
+                Ok(Event::InitApply(_)) => first_lists.note_under_way(watched),
+                Ok(Event::InitDone) => first_lists.note_end(watched),
+                Ok(_) => {}
+                Err(error) => first_lists.note_failure(watched, &crd, error),
+            }
             if feed(&mut indexer, event, &crd).is_break() {
                 listing.take();
             }

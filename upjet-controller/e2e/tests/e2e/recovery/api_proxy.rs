@@ -1,9 +1,10 @@
 //! A proxy in front of the API server, which misbehaves on request.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
 };
@@ -25,6 +26,10 @@ pub(super) struct ApiProxy {
     era: AtomicUsize,
     /// How many more removals of our finalizer get a 404.
     pub refusals: AtomicUsize,
+    /// How the paths of the withheld lists end.
+    withheld: Mutex<&'static [&'static str]>,
+    /// The paths of those that were asked for.
+    asked: Mutex<HashSet<String>>,
 }
 
 impl ApiProxy {
@@ -63,6 +68,19 @@ impl ApiProxy {
         self.era.fetch_add(1, SeqCst);
     }
 
+    /// Lists whose paths have these ends are forbidden once, as by a server that is starting, and
+    /// then fail, as for want of a conversion webhook. All others are answered.
+    pub(super) fn withhold(&self, ends: &'static [&str]) {
+        *self.withheld.lock().unwrap() = ends;
+    }
+
+    fn status_if_withheld(&self, path: &str) -> Option<u16> {
+        let withheld = *self.withheld.lock().unwrap();
+        withheld.iter().find(|end| path.ends_with(*end))?;
+        let is_first = self.asked.lock().unwrap().insert(path.into());
+        Some(if is_first { 403 } else { 500 })
+    }
+
     async fn answer(
         &self,
         client: &kube::Client,
@@ -74,6 +92,11 @@ impl ApiProxy {
             .await
             .map_err(kube::Error::HyperError)?
             .to_bytes();
+        if let Some(code) = self.status_if_withheld(head.uri.path()) {
+            let status =
+                json!({"kind": "Status", "status": "Failure", "message": "withheld", "code": code});
+            return response(code, status.to_string());
+        }
         let is_removal = head.method == Method::PATCH
             && String::from_utf8_lossy(&body).contains(r#""finalizers":[]"#);
         if is_removal
@@ -88,10 +111,7 @@ impl ApiProxy {
                 _ => json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404})
                     .to_string(),
             };
-            let answer = Response::builder()
-                .status(404)
-                .body(body.into_bytes().into());
-            return answer.map_err(kube::Error::HttpError);
+            return response(404, body);
         }
         head.headers.remove("host");
         client.send(Request::from_parts(head, body.into())).await
@@ -111,4 +131,10 @@ impl ApiProxy {
         });
         StreamBody::new(frames)
     }
+}
+
+fn response(status: u16, body: String) -> kube::Result<Response<Body>> {
+    let response = Response::builder().status(status);
+    let response = response.body(body.into_bytes().into());
+    response.map_err(kube::Error::HttpError)
 }

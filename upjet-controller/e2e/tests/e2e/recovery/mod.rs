@@ -3,6 +3,7 @@
 mod api_proxy;
 mod finalizers;
 mod interrupted_creates;
+mod late_lists;
 mod outages;
 mod postgres;
 mod rights;
